@@ -1,0 +1,1 @@
+"""The Git hook scripts and their installer."""

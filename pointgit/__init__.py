@@ -1,0 +1,1 @@
+"""Point keeps the reasoning behind agent-written code in Git."""

@@ -1,0 +1,1 @@
+"""One module for each runtime, which turns its transcript into events."""

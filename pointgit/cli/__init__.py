@@ -1,0 +1,1 @@
+"""The `point` command: arguments, environment and printing, one module a command."""

@@ -1,0 +1,1 @@
+"""All use of dulwich, and the one place where its gaps are mended. Nothing here knows Points."""

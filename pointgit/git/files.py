@@ -1,0 +1,114 @@
+"""Durable writes and locks inside a Git directory."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from dulwich.file import SharedPerm, adjust_shared_perm
+
+from pointgit.model.errors import PointError
+
+LOCK_PATIENCE = 120.0
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _take(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+
+    def sync_directory(path: Path) -> None:
+        """Windows cannot open a directory, and needs no such step."""
+
+else:
+    import fcntl
+
+    def _take(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def sync_directory(path: Path) -> None:
+        """Make the renames into `path` survive a power cut."""
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class Files:
+    """Creates files with the permissions that `core.sharedRepository` asks for."""
+
+    def __init__(self, shared: SharedPerm | None) -> None:
+        self.shared = shared
+
+    def share(self, path: Path) -> None:
+        adjust_shared_perm(path, self.shared)
+
+    def make_directory(self, path: Path) -> None:
+        if not path.is_dir():
+            self.make_directory(path.parent)
+            with suppress(FileExistsError):
+                path.mkdir()
+                self.share(path)
+
+    @contextmanager
+    def replacing(self, path: Path) -> Iterator[BinaryIO]:
+        """Write a file that appears whole or not at all. A crash may leave `*.tmp` beside it."""
+        self.make_directory(path.parent)
+        draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            self.share(draft)
+            draft.replace(path)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+    def replace(self, path: Path, content: bytes) -> None:
+        with self.replacing(path) as file:
+            file.write(content)
+
+    def open(self, path: Path) -> BinaryIO:
+        """Open for reading and appending, creating the file if need be."""
+        self.make_directory(path.parent)
+        file = path.open("a+b")
+        with suppress(PermissionError):  # another user made it, and has shared it already
+            self.share(path)
+        return file
+
+    @contextmanager
+    def lock(self, path: Path, patience: float = LOCK_PATIENCE) -> Iterator[BinaryIO]:
+        """Exclude other processes and threads. The system frees the lock when its holder dies."""
+        with self.open(path) as file:
+            for _ in attempts(patience):
+                with suppress(BlockingIOError, PermissionError):
+                    _take(file.fileno())
+                    break
+            else:
+                raise PointError("busy", f"another point command holds {path}", "try again when it has ended")
+            yield file
+
+
+def attempts(patience: float) -> Iterator[None]:
+    """Yield at once, then after growing pauses, until `patience` seconds have passed."""
+    deadline = time.monotonic() + patience
+    pause = 0.001
+    yield
+    while time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.025)
+        yield
+
+
+def remove_if_older(path: Path, seconds: float) -> None:
+    with suppress(FileNotFoundError):
+        if abs(time.time() - path.stat().st_mtime) > seconds:
+            path.unlink()

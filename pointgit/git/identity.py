@@ -1,0 +1,40 @@
+"""Who is committing, and when.
+
+dulwich ignores `author.name`, and its fallback gives away the login and the host name.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Literal
+
+from pointgit.git.config import Config
+from pointgit.git.objects import Signature
+
+Role = Literal["author", "committer"]
+
+_CRUD = "".join(map(chr, range(33))) + ",:;<>\"\\'"
+_DELIMITERS = str.maketrans("", "", "<>\n\0")
+
+
+def configured(role: Role, config: Config, env: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """The name and address that Git would use, or None where it would guess."""
+
+    def setting(field: str) -> str | None:
+        return (
+            env.get(f"GIT_{role}_{field}".upper())
+            or config.get(f"{role}.{field}")
+            or config.get(f"user.{field}")
+        )
+
+    return _clean(setting("name")), _clean(setting("email") or env.get("EMAIL"))
+
+
+def signed_now(name: str, email: str) -> Signature:
+    now = int(time.time())
+    return Signature(f"{name} <{email}>", now, time.localtime(now).tm_gmtoff)
+
+
+def _clean(text: str | None) -> str | None:
+    return (text or "").strip(_CRUD).translate(_DELIMITERS) or None

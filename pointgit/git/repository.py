@@ -1,0 +1,155 @@
+"""An open Git repository.
+
+dulwich's `Repo` fails on config that Git accepts, opens what it would corrupt, and trusts
+other users' repositories. So its object store and ref container are opened directly.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from dulwich.file import SharedPerm
+from dulwich.object_format import SHA1, SHA256
+
+from pointgit.git import config as git_config
+from pointgit.git.config import Config
+from pointgit.git.files import Files
+from pointgit.git.location import Location, locate
+from pointgit.git.objects import Objects
+from pointgit.git.refs import Refs
+from pointgit.model.errors import PointError
+
+_HARMLESS_EXTENSIONS = {
+    "noop",
+    "noop-v1",
+    "objectformat",
+    "partialclone",
+    "preciousobjects",
+    "refstorage",
+    "relativeworktrees",
+    "submodulepathconfig",
+    "worktreeconfig",
+}
+
+# These describe one repository, so they must not reach a submodule or a remote on the same disk.
+LOCAL_VARIABLES = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_DIR",
+        "GIT_INDEX_FILE",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_WORK_TREE",
+    }
+)
+
+
+class GitRepository:
+    """The repository that Git would use if it were started in `start` with `env`."""
+
+    def __init__(self, start: Path, env: Mapping[str, str]) -> None:
+        if not start.is_dir():
+            raise PointError("repository", f"no such directory: {start}", "check the path")
+        self.start = start = start.resolve()
+        self.env = env
+        location = locate(start, env)
+        self.git_dir, self.common_dir = location.git_dir, location.common_dir
+        self.config = config = git_config.load(env, self.git_dir, self.common_dir)
+        _check_owner(location, config, env)
+        _check_format(config.only("local"))
+        self.worktree = _worktree(location, start, config, env)
+        self.index_file = (self.worktree or start) / env.get("GIT_INDEX_FILE", self.git_dir / "index")
+        self.files = Files(_shared_permissions(config))
+        self.state_dir = self.common_dir / "point"
+        """For the caller's own files, shared by all worktrees."""
+        self.objects = Objects(
+            start / env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects"),
+            SHA256 if config.only("local").get("extensions.objectFormat") == "sha256" else SHA1,
+            self.files,
+            list(filter(None, env.get("GIT_ALTERNATE_OBJECT_DIRECTORIES", "").split(os.pathsep))),
+        )
+        self.refs = Refs(self.common_dir, self.git_dir, self.files, guard=self.state_dir / "refs.guard")
+
+    def open_other(self, path: Path) -> GitRepository:
+        """A submodule, or a remote on the same disk."""
+        return GitRepository(path, {name: self.env[name] for name in self.env.keys() - LOCAL_VARIABLES})
+
+    def close(self) -> None:
+        self.objects.close()
+
+    def __enter__(self) -> GitRepository:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _worktree(location: Location, start: Path, config: Config, env: Mapping[str, str]) -> Path | None:
+    if named := env.get("GIT_WORK_TREE"):
+        return (start / named).resolve()
+    # In the shared file, core.bare and core.worktree describe the main worktree alone.
+    own = (
+        config.only("local", "worktree")
+        if location.git_dir == location.common_dir
+        else config.only("worktree")
+    )
+    if own.boolean("core.bare"):
+        return None
+    if named := own.get("core.worktree"):
+        return (location.git_dir / named).resolve()
+    return location.top
+
+
+def _check_owner(location: Location, config: Config, env: Mapping[str, str]) -> None:
+    """A repository's config and hooks can run programs, so another user's needs `safe.directory`."""
+    if env.get("GIT_DIR") or not hasattr(os, "geteuid"):
+        return
+    trusted = {str(os.geteuid()), env.get("SUDO_UID") if os.geteuid() == 0 else None}
+    directory = location.top or location.git_dir
+    paths = [directory, location.git_dir, *([location.top / ".git"] if location.top else [])]
+    if all(str(path.lstat().st_uid) in trusted for path in paths):
+        return
+    safe = False
+    for entry in config.only("system", "global", "command").values("safe.directory"):
+        listed = Path(git_config.expand_home(entry.removesuffix("/*"), env)).resolve()
+        covers = directory.is_relative_to(listed) if entry.endswith("/*") else directory == listed
+        safe = bool(entry) and (safe or entry == "*" or covers)
+    if not safe:
+        import shlex
+
+        raise PointError(
+            "repository",
+            f"{directory} belongs to another user, and safe.directory does not list it",
+            f"if you trust it: git config --global --add safe.directory {shlex.quote(str(directory))}\n"
+            "with no git, add `directory = <that path>` under [safe] in ~/.gitconfig",
+        )
+
+
+def _check_format(local: Config) -> None:
+    if local.get("extensions.refStorage") not in (None, "files"):
+        raise PointError(
+            "unsupported",
+            "this repository keeps its refs in reftable, which Point cannot update safely",
+            "git refs migrate --ref-format=files",
+        )
+    version = local.integer("core.repositoryFormatVersion", 0)
+    unknown = sorted({name for _, name, _ in local.section("extensions")} - _HARMLESS_EXTENSIONS)
+    if version > 1 or (version == 1 and unknown):
+        cause = f"format version {version}" if version > 1 else f"extensions.{unknown[0]}"
+        raise PointError(
+            "unsupported",
+            f"this repository uses {cause}, which Point does not know",
+            "upgrade Point, or work in a clone made without it",
+        )
+
+
+def _shared_permissions(config: Config) -> SharedPerm | None:
+    value = config.get("core.sharedRepository")
+    if value is None:
+        return None
+    from dulwich.repo import parse_shared_repository
+
+    return parse_shared_repository({"yes": "true", "on": "true"}.get(value.lower(), value))

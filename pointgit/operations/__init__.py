@@ -1,0 +1,1 @@
+"""What Point does, one module a verb. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""Results as text, Markdown and HTML. Nothing here touches the repository."""

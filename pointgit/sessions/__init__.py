@@ -1,0 +1,1 @@
+"""What Point remembers about each Session between commands."""

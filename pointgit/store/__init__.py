@@ -1,0 +1,1 @@
+"""Points and their refs in a Git repository."""

@@ -1,0 +1,74 @@
+import os
+
+import pytest
+
+from pointgit.git.repository import GitRepository
+from pointgit.model.errors import PointError
+
+
+@pytest.mark.parametrize("word", ["yes", "on", "1", "True", "no", "off", "0", "", "2k"])
+def test_booleans_are_read_as_git_reads_them(repo, word):
+    repo.git("config", "core.commitGraph", word)
+    expected = repo.git("config", "--type=bool", "core.commitGraph") == "true"
+    assert repo.open().config.boolean("core.commitgraph", not expected) is expected
+
+
+def test_sizes_take_units(repo):
+    repo.git("config", "core.bigFileThreshold", "512m")
+    assert repo.open().config.integer("core.bigFileThreshold", 0) == 512 * 2**20
+
+
+def test_a_bad_value_names_its_key(repo):
+    repo.git("config", "point.flag", "perhaps")
+    with pytest.raises(PointError, match=r"point\.flag"):
+        repo.open().config.boolean("point.flag")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "gitdir:repo/",
+        "gitdir:other/",
+        "gitdir:{parent}/",
+        "gitdir:{parent}/r?po/.git",
+        "gitdir:REPO/",
+        "gitdir/i:REPO/",
+        "gitdir:~/",
+        "gitdir:./",
+        "onbranch:ma*",
+        "onbranch:feature/",
+        "hasconfig:remote.*.url:https://example.com/**",
+        "hasconfig:remote.*.url:https://example.org/**",
+    ],
+)
+def test_a_global_conditional_include_applies_when_it_does_for_git(repo, home, condition):
+    repo.git("remote", "add", "origin", "https://example.com/team/project")
+    (home / "work").write_text("[user]\nemail = work@example.com\n")
+    with (home / ".gitconfig").open("a") as file:
+        file.write(f'[includeIf "{condition.format(parent=repo.path.parent)}"]\npath = ~/work\n')
+    assert repo.open().config.get("user.email") == repo.git("config", "user.email")
+
+
+def test_the_worktree_file_outranks_the_shared_one(repo):
+    repo.git("config", "extensions.worktreeConfig", "true")
+    repo.git("config", "--worktree", "user.name", "Near")
+    repo.git("config", "user.name", "Far")
+    assert repo.open().config.get("user.name") == "Near"
+
+
+def test_overrides_in_the_environment_come_last(repo):
+    passed = repo.git("-c", "a.B.c=it's", "-c", "a.flag", "-c", "a.empty=", "-c", "alias.e=!env", "e")
+    env = {
+        **os.environ,
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "user.name",
+        "GIT_CONFIG_VALUE_0": "Env",
+    }
+    env.update(line.split("=", 1) for line in passed.splitlines() if line.startswith("GIT_CONFIG_PARAMETERS"))
+    config = GitRepository(repo.path, env).config
+    assert [config.get(key) for key in ["user.name", "A.B.C", "a.flag", "a.empty"]] == [
+        "Env",
+        "it's",
+        "true",
+        "",
+    ]
