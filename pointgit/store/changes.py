@@ -1,0 +1,87 @@
+"""Describing a code commit, in the terms of `model.change`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pointgit.git.diff import SUBMODULE_MODE, Difference, differences
+from pointgit.git.objects import CommitRecord, MissingObject, Objects, Signature
+from pointgit.git.repository import GitRepository
+from pointgit.model.change import Change, CodeCommit, Edit, FileChange, hash_title, measure_edit
+
+
+class _Limits(NamedTuple):
+    files: int
+    content: int
+    """Once this many bytes are read, the remaining files get no patch."""
+
+
+MAX_FILES = 200
+MAX_FILE_BYTES = 2**20
+_STORED = _Limits(MAX_FILES, 4 * 2**20)
+# A squash holds many commits, and no hook is waiting.
+_EXAMINED = _Limits(25 * MAX_FILES, 64 * 2**20)
+_UNMEASURED = Edit(None, frozenset())
+
+
+def describe(git: GitRepository, commit: CommitRecord) -> Change:
+    """The `change` of a Commit Point's manifest."""
+    return _survey(git.objects, commit, _STORED).change
+
+
+def examine(git: GitRepository, commit: CommitRecord) -> CodeCommit:
+    """What `model.links` needs to know of the commit whose Points are wanted."""
+    return _survey(git.objects, commit, _EXAMINED)
+
+
+def _survey(objects: Objects, commit: CommitRecord, limits: _Limits) -> CodeCommit:
+    found, truncated = _changed_files(objects, commit, limits.files)
+    files, marks, spent = [], {}, 0
+    for difference in found:
+        edit = _UNMEASURED
+        if spent < limits.content and (contents := _contents(objects, difference)):
+            spent += sum(map(len, contents))
+            if max(map(len, contents)) <= MAX_FILE_BYTES:
+                edit = measure_edit(*contents)
+        path = difference.path.decode("utf-8", "backslashreplace")
+        old, new = (entry.id if entry else None for entry in (difference.old, difference.new))
+        files.append(FileChange(path=path, old=old, new=new, patch=edit.patch, sample=edit.sample))
+        marks[path] = edit.marks
+    change = Change(
+        author=_author_line(commit.author),
+        title=hash_title(commit.message),
+        parents=list(commit.parents),
+        truncated=truncated,
+        files=files,
+    )
+    return CodeCommit(commit.id, commit.message, change, marks)
+
+
+def _changed_files(objects: Objects, commit: CommitRecord, limit: int) -> tuple[list[Difference], bool]:
+    """The first `limit` of them, and whether any may be left out."""
+    found: list[Difference] = []
+    try:
+        base = objects.commit(commit.parents[0]).tree if commit.parents else None
+        for difference in differences(objects, base, commit.tree):
+            if len(found) == limit:
+                return found, True
+            found.append(difference)
+    except MissingObject:  # a shallow or partial clone
+        return found, True
+    return found, False
+
+
+def _contents(objects: Objects, difference: Difference) -> list[bytes] | None:
+    entries = (difference.old, difference.new)
+    if any(entry and entry.mode == SUBMODULE_MODE for entry in entries):
+        return None
+    try:
+        return [objects.blob(entry.id) if entry else b"" for entry in entries]
+    except MissingObject:  # a partial clone
+        return None
+
+
+def _author_line(author: Signature) -> str:
+    hours, minutes = divmod(abs(author.offset) // 60, 60)
+    person = author.person.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    return f"{person} {author.time} {'-' if author.offset < 0 else '+'}{hours:02}{minutes:02}"
