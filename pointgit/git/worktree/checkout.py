@@ -1,0 +1,238 @@
+"""The files of a worktree, beside its index. Nothing here writes, or runs a program.
+
+dulwich's status rewrites the index, runs filters, misses a change of mode and takes seconds.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pointgit.git.location import locate
+from pointgit.git.repository import GitRepository
+from pointgit.git.worktree.index import (
+    ASSUME_UNCHANGED,
+    DIRECTORY,
+    EXECUTABLE,
+    FILE,
+    GITLINK,
+    INTENT_TO_ADD,
+    SKIP_WORKTREE,
+    STAGE,
+    SYMLINK,
+    Entry,
+    Index,
+    canonical_mode,
+    tree_entries,
+)
+from pointgit.git.worktree.rules import Rules, parent
+from pointgit.model.errors import PointError
+
+if TYPE_CHECKING:
+    from hashlib import _Hash
+
+    from pointgit.git.worktree.conversion import Conversion
+
+_STAT = struct.Struct(">4I4xI12xI")
+_SECOND = 10**9
+_WORD = 0xFFFFFFFF
+_LONGEST_LFS_POINTER = 1024
+
+
+class Checkout:
+    def __init__(self, git: GitRepository, top: Path, index: Index) -> None:
+        self.git = git
+        self.top = top
+        self._root = os.path.join(os.fsencode(top), b"")
+        self._real_directories = {b"": True}
+        self._file_mode = git.config.boolean("core.fileMode", True)
+        self._symlinks = git.config.boolean("core.symlinks", True)
+        self._trust_inode = git.config.get("core.checkStat") != "minimal"
+        self._trust_ctime = self._trust_inode and git.config.boolean("core.trustCtime", True)
+        self.is_sparse = git.config.boolean("core.sparseCheckout")
+        if self.is_sparse and not git.config.boolean("sparse.expectFilesOutsideOfPatterns"):
+            index = index._replace(entries=list(self._noticing_present(index.entries)))
+        self.index = index
+        self.rules = Rules(git, top, index)
+
+    def stat(self, path: bytes) -> os.stat_result | None:
+        """None if nothing is there, or it lies beyond a symbolic link."""
+        directory = path[: path.rfind(b"/") + 1]
+        real = self._real_directories.get(directory)
+        if real is None:
+            found = self.stat(directory[:-1])
+            real = self._real_directories[directory] = bool(found and found.st_mode & 0o170000 == DIRECTORY)
+        try:
+            return os.lstat(self._root + path) if real else None
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def mode(self, stat: os.stat_result, entry: Entry | None) -> int:
+        """The mode to stage. Where the file system cannot show one, the entry's stands."""
+        mode = canonical_mode(stat.st_mode)
+        if mode in (FILE, EXECUTABLE):
+            if not self._symlinks and entry and entry.mode == SYMLINK:
+                return SYMLINK
+            if not self._file_mode:
+                return EXECUTABLE if entry and entry.mode == EXECUTABLE else FILE
+        return mode
+
+    def suspects(self) -> Iterator[tuple[Entry, os.stat_result | None]]:
+        """The entries whose files may have changed, with what is now at their paths."""
+        for entry in self.index.entries:
+            if not entry.flags & (ASSUME_UNCHANGED | SKIP_WORKTREE):
+                stat = self.stat(entry.path)
+                if not stat or entry.flags or not self._is_untouched(entry, stat):
+                    yield entry, stat
+
+    def looks_changed(self, entry: Entry, stat: os.stat_result) -> bool:
+        """Whether Git would call the file modified without reading it."""
+        size = _STAT.unpack(entry.stat)[-1]
+        return (
+            bool(entry.flags & (STAGE | INTENT_TO_ADD))
+            or self.mode(stat, entry) != entry.mode
+            or size not in (0, stat.st_size & _WORD)
+        )
+
+    def holds(self, entry: Entry, stat: os.stat_result) -> bool:
+        """Whether the file would be stored as the entry's blob."""
+        objects = self.git.objects
+        if canonical_mode(stat.st_mode) == SYMLINK:
+            return objects.hash("blob", self.read(entry.path, stat)) == entry.id
+        conversion = self.conversion(entry.path)
+        if conversion.changes_nothing:
+            digest = objects.format.new_hash()
+            digest.update(b"blob %d\0" % stat.st_size)
+            return self._digest(entry.path, digest) == entry.id
+        if conversion.filter == "lfs" and self._matches_lfs_pointer(entry, stat):
+            return True
+        content = conversion.apply(self.read(entry.path, stat), lambda: self.staged(entry))
+        if objects.hash("blob", content) == entry.id:
+            return True
+        # Only the filter's program could tell, so the time and the size have to do.
+        return conversion.filter not in (None, "lfs") and _same_time_and_size(entry, stat)
+
+    def read(self, path: bytes, stat: os.stat_result) -> bytes:
+        if canonical_mode(stat.st_mode) == SYMLINK:
+            return os.readlink(self._root + path)
+        with open(self._root + path, "rb", buffering=0) as file:
+            return file.readall()
+
+    def staged(self, entry: Entry | None) -> bytes:
+        """The entry's blob, or nothing if there is none at hand, as in a partial clone."""
+        objects = self.git.objects
+        return objects.blob(entry.id) if entry and entry.mode != GITLINK and entry.id in objects else b""
+
+    def conversion(self, path: bytes) -> Conversion:
+        from pointgit.git.worktree.conversion import Conversion
+
+        return Conversion(path, self.rules.attributes(path), self.git.config)
+
+    def nested(self, path: bytes) -> GitRepository | None:
+        """The repository checked out in a directory, if there is one."""
+        directory = self.top / os.fsdecode(path)
+        return self.git.open_other(directory) if holds_repository(directory) else None
+
+    def untracked(self, prefix: bytes = b"") -> Iterator[bytes]:
+        """The files and nested repositories in a directory that are neither in the index nor ignored."""
+        pending = [prefix]
+        while pending:
+            prefix = pending.pop()
+            for item in self._list(prefix):
+                path = prefix + (_composed(item.name) if self._composes else item.name)
+                mode = self._tracked.get(self.rules.fold(path))
+                is_directory = item.is_dir(follow_symlinks=False)
+                if (mode and (mode == GITLINK or not is_directory)) or self.rules.fold(item.name) == b".git":
+                    continue
+                if self.rules.ignores(path, is_directory):
+                    continue
+                if not is_directory:
+                    if item.is_symlink() or item.is_file():
+                        yield path
+                elif self.index.span(path + b"/") or not holds_repository(self.top / os.fsdecode(path)):
+                    pending.append(path + b"/")
+                else:
+                    yield path
+
+    def is_ignored(self, path: bytes, is_directory: bool) -> bool:
+        above = parent(path)[:-1]
+        return bool(above and self.is_ignored(above, True)) or self.rules.ignores(path, is_directory)
+
+    @cached_property
+    def _tracked(self) -> dict[bytes, int]:
+        return {self.rules.fold(entry.path): entry.mode for entry in self.index.entries}
+
+    @cached_property
+    def _composes(self) -> bool:
+        return sys.platform == "darwin" and self.git.config.boolean("core.precomposeUnicode")
+
+    def _list(self, prefix: bytes) -> list[os.DirEntry[bytes]]:
+        try:
+            return list(os.scandir(self._root + prefix))
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []  # Git passes over such a directory too
+
+    def _noticing_present(self, entries: list[Entry]) -> Iterator[Entry]:
+        """In a sparse checkout, Git looks after any file that is there, wanted or not."""
+        for entry in entries:
+            if not entry.flags & SKIP_WORKTREE or not self.stat(entry.path.rstrip(b"/")):
+                yield entry
+            elif entry.mode == DIRECTORY:
+                inside = tree_entries(self.git.objects, entry.id, entry.path, SKIP_WORKTREE)
+                yield from self._noticing_present(list(inside))
+            else:
+                yield entry._replace(flags=entry.flags & ~SKIP_WORKTREE)
+
+    def _is_untouched(self, entry: Entry, stat: os.stat_result) -> bool:
+        ctime, ctime_ns, mtime, mtime_ns, inode, size = _STAT.unpack(entry.stat)
+        return bool(
+            # A file as new as the index may have changed again within the same tick of the clock.
+            mtime * _SECOND + mtime_ns == stat.st_mtime_ns < self.index.written
+            and size == stat.st_size & _WORD
+            and (ctime * _SECOND + ctime_ns == stat.st_ctime_ns or not self._trust_ctime)
+            and (inode == stat.st_ino & _WORD or not self._trust_inode)
+            and (stat.st_mode == entry.mode or self.mode(stat, entry) == entry.mode)
+            # Git sets the size to zero to mark an entry that it does not trust.
+            and (size or entry.id == self.git.objects.hash("blob", b""))
+        )
+
+    def _matches_lfs_pointer(self, entry: Entry, stat: os.stat_result) -> bool:
+        from hashlib import sha256
+
+        pointer = self.staged(entry)[:_LONGEST_LFS_POINTER]
+        return (
+            b"\nsize %d\n" % stat.st_size in pointer
+            and b"\noid sha256:%s\n" % self._digest(entry.path, sha256()).encode() in pointer
+        )
+
+    def _digest(self, path: bytes, digest: _Hash) -> str:
+        with open(self._root + path, "rb", buffering=0) as file:
+            while block := file.read(2**17):
+                digest.update(block)
+        return digest.hexdigest()
+
+
+def _same_time_and_size(entry: Entry, stat: os.stat_result) -> bool:
+    _, _, mtime, mtime_ns, _, size = _STAT.unpack(entry.stat)
+    return (mtime * _SECOND + mtime_ns, size) == (stat.st_mtime_ns, stat.st_size & _WORD)
+
+
+def _composed(name: bytes) -> bytes:
+    from unicodedata import normalize
+
+    return os.fsencode(normalize("NFC", os.fsdecode(name)))
+
+
+def holds_repository(directory: Path) -> bool:
+    if not os.path.exists(directory / ".git"):
+        return False
+    try:
+        locate(directory, {"GIT_DIR": ".git"})
+    except PointError:
+        return False  # to Git, a directory with a broken `.git` is an ordinary one
+    return True

@@ -1,0 +1,145 @@
+"""What .gitignore, .gitattributes and their kin say about a path. Each file is read when first needed."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pointgit.git.config import parse_boolean, xdg_file
+from pointgit.git.repository import GitRepository
+from pointgit.git.worktree.index import SKIP_WORKTREE, Index
+from pointgit.git.worktree.patterns import Pattern, lines_of
+
+Value = bytes | bool | None
+"""An attribute is set (True), unset (False), given a value or unspecified (None)."""
+_States = list[tuple[bytes, Value]]
+
+
+class Rules:
+    def __init__(self, git: GitRepository, top: Path, index: Index) -> None:
+        self._git = git
+        self._top = top
+        self._index = index
+        self._ignore_case = git.config.boolean("core.ignoreCase")
+        self._ignores: dict[bytes, list[tuple[Pattern, bool]]] = {}
+        self._attributes: dict[bytes | None, list[tuple[Pattern, _States]]] = {}
+        self._macros: dict[bytes, _States] = {b"binary": [(b"text", False)]}
+
+    def fold(self, text: bytes) -> bytes:
+        return text.lower() if self._ignore_case else text
+
+    def ignores(self, path: bytes, is_directory: bool) -> bool:
+        """Whether a pattern excludes this very path. The directories above it do not count."""
+        folded = self.fold(path)
+        name = folded.rpartition(b"/")[2]
+        for pattern, excludes in self._ignores_in(parent(path)):
+            if pattern.matches(folded, name, is_directory):
+                return excludes
+        return False
+
+    def attributes(self, path: bytes) -> dict[bytes, Value]:
+        found: dict[bytes, Value] = {}
+
+        def apply(states: _States) -> None:
+            for attribute, value in reversed(states):
+                if attribute not in found:
+                    found[attribute] = value
+                    if value is True:
+                        apply(self._macros.get(attribute, []))
+
+        folded = self.fold(path)
+        name = folded.rpartition(b"/")[2]
+        inherited = self._attributes_in(parent(path))
+        for pattern, states in self._attributes[None] + inherited:
+            if pattern.matches(folded, name, False):
+                apply(states)
+        return found
+
+    def _ignores_in(self, prefix: bytes) -> list[tuple[Pattern, bool]]:
+        """Strongest first."""
+        if prefix not in self._ignores:
+            contents = [self._in_worktree(prefix + b".gitignore", staged_if=SKIP_WORKTREE)]
+            if not prefix:
+                contents[:0] = self._personal("core.excludesFile", "ignore"), self._info("exclude")
+            own = [rule for text in contents for rule in _ignore_rules(self.fold(text), self.fold(prefix))]
+            self._ignores[prefix] = own[::-1] + (self._ignores_in(parent(prefix)) if prefix else [])
+        return self._ignores[prefix]
+
+    def _attributes_in(self, prefix: bytes) -> list[tuple[Pattern, _States]]:
+        """Strongest first. Those of info/attributes beat them all, and are kept under None."""
+        if prefix not in self._attributes:
+            contents = [self._in_worktree(prefix + b".gitattributes")]
+            if not prefix:
+                contents[:0] = self._system_attributes(), self._personal("core.attributesFile", "attributes")
+            own = [rule for text in contents for rule in self._attribute_rules(text, prefix)]
+            self._attributes[prefix] = own[::-1] + (self._attributes_in(parent(prefix)) if prefix else [])
+            if not prefix:
+                self._attributes[None] = list(self._attribute_rules(self._info("attributes"), b""))[::-1]
+        return self._attributes[prefix]
+
+    def _attribute_rules(self, content: bytes, prefix: bytes) -> Iterator[tuple[Pattern, _States]]:
+        for line in map(bytes.strip, lines_of(content)):
+            if not line or line.startswith((b"#", b"!")):
+                continue
+            if line.startswith(b'"') and (quoted := re.match(rb'"((?:[^"\\]|\\[0-7abfnrtv"\\])*)"', line)):
+                text, words = (
+                    quoted[1].decode("unicode_escape").encode("latin-1"),
+                    line[quoted.end() :].split(),
+                )
+            else:
+                text, *words = line.split()
+            states = list(map(_state, words))
+            if not text.startswith(b"[attr]"):
+                yield Pattern(self.fold(text), prefix), states
+            elif not prefix:
+                self._macros[text.removeprefix(b"[attr]")] = states
+
+    def _in_worktree(self, path: bytes, staged_if: int = 0) -> bytes:
+        """Git follows no symbolic link here, and turns to the index for a file that is not checked out."""
+        file = os.path.join(self._top, os.fsdecode(path))
+        if os.path.lexists(file):
+            return b"" if os.path.islink(file) else _read(Path(file))
+        entry = self._index.find(path)
+        return self._git.objects.blob(entry.id) if entry and entry.flags & staged_if == staged_if else b""
+
+    def _personal(self, key: str, default: str) -> bytes:
+        named = self._git.config.path(key)
+        return _read(xdg_file(default, self._git.env) if named is None else self._top / named)
+
+    def _info(self, name: str) -> bytes:
+        return _read(self._git.common_dir / "info" / name)
+
+    def _system_attributes(self) -> bytes:
+        off = parse_boolean(self._git.env.get("GIT_ATTR_NOSYSTEM", ""), "GIT_ATTR_NOSYSTEM")
+        return b"" if off else _read(Path("/etc/gitattributes"))
+
+
+def parent(path: bytes) -> bytes:
+    """The prefix of the directory that holds a file or a directory."""
+    return path[: path.rfind(b"/", 0, -1) + 1]
+
+
+def _ignore_rules(content: bytes, prefix: bytes) -> Iterator[tuple[Pattern, bool]]:
+    for line in lines_of(content):
+        text = line.rstrip(b" ")
+        if text != line and (len(text) - len(text.rstrip(b"\\"))) % 2:
+            text += b" "
+        if text and not text.startswith(b"#"):
+            yield Pattern(text.removeprefix(b"!"), prefix), not text.startswith(b"!")
+
+
+def _state(word: bytes) -> tuple[bytes, Value]:
+    name, equals, value = word.partition(b"=")
+    if name.startswith((b"-", b"!")):
+        return name[1:], False if name.startswith(b"-") else None
+    return name, value if equals else True
+
+
+def _read(file: Path) -> bytes:
+    # As for Git, a file that cannot be opened holds no rules.
+    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
+        return file.read_bytes()
+    return b""

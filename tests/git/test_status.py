@@ -1,0 +1,257 @@
+import hashlib
+import os
+import random
+import re
+import shutil
+
+import pytest
+
+from pointgit.git.worktree.checkout import Checkout
+from pointgit.git.worktree.index import read_index
+from pointgit.git.worktree.status import is_dirty
+from support import Repo
+
+SEEDS = range(12)
+PATHS = ["a", "b.txt", "B.TXT", "c.log", "d/a", "d/b.txt", "d/e/c.log", "d/e/f.bin", "g/h.txt", "é x"]
+CONTENTS = [
+    "",
+    "one\n",
+    "two\n",
+    "one\r\n",
+    "a\r\nb\n",
+    "a\nb\r\n",
+    "a\r\n\0",
+    "a\rb\r\n",
+    "$Id: x $\n",
+    "$Id: y $\n",
+]
+ATTRIBUTES = [
+    "* text=auto",
+    "*.txt text",
+    "*.txt eol=crlf",
+    "d/** -text",
+    "a ident",
+    "*.bin binary",
+    "* crlf",
+]
+IGNORES = ["*.log", "!c.log", "d/", "/a", "e", "*.txt", "!d/e/", "**/e/*", "g/**", "*"]
+SETTINGS = [
+    *("core.autocrlf=true", "core.autocrlf=input", "core.fileMode=false", "core.symlinks=false"),
+    *("core.ignoreCase=true", "status.showUntrackedFiles=no", "index.version=4", "core.splitIndex=true"),
+]
+
+
+def dirty(repo):
+    """Point's answer, once git has confirmed it."""
+    with repo.open() as git:
+        answer = is_dirty(git)
+    listed = repo.git("--no-optional-locks", "status", "--porcelain")
+    assert answer == bool(listed), listed
+    return answer
+
+
+def disturb(repo, rng):
+    name = rng.choice(PATHS)
+    path = repo.path / name
+    action = rng.choice(["write"] * 4 + ["remove", "chmod", "link", "touch", "empty", "flag", "uncache"])
+    if action in ("write", "remove", "link"):
+        path.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if action == "write":
+        repo.write(name, rng.choice(CONTENTS))
+    elif action == "link":
+        path.symlink_to(rng.choice(["one\n", "nowhere"]))
+    elif action == "chmod" and path.exists():
+        path.chmod(path.stat().st_mode ^ rng.choice([0o100, 0o010]))
+    elif action == "touch" and path.exists():
+        os.utime(path, (1, rng.randrange(10**9)))
+    elif action == "empty":
+        (repo.path / "empty/inside").mkdir(parents=True, exist_ok=True)
+    elif action == "flag":
+        repo.git("update-index", rng.choice(["--assume-unchanged", "--skip-worktree"]), name, check=False)
+    elif action == "uncache":
+        repo.git(*rng.choice([("rm", "--cached"), ("add", "-N"), ("add", "-f")]), name, check=False)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_worktrees_agree_with_git(tmp_path, seed):
+    rng = random.Random(seed)
+    repo = Repo.init(tmp_path, f"--object-format={rng.choice(['sha1', 'sha256'])}")
+    for name in rng.sample(PATHS, 6):
+        repo.write(name, rng.choice(CONTENTS))
+    repo.git("add", "-A")
+    for setting in rng.sample(SETTINGS, 2):
+        repo.git("config", *setting.split("="))
+    for place in (".gitattributes", "d/.gitattributes", ".git/info/attributes"):
+        repo.write(place, "\n".join(rng.sample(ATTRIBUTES, rng.randrange(3))))
+    for place in (".gitignore", "d/.gitignore", ".git/info/exclude"):
+        repo.write(place, "\r\n".join(rng.sample(IGNORES, rng.randrange(3))))
+    changed = dirty(repo)
+    for _ in range(12):
+        if changed:
+            repo.git("add", "-A", check=False)
+            repo.commit()
+            dirty(repo)
+        disturb(repo, rng)
+        changed = dirty(repo)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_patterns_ignore_what_git_ignores(tmp_path, seed):
+    rng = random.Random(seed)
+    repo = Repo.init(tmp_path)
+    for directory in ("", "a/", "a/b/", "b/", "b/a/a/"):
+        for name in ("ab", "ba", "a b", "c ", "[", "]", "-", "*", "!c", "#", "A1", "c"):
+            repo.write(directory + name, "")
+    tokens = [
+        *"aabbc//**?[]!-# ",
+        "**/",
+        "/**",
+        "[a-c]",
+        "[!a]",
+        "[]a]",
+        "[[:upper:]]",
+        "[c-a]",
+        "\\*",
+        "\\ ",
+        "\\",
+    ]
+    for _ in range(25):
+        for place in (".gitignore", "a/.gitignore"):
+            lines = ("".join(rng.choices(tokens, k=rng.randint(1, 4))) for _ in range(4))
+            # Against its manual, older Git takes `a**/b` for `a` and then `**/b`.
+            repo.write(place, "\ufeff" + re.sub(r"(?<=[^/*\n])\*+", "*", "\n".join(lines)))
+        git = repo.open()
+        found = sorted(Checkout(git, repo.path, read_index(git)).untracked())
+        assert found == repo.run_git("ls-files", "-oz", "--exclude-standard").raw.split(b"\0")[:-1]
+
+
+def test_a_pattern_with_many_stars_does_not_backtrack(repo):
+    repo.write(".git/info/exclude", "*a" * 30 + "*b?")
+    repo.write("a" * 200, "")
+    assert is_dirty(repo.open())
+
+
+def test_bare_and_unborn(tmp_path):
+    assert not is_dirty(Repo.init(tmp_path / "bare", "--bare").open())
+    assert not dirty(Repo.init(tmp_path / "unborn"))
+
+
+def test_a_change_within_the_tick_of_the_index_is_seen(repo):
+    repo.git("config", "core.trustCtime", "false")
+    file = repo.path / "README.md"
+    moment = file.stat().st_mtime_ns
+    file.write_text("HELLO\n")
+    for path in (file, repo.path / ".git/index"):
+        os.utime(path, ns=(moment, moment))
+    assert dirty(repo)
+
+
+def test_stale_stat_data_is_clean_and_stays_stale(repo, tmp_path):
+    copy = Repo(shutil.copytree(repo.path, tmp_path / "copy", copy_function=shutil.copy))
+    before = {path: path.stat().st_mtime_ns for path in copy.path.rglob("*")}
+    assert not dirty(copy)
+    assert {path: path.stat().st_mtime_ns for path in copy.path.rglob("*")} == before
+
+
+def test_a_directory_replaced_by_a_link_to_its_copy(repo, tmp_path):
+    repo.commit("More", {"d/a": "a"})
+    repo.git("config", "status.showUntrackedFiles", "no")
+    (repo.path / "d").rename(tmp_path / "moved")
+    (repo.path / "d").symlink_to(tmp_path / "moved")
+    assert dirty(repo)
+
+
+def test_personal_and_shared_excludes_in_a_linked_worktree(repo, home, tmp_path):
+    linked = repo.worktree(tmp_path / "linked")
+    repo.write(".git/info/exclude", "one")
+    Repo(home).write(".config/git/ignore", "two")
+    linked.write("one", "")
+    linked.write("two", "")
+    assert not dirty(linked)
+    repo.git("config", "core.excludesFile", "~/other")
+    assert dirty(linked)
+    Repo(home).write("other", "two")
+    assert not dirty(linked)
+
+
+def test_a_nested_repository_counts_but_an_empty_dot_git_or_a_pipe_does_not(repo):
+    (repo.path / "d/.git").mkdir(parents=True)
+    os.mkfifo(repo.path / "pipe")
+    assert not dirty(repo)
+    Repo.init(repo.path / "d")
+    assert dirty(repo)
+
+
+def test_a_commit_with_an_empty_directory_and_an_old_mode_is_clean(repo):
+    blob, empty = bytes.fromhex(repo.git("rev-parse", "HEAD:README.md")), bytes.fromhex(repo.git("mktree"))
+    content = b"100664 README.md\0" + blob + b"40000 empty\0" + empty
+    tree = repo.git("hash-object", "-w", "--literally", "-t", "tree", "--stdin", input=content)
+    repo.git("update-ref", "HEAD", repo.git("commit-tree", "-m", "Odd", tree))
+    assert not dirty(repo)
+
+
+def test_lfs_files_are_compared_with_their_pointers_and_no_filter_runs(repo, home):
+    oid = hashlib.sha256(b"big").hexdigest()
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 3\n"
+    Repo(home).write("pointer", pointer)
+    repo.git("config", "filter.lfs.clean", "cat >~/ran; cat ~/pointer")
+    repo.commit("Large", {".gitattributes": "*.bin filter=lfs -text", "a.bin": "big"})
+    (home / "ran").unlink()
+    os.utime(repo.path / "a.bin", (1, 1))
+    assert not is_dirty(repo.open())
+    repo.write("a.bin", "BIG")
+    assert is_dirty(repo.open())
+    assert not (home / "ran").exists()
+
+
+def test_a_working_tree_encoding(repo):
+    repo.commit("Wide", {".gitattributes": '"a b" working-tree-encoding=UTF-16', "a b": "é".encode("utf-16")})
+    os.utime(repo.path / "a b", (1, 1))
+    assert not dirty(repo)
+    repo.write("a b", "è".encode("utf-16"))
+    assert dirty(repo)
+
+
+@pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
+def test_a_sparse_partial_clone(repo, tmp_path, index):
+    repo.commit("More", {"in/a": "a", "out/deep/b": "b", "out/c": "c"})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    clone = repo.clone(tmp_path / "clone", "--filter=blob:none", "--sparse")
+    clone.git("sparse-checkout", "set", index, "in")
+    assert not dirty(clone)
+    clone.write("out/deep/b", "b")
+    assert not dirty(clone)
+    clone.write("out/deep/b", "B")
+    assert dirty(clone)
+
+
+@pytest.mark.parametrize("change", ["nothing", "untracked", "edit", "commit", "staged", "deinit", "remove"])
+def test_submodules_and_their_ignore_settings(repo, tmp_path, change):
+    outer = Repo.init(tmp_path / "outer")
+    outer.git("submodule", "add", "-q", "--name", "lib", repo.path, "sub")
+    outer.commit()
+    inner = Repo(outer.path / "sub")
+    if change in ("untracked", "edit"):
+        inner.write("README.md" if change == "edit" else "new", "x")
+    elif change in ("commit", "staged"):
+        inner.commit()
+        if change == "staged":
+            outer.git("add", "sub")
+    elif change == "deinit":
+        outer.git("submodule", "deinit", "-q", "sub")
+    elif change == "remove":
+        shutil.rmtree(inner.path)
+    assert dirty(outer) == (change not in ("nothing", "deinit"))
+    outer.git("update-index", "--assume-unchanged", ".gitmodules")
+    for shown in ("normal", "no"):
+        outer.git("config", "status.showUntrackedFiles", shown)
+        for file, key in [
+            (".git/config", "diff.ignoreSubmodules"),
+            (".git/config", "submodule.lib.ignore"),
+            (".gitmodules", "submodule.lib.ignore"),
+        ]:
+            for value in ("none", "untracked", "dirty", "all"):
+                outer.git("config", "-f", file, key, value)
+                dirty(outer)
+            outer.git("config", "-f", file, "--unset", key)
