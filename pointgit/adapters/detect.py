@@ -1,0 +1,137 @@
+"""Finds the runtime behind a command or a file, and hands over to its adapter."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from pointgit.adapters.interface import Adapter, Bookmark, Call, Caller, Entry, Transcript
+from pointgit.model.errors import PointError
+
+
+class _Runtime(NamedTuple):
+    program: str
+    """The name of its executable, and of its adapter's module."""
+    markers: tuple[str, ...]
+    """Variables that it sets for the commands it runs."""
+    keys: tuple[str, ...]
+    """One of these is in any record that its adapter recognises, so other logs load no adapter."""
+
+
+_RUNTIMES = {
+    "claude-code": _Runtime(
+        "claude",
+        ("CLAUDE_CODE_SESSION_ID", "CLAUDECODE"),
+        ("sessionId", "parentUuid", "leafUuid", "snapshot"),
+    ),
+}
+_MAX_ANCESTORS = 64
+
+
+def runtime(env: Mapping[str, str]) -> str | None:
+    """A runtime that has marked this environment, if any has."""
+    return next(iter(_marked(env)), None)
+
+
+def running(env: Mapping[str, str], cwd: Path, *, settle: bool = False) -> Transcript | None:
+    """The transcript of the innermost runtime that is running this command, or None outside all of them.
+
+    With `settle`, wait briefly for a runtime that writes its transcript late.
+    """
+    agents = _marked(env)
+    if not agents:
+        return None
+    caller, nearest = _trace(env, cwd, agents)
+    if nearest or len(agents) == 1:
+        return _adapter(nearest or agents[0]).running(caller, settle).transcript
+    return _innermost(agents, caller).transcript
+
+
+def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
+    """The transcript at `path`, or None if no runtime wrote it."""
+    from pointgit.adapters import records
+
+    path = cwd / path
+    for record in records.first(path):
+        for agent, known in _RUNTIMES.items():
+            if any(key in record for key in known.keys) and (
+                found := _adapter(agent).recognise(path, record)
+            ):
+                return found
+    return None
+
+
+def past(env: Mapping[str, str], directories: Sequence[Path]) -> list[Transcript]:
+    """The Sessions that were started in or below these directories, oldest first."""
+    found = sorted(each for agent in _RUNTIMES for each in _adapter(agent).past(env, directories))
+    return [transcript for _, transcript in found]
+
+
+def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
+    """The visible events after the bookmark, in order. One may come twice, under the same key."""
+    return _adapter(transcript.agent).read(transcript, bookmark)
+
+
+def _adapter(agent: str) -> Adapter:
+    return cast(Adapter, importlib.import_module(f"pointgit.adapters.{_RUNTIMES[agent].program}"))
+
+
+def _marked(env: Mapping[str, str]) -> list[str]:
+    return [agent for agent, known in _RUNTIMES.items() if any(map(env.get, known.markers))]
+
+
+def _trace(env: Mapping[str, str], cwd: Path, agents: list[str]) -> tuple[Caller, str | None]:
+    """This process's line of descent, and the first of these runtimes in it."""
+    commands: list[list[str]] = []
+    for arguments in _ancestry():
+        if commands and (agent := next((agent for agent in agents if _is(agent, arguments)), None)):
+            return Caller(env, cwd, commands, traced=True), agent
+        commands.append(arguments)
+    return Caller(env, cwd, commands), None
+
+
+def _ancestry() -> Iterator[list[str]]:
+    """The arguments of this process and of each ancestor, as far as the system shows them."""
+    pid = str(os.getpid())
+    for _ in range(_MAX_ANCESTORS):
+        try:
+            with open(f"/proc/{pid}/cmdline", "rb") as cmdline, open(f"/proc/{pid}/stat", "rb") as stat:
+                arguments = os.fsdecode(cmdline.read()).rstrip("\0").split("\0")
+                pid = stat.read().rpartition(b")")[2].split()[1].decode()
+        except (OSError, IndexError):
+            return  # The top of the tree, the edge of a sandbox, or a system with no /proc.
+        yield arguments
+
+
+def _is(agent: str, arguments: list[str]) -> bool:
+    program = arguments[0]
+    if os.path.basename(program) in ("node", "bun"):
+        program = next((argument for argument in arguments[1:] if not argument.startswith("-")), "")
+    name = os.path.basename(program).lstrip(".").partition(".")[0]
+    return name == _RUNTIMES[agent].program
+
+
+def _innermost(agents: list[str], caller: Caller) -> Call:
+    """Without ancestry, the call that started last: an outer runtime's began before the inner runtime did."""
+    from pointgit.adapters import calls
+
+    found, errors = [], []
+    for agent in agents:
+        try:
+            found.append(_adapter(agent).running(caller, True))
+        except PointError as error:
+            errors.append(error)
+
+    def starts_another(call: Call) -> bool:
+        others = (_RUNTIMES[agent].program for agent in agents if agent != call.transcript.agent)
+        return not set(others).isdisjoint(call.command.split())
+
+    found = [call for call in found if call.command]
+    if errors:  # The runtime that could not be read may be the inner one.
+        found = [call for call in found if calls.runs_point(call) and not starts_another(call)]
+    if found:
+        return max(found, key=lambda call: (calls.runs_point(call), call.started))
+    raise errors[0] if errors else calls.unsure(f"cannot tell which of {', '.join(agents)} runs this command")

@@ -1,0 +1,95 @@
+"""The records in a runtime's JSONL, which crashes and racing writers leave untidy."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from pointgit.adapters.interface import Bookmark, Entry, Record
+from pointgit.adapters.logfile import LogFile, backwards
+from pointgit.model.events import MAX_EVENT_BYTES
+
+DAMAGED = "damaged record"
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
+"""What reading a record raises when it lacks the shape that its type promises."""
+
+# A record can be several times the size of its event: it repeats the output and holds images.
+MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES
+_HEAD_RECORDS = 50
+_SALVAGE_TRIES = 16
+
+
+def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
+    """The records after the bookmark. `opening` is how those that matter begin, to find one after damage."""
+    log = LogFile(path, bookmark, MAX_RECORD_BYTES)
+    for line in log:
+        records, rest = _split(line.data)
+        yield from records
+        if not rest:
+            if not line.terminated:
+                log.consume()
+        elif line.terminated or len(line.data) > MAX_RECORD_BYTES:
+            bookmark.unknown[DAMAGED] += 1
+            yield from _salvage(rest, opening)
+
+
+def convert(
+    records: Iterable[Record], bookmark: Bookmark, entries: Callable[[Record], Iterable[Entry]]
+) -> Iterator[Entry]:
+    """The entries of each record. A misshapen one is counted, so that it cannot stop every later save."""
+    for record in records:
+        try:
+            yield from entries(record)
+        except MISSHAPEN:
+            bookmark.unknown[DAMAGED] += 1
+
+
+def first(path: Path) -> Iterator[Record]:
+    """The first few records, which say whose transcript this is."""
+    for line in islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_RECORDS):
+        yield from _split(line.data)[0]
+
+
+def latest(path: Path) -> Iterator[Record]:
+    """The whole records, last first."""
+    for line in backwards(path):
+        yield from reversed(_split(line)[0])
+
+
+def _split(line: bytes) -> tuple[list[Record], str]:
+    """The records that a line starts with, and the rest of it."""
+    text = line.decode("utf-8", "replace").strip()
+    records = []
+    position = 0
+    while text.startswith("{", position):
+        try:
+            record, position = DECODER.raw_decode(text, position)
+        except (ValueError, RecursionError):
+            break
+        records.append(record)
+    return records, text[position:]
+
+
+def _salvage(text: str, opening: str) -> list[Record]:
+    """The records that were appended to one which a crash had cut short."""
+    start = len(text)
+    for _ in range(_SALVAGE_TRIES):
+        start = text.rfind(opening, 0, start)
+        if start < 0:
+            break
+        records, rest = _split(text[start:].encode())
+        if not rest:
+            return records
+    return []
+
+
+def _number(text: str) -> float | str:
+    """JSON has no NaN or infinity, so they are kept as text."""
+    value = float(text)
+    return value if math.isfinite(value) else text
+
+
+DECODER = json.JSONDecoder(parse_float=_number, parse_constant=str, strict=False)
