@@ -14,6 +14,7 @@ from pointgit.model.errors import PointError
 
 # A runtime that crashed leaves its call running for ever.
 _STALE_SECONDS = 3600
+GONE_SECONDS = 86400
 
 
 def ours(calls: Sequence[Call], caller: Caller) -> list[Call]:
@@ -46,6 +47,17 @@ def choose(calls: Sequence[Call], caller: Caller, runtime: str) -> Call:
     raise unsure(f"no {runtime} Session is running this command")
 
 
+def within_reach(calls: Sequence[Call], caller: Caller) -> list[Call]:
+    """Of calls from every project, those that could have led to this directory."""
+
+    def could_move(call: Call) -> bool:
+        if runs_point(call):
+            return not {"cd", "pushd", "-C"}.isdisjoint(re.split(r"[\s;&|(]+", call.command))
+        return caller.traced  # A script may go anywhere, so it has to be seen among the ancestors.
+
+    return [call for call in calls if related(caller.cwd, call.directory) or could_move(call)]
+
+
 def unsure(message: str, hint: str = "name the transcript with --transcript FILE") -> PointError:
     return PointError("session", message, hint)
 
@@ -65,6 +77,15 @@ def inside(path: str | Path, directories: Iterable[str | Path]) -> bool:
         return False
     real = Path(os.path.realpath(path))
     return any(directory and real.is_relative_to(os.path.realpath(directory)) for directory in directories)
+
+
+def related(cwd: Path, directory: str) -> bool:
+    return inside(cwd, [directory]) or inside(directory, [cwd])
+
+
+def resolve(directory: str, argument: object) -> str:
+    """Where a call runs that was given `argument` as its working directory."""
+    return os.path.join(directory, argument) if isinstance(argument, str) else directory
 
 
 def home(env: Mapping[str, str]) -> Path:

@@ -39,7 +39,6 @@ _WAIT_ANNOUNCED = 3.0  # a `call-started` row has promised them
 _WAIT_LIVE = 1.0  # Claude Code itself set the variables, but a person's `!point` has no row to come
 _WAIT_OTHERWISE = 0.2
 _IDLE_SECONDS = 600
-_GONE_SECONDS = 86400
 
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
@@ -226,12 +225,12 @@ def _candidates(caller: Caller, session: str | None) -> list[Path]:
         sessions = sorted(found, key=_age)[:1]
     else:  # Earlier versions give a command no id.
         sessions = [
-            path for project in nearby for path in project.glob("*.jsonl") if _age(path) < _GONE_SECONDS
+            path for project in nearby for path in project.glob("*.jsonl") if _age(path) < calls.GONE_SECONDS
         ]
     helpers = [
         path for main in sessions for path in (main.with_suffix("") / "subagents").rglob("agent-*.jsonl")
     ]
-    return sessions + [path for path in helpers if _age(path) < _GONE_SECONDS]
+    return sessions + [path for path in helpers if _age(path) < calls.GONE_SECONDS]
 
 
 class _Turn(NamedTuple):

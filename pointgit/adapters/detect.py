@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from pointgit.adapters.interface import Adapter, Bookmark, Call, Caller, Entry, Transcript
+from pointgit.adapters.interface import Adapter, Bookmark, Call, Caller, Entry, Record, Transcript
 from pointgit.model.errors import PointError
 
 
@@ -27,6 +27,9 @@ _RUNTIMES = {
         ("CLAUDE_CODE_SESSION_ID", "CLAUDECODE"),
         ("sessionId", "parentUuid", "leafUuid", "snapshot"),
     ),
+    "codex": _Runtime("codex", ("CODEX_THREAD_ID", "CODEX_VERSION"), ("payload",)),
+    "gemini-cli": _Runtime("gemini", ("GEMINI_CLI",), ("projectHash", "$set", "thoughts")),
+    "opencode": _Runtime("opencode", ("OPENCODE",), ("info",)),
 }
 _MAX_ANCESTORS = 64
 
@@ -55,12 +58,22 @@ def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
     from pointgit.adapters import records
 
     path = cwd / path
+    if records.is_database(path):
+        from pointgit.adapters import opencode
+
+        return opencode.in_database(path, _trace(env, cwd, [opencode.AGENT])[0])
     for record in records.first(path):
         for agent, known in _RUNTIMES.items():
             if any(key in record for key in known.keys) and (
                 found := _adapter(agent).recognise(path, record)
             ):
                 return found
+        if kind := _other_log(record):
+            raise PointError(
+                "input",
+                f"{path} is {kind}, which Point does not read",
+                "give the runtime's own transcript, or run `point import` to have it found",
+            )
     return None
 
 
@@ -73,6 +86,22 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> list[Transcript
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """The visible events after the bookmark, in order. One may come twice, under the same key."""
     return _adapter(transcript.agent).read(transcript, bookmark)
+
+
+def _other_log(record: Record) -> str | None:
+    """What else the runtimes write. Taken for Point JSONL, its reasoning and context would be stored."""
+    kind, keys = record.get("type"), record.keys()
+    if kind is None and ("hook_event_name" in keys or "stdin" in keys or keys >= {"hook", "input"}):
+        return "a log of hook calls"
+    if keys >= {"uuid", "session_id"} and ("parent_tool_use_id" in keys or record.get("subtype") == "init"):
+        return "Claude Code's stream-json output"
+    if kind == "thread.started" and "thread_id" in keys:
+        return "the output of `codex exec --json`"
+    if kind is None and ("record_type" in keys or keys >= {"id", "timestamp", "instructions"}):
+        return "a rollout from an early version of Codex"
+    if keys >= {"sessionID", "part"}:
+        return "the output of `opencode run --format json`"
+    return None
 
 
 def _adapter(agent: str) -> Adapter:
@@ -127,7 +156,7 @@ def _innermost(agents: list[str], caller: Caller) -> Call:
 
     def starts_another(call: Call) -> bool:
         others = (_RUNTIMES[agent].program for agent in agents if agent != call.transcript.agent)
-        return not set(others).isdisjoint(call.command.split())
+        return not set(others).isdisjoint(calls.words(call.command))
 
     found = [call for call in found if call.command]
     if errors:  # The runtime that could not be read may be the inner one.

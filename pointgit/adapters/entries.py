@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 from pointgit.adapters.interface import Entry
 from pointgit.model.events import MAX_EVENT_BYTES, encode
 
+SKILL = "[skill instructions]"
+"""What stands for the body of a skill that came back as a tool's result."""
+
 _ROOM_FOR_OTHER_FIELDS = 100_000
 
 

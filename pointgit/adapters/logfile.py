@@ -44,7 +44,7 @@ class LogFile:
         self._consumed = True
 
     def __iter__(self) -> Iterator[Line]:
-        with _open(self._path) as file:
+        with open_binary(self._path) as file:
             start, encoding = _encoding(file)
             offset, number = self._position(file) or (start, 1)
             file.seek(offset)
@@ -79,7 +79,7 @@ class LogFile:
 
 def backwards(path: Path) -> Iterator[bytes]:
     """The lines of a UTF-8 file, last first, reading no more than is asked for."""
-    with _open(path) as file:
+    with open_binary(path) as file:
         end = file.seek(0, 2)
         partial = b""
         while end:
@@ -92,7 +92,7 @@ def backwards(path: Path) -> Iterator[bytes]:
         yield partial.removeprefix(codecs.BOM_UTF8)
 
 
-def _open(path: Path) -> BinaryIO:
+def open_binary(path: Path) -> BinaryIO:
     try:
         return open(path, "rb", buffering=_BLOCK_BYTES)
     except OSError as error:

@@ -9,11 +9,12 @@ from itertools import islice
 from pathlib import Path
 
 from pointgit.adapters.interface import Bookmark, Entry, Record
-from pointgit.adapters.logfile import LogFile, backwards
+from pointgit.adapters.logfile import LogFile, backwards, open_binary
+from pointgit.model.errors import PointError
 from pointgit.model.events import MAX_EVENT_BYTES
 
 DAMAGED = "damaged record"
-MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
+MISSHAPEN = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 """What reading a record raises when it lacks the shape that its type promises."""
 
 # A record can be several times the size of its event: it repeats the output and holds images.
@@ -26,7 +27,10 @@ def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
     """The records after the bookmark. `opening` is how those that matter begin, to find one after damage."""
     log = LogFile(path, bookmark, MAX_RECORD_BYTES)
     for line in log:
-        records, rest = _split(line.data)
+        if line.number == 1 and line.data == b"{":
+            yield from _indented(path)
+            return
+        records, rest = split(line.data.decode("utf-8", "replace"))
         yield from records
         if not rest:
             if not line.terminated:
@@ -50,27 +54,46 @@ def convert(
 def first(path: Path) -> Iterator[Record]:
     """The first few records, which say whose transcript this is."""
     for line in islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_RECORDS):
-        yield from _split(line.data)[0]
+        if line.number == 1 and line.data == b"{":
+            yield from _indented(path)
+            return
+        yield from split(line.data.decode("utf-8", "replace"))[0]
 
 
 def latest(path: Path) -> Iterator[Record]:
     """The whole records, last first."""
     for line in backwards(path):
-        yield from reversed(_split(line)[0])
+        yield from reversed(split(line.decode("utf-8", "replace"))[0])
 
 
-def _split(line: bytes) -> tuple[list[Record], str]:
-    """The records that a line starts with, and the rest of it."""
-    text = line.decode("utf-8", "replace").strip()
+def is_database(path: Path) -> bool:
+    with open_binary(path) as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def split(text: str) -> tuple[list[Record], str]:
+    """The records that `text` starts with, and the rest of it."""
     records = []
     position = 0
-    while text.startswith("{", position):
+    while True:
+        while text[position : position + 1].isspace():
+            position += 1
+        if not text.startswith("{", position):
+            break
         try:
-            record, position = DECODER.raw_decode(text, position)
+            record, position = _DECODER.raw_decode(text, position)
         except (ValueError, RecursionError):
             break
         records.append(record)
     return records, text[position:]
+
+
+def _indented(path: Path) -> list[Record]:
+    """The records of a file that spreads them over many lines, and so has to be read whole."""
+    if path.stat().st_size > MAX_RECORD_BYTES:
+        raise PointError("input", f"{path} is one JSON document of over {MAX_RECORD_BYTES // 10**6} MB")
+    data = b"".join(line.data for line in LogFile(path, Bookmark(), MAX_RECORD_BYTES))
+    return split(data.decode("utf-8", "replace"))[0]
 
 
 def _salvage(text: str, opening: str) -> list[Record]:
@@ -80,7 +103,7 @@ def _salvage(text: str, opening: str) -> list[Record]:
         start = text.rfind(opening, 0, start)
         if start < 0:
             break
-        records, rest = _split(text[start:].encode())
+        records, rest = split(text[start:])
         if not rest:
             return records
     return []
@@ -92,4 +115,4 @@ def _number(text: str) -> float | str:
     return value if math.isfinite(value) else text
 
 
-DECODER = json.JSONDecoder(parse_float=_number, parse_constant=str, strict=False)
+_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=str, strict=False)
