@@ -1,0 +1,113 @@
+"""Order and ancestry among Points.
+
+Order is (generation, id). It needs no clock, and a walk in that order meets every child before
+its parents, so it can stop as soon as its answer is known.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from heapq import heappop, heappush
+from itertools import islice
+
+from pointgit.model.errors import PointError
+from pointgit.model.point import Point, damaged
+
+Load = Callable[[str], Point]
+
+_WANTED, _MARKED = 1, 2
+
+
+def marked_history(load: Load, tips: Iterable[str], marks: Iterable[str]) -> Iterator[tuple[Point, bool]]:
+    """The history of `tips`, newest first, with whether `marks` reach each Point too."""
+    return _walk(load, tips, marks, sought=(_WANTED, _WANTED | _MARKED))
+
+
+def newest_first(load: Load, tips: Iterable[str], without: Iterable[str] = ()) -> Iterator[Point]:
+    """The history of `tips`, less the history of `without`."""
+    return (point for point, _ in _walk(load, tips, without, sought=(_WANTED,)))
+
+
+def oldest_first(load: Load, tips: Iterable[str], without: Iterable[str] = ()) -> list[Point]:
+    return list(newest_first(load, tips, without))[::-1]
+
+
+def contains(load: Load, tips: Iterable[str], id: str) -> bool:
+    """Whether the history of `tips` includes `id`."""
+    tips = list(tips)
+    return id in tips or (bool(tips) and not any(islice(newest_first(load, [id], tips), 1)))
+
+
+def independent(load: Load, tips: Iterable[str]) -> list[str]:
+    """`tips` in the order given, less those that another contains."""
+    unique = list(dict.fromkeys(tips))
+    if len(unique) < 2:
+        return unique
+    below = [parent for tip in unique for parent in load(tip).parents]
+    kept = {point.id for point in newest_first(load, unique, without=below)}
+    return [tip for tip in unique if tip in kept]
+
+
+def destination(load: Load, tip: str, branch: str, refs: Mapping[str, str], spare: str) -> str:
+    """The divergence rule: the name of the ref that keeps `tip`.
+
+    `refs` holds the branch, if it exists, and its diverged refs. `spare` is an unused name for a new one.
+    The ref that is named either contains the tip already, or may be moved to it.
+    """
+    if branch not in refs or contains(load, [refs[branch]], tip) or contains(load, [tip], refs[branch]):
+        return branch
+    return diverged_destination(load, tip, {name: id for name, id in refs.items() if name != branch}, spare)
+
+
+def diverged_destination(load: Load, tip: str, diverged: Mapping[str, str], spare: str) -> str:
+    """The diverged ref that contains `tip`, else one that it descends from, else `spare`."""
+    sound = {name: id for name, id in diverged.items() if is_readable(load, id)}
+    holders = (name for name, id in sound.items() if contains(load, [id], tip))
+    ancestors = (name for name, id in sound.items() if contains(load, [tip], id))
+    return next(holders, None) or next(ancestors, spare)
+
+
+def is_readable(load: Load, id: str) -> bool:
+    """For tips that a command only looks at in passing: `point doctor` reports the unreadable ones."""
+    try:
+        load(id)
+    except PointError:
+        return False
+    return True
+
+
+def _walk(
+    load: Load, tips: Iterable[str], marks: Iterable[str], sought: tuple[int, ...]
+) -> Iterator[tuple[Point, bool]]:
+    queue: list[tuple[int, int, Point]] = []
+    flags: dict[str, int] = {}
+    remaining = 0
+
+    def reach(id: str, flag: int, child: Point | None) -> None:
+        nonlocal remaining
+        # Damage that only the marks lead to must not stop work on other history.
+        if flag == _MARKED and not is_readable(load, id):
+            return
+        point = load(id)
+        if child and point.generation >= child.generation:
+            if flag == _MARKED:
+                return
+            raise damaged(child.id, "its generation is not above its parents'")
+        before = flags.get(id, 0)
+        flags[id] = before | flag
+        remaining += (before | flag in sought) - (before in sought)
+        if not before:
+            heappush(queue, (-point.generation, -int(id, 16), point))
+
+    for id in tips:
+        reach(id, _WANTED, None)
+    for id in marks:
+        reach(id, _MARKED, None)
+    while remaining:
+        point = heappop(queue)[2]
+        flag = flags.pop(point.id)
+        if flag in sought:
+            remaining -= 1
+            yield point, flag != _WANTED
+        for parent in point.parents:
+            reach(parent, flag, point)

@@ -1,0 +1,105 @@
+"""A Point, and the rules that every read of one applies."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from pointgit.model.errors import PointError
+from pointgit.model.events import Event
+
+Manifest = dict[str, Any]
+
+VERSION = 1
+MANIFEST_FILE = "manifest.json"
+SEGMENT_FILE = "session.jsonl"
+MAX_MANIFEST_BYTES = 1_000_000
+DEFAULT_BRANCH = "master"
+
+
+class Point(NamedTuple):
+    """An immutable commit that holds the new events of a Session. The events are read on demand."""
+
+    id: str
+    parents: tuple[str, ...]
+    generation: int
+    event_count: int
+    author: str
+    message: str
+    manifest_json: bytes
+    segment_id: str
+    read_blob: Callable[[str], bytes]
+
+    def __repr__(self) -> str:
+        return f"<Point {short(self.id)} {self.title!r}>"
+
+    @property
+    def title(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
+    def summary(self) -> str:
+        return self.message.partition("\n")[2].strip("\n")
+
+    @property
+    def manifest(self) -> Manifest:
+        """Parsed anew on each use."""
+        manifest: Manifest = json.loads(self.manifest_json)
+        return manifest
+
+    @property
+    def segment(self) -> bytes:
+        """The stored bytes of `session.jsonl`."""
+        segment = self.read_blob(self.segment_id)
+        lines = segment.count(b"\n") + (segment[-1:] not in b"\n")
+        # Readers of a JSONL stream count lines to tell a Point's header from an event.
+        if lines != self.event_count:
+            raise damaged(self.id, f"it holds {lines} events, but its manifest says {self.event_count}")
+        return segment
+
+    @property
+    def lines(self) -> list[bytes]:
+        return self.segment.split(b"\n")[: self.event_count]
+
+    @property
+    def events(self) -> list[Event]:
+        try:
+            events = [json.loads(line) for line in self.lines]
+        except (ValueError, RecursionError) as error:
+            raise damaged(self.id, f"an event is not valid JSON: {error}") from None
+        if not all(isinstance(event, dict) for event in events):
+            raise damaged(self.id, "an event is not an object")
+        return events
+
+
+def parse_manifest(id: str, content: bytes, commit_parents: Sequence[str]) -> Manifest:
+    """Check what a walk and a reader rely on. The full schema is for Points that come from outside."""
+    if len(content) > MAX_MANIFEST_BYTES:
+        raise damaged(id, f"its manifest is over {MAX_MANIFEST_BYTES // 10**6} MB")
+    try:
+        manifest = json.loads(content.decode())
+    except (ValueError, RecursionError) as error:
+        raise damaged(id, f"its manifest is not valid JSON: {error}") from None
+    if not isinstance(manifest, dict) or type(manifest.get("version")) is not int or manifest["version"] < 1:
+        raise damaged(id, "its manifest has no version")
+    if manifest["version"] > VERSION:
+        raise PointError(
+            "unsupported",
+            f"Point {short(id)} has format version {manifest['version']}, and this Point reads {VERSION}",
+            "upgrade pointgit",
+        )
+    if manifest.get("parents") != list(commit_parents):
+        raise damaged(id, "the parents in its manifest differ from its commit's parents")
+    for key, kind in (("generation", int), ("events", int), ("source", dict), ("git", dict)):
+        if type(manifest.get(key)) is not kind:
+            raise damaged(id, f"its manifest has no valid {key}")
+    return manifest
+
+
+def damaged(id: str, cause: str) -> PointError:
+    return PointError("damaged", f"Point {id} is damaged: {cause}", "point doctor")
+
+
+def short(id: str) -> str:
+    return id[:12]
