@@ -11,6 +11,7 @@ from typing import Literal
 
 from pointgit.git.config import Config
 from pointgit.git.objects import Signature
+from pointgit.model.errors import PointError
 
 Role = Literal["author", "committer"]
 
@@ -29,6 +30,14 @@ def configured(role: Role, config: Config, env: Mapping[str, str]) -> tuple[str 
         )
 
     return _clean(setting("name")), _clean(setting("email") or env.get("EMAIL"))
+
+
+def parse(person: str) -> tuple[str, str]:
+    """The name and address in `Name <address>`."""
+    name, email = map(_clean, person.partition("<")[::2])
+    if not name or not email:
+        raise PointError("usage", f"not an author: {person!r}", "write it as Name <address>")
+    return name, email
 
 
 def signed_now(name: str, email: str) -> Signature:

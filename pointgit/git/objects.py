@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -66,6 +68,7 @@ class Objects:
         self._files = files
         self._alternates = alternates
         self._unsynced: set[Path] = set()
+        self._lock = threading.RLock()  # dulwich's packs keep a file position and a cache
 
     @cached_property
     def store(self) -> DiskObjectStore:
@@ -86,10 +89,12 @@ class Objects:
             self.store.close()
 
     def __contains__(self, id: str) -> bool:
-        return os.path.exists(self._loose_path(id)) or ObjectID(id.encode()) in self.store
+        with self._lock:
+            return os.path.exists(self._loose_path(id)) or ObjectID(id.encode()) in self.store
 
     def starting_with(self, prefix: str) -> list[str]:
-        return sorted(id.decode() for id in self.store.iter_prefix(prefix.encode()))
+        with self._lock:
+            return sorted(id.decode() for id in self.store.iter_prefix(prefix.encode()))
 
     def hash(self, kind: str, content: bytes) -> str:
         digest = self.format.new_hash()
@@ -165,10 +170,10 @@ class Objects:
 
     def sync(self) -> None:
         """dulwich syncs files, but not the directories that name them."""
-        while self._unsynced:
-            directory = self._unsynced.pop()
-            if directory.exists():
-                sync_directory(directory)
+        with self._lock:
+            while self._unsynced:
+                with suppress(FileNotFoundError):  # `git gc` has packed what was in it
+                    sync_directory(self._unsynced.pop())
 
     def _loose_path(self, id: str) -> str:
         return f"{self.path}/{id[:2]}/{id[2:]}"
@@ -194,7 +199,8 @@ class Objects:
 
     def _read_stored(self, id: str) -> tuple[str, bytes]:
         try:
-            kind, content = self.store.get_raw(ObjectID(id.encode()))
+            with self._lock:
+                kind, content = self.store.get_raw(ObjectID(id.encode()))
         except KeyError:
             raise MissingObject(id) from None
         return _KINDS[kind], content

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -28,10 +29,19 @@ class Head(NamedTuple):
 
 class Refs:
     def __init__(self, common_dir: Path, git_dir: Path, files: Files, guard: Path) -> None:
-        self._container = DiskRefsContainer(common_dir, git_dir)
         self._common_dir = common_dir
+        self._git_dir = git_dir
         self._files = files
         self._guard = guard
+        self._threads = threading.local()
+
+    @property
+    def _container(self) -> DiskRefsContainer:
+        """One a thread: while dulwich reloads packed-refs, other threads would see it half read."""
+        if not hasattr(self._threads, "container"):
+            self._threads.container = DiskRefsContainer(self._common_dir, self._git_dir)
+        container: DiskRefsContainer = self._threads.container
+        return container
 
     def head(self) -> Head:
         names, commit = self._container.follow(Ref(b"HEAD"))

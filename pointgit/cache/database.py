@@ -1,0 +1,78 @@
+"""An SQLite file that may be missing, corrupt, locked or unwritable without changing any answer."""
+
+from __future__ import annotations
+
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from pointgit.git.files import Files
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 5.0
+
+
+class Database:
+    def __init__(self, path: Path, schema: str, files: Files) -> None:
+        self.path = path
+        self._schema = schema
+        self._files = files
+        self._connection: sqlite3.Connection | None = None
+        self._in_memory = False
+        self._lock = threading.RLock()
+
+    def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `work` as a transaction. It must fill in whatever it needs and finds absent.
+
+        If the file fails, `work` runs again on a new one, and then on a database in memory.
+        `work` reports rows that make no sense by raising `sqlite3.DatabaseError`.
+        """
+        with self._lock:
+            for _ in range(2):
+                try:
+                    return self._run(work)
+                except (sqlite3.DatabaseError, OSError) as error:
+                    self.close()
+                    # A file that another process is using is sound, and stays.
+                    self._in_memory = "locked" in str(error) or not self._remove()
+            self._in_memory = True
+            return self._run(work)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        if self._connection is None:
+            self._connect()
+        assert self._connection
+        with self._connection:
+            return work(self._connection)
+
+    def _connect(self) -> None:
+        if not self._in_memory and not self.path.exists():
+            self._files.open(self.path).close()
+        target = ":memory:" if self._in_memory else self.path
+        self._connection = connection = sqlite3.connect(target, _PATIENCE_SECONDS, check_same_thread=False)
+        connection.execute("PRAGMA synchronous = OFF")
+        wanted = zlib.crc32(self._schema.encode()) >> 1
+        found = connection.execute("PRAGMA user_version").fetchone()[0]
+        if found == 0:
+            connection.executescript(
+                f"BEGIN IMMEDIATE; {self._schema}; PRAGMA user_version = {wanted}; COMMIT"
+            )
+        elif found != wanted:
+            raise sqlite3.DatabaseError("the schema is another version's")
+
+    def _remove(self) -> bool:
+        try:
+            self.path.unlink(missing_ok=True)
+            self.path.with_name(self.path.name + "-journal").unlink(missing_ok=True)
+        except OSError:
+            return False
+        return True

@@ -1,0 +1,141 @@
+"""The refs under refs/points/, and how a tip is kept by one of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from pointgit.git.refs import is_valid_name
+from pointgit.git.repository import GitRepository
+from pointgit.model import dag
+from pointgit.model.errors import PointError
+from pointgit.model.point import DEFAULT_BRANCH, short
+
+ROOT = "refs/points/"
+HEADS = ROOT + "heads/"
+REMOTES = ROOT + "remotes/"
+PINS = ROOT + "sessions/"
+DIVERGED = "diverged/"
+
+
+class Branches:
+    def __init__(self, git: GitRepository, load: dag.Load) -> None:
+        self._git = git
+        self._load = load
+
+    def tip(self, branch: str) -> str | None:
+        return self._git.refs.get(HEADS + branch)
+
+    def local(self) -> dict[str, str]:
+        """Point Branches by name, diverged ones included."""
+        return self._git.refs.under(HEADS)
+
+    def tracking(self) -> dict[str, str]:
+        """What each remote was last seen to hold, by `remote/branch`. Their history is what is published."""
+        return self._git.refs.under(REMOTES)
+
+    def pins(self) -> dict[str, str]:
+        """Tips that Sessions stand on and no branch contains, by `session key/id`."""
+        return self._git.refs.under(PINS)
+
+    def everything(self) -> dict[str, str]:
+        """Every ref, by its name below refs/points/."""
+        return self._git.refs.under(ROOT)
+
+    def diverged(self, branch: str) -> dict[str, str]:
+        prefix = f"{DIVERGED}{branch}/"
+        return family(
+            {prefix + rest: id for rest, id in self._git.refs.under(HEADS + prefix).items()}, branch
+        )
+
+    def relatives(self, branch: str) -> dict[str, str]:
+        """The branch, its diverged tips, and the same on each remote: all that a join selects from."""
+        tip = self.tip(branch)
+        remote = {
+            name: id for name, id in self.tracking().items() if meant_for(name.partition("/")[2]) == branch
+        }
+        return {**({branch: tip} if tip else {}), **self.diverged(branch), **remote}
+
+    def unjoined(self, branch: str, tips: Iterable[str]) -> dict[str, str]:
+        """The relatives that add something to `tips`, by name."""
+        tips = list(tips)
+        names = {id: name for name, id in reversed(self.relatives(branch).items()) if id not in tips}
+        readable = [id for id in reversed(names) if dag.is_readable(self._load, id)]
+        return {names[id]: id for id in dag.independent(self._load, [*tips, *readable]) if id in names}
+
+    def move(self, ref: str, old: str | None, new: str | None) -> bool:
+        """Compare and swap a full ref name, once the objects written so far are durable."""
+        self._git.objects.sync()
+        return self._git.refs.swap(ref, old, new, break_stale_lock=True)
+
+    def advance(self, ref: str, old: str | None, tip: str) -> bool:
+        """Make a ref that holds `old` contain `tip`. False if it has moved meanwhile."""
+        if old and dag.contains(self._load, [old], tip):
+            return True
+        return self.move(ref, old, tip) or self._git.refs.get(ref) == tip
+
+    def destination(self, branch: str, tip: str) -> tuple[str, str | None]:
+        """The branch that keeps `tip` by the divergence rule, and what it holds now."""
+        current = self.tip(branch)
+        refs = {**({branch: current} if current else {}), **self.diverged(branch)}
+        name = dag.destination(self._load, tip, branch, refs, diverged_name(branch, tip))
+        return name, refs.get(name)
+
+    def unpin(self, session_key: str, tip: str) -> None:
+        ref = pin_ref(session_key, tip)
+        if self._git.refs.get(ref):
+            self.move(ref, tip, None)
+
+    def pin(self, session_key: str, tips: Iterable[str], branches: Iterable[str]) -> None:
+        """Keep from `git gc` those of a Session's `tips` that the tips in `branches` do not contain."""
+        branches = list(branches)
+        for tip in tips:
+            if not dag.contains(self._load, branches, tip):
+                self.move(pin_ref(session_key, tip), None, tip)
+
+    def tidy(self, name: str) -> None:
+        """Delete the pins and the diverged refs that the branch `name` has come to contain."""
+        tip = self.tip(name)
+        spare = {HEADS + ref: id for ref, id in self.diverged(name).items()}
+        spare |= {PINS + ref: id for ref, id in self.pins().items()}
+        for ref, id in spare.items():
+            if tip and dag.is_readable(self._load, id) and dag.contains(self._load, [tip], id):
+                self.move(ref, id, None)
+
+    def check_free(self, name: str) -> None:
+        """Refuse a name that a branch cannot have, or cannot have beside the existing ones."""
+        check_name(name)
+        if other := self._git.refs.clash(HEADS + name):
+            message = f"a branch {name} cannot exist beside the branch {other.removeprefix(HEADS)}"
+            raise PointError("name", message, "choose another name")
+
+
+def check_name(name: str) -> None:
+    if not is_valid_name(HEADS + name) or name.startswith("-") or name in ("HEAD", "@"):
+        cause = "Git does not allow it in a ref"
+    elif f"{name}/".startswith(DIVERGED):
+        cause = "`diverged` is reserved"
+    elif name.startswith(DEFAULT_BRANCH + "/"):
+        cause = f"it cannot exist beside {DEFAULT_BRANCH}"
+    else:
+        return
+    raise PointError(
+        "name", f"{name!r} is not a valid branch name: {cause}", "choose a name such as retry-idea"
+    )
+
+
+def pin_ref(session_key: str, tip: str) -> str:
+    return f"{PINS}{session_key}/{tip}"
+
+
+def diverged_name(branch: str, first_tip: str) -> str:
+    return f"{DIVERGED}{branch}/{short(first_tip)}"
+
+
+def meant_for(name: str) -> str:
+    """The branch itself, or for a diverged ref the branch that it diverged from."""
+    return name.removeprefix(DIVERGED).rpartition("/")[0] if name.startswith(DIVERGED) else name
+
+
+def family(refs: Mapping[str, str], branch: str) -> dict[str, str]:
+    """The branch and its diverged refs, out of `refs`."""
+    return {name: id for name, id in refs.items() if meant_for(name) == branch}

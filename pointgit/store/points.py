@@ -1,0 +1,90 @@
+"""Points as Git objects."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pointgit.git.objects import FILE_MODE, Signature, TreeEntry
+from pointgit.git.repository import GitRepository
+from pointgit.model import events
+from pointgit.model.point import MANIFEST_FILE, SEGMENT_FILE, Manifest, Point, damaged, parse_manifest
+
+if TYPE_CHECKING:
+    from pointgit.cache.graph import GraphCache
+
+_SHAPE = [(MANIFEST_FILE.encode(), FILE_MODE), (SEGMENT_FILE.encode(), FILE_MODE)]
+# Opening the cache costs about as much as reading this many Points.
+_SHORT_WALK = 120
+
+
+class Points:
+    def __init__(self, git: GitRepository) -> None:
+        self._git = git
+        self._objects = git.objects
+        self._known: dict[str, Point] = {}
+        self._uncached: list[Point] = []
+        self.cache_dir = git.state_dir / "cache"
+
+    def load(self, id: str) -> Point:
+        """The Point with this id, from memory or the cache where that is quicker."""
+        point = self._known.get(id)
+        if point is None and len(self._known) >= _SHORT_WALK:
+            self._known.update({found.id: found for found in self._cache.nearby(id, self._objects.blob)})
+            point = self._known.get(id)
+        if point is None:
+            point = self._known[id] = self.read(id)
+            self._uncached.append(point)
+        return point
+
+    def read(self, id: str) -> Point:
+        """The Point with this id, from its objects. Rejects a wrong tree, version or list of parents."""
+        commit = self._objects.commit(id)
+        entries = self._objects.tree(commit.tree)
+        if [(entry.name, entry.mode) for entry in entries] != _SHAPE:
+            raise damaged(id, f"its tree is not exactly {MANIFEST_FILE} and {SEGMENT_FILE}")
+        content = self._objects.blob(entries[0].id)
+        manifest = parse_manifest(id, content, commit.parents)
+        return Point(
+            id=id,
+            parents=commit.parents,
+            generation=manifest["generation"],
+            event_count=manifest["events"],
+            author=commit.author.person,
+            message=commit.message,
+            manifest_json=content,
+            segment_id=entries[1].id,
+            read_blob=self._objects.blob,
+        )
+
+    def starting_with(self, prefix: str) -> list[str]:
+        """The ids of the commits with this prefix that are meant as Points, sound or not."""
+        return [id for id in self._objects.starting_with(prefix) if self._has_manifest(id)]
+
+    def write(self, manifest: Manifest, segment_id: str, message: str, author: Signature) -> str:
+        """Write a Point around a stored segment. It is safe only once a ref reaches it."""
+        blobs = self._objects.write_blob(events.encode(manifest) + b"\n"), segment_id
+        tree = self._objects.write_tree(
+            TreeEntry(*entry, id) for entry, id in zip(_SHAPE, blobs, strict=True)
+        )
+        return self._objects.write_commit(tree, manifest["parents"], author, author, message)
+
+    def close(self) -> None:
+        if "_cache" in self.__dict__:
+            # The first Points of a walk are read without asking the cache, which may hold them already.
+            if len(self._uncached) > _SHORT_WALK:
+                self._cache.add(self._uncached)
+            self._cache.close()
+        self._known, self._uncached = {}, []
+
+    @cached_property
+    def _cache(self) -> GraphCache:
+        from pointgit.cache.graph import GraphCache
+
+        return GraphCache(self.cache_dir, self._git.files)
+
+    def _has_manifest(self, id: str) -> bool:
+        if self._objects.read(id)[0] != "commit":
+            return False
+        names = {entry.name for entry in self._objects.tree(self._objects.commit(id).tree)}
+        return names >= {name for name, _ in _SHAPE}

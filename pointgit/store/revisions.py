@@ -1,0 +1,59 @@
+"""From what a user types to a Point."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from pointgit.model.errors import PointError
+from pointgit.model.point import DEFAULT_BRANCH, short
+from pointgit.store.branches import Branches, meant_for
+from pointgit.store.points import Points
+
+
+class Revision(NamedTuple):
+    id: str
+    branch: str | None
+    """The local branch that was named, or that the named tip diverged from."""
+
+
+def resolve(points: Points, branches: Branches, text: str) -> Revision:
+    """A branch, `remote/branch` or a unique id prefix, with any `~N` and `^N` steps after it."""
+    name = re.split("[~^]", text)[0]
+    steps = text[len(name) :]
+    if not re.fullmatch(r"([~^][0-9]{0,9})*", steps):
+        raise _unknown(text)
+    if id := branches.local().get(name):
+        branch = None if steps else meant_for(name)
+    else:
+        id, branch = branches.tracking().get(name) or _by_prefix(points, name), None
+    for operator, digits in re.findall(r"([~^])([0-9]*)", steps):
+        count = int(digits or 1)
+        for _ in range(count if operator == "~" else min(count, 1)):
+            parents, index = points.load(id).parents, 0 if operator == "~" else count - 1
+            if index >= len(parents):
+                raise PointError(
+                    "revision", f"{text} goes past the parents of {short(id)}", "point log --graph"
+                )
+            id = parents[index]
+    return Revision(points.load(id).id, branch)
+
+
+def _by_prefix(points: Points, prefix: str) -> str:
+    found = points.starting_with(prefix.lower()) if re.fullmatch("[0-9a-fA-F]{4,64}", prefix) else []
+    if not found:
+        raise _unknown(prefix)
+    if len(found) > 1:
+        message = f"{prefix} is ambiguous: it starts {', '.join(map(short, found))}"
+        raise PointError("revision", message, "give more digits")
+    return found[0]
+
+
+def _unknown(text: str) -> PointError:
+    if text == DEFAULT_BRANCH:
+        return PointError("revision", f"{text} has no Points yet", "point stash, or point fetch")
+    return PointError(
+        "revision",
+        f"unknown revision: {text} is no Point Branch and starts no Point's id",
+        "point log --all lists the Points here, and point fetch brings in published ones",
+    )
