@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import pointgit
 from support import Repo
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -44,3 +45,10 @@ def repo(tmp_path):
     repo = Repo.init(tmp_path / "repo")
     repo.commit("First", {"README.md": "hello\n"})
     return repo
+
+
+@pytest.fixture
+def api(repo):
+    """The same repository, through the Python API."""
+    with pointgit.open(repo.path) as opened:
+        yield opened

@@ -128,3 +128,65 @@ class Repo:
         assert not [
             line for line in (done.stdout + done.stderr).splitlines() if not line.startswith("notice:")
         ]
+
+
+def forge(repo, graph, ref="refs/points/heads/master", edit=None):
+    """Write Points with real git, and return their ids by name. The last becomes the tip of `ref`.
+
+    `graph` maps each name to its parents' names, parents first. A Point's one event says its name.
+    `edit(name, files)` may change the manifest or the files before they are written, or return a time.
+    """
+    ids, generations = {}, {}
+    importer = subprocess.Popen(
+        [GIT, "fast-import", "--quiet", "--force"],
+        cwd=repo.path,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+    marks = {name: mark for mark, name in enumerate(graph, 1)}
+    for name, parents in graph.items():
+        generations[name] = 1 + max((generations[parent] for parent in parents), default=0)
+        manifest = {
+            "version": 1,
+            "type": "stash",
+            "created": "2027-01-02T09:06:05Z",
+            "parents": [ids[parent] for parent in parents],
+            "generation": generations[name],
+            "branch": "master",
+            "source": {"agent": "forge", "session": None, "resumed": False, "range": None},
+            "events": 1,
+            "redactions": 0,
+            "git": {"branch": "main", "head": None, "dirty": False, "commit": None},
+        }
+        files = {"manifest.json": manifest, "session.jsonl": jsonl(str(name))}
+        when = (edit and edit(name, files)) or 1_800_000_000
+        script = (
+            f"reset {ref}\ncommit {ref}\nmark :{marks[name]}\ncommitter Dev <dev@example.com> {when} +0000\n"
+        )
+        script += f"data <<END\n{name}\nEND\n"
+        script += "".join(
+            f"{'merge' if i else 'from'} :{marks[parent]}\n" for i, parent in enumerate(parents)
+        )
+        script += "deleteall\n"
+        for path, content in files.items():
+            text = content if isinstance(content, str) else json.dumps(content)
+            script += f"M 100644 inline {path}\ndata {len(text.encode())}\n{text}\n"
+        importer.stdin.write(f"{script}\nget-mark :{marks[name]}\n".encode())
+        importer.stdin.flush()
+        ids[name] = importer.stdout.readline().decode().strip()
+    importer.communicate()
+    assert importer.returncode == 0
+    return ids
+
+
+def chain(length):
+    """A graph for `forge`."""
+    return {number: [number - 1] if number else [] for number in range(length)}
+
+
+def snapshot(repo):
+    """Everything of the user's that Point must leave alone."""
+    git_dir = Path(repo.git("rev-parse", "--absolute-git-dir"))
+    files = [path for path in repo.path.rglob("*") if path.is_file() and ".git" not in path.parts]
+    files += [path for name in ("HEAD", "index", "config") if (path := git_dir / name).exists()]
+    return {path: path.read_bytes() for path in files}, repo.refs("refs/heads/")

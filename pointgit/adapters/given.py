@@ -1,0 +1,66 @@
+"""A segment that the caller hands over: JSONL in a file or a stream, or events as Python objects."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, cast
+
+from pointgit.model import events
+from pointgit.model.errors import PointError
+from pointgit.model.events import MAX_EVENT_BYTES, Event
+from pointgit.model.validation import parse_event
+
+Given = Iterable[Event] | IO[bytes] | str | os.PathLike[str]
+"""Events, a binary stream of JSONL, or the path of a JSONL file."""
+
+
+def read(given: Given) -> Iterator[bytes]:
+    """Each event's line, validated, with no line end."""
+    if isinstance(given, (str, os.PathLike)):
+        try:
+            file = open(given, "rb")  # noqa: SIM115
+        except OSError as error:
+            raise PointError("input", f"cannot read {given}: {error.strerror}", "check the path") from None
+        with file:
+            yield from _read_stream(file, os.fspath(given))
+    elif isinstance(given, io.IOBase):
+        yield from _read_stream(given, "input")
+    elif isinstance(given, dict):
+        raise PointError("input", "events is one event, not a list of them", "pass [event]")
+    else:
+        for number, event in enumerate(given, 1):
+            yield _encode(cast(Event, event), f"event {number}")
+
+
+def _read_stream(stream: Any, name: str) -> Iterator[bytes]:
+    buffer = io.BufferedReader(stream)
+    text = io.TextIOWrapper(buffer, json.detect_encoding(buffer.peek(4)), "surrogateescape")
+    number = 0
+    try:
+        while row := text.readline(MAX_EVENT_BYTES + 2):
+            number += 1
+            # Files joined with `cat` have a byte-order mark wherever one of them began.
+            line = row.removeprefix("\ufeff").removesuffix("\n").encode("utf-8", "surrogateescape")
+            if line.strip():
+                parse_event(line, f"{name}, line {number}")
+                yield line
+    except UnicodeError:
+        message = f"{name}, line {number + 1} or later: the bytes are not valid {text.encoding}"
+        raise PointError("input", message, "save the file as UTF-8") from None
+    finally:
+        if not stream.closed:
+            text.detach().detach()  # the stream stays the caller's to close
+
+
+def _encode(event: Event, where: str) -> bytes:
+    try:
+        line = events.encode(event)
+    except RecursionError:
+        raise events.too_deep(where) from None
+    except (TypeError, ValueError) as error:
+        raise PointError("input", f"{where}: not JSON: {error}", "pass only JSON values") from None
+    parse_event(line, where)
+    return line

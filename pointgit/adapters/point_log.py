@@ -1,0 +1,61 @@
+"""A growing log of Point JSONL, from any agent. Its lines are stored as they are."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+
+from pointgit.adapters.interface import Bookmark, Entry, Transcript
+from pointgit.adapters.logfile import Line, LogFile
+from pointgit.model.events import MAX_EVENT_BYTES
+from pointgit.model.validation import parse_event
+
+AGENT = "point-jsonl"
+
+
+def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
+    """Events need no id and may repeat, so an event's key is a digest of the log up to it."""
+    log = LogFile(transcript.path, bookmark)
+    for line in log:
+        key = bookmark.cursor.get("key", transcript.session)
+        records, whole = _records(line)
+        for data in records:
+            event = parse_event(data, f"{transcript.path.name}, line {line.number}")
+            key = _digest(key, data)
+            # After the log is rewritten, an event with an id is still known by its own bytes.
+            yield Entry(key, event, data, _digest(transcript.session, data) if "id" in event else None)
+        if whole:
+            bookmark.cursor["key"] = key
+            if not line.terminated:
+                log.consume()
+
+
+def _records(line: Line) -> tuple[list[bytes], bool]:
+    """The records on a line, and False if more of it is still being written."""
+    if (line.terminated and b"}{" not in line.data) or len(line.data) > MAX_EVENT_BYTES:
+        return [line.data], True
+    text, records, start = line.data.decode("utf-8", "surrogateescape"), [], 0
+    decoder = json.JSONDecoder()
+    while start < len(text):
+        try:
+            end = decoder.raw_decode(text, start + _spaces(text, start))[1]
+        except (ValueError, RecursionError):
+            break
+        end += _spaces(text, end)
+        records.append(text[start:end].encode("utf-8", "surrogateescape"))
+        start = end
+    if start < len(text) and line.terminated:
+        records.append(text[start:].encode("utf-8", "surrogateescape"))  # for `parse_event` to refuse
+    return records, line.terminated or start == len(text)
+
+
+def _spaces(text: str, start: int) -> int:
+    end = start
+    while text[end : end + 1] in (" ", "\t"):
+        end += 1
+    return end - start
+
+
+def _digest(before: str, data: bytes) -> str:
+    return hashlib.sha256(before.encode("utf-8", "backslashreplace") + b"\n" + data).hexdigest()

@@ -1,0 +1,26 @@
+"""What `import pointgit` offers."""
+
+from pointgit.api.repository import Repository, open
+from pointgit.api.session import Session
+from pointgit.model.errors import PointError
+from pointgit.model.events import Event
+from pointgit.model.point import Point
+from pointgit.operations.branch import Branch
+from pointgit.operations.history import Listed
+from pointgit.operations.resume import Resumed
+from pointgit.operations.standing import Saved
+from pointgit.operations.status import Status
+
+__all__ = [
+    "Branch",
+    "Event",
+    "Listed",
+    "Point",
+    "PointError",
+    "Repository",
+    "Resumed",
+    "Saved",
+    "Session",
+    "Status",
+    "open",
+]

@@ -1,0 +1,58 @@
+"""A repository's Points."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pointgit.api.session import Session
+from pointgit.operations import branch, history
+from pointgit.operations.caller import Identity, PathLike
+from pointgit.operations.project import Project
+
+
+def open(path: PathLike = ".", *, env: Mapping[str, str] | None = None) -> Repository:
+    """Open the Git repository at or above `path`. `env` stands in for the process's environment."""
+    return Repository(Project(Path(path), dict(os.environ if env is None else env)))
+
+
+class Repository:
+    """Threads may share one. Close it, or use it in a `with` statement."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def session(
+        self, id: str | None = None, *, agent: str | None = None, author: str | None = None
+    ) -> Session:
+        """The Session with this id, or with none, the one that the `point` command would use.
+
+        `agent` names the program in manifests. `author` is `Name <address>`, in place of the Git identity.
+        """
+        return Session(self._project, Identity(id, agent, author))
+
+    def log(self, *revisions: str, all: bool = False, limit: int | None = None) -> Iterator[history.Listed]:
+        """Points, newest first."""
+        return history.log(self._project, Identity(), revisions, all, limit)
+
+    def show(self, revision: str | None = None) -> history.Listed:
+        return history.show(self._project, Identity(), revision)
+
+    def branches(self) -> list[branch.Branch]:
+        return branch.listing(self._project, Identity())
+
+    def create_branch(self, name: str, revision: str | None = None, *, force: bool = False) -> None:
+        branch.create(self._project, Identity(), name, revision, force)
+
+    def delete_branch(self, name: str, *, force: bool = False) -> None:
+        branch.delete(self._project, name, force)
+
+    def close(self) -> None:
+        self._project.close()
+
+    def __enter__(self) -> Repository:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

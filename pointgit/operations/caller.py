@@ -1,0 +1,69 @@
+"""Which Session a command belongs to."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from pointgit.adapters import detect, point_log
+from pointgit.adapters.interface import Transcript
+from pointgit.model.errors import PointError
+from pointgit.operations.project import Project
+
+PathLike = str | os.PathLike[str]
+
+
+class Identity(NamedTuple):
+    """What the caller said about itself. The environment supplies the rest."""
+
+    session: str | None = None
+    agent: str | None = None
+    author: str | None = None
+    """`Name <address>`, in place of the Git identity."""
+
+
+class Caller(NamedTuple):
+    session: str | None
+    """None for the worktree's anonymous Session."""
+    agent: str | None
+    author: str | None
+    transcript: Transcript | None
+
+
+def identify(
+    project: Project, identity: Identity, transcript: PathLike | None = None, *, reading: bool = False
+) -> Caller:
+    """The Session that was named, else POINT_SESSION, else the runtime's, else the anonymous one.
+
+    With `reading`, the running runtime's transcript is wanted even if the Session is known.
+    """
+    env = project.env
+    session = identity.session or env.get("POINT_SESSION") or None
+    agent = identity.agent or env.get("POINT_AGENT") or None
+    if transcript is not None:
+        source = _named(project, project.git.start / transcript)
+    elif identity.session or (session and not reading):
+        # A program that names its Sessions is not the runtime that happened to start it.
+        source = None
+    else:
+        source = detect.running(env, project.git.start, settle=reading)
+    if source and source.agent != point_log.AGENT:
+        return Caller(session or source.session, agent or source.agent, identity.author, source)
+    if source and not session:
+        return identify(project, identity)._replace(transcript=source)
+    return Caller(session, agent, identity.author, source)
+
+
+def _named(project: Project, path: Path) -> Transcript:
+    if not path.is_file():
+        raise PointError(
+            "input", f"the transcript {path} is not a file", "check the path; for a stream: point stash -"
+        )
+    if native := detect.named(path, project.env, project.git.start):
+        return native
+    # Inside the worktree the name is relative, so that the boundary survives a move of the repository.
+    path, top = path.resolve(), project.git.worktree or project.git.git_dir
+    return Transcript(
+        point_log.AGENT, (path.relative_to(top) if path.is_relative_to(top) else path).as_posix(), path
+    )

@@ -1,0 +1,70 @@
+"""Looking at Points without changing any lineage."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from pointgit.model import dag
+from pointgit.model.errors import PointError
+from pointgit.model.point import DEFAULT_BRANCH, Point
+from pointgit.operations.caller import Identity, identify
+from pointgit.operations.project import Project
+from pointgit.operations.standing import looking
+
+
+class Listed(NamedTuple):
+    """A Point, with what the refs say about it at present."""
+
+    point: Point
+    published: bool
+    refs: Sequence[str]
+    """Branches and `remote/branch` names whose tip it is."""
+
+
+def log(
+    project: Project,
+    identity: Identity,
+    revisions: Sequence[str] = (),
+    all: bool = False,
+    limit: int | None = None,
+) -> Iterator[Listed]:
+    """Newest first. By default, the history that the Session stands on."""
+    tips = tips_at(project, identity, revisions)
+    if all:
+        tips += project.branches.everything().values()
+    return islice(listing(project, tips), limit)
+
+
+def show(project: Project, identity: Identity, revision: str | None = None) -> Listed:
+    tips = tips_at(project, identity, [] if revision is None else [revision])
+    if not tips:
+        raise PointError("revision", "there is no Point to show yet", "point stash, or point fetch")
+    return next(listing(project, tips[:1]))
+
+
+def listing(project: Project, tips: Sequence[str]) -> Iterator[Listed]:
+    tracking = project.branches.tracking()
+    names = defaultdict(list)
+    for name, id in [*project.branches.local().items(), *tracking.items()]:
+        names[id].append(name)
+    history = dag.marked_history(project.load, tips, tracking.values())
+    return (Listed(point, published, names.get(point.id, [])) for point, published in history)
+
+
+def position(project: Project, identity: Identity) -> tuple[str | None, list[str]]:
+    """The Session's branch and tips. Looking does no harm, so an unknown Session gets the default branch."""
+    try:
+        standing = looking(project, identify(project, identity))
+    except PointError as error:
+        if error.kind != "session":
+            raise
+        return DEFAULT_BRANCH, list(filter(None, [project.branches.tip(DEFAULT_BRANCH)]))
+    return standing.state.branch, standing.tips
+
+
+def tips_at(project: Project, identity: Identity, revisions: Sequence[str]) -> list[str]:
+    """What the revisions name, or with none, where the Session stands."""
+    return [project.resolve(revision).id for revision in revisions] or position(project, identity)[1]

@@ -1,0 +1,157 @@
+"""Gathering a Session's new events, from a capture, a transcript or the caller, with secrets removed."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from pointgit.adapters import detect, point_log
+from pointgit.adapters.interface import Bookmark, Entry, Transcript
+from pointgit.model import events
+from pointgit.model.segment import Line, batches, joined
+from pointgit.operations.standing import Standing
+from pointgit.sessions import captures
+from pointgit.sessions.ledger import key_for
+from pointgit.sessions.state import find_origin
+
+if TYPE_CHECKING:
+    from pointgit.adapters.given import Given
+    from pointgit.model.secrets.redactor import Redactor
+
+_SCAN_BYTES = 2**20
+_FORK_SAMPLE = 20
+
+
+class Intake:
+    """One pass over the new events. Its attributes are whole once `lines` is exhausted."""
+
+    def __init__(self, standing: Standing) -> None:
+        self._standing = standing
+        self._digest = hashlib.sha256()
+        self.cursors: dict[str, Mapping[str, Any]] = {}
+        self.unknown: Counter[str] = Counter()
+        self.passed: list[str] = []
+        """Keys of events that go behind the boundary without a line of their own."""
+        self.given = False
+        """Whether any event came from the caller, now or through the capture."""
+
+    @property
+    def digest(self) -> str:
+        """Of the caller's own events, so it is the same for every read of a transcript."""
+        return self._digest.hexdigest()
+
+    def lines(self, given: Given | None) -> Iterator[Line]:
+        """What the Session's capture still holds, then `given` or else the transcript's new events."""
+        transcript = self._standing.caller.transcript
+        captured = list(self.captured())
+        taken = {line.keys[0] for line in captured}
+        # Where either side has no keys in common with the other, a repeated event is known by its bytes.
+        repeatable = Counter(line.data for line in captured if self.given or given is not None)
+        yield from captured
+        new: Iterable[Line] = ()
+        if given is not None:
+            new = self._given(given)
+        elif transcript:
+            new = self._from_transcript(transcript, taken)
+        for line in _redacted(self._standing.project.redactor, new):
+            if repeatable and repeatable[line.data] > 0:
+                repeatable[line.data] -= 1
+                self.passed += line.keys
+            else:
+                repeatable.clear()
+                yield line
+
+    def captured(self) -> Iterator[Line]:
+        """The events of the Session's capture that no save has absorbed."""
+        standing = self._standing
+        slot = captures.slot_for(standing.project.git, standing.record.key)
+        if capture := slot.read():
+            ledger = standing.record.ledger(standing.state)
+            for line in slot.lines():
+                if line.keys[0] not in ledger:
+                    self.given = capture.given
+                    self.cursors, self.unknown = dict(capture.cursors), Counter(capture.unknown)
+                    yield line
+            self.passed += capture.passed
+
+    def entries(self, transcript: Transcript, taken: Iterable[str] = ()) -> Iterator[Entry]:
+        """The transcript's entries past the boundary, less those with a key in `taken`."""
+        standing, seen = self._standing, set(taken)
+        name = key_for(f"{transcript.agent} {transcript.session}")
+        bookmark = Bookmark(cursor=dict(self.cursors.get(name) or standing.state.cursors.get(name, {})))
+        read = point_log.read if transcript.agent == point_log.AGENT else detect.read
+        entries = read(transcript, bookmark)
+        if not bookmark.cursor:
+            opening = list(islice(entries, _FORK_SAMPLE))
+            _adopt_origin(standing, transcript, opening)
+            entries = chain(opening, entries)
+        ledger = standing.record.ledger(standing.state)
+        for entry in entries:
+            key = key_for(entry.key)
+            if (
+                key in seen
+                or key in ledger
+                or (bookmark.restarted and entry.alias and key_for(entry.alias) in ledger)
+            ):
+                continue
+            seen.add(key)
+            yield entry
+        self.cursors[name] = bookmark.cursor
+        self.unknown += bookmark.unknown
+
+    def _given(self, given: Given) -> Iterator[Line]:
+        from pointgit.adapters.given import read
+
+        for data in read(given):
+            self.given = True
+            self._digest.update(data + b"\n")
+            yield Line(data)
+
+    def _from_transcript(self, transcript: Transcript, taken: set[str]) -> Iterator[Line]:
+        for entry in self.entries(transcript, taken):
+            data = entry.line or events.encode(entry.event)
+            where = f"{transcript.path.name}, event {entry.event.get('id', entry.key)}"
+            if len(data) > events.MAX_EVENT_BYTES:
+                raise events.too_large(where)
+            events.check_depth(entry.event, data, where)
+            yield Line(data, keys_of(entry))
+
+
+def keys_of(entry: Entry) -> tuple[str, ...]:
+    """The entry's own key, then any by which a rewritten log or a fork can recognise it."""
+    return tuple(key_for(name) for name in (entry.key, entry.alias or _fork_mark(entry)) if name)
+
+
+def _fork_mark(entry: Entry) -> str | None:
+    said = entry.event["type"] == "message" and entry.line is None
+    return f"{entry.key} {entry.event.get('content')!s:.200}" if said else None
+
+
+def _adopt_origin(standing: Standing, transcript: Transcript, opening: list[Entry]) -> None:
+    """A transcript that opens with another Session's messages is its fork, and goes on from there."""
+    state = standing.state
+    own = transcript.agent != point_log.AGENT and transcript.session == standing.caller.session
+    if not own or state.origin or standing.record.ledger(state).path.exists():
+        return
+    if origin := find_origin(
+        standing.project.git, [key_for(mark) for mark in map(_fork_mark, opening) if mark]
+    ):
+        if state.tips is None:
+            theirs = origin.read()
+            state = state._replace(branch=theirs.branch, tips=theirs.tips, delivered=theirs.delivered)
+        standing.write(state._replace(origin=origin.directory.name))
+
+
+def _redacted(redactor: Redactor, lines: Iterable[Line]) -> Iterator[Line]:
+    for batch in batches(lines, _SCAN_BYTES):
+        cleaned, finds = redactor.lines(joined(batch))
+        if not finds:
+            yield from batch
+            continue
+        for line, data in zip(batch, cleaned.split(b"\n"), strict=False):
+            if len(data) > events.MAX_EVENT_BYTES:
+                raise events.too_large("an event, once its secrets are marked")
+            yield line if data == line.data else Line(data, line.keys, len(redactor.lines(line.data)[1]))

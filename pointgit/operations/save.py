@@ -1,0 +1,243 @@
+"""Turning a segment into a Point that a ref keeps."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pointgit.git import identity as git_identity
+from pointgit.git.objects import Signature
+from pointgit.model.errors import PointError
+from pointgit.model.point import VERSION, Manifest
+from pointgit.model.segment import Line, batches, id_range, joined, suggested_title
+from pointgit.operations.caller import Identity, PathLike, identify
+from pointgit.operations.intake import Intake
+from pointgit.operations.project import Project
+from pointgit.operations.standing import Intent, Saved, Standing, holding
+from pointgit.sessions import captures
+from pointgit.store.branches import HEADS, pin_ref
+
+if TYPE_CHECKING:
+    from pointgit.adapters.given import Given
+
+Report = Callable[[Saved], object]
+"""Told of a save before the Session forgets its intent. Until it returns, a crash can store nothing twice."""
+
+_FALLBACK_NAME, _FALLBACK_EMAIL = "Point", "point@point.invalid"
+_MAX_MESSAGE = 100_000
+
+
+class Message(NamedTuple):
+    text: str | None
+    redactions: int = 0
+
+
+class Draft(NamedTuple):
+    """What a save says besides its events."""
+
+    message: Message
+    git: Mapping[str, Any]
+    """The manifest's `git`. A `commit` in it makes a Commit Point."""
+    request: str = ""
+    """With the input, what makes a request the same as an earlier one."""
+    created: int | None = None
+
+
+class Piece(NamedTuple):
+    """A stored part of a segment, small enough for one Point."""
+
+    blob: str
+    events: int
+    redactions: int
+    range: list[str | None]
+    title: str
+    keys: list[str]
+
+
+def stash(
+    project: Project,
+    identity: Identity,
+    events: Given | None = None,
+    transcript: PathLike | None = None,
+    message: str | None = None,
+    commit: str | None = None,
+    report: Report | None = None,
+) -> Saved:
+    refuse_two_sources(events, transcript)
+    relation = git_relation(project)
+    if commit is not None:
+        from pointgit.git.revisions import resolve_commit
+
+        relation["commit"] = resolve_commit(project.git, commit)
+    draft = Draft(clean_message(project, message), relation, request=relation["commit"] or "")
+    caller = identify(project, identity, transcript, reading=events is None)
+    with holding(project, caller) as standing:
+        require_source(standing, events)
+        intake = Intake(standing)
+        return save(standing, intake, intake.lines(events), draft, report)
+
+
+def save(
+    standing: Standing,
+    intake: Intake,
+    lines: Iterable[Line],
+    draft: Draft,
+    report: Report | None = None,
+    *,
+    allow_empty: bool = False,
+) -> Saved:
+    """Under the Session's lock: the objects, the intent, the ref, and then the Session's state."""
+    project = standing.project
+    pieces = list(_store(project, lines))
+    digest = intake.digest + draft.request
+    earlier = standing.state.unreported and Intent.from_json(standing.state.unreported)
+    if earlier and earlier.digest == digest and (intake.given or not pieces):
+        saved, state = earlier.saved, standing.state._replace(unreported=None)
+    elif pieces or allow_empty:
+        intent = _land(standing, intake, pieces or [_piece(project, [])], draft, digest)
+        saved, state = intent.saved, standing.complete(intent)
+    else:
+        raise nothing_new(standing)
+    if report:
+        report(saved)
+    standing.write(state)
+    return saved
+
+
+def git_relation(project: Project) -> dict[str, Any]:
+    from pointgit.git.worktree.status import is_dirty
+
+    head = project.git.refs.head()
+    return {"branch": head.branch, "head": head.commit, "dirty": is_dirty(project.git), "commit": None}
+
+
+def clean_message(project: Project, message: str | None) -> Message:
+    if message and len(message) > _MAX_MESSAGE:
+        raise PointError("input", f"the message is over {_MAX_MESSAGE:,} characters", "shorten it")
+    text = (message or "").encode("utf-8", "backslashreplace").decode()
+    text, finds = project.redactor.text(text.replace("\0", "").replace("\r\n", "\n").strip())
+    title, _, summary = text.partition("\n")
+    # Git takes everything up to the first blank line as the title.
+    return Message("\n\n".join(filter(None, (title, summary.strip("\n")))) or None, len(finds))
+
+
+def refuse_two_sources(events: Given | None, transcript: PathLike | None) -> None:
+    if events is not None and transcript is not None:
+        raise PointError("usage", "both a segment and a transcript were given", "give one of them")
+
+
+def has_source(standing: Standing, events: Given | None) -> bool:
+    slot = captures.slot_for(standing.project.git, standing.record.key)
+    return events is not None or bool(standing.caller.transcript or slot.path)
+
+
+def require_source(standing: Standing, events: Given | None) -> None:
+    if not has_source(standing, events):
+        raise PointError(
+            "session",
+            "no events were given, and no supported agent runtime is running this command",
+            "name a JSONL file of new events (- for stdin), or a growing log with --transcript FILE",
+        )
+
+
+def nothing_new(standing: Standing) -> PointError:
+    if standing.caller.transcript:
+        return PointError("empty", "the transcript has no new events since the last boundary", "point log")
+    return PointError("empty", "the segment is empty: it holds no events", "give at least one JSON line")
+
+
+def author_of(project: Project, author: str | None, created: int | None = None) -> Signature:
+    if author:
+        name, email = git_identity.parse(author)
+    else:
+        found = git_identity.configured("author", project.git.config, project.env)
+        name, email = found[0] or _FALLBACK_NAME, found[1] or _FALLBACK_EMAIL
+    now = git_identity.signed_now(name, email)
+    return now if created is None else now._replace(time=created)
+
+
+def _store(project: Project, lines: Iterable[Line]) -> Iterator[Piece]:
+    return map(lambda batch: _piece(project, batch), batches(lines))  # noqa: C417 (map lets go of each batch)
+
+
+def _piece(project: Project, lines: list[Line]) -> Piece:
+    return Piece(
+        blob=project.git.objects.write_blob(joined(lines)),
+        events=len(lines),
+        redactions=sum(line.redactions for line in lines),
+        range=id_range(lines),
+        title=suggested_title(lines),
+        keys=[key for line in lines for key in line.keys],
+    )
+
+
+def _land(standing: Standing, intake: Intake, pieces: list[Piece], draft: Draft, digest: str) -> Intent:
+    """Write the Points and move one ref to the last."""
+    project, branch = standing.project, standing.state.branch
+    keys = [*intake.passed, *(key for piece in pieces for key in piece.keys)]
+    # Taking turns spares Sessions that follow one branch from rebuilding their Points over and over.
+    with project.git.files.lock(project.git.state_dir / "save.guard"):
+        while True:
+            parents = standing.tips
+            saved = _write_chain(standing, parents, pieces, draft, intake.unknown)
+            name, old = (branch, next(iter(parents), None))
+            if branch and standing.state.tips is not None:
+                name, old = project.branches.destination(branch, saved.point)
+            ref = HEADS + name if name else pin_ref(standing.record.key, saved.point)
+            intent = Intent(saved._replace(ref=ref, diverged=name != branch), digest, keys, intake.cursors)
+            standing.write(standing.state._replace(intent=intent.to_json()))
+            if project.branches.advance(ref, old if name else None, saved.point):
+                break
+    if name and parents != [old]:
+        project.branches.tidy(name)
+    return intent
+
+
+def _write_chain(
+    standing: Standing, parents: list[str], pieces: list[Piece], draft: Draft, unknown: Mapping[str, int]
+) -> Saved:
+    project, caller, state = standing.project, standing.caller, standing.state
+    author = author_of(project, caller.author, draft.created)
+    message = draft.message.text or pieces[0].title
+    generation = max((project.load(parent).generation for parent in parents), default=0)
+    source = {"agent": caller.agent, "session": caller.session, "resumed": state.tips is not None}
+    ids: list[str] = []
+    for number, piece in enumerate(pieces, 1):
+        last = number == len(pieces)
+        commit = draft.git["commit"] if last else None
+        extras = {"budget": state.budget if number == 1 else None, "unknown": dict(unknown) if last else None}
+        manifest: Manifest = {
+            "version": VERSION,
+            "type": "commit" if commit else "stash",
+            "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(author.time)),
+            "parents": ids[-1:] or parents,
+            "generation": generation + number,
+            "branch": state.branch,
+            "source": {**source, "range": piece.range or None, **{k: v for k, v in extras.items() if v}},
+            "events": piece.events,
+            "redactions": piece.redactions + draft.message.redactions * last,
+            "git": {**draft.git, "commit": commit},
+        }
+        if commit:
+            from pointgit.store.changes import describe
+
+            manifest["change"] = describe(project.git, project.git.objects.commit(commit))
+        part = "" if last else f" (part {number} of {len(pieces)})"
+        text = message if last else message.partition("\n")[0] + part
+        ids.append(project.points.write(manifest, piece.blob, text + "\n", author))
+    return Saved(
+        point=ids[-1],
+        type=manifest["type"],
+        title=message.partition("\n")[0],
+        parents=manifest["parents"],
+        branch=state.branch,
+        diverged=False,
+        ref="",
+        commit=draft.git["commit"],
+        events=sum(piece.events for piece in pieces),
+        redactions=sum(piece.redactions for piece in pieces) + draft.message.redactions,
+        published=False,
+        points=ids,
+        unknown=dict(unknown),
+    )

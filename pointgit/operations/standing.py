@@ -1,0 +1,128 @@
+"""Where a Session stands, and the steps that keep that true through a crash.
+
+A save writes its intent, moves the ref, and then completes the intent. Whoever next holds the Session's
+lock completes an intent whose tip a ref reaches, and drops any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from pointgit.model import dag
+from pointgit.operations.caller import Caller
+from pointgit.operations.project import Project
+from pointgit.sessions.state import Record, State, record_for
+
+
+class Saved(NamedTuple):
+    """The outcome of a save."""
+
+    point: str
+    type: str
+    title: str
+    parents: Sequence[str]
+    branch: str | None
+    """The branch that the Point was meant for. None when detached."""
+    diverged: bool
+    ref: str
+    """The ref that keeps the Point."""
+    commit: str | None
+    events: int
+    redactions: int
+    published: bool
+    points: Sequence[str]
+    """Oldest first. More than one when a long segment was cut into a chain."""
+    unknown: Mapping[str, int]
+    """Types of transcript record that the adapter did not know and left out, with counts."""
+
+
+class Intent(NamedTuple):
+    saved: Saved
+    digest: str
+    """Of the input, to know the same request when it comes again."""
+    keys: Sequence[str]
+    cursors: Mapping[str, Mapping[str, Any]]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "saved": self.saved._asdict()}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Intent:
+        return cls(**{**stored, "saved": Saved(**stored["saved"])})
+
+
+class Standing:
+    def __init__(self, project: Project, caller: Caller, record: Record) -> None:
+        self.project = project
+        self.caller = caller
+        self.record = record
+        self.state = record.read()
+
+    @property
+    def tips(self) -> list[str]:
+        """The parents of the next save."""
+        if self.state.tips is not None:
+            return list(self.state.tips)
+        tip = self.state.branch and self.project.branches.tip(self.state.branch)
+        return [tip] if tip else []
+
+    def write(self, state: State) -> None:
+        self.record.write(state)
+        self.state = state
+
+    def complete(self, intent: Intent) -> State:
+        """Do what follows the ref's move, all of which can be done twice, and return the state to write."""
+        saved, branches = intent.saved, self.project.branches
+        self.record.ledger(self.state).add(intent.keys)
+        self.record.saves().add(saved.points)
+        for parent in self.state.tips or ():
+            branches.unpin(self.record.key, parent)
+        return self.after(intent)
+
+    def after(self, intent: Intent) -> State:
+        saved = intent.saved
+        follows_branch = self.state.tips is None or self.caller.session is None
+        advanced = saved.branch is not None and not saved.diverged
+        return self.state._replace(
+            tips=None if follows_branch and advanced else [saved.point],
+            budget=None,
+            cursors={**self.state.cursors, **intent.cursors},
+            intent=None,
+            unreported=None,
+        )
+
+    def landed_intent(self) -> Intent | None:
+        """The recorded intent, if its ref moved."""
+        if not self.state.intent:
+            return None
+        intent, load = Intent.from_json(self.state.intent), self.project.load
+        tip = intent.saved.point
+        if dag.is_readable(load, tip) and dag.contains(
+            load, self.project.branches.everything().values(), tip
+        ):
+            return intent
+        return None
+
+
+@contextmanager
+def holding(project: Project, caller: Caller, record: Record | None = None) -> Iterator[Standing]:
+    """Lock the Session, and finish what a crash left undone."""
+    record = record or record_for(project.git, caller.session)
+    with record.lock():
+        standing = Standing(project, caller, record)
+        if intent := standing.landed_intent():
+            unreported = intent._replace(keys=(), cursors={}).to_json()
+            standing.write(standing.complete(intent)._replace(unreported=unreported))
+        elif standing.state.intent:
+            standing.write(standing.state._replace(intent=None))
+        yield standing
+
+
+def looking(project: Project, caller: Caller) -> Standing:
+    """The same standing, for a command that writes nothing."""
+    standing = Standing(project, caller, record_for(project.git, caller.session))
+    if intent := standing.landed_intent():
+        standing.state = standing.after(intent)
+    return standing

@@ -1,0 +1,62 @@
+"""Where the Session stands, and what is waiting."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from pointgit.model import dag
+from pointgit.model.point import Point
+from pointgit.operations.caller import Identity, PathLike, identify
+from pointgit.operations.project import Project
+from pointgit.operations.save import git_relation
+from pointgit.operations.standing import looking
+from pointgit.sessions import captures
+
+_COUNT_LIMIT = 100
+
+
+class Status(NamedTuple):
+    session: str | None
+    """None for the anonymous Session."""
+    agent: str | None
+    branch: str | None
+    """None when detached."""
+    resumed: bool
+    tips: Sequence[Point]
+    """The parents of the next save."""
+    unpublished: int
+    """How many Points in their history no remote is known to hold. Counting stops at 100."""
+    unjoined: Mapping[str, str]
+    """Tips meant for the branch that the Session does not stand on, by name."""
+    capture: bool
+    """Whether the Session has a capture waiting in this worktree."""
+    git: Mapping[str, Any]
+
+    @property
+    def published(self) -> bool:
+        return bool(self.tips) and not self.unpublished
+
+    @property
+    def counting_stopped(self) -> bool:
+        return self.unpublished == _COUNT_LIMIT
+
+
+def status(project: Project, identity: Identity, transcript: PathLike | None = None) -> Status:
+    standing = looking(project, identify(project, identity, transcript))
+    tips, branch = standing.tips, standing.state.branch
+    local = dag.newest_first(project.load, tips, without=project.branches.tracking().values())
+    relation = git_relation(project)
+    del relation["commit"]
+    return Status(
+        session=standing.caller.session,
+        agent=standing.caller.agent,
+        branch=branch,
+        resumed=standing.state.tips is not None,
+        tips=[project.load(tip) for tip in tips],
+        unpublished=len(list(islice(local, _COUNT_LIMIT))),
+        unjoined=project.branches.unjoined(branch, tips) if branch else {},
+        capture=captures.slot_for(project.git, standing.record.key).path is not None,
+        git=relation,
+    )

@@ -1,0 +1,53 @@
+"""An append-only set of keys, in a file.
+
+A Session's ledger holds the key of each event that is behind its boundary. That, and not a position
+in the transcript, is what stores each event once through rewrites, forks and crashes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from pointgit.git.files import Files
+
+# Searching the file's bytes is quicker than building a set, up to about this many questions.
+_FEW_QUESTIONS = 200
+
+
+class Ledger:
+    def __init__(self, path: Path, files: Files) -> None:
+        self.path = path
+        self._files = files
+        self._questions = 0
+
+    def __contains__(self, key: str) -> bool:
+        """As the file was at the first question."""
+        self._questions += 1
+        if self._questions > _FEW_QUESTIONS:
+            return key.encode() in self._keys
+        return f"\n{key}\n".encode() in self._content
+
+    def add(self, keys: Iterable[str]) -> None:
+        """Durable on return. Adding a key twice is harmless."""
+        if text := "\n".join(keys):
+            with self._files.open(self.path) as file:
+                file.write(f"\n{text}\n".encode())  # the first line end closes any torn write
+                file.flush()
+                os.fsync(file.fileno())
+
+    @cached_property
+    def _content(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
+    @cached_property
+    def _keys(self) -> set[bytes]:
+        return set(self._content.split())
+
+
+def key_for(name: str) -> str:
+    """A short, fixed-length stand-in for any name, safe in a ledger, a file name and a ref."""
+    return hashlib.sha256(name.encode("utf-8", "backslashreplace")).hexdigest()[:20]

@@ -1,0 +1,157 @@
+import json
+import shutil
+
+import pytest
+
+import pointgit
+from pointgit import PointError
+from support import Repo, jsonl, message
+
+REPLY = message("Done.", "assistant")
+
+
+def call(command, id="c1"):
+    return {"type": "tool_call", "call_id": id, "name": "Bash", "arguments": {"command": command}}
+
+
+def result(content, id="c1"):
+    return {"type": "tool_result", "call_id": id, "name": "Bash", "content": content}
+
+
+@pytest.fixture
+def log(repo):
+    return repo.write("log.jsonl", "")
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def test_a_growing_log_stores_each_event_once_even_when_events_repeat(repo, api, log):
+    for texts in (["go", "go"], ["go"], ["stop"]):
+        append(log, jsonl(*texts))
+        assert api.session().stash(transcript=log).events == len(texts)
+    with pytest.raises(PointError, match="no new events"):
+        api.session().stash(transcript=log)
+    assert repo.contents() == ["go", "go", "go", "stop"]
+
+
+@pytest.mark.parametrize("cut", [1, 20, -1])
+def test_a_last_line_still_being_written_is_saved_once_it_is_whole(repo, api, log, cut):
+    append(log, jsonl("one") + jsonl("two")[:cut])
+    api.session().stash(transcript=log)
+    append(log, jsonl("two")[cut:] + jsonl("three"))
+    api.session().stash(transcript=log)
+    assert repo.contents() == ["one", "two", "three"]
+
+
+def test_two_records_on_one_line_are_two_events(repo, api, log):
+    both = jsonl("a}{b").strip() + jsonl("two")
+    append(log, both[:-9])
+    api.session().stash(transcript=log)
+    append(log, both[-9:])
+    api.session().stash(transcript=log)
+    assert repo.contents() == ["a}{b", "two"]
+
+
+@pytest.mark.parametrize(
+    ("rewritten", "new"),
+    [
+        (jsonl(*(message(n, id=n) for n in "abc")).replace("\n", "\r\n"), ["c"]),
+        (jsonl(*(message(n, id=n) for n in "bc")), ["c"]),
+        (jsonl("another", "log"), ["another", "log"]),
+    ],
+)
+def test_a_rewritten_log_loses_and_repeats_nothing(repo, api, log, rewritten, new):
+    append(log, jsonl(*(message(n, id=n) for n in "ab")))
+    api.session().stash(transcript=log)
+    log.write_bytes(rewritten.encode())
+    api.session().stash(transcript=log)
+    assert repo.contents() == ["a", "b", *new]
+
+
+def test_each_log_and_each_session_has_its_own_boundary(repo, api, log):
+    append(log, jsonl("hi"))
+    other = repo.write("other.jsonl", jsonl("hi"))
+    for session, path in [("a", log), ("a", other), ("b", log)]:
+        assert api.session(session).stash(transcript=path).events == 1
+
+
+def test_the_boundary_survives_a_move_of_the_repository(repo, api, log, tmp_path):
+    append(log, jsonl("one"))
+    api.session().stash(transcript=log)
+    moved = Repo(shutil.move(repo.path, tmp_path / "moved"))
+    append(moved.path / "log.jsonl", jsonl("two"))
+    with pointgit.open(moved.path) as reopened:
+        reopened.session().stash(transcript="log.jsonl")
+    assert moved.contents() == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        ["Hi", message("Hello! What shall we do?", "assistant")],
+        [result("Saved Stash Point 3f2a1c9"), REPLY],
+        ["Where are we?", call("cd app && point log -n 3 2>&1; point show 'a;b'"), result("x" * 9000), REPLY],
+    ],
+)
+def test_a_resume_leaves_small_talk_behind_and_keeps_the_turn_in_progress(repo, api, log, before):
+    append(log, jsonl(*before, "Resume, then fix it.", call("point resume", "c2")))
+    assert api.session().resume(transcript=log).left_behind == len(before)
+    append(log, jsonl(REPLY))
+    api.session().stash(transcript=log)
+    assert repo.events() == [message("Resume, then fix it."), call("point resume", "c2"), REPLY]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        ["Test it.", call("pytest"), result("passed"), REPLY],
+        ["Look.", call("point log && pytest"), result("passed"), REPLY],
+        ["Plan it.", message("step\n" * 20, "assistant")],
+    ],
+)
+def test_a_resume_refuses_to_leave_work_behind_unless_told_to(repo, api, log, work):
+    append(log, jsonl(*work, "Resume."))
+    with pytest.raises(PointError) as raised:
+        api.session().resume(transcript=log)
+    assert raised.value.kind == "unsaved"
+    assert "point stash" in raised.value.hint and "--discard" in raised.value.hint
+    assert not api.session().status().resumed
+    api.session().resume(transcript=log, discard=True)
+    api.session().stash(transcript=log)
+    assert repo.contents() == ["Resume."]
+
+
+def claude_rows(session, *texts):
+    rows = (
+        {
+            "type": "user",
+            "uuid": f"uuid-{text}",
+            "parentUuid": None,
+            "sessionId": session,
+            "timestamp": "2027-01-02T09:00:00.000Z",
+            "message": {"role": "user", "content": text},
+        }
+        for text in texts
+    )
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def test_a_native_transcript_names_its_session(repo, api):
+    path = repo.write("../s1.jsonl", claude_rows("s1", "one") + '{"type":"novelty","sessionId":"s1"}\n')
+    assert api.session().stash(transcript=path).unknown == {"novelty": 1}
+    source = repo.manifest()["source"]
+    assert (source["agent"], source["session"], source["unknown"]) == ("claude-code", "s1", {"novelty": 1})
+
+
+def test_a_fork_goes_on_from_where_its_origin_stands(repo, api):
+    origin = repo.write("../s1.jsonl", claude_rows("s1", "one"))
+    api.session().resume(branch="idea", transcript=origin)
+    api.session().stash(transcript=origin)
+    append(origin, claude_rows("s1", "shared", "origin only"))
+    fork = repo.write("../s2.jsonl", claude_rows("s2", "one", "shared", "fork only"))
+    assert api.session().stash(transcript=fork).branch == "idea"
+    api.session().stash(transcript=origin)
+    assert sorted(repo.contents()) == ["fork only", "one", "origin only", "shared"]
