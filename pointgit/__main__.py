@@ -1,0 +1,3 @@
+from pointgit.cli.main import run
+
+run()

@@ -1,0 +1,116 @@
+"""Finds the command, runs it, and turns a failure into a message and an exit status.
+
+A command is a module here with `configure(parser)` and `run(args, context)`. Its docstring is its help.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+import pointgit
+from pointgit.cli.context import Context
+from pointgit.cli.terminal import Terminal
+from pointgit.model.errors import PointError
+
+_GROUPS = {
+    "Save and continue": {
+        "stash": "save the Session's new events as a Point",
+        "resume": "print the history and continue from it",
+        "status": "show where the Session stands",
+        "branch": "list, create or delete Point Branches",
+    },
+    "Commit with the Session": {
+        "commit": "make a code commit and its Commit Point",
+        "capture": "link the Session to a commit that git makes",
+    },
+    "Share": {
+        "push": "publish Points to a remote",
+        "fetch": "get a remote's Points",
+    },
+    "Recall": {
+        "log": "list Points",
+        "show": "print one Point",
+        "search": "find text in all Points",
+        "why": "find the Points behind a commit or a line",
+        "view": "write the history as one HTML page",
+    },
+    "Set up and look after": {
+        "init": "install the hooks and the Skill",
+        "uninstall": "remove the hooks and the Skill",
+        "import": "turn this repository's past Sessions into Points",
+        "redact": "remove secrets from unpublished Points",
+        "doctor": "check everything, and mend what is safe to mend",
+    },
+}
+COMMANDS = [name for group in _GROUPS.values() for name in group]
+_MODULES = {"import": "import_"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PointError("usage", message, f"{self.prog} --help")
+
+
+def dispatch(argv: Sequence[str], env: Mapping[str, str]) -> int:
+    terminal = Terminal(env, json="--json" in argv)
+    try:
+        return _run(list(argv), env, terminal)
+    except PointError as error:
+        terminal.error(error.kind, error.message, error.hint)
+        return 2 if error.kind == "usage" else 1
+    except BrokenPipeError:
+        return 0  # the reader has all that it wanted
+    except OSError as error:
+        from pointgit.operations.trouble import explain
+
+        terminal.error("io", *explain(error, env))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(argv: list[str], env: Mapping[str, str], terminal: Terminal) -> int:
+    directory = Path()
+    while argv[:1] == ["--json"] or (argv[:1] == ["-C"] and len(argv) > 1):
+        if argv.pop(0) == "-C":
+            directory /= argv.pop(0)
+    name, *rest = argv or ["--help"]
+    if name == "help" and rest:
+        name, rest = rest[0], ["--help"]
+    if name in ("--help", "-h", "help", "--version"):
+        print(f"point {pointgit.__version__}" if name == "--version" else _overview(), flush=True)
+        return 0 if argv else 2
+    if name not in COMMANDS:
+        from difflib import get_close_matches
+
+        near = get_close_matches(name, COMMANDS, 1)
+        raise PointError("usage", f"unknown command: {name}", f"point {near[0] if near else '--help'}")
+    command = importlib.import_module(f"pointgit.cli.{_MODULES.get(name, name)}")
+    # With a width of its own, argparse does not import shutil to measure the terminal.
+    layout = partial(argparse.RawDescriptionHelpFormatter, width=100)
+    parser = _Parser(
+        prog=f"point {name}", description=command.__doc__, formatter_class=layout, allow_abbrev=False
+    )
+    command.configure(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    try:
+        # Only the intermixed form takes `a --flag b`, and before Python 3.13 only the plain one takes `--`.
+        args = parser.parse_args(rest) if "--" in rest else parser.parse_intermixed_args(rest)
+    except SystemExit:
+        sys.stdout.flush()
+        return 0
+    with Context(directory, env, terminal) as context:
+        return command.run(args, context) or 0
+
+
+def _overview() -> str:
+    lines = ["usage: point [-C DIR] COMMAND [--json] [--help]", "", str(pointgit.__doc__).partition("\n")[0]]
+    for title, commands in _GROUPS.items():
+        lines += ["", title, *(f"  {name:<10} {summary}" for name, summary in commands.items())]
+    return "\n".join(lines)

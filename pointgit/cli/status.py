@@ -1,0 +1,20 @@
+"""Show where the Session stands: its branch, the parents of its next save, and what is unpublished."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pointgit.cli.context import Context, add_transcript
+from pointgit.operations.caller import Identity
+from pointgit.operations.status import status
+from pointgit.render import outcomes
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_transcript(parser)
+
+
+def run(args: Namespace, context: Context) -> None:
+    result = status(context.project, Identity(), args.transcript)
+    facts = {**result._asdict(), "tips": [tip.id for tip in result.tips], "published": result.published}
+    context.terminal.report(facts, outcomes.status(result, context.terminal.style))

@@ -1,0 +1,120 @@
+"""Results go to stdout, and notes and progress to stderr. Both are always UTF-8."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, BinaryIO
+
+from pointgit.model.frames import one_line, printable
+from pointgit.render.style import Style
+
+if TYPE_CHECKING:
+    from pointgit.git.config import Config
+
+
+class Terminal:
+    def __init__(self, env: Mapping[str, str], json: bool = False) -> None:
+        self.json = json
+        self._env = env
+        # Some runtimes give their shell a terminal, but no person is there to scroll or answer.
+        self.attended = (sys.stdout.isatty() or sys.stderr.isatty()) and not _runtime(env)
+        colour = self.attended and not env.get("NO_COLOR") and env.get("TERM") != "dumb"
+        self.style = Style(colour and sys.stdout.isatty())
+        self._note_style = Style(colour and sys.stderr.isatty())
+        self._progress_at = time.monotonic()
+        self._progress_shown = False
+
+    @property
+    def interactive(self) -> bool:
+        """Whether a person can be asked something."""
+        return self.attended and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def report(self, result: object, lines: Iterable[str]) -> None:
+        """Print `result` under --json, and otherwise `lines`, in which stored text is already escaped."""
+        text = json.dumps(result) + "\n" if self.json else "".join(line + "\n" for line in lines)
+        self._clear_progress()
+        _write(sys.stdout.buffer, [text])
+
+    def stream(self, chunks: Iterable[str | bytes], config: Config) -> None:
+        """Print long output: text as for `report`, or JSON as bytes. A person gets a pager."""
+        self._clear_progress()
+        if not sys.stdout.isatty():
+            return _write(sys.stdout.buffer, chunks)
+        safe = (_escaped_json(chunk) if isinstance(chunk, bytes) else chunk for chunk in chunks)
+        pager = self._pager(config) if self.attended else None
+        if not pager:
+            return _write(sys.stdout.buffer, safe)
+        import subprocess
+
+        process = subprocess.Popen(pager, shell=True, stdin=subprocess.PIPE, env={"LESS": "FRX", **self._env})
+        try:
+            with suppress(BrokenPipeError), process.stdin or sys.stdout.buffer as pipe:  # the reader may quit
+                _write(pipe, safe)  # type: ignore[arg-type]
+        finally:
+            process.wait()
+
+    def note(self, text: str) -> None:
+        self._say(self._note_style("faint", "note:"), text)
+
+    def notes(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.note(text)
+
+    def relay(self, output: str) -> None:
+        """Pass on what a hook or a server said."""
+        if output.strip():
+            self._clear_progress()
+            _write(sys.stderr.buffer, [printable(output).rstrip("\n") + "\n"])
+
+    def error(self, kind: str, message: str, hint: str | None) -> None:
+        if self.json:
+            self.report({"error": {"kind": kind, "message": message, "hint": hint}}, [])
+        self._say(self._note_style("bad", "error:"), message)
+        for line in hint.split("\n") if hint else ():
+            self._say(self._note_style("id", "hint:"), line)
+
+    def progress(self, text: str) -> None:
+        """One line that keeps being replaced, once the work has proved long."""
+        if self.attended and sys.stderr.isatty() and time.monotonic() - self._progress_at > 0.2:
+            self._progress_at, self._progress_shown = time.monotonic(), True
+            _write(sys.stderr.buffer, [f"\r{one_line(text.strip())[:78]}\x1b[K"])
+
+    def _say(self, prefix: str, text: str) -> None:
+        self._clear_progress()
+        _write(sys.stderr.buffer, [f"{prefix} " + printable(text).rstrip("\n").replace("\n", "\n  ") + "\n"])
+
+    def _clear_progress(self) -> None:
+        if self._progress_shown:
+            self._progress_shown = False
+            _write(sys.stderr.buffer, ["\r\x1b[K"])
+
+    def _pager(self, config: Config) -> str | None:
+        import shutil
+
+        choices = self._env.get("GIT_PAGER"), config.get("core.pager"), self._env.get("PAGER")
+        pager = next((choice for choice in choices if choice is not None), shutil.which("less") and "less")
+        return None if pager == "cat" else pager
+
+
+def _write(file: BinaryIO, chunks: Iterable[str | bytes]) -> None:
+    for chunk in chunks:
+        file.write(chunk if isinstance(chunk, bytes) else chunk.encode("utf-8", "backslashreplace"))
+    file.flush()
+
+
+def _escaped_json(chunk: bytes) -> str:
+    """JSON lets a string hold some control characters raw. Their escapes mean the same."""
+    import re
+
+    text = chunk.decode("utf-8", "replace")
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _runtime(env: Mapping[str, str]) -> str | None:
+    from pointgit.adapters import detect
+
+    return detect.runtime(env)

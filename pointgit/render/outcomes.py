@@ -1,0 +1,90 @@
+"""What a save, a resume or a status says to a person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from pointgit.model.frames import one_line
+from pointgit.model.point import short
+from pointgit.render.style import Style, count, published_or_local
+
+if TYPE_CHECKING:
+    from pointgit.operations.resume import Resumed
+    from pointgit.operations.standing import Saved
+    from pointgit.operations.status import Status
+
+
+def saved(result: Saved, style: Style) -> str:
+    place = result.ref.removeprefix("refs/points/heads/") if result.branch else "no branch (detached)"
+    facts = (
+        count(result.events, "event")
+        + (f" in {len(result.points)} Points" if len(result.points) > 1 else ""),
+        result.redactions and count(result.redactions, "secret") + " removed",
+        result.commit and f"commit {short(result.commit)}",
+        published_or_local(result.published),
+    )
+    point = f"{result.type.title()} Point {style('id', short(result.point))}"
+    return (
+        f"Saved {point} on {style('ref', one_line(place))}: "
+        f"{one_line(result.title)} [{', '.join(str(fact) for fact in facts if fact)}]"
+    )
+
+
+def saved_notes(result: Saved) -> Iterator[str]:
+    if result.diverged:
+        yield f"{result.branch} had moved, so this Point diverged. To join them: {_join(result.branch)}"
+    if result.unknown:
+        kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(result.unknown.items()))
+        yield f"left out transcript records that this version of Point does not know: {kinds}"
+
+
+def resumed_notes(result: Resumed, has_remote: bool) -> Iterator[str]:
+    tips = " + ".join(map(short, result.tips))
+    if not result.tips:
+        yield f"{result.branch} has no Points yet" + (". To get published ones: point fetch" * has_remote)
+    elif result.branch:
+        yield f"resumed {count(len(result), 'Point')}; the next save goes on {result.branch}, after {tips}"
+    else:
+        yield f"resumed {count(len(result), 'Point')}, detached at {tips}; --branch NAME gives saves a branch"
+    if result.left_behind:
+        yield f"left behind {count(result.left_behind, 'unsaved event')} from before this turn"
+    if result.unjoined:
+        yield _unjoined(result.branch, result.unjoined)
+
+
+def status(result: Status, style: Style) -> Iterator[str]:
+    git = result.git
+    session = f"{result.session or 'anonymous'}{f' ({result.agent})' if result.agent else ''}"
+    yield f"Session:   {one_line(session)}, {'resumed' if result.resumed else 'following its branch'}"
+    yield f"Branch:    {style('ref', one_line(result.branch)) if result.branch else 'none (detached)'}"
+    for tip in result.tips:
+        yield f"After:     {style('id', short(tip.id))} {one_line(tip.title)}"
+    if not result.tips:
+        yield "After:     no Points yet"
+    elif result.unpublished:
+        number = count(result.unpublished, "Point") + " or more" * result.counting_stopped
+        yield f"State:     {style('warning', 'local')}, {number} to publish with point push"
+    else:
+        yield f"State:     {style('good', 'published')}"
+    if result.unjoined:
+        yield f"Diverged:  {style('warning', one_line(_unjoined(result.branch, result.unjoined)))}"
+    if result.capture:
+        yield "Capture:   waiting for a commit; point capture finish or cancel ends it"
+    where = f"{git['branch'] or 'detached'}, {'at ' + short(git['head']) if git['head'] else 'no commits'}"
+    yield f"Git:       {one_line(where)}, {'dirty' if git['dirty'] else 'clean'}"
+
+
+def _unjoined(branch: str | None, tips: Mapping[str, str]) -> str:
+    names = ", ".join(list(tips)[:3]) + ", …" * (len(tips) > 3)
+    return f"{count(len(tips), 'other tip')} meant for {branch} ({names}). To include them: {_join(branch)}"
+
+
+def _join(branch: str | None) -> str:
+    import shlex
+
+    return (
+        "point resume --join"
+        if branch in (None, "master")
+        else f"point resume --join {shlex.quote(str(branch))}"
+    )
