@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,9 +28,11 @@ from pointgit.git.worktree.index import (
     Entry,
     Index,
     canonical_mode,
+    parent,
+    prefixes,
     tree_entries,
 )
-from pointgit.git.worktree.rules import Rules, parent
+from pointgit.git.worktree.rules import Rules
 from pointgit.model.errors import PointError
 
 if TYPE_CHECKING:
@@ -54,8 +56,8 @@ class Checkout:
         self._symlinks = git.config.boolean("core.symlinks", True)
         self._trust_inode = git.config.get("core.checkStat") != "minimal"
         self._trust_ctime = self._trust_inode and git.config.boolean("core.trustCtime", True)
-        self.is_sparse = git.config.boolean("core.sparseCheckout")
-        if self.is_sparse and not git.config.boolean("sparse.expectFilesOutsideOfPatterns"):
+        self._is_sparse = git.config.boolean("core.sparseCheckout")
+        if self._is_sparse and not git.config.boolean("sparse.expectFilesOutsideOfPatterns"):
             index = index._replace(entries=list(self._noticing_present(index.entries)))
         self.index = index
         self.rules = Rules(git, top, index)
@@ -82,9 +84,17 @@ class Checkout:
                 return EXECUTABLE if entry and entry.mode == EXECUTABLE else FILE
         return mode
 
-    def suspects(self) -> Iterator[tuple[Entry, os.stat_result | None]]:
+    def is_wanted(self, path: bytes) -> bool:
+        return not self._is_sparse or self.rules.is_in_sparse_checkout(path)
+
+    def racy_entries(self) -> Iterator[Entry]:
+        """Those staged in the second in which the index was written, the finest time that every Git sees."""
+        second = (self.index.written // _SECOND & _WORD).to_bytes(4, "big")
+        return (entry for entry in self.index.entries if entry.stat[8:12] >= second)
+
+    def suspects(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, os.stat_result | None]]:
         """The entries whose files may have changed, with what is now at their paths."""
-        for entry in self.index.entries:
+        for entry in entries:
             if not entry.flags & (ASSUME_UNCHANGED | SKIP_WORKTREE):
                 stat = self.stat(entry.path)
                 if not stat or entry.flags or not self._is_untouched(entry, stat):
@@ -138,30 +148,39 @@ class Checkout:
         directory = self.top / os.fsdecode(path)
         return self.git.open_other(directory) if holds_repository(directory) else None
 
-    def untracked(self, prefix: bytes = b"") -> Iterator[bytes]:
-        """The files and nested repositories in a directory that are neither in the index nor ignored."""
-        pending = [prefix]
+    def untracked(self, within: Collection[bytes] = (b"",)) -> Iterator[bytes]:
+        """The files and nested repositories at or below some paths that are neither tracked nor ignored."""
+        on_the_way = {prefix for path in within for prefix in prefixes(path)}
+        pending = [(b"", b"" in within)]
         while pending:
-            prefix = pending.pop()
+            prefix, is_inside = pending.pop()
             for item in self._list(prefix):
                 path = prefix + (_composed(item.name) if self._composes else item.name)
                 mode = self._tracked.get(self.rules.fold(path))
                 is_directory = item.is_dir(follow_symlinks=False)
                 if (mode and (mode == GITLINK or not is_directory)) or self.rules.fold(item.name) == b".git":
                     continue
-                if self.rules.ignores(path, is_directory):
+                chosen = is_inside or path in within
+                if not (chosen or path + b"/" in on_the_way) or self.rules.ignores(path, is_directory):
                     continue
                 if not is_directory:
-                    if item.is_symlink() or item.is_file():
+                    if chosen and (item.is_symlink() or item.is_file()):
                         yield path
                 elif self.index.span(path + b"/") or not holds_repository(self.top / os.fsdecode(path)):
-                    pending.append(path + b"/")
-                else:
+                    pending.append((path + b"/", chosen))
+                elif chosen:
                     yield path
 
-    def is_ignored(self, path: bytes, is_directory: bool) -> bool:
-        above = parent(path)[:-1]
-        return bool(above and self.is_ignored(above, True)) or self.rules.ignores(path, is_directory)
+    def spelled_as_tracked(self, path: bytes) -> bytes:
+        """Under core.ignoreCase, a new file joins a tracked directory that differs only in case."""
+        known = (self._directories.get(self.rules.fold(prefix), b"") for prefix in prefixes(path))
+        directory = max(known, key=len)
+        return directory + path[len(directory) :]
+
+    @cached_property
+    def _directories(self) -> dict[bytes, bytes]:
+        holding = {parent(entry.path) for entry in self.index.entries}
+        return {self.rules.fold(prefix): prefix for directory in holding for prefix in prefixes(directory)}
 
     @cached_property
     def _tracked(self) -> dict[bytes, int]:
@@ -215,6 +234,13 @@ class Checkout:
             while block := file.read(2**17):
                 digest.update(block)
         return digest.hexdigest()
+
+
+def stat_bytes(stat: os.stat_result) -> bytes:
+    """What an entry stores of its file."""
+    times = (*divmod(stat.st_ctime_ns, _SECOND), *divmod(stat.st_mtime_ns, _SECOND))
+    fields = (*times, stat.st_dev, stat.st_ino, stat.st_mode, stat.st_uid, stat.st_gid, stat.st_size)
+    return struct.pack(">10I", *(field & _WORD for field in fields))
 
 
 def _same_time_and_size(entry: Entry, stat: os.stat_result) -> bool:

@@ -52,8 +52,9 @@ class Index(NamedTuple):
         end = bisect_left(self.entries, (prefix[:-1] + b"0",)) if prefix else len(self.entries)
         return range(bisect_left(self.entries, (prefix,)), end)
 
-    def find(self, path: bytes) -> Entry | None:
-        at = bisect_left(self.entries, (path,))
+    def find(self, path: bytes, stage: int = 0) -> Entry | None:
+        """The path's first entry at this stage of a conflict or a later one."""
+        at = bisect_left(self.entries, (path, stage << 12))
         return self.entries[at] if at < len(self.entries) and self.entries[at].path == path else None
 
 
@@ -81,11 +82,12 @@ def read_index(git: GitRepository, path: Path | None = None) -> Index:
 
 def staged_tree(git: GitRepository) -> str:
     """The id that `git write-tree` would print. Nothing is written."""
-    return build_tree(read_index(git), lambda content: git.objects.hash("tree", content))
+    return build_trees(read_index(git), lambda content: git.objects.hash("tree", content))[b""]
 
 
-def build_tree(index: Index, store: Callable[[bytes], str]) -> str:
-    """Pass each changed directory's tree to `store`, which gives its id. Returns the top one."""
+def build_trees(index: Index, store: Callable[[bytes], str]) -> dict[bytes, str]:
+    """The completed cache-tree. Each changed directory's tree goes to `store`, which gives its id."""
+    trees = dict(index.trees)
 
     def content(prefix: bytes) -> bytes:
         lines = []
@@ -97,21 +99,38 @@ def build_tree(index: Index, store: Callable[[bytes], str]) -> str:
             if rest:
                 child = prefix + name + slash
                 at = index.span(child).stop
-                if known := index.trees.get(child):
-                    lines.append(b"40000 %s\0%s" % (name, bytes.fromhex(known)))
-                elif below := content(child):
-                    lines.append(b"40000 %s\0%s" % (name, bytes.fromhex(store(below))))
+                if child not in trees and (below := content(child)):
+                    trees[child] = store(below)
+                if child in trees:
+                    lines.append(b"40000 %s\0%s" % (name, bytes.fromhex(trees[child])))
                 continue
             at += 1
             if flags & STAGE:
                 raise PointError(
                     "commit", f"{os.fsdecode(path)!r} has an unresolved conflict", "resolve it, and stage it"
                 )
+            if slash:
+                trees[path] = id
             if not flags & INTENT_TO_ADD:
                 lines.append(b"%o %s\0%s" % (mode, name, bytes.fromhex(id)))
         return b"".join(lines)
 
-    return index.trees.get(b"") or store(content(b""))
+    if b"" not in trees:
+        trees[b""] = store(content(b""))
+    return trees
+
+
+def parent(path: bytes) -> bytes:
+    """The prefix of the directory that holds a file or a directory."""
+    return path[: path.rfind(b"/", 0, -1) + 1]
+
+
+def prefixes(path: bytes) -> Iterator[bytes]:
+    """Those of all directories on the way to a path, the top's first."""
+    end = 0
+    yield b""
+    while end := path.find(b"/", end) + 1:
+        yield path[:end]
 
 
 def tree_entries(objects: Objects, tree: str, prefix: bytes, flags: int = 0) -> Iterator[Entry]:

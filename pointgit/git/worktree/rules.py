@@ -6,11 +6,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from pointgit.git.config import parse_boolean, xdg_file
 from pointgit.git.repository import GitRepository
-from pointgit.git.worktree.index import SKIP_WORKTREE, Index
+from pointgit.git.worktree.index import SKIP_WORKTREE, Index, parent, prefixes
 from pointgit.git.worktree.patterns import Pattern, lines_of
 
 Value = bytes | bool | None
@@ -33,12 +34,13 @@ class Rules:
 
     def ignores(self, path: bytes, is_directory: bool) -> bool:
         """Whether a pattern excludes this very path. The directories above it do not count."""
-        folded = self.fold(path)
-        name = folded.rpartition(b"/")[2]
-        for pattern, excludes in self._ignores_in(parent(path)):
-            if pattern.matches(folded, name, is_directory):
-                return excludes
-        return False
+        return bool(self._verdict(self._ignores_in(parent(path)), path, is_directory))
+
+    def is_in_sparse_checkout(self, path: bytes) -> bool:
+        """The nearest of a file and its directories that a pattern matches decides."""
+        levels = [*((prefix[:-1], True) for prefix in prefixes(path) if prefix), (path, False)]
+        verdicts = (self._verdict(self._sparse_patterns, *level) for level in reversed(levels))
+        return next((verdict for verdict in verdicts if verdict is not None), False)
 
     def attributes(self, path: bytes) -> dict[bytes, Value]:
         found: dict[bytes, Value] = {}
@@ -57,6 +59,19 @@ class Rules:
             if pattern.matches(folded, name, False):
                 apply(states)
         return found
+
+    def _verdict(self, rules: list[tuple[Pattern, bool]], path: bytes, is_directory: bool) -> bool | None:
+        folded = self.fold(path)
+        name = folded.rpartition(b"/")[2]
+        for pattern, verdict in rules:
+            if pattern.matches(folded, name, is_directory):
+                return verdict
+        return None
+
+    @cached_property
+    def _sparse_patterns(self) -> list[tuple[Pattern, bool]]:
+        file = self._git.git_dir / "info" / "sparse-checkout"
+        return list(_ignore_rules(self.fold(_read(file)) if file.exists() else b"*", b""))[::-1]
 
     def _ignores_in(self, prefix: bytes) -> list[tuple[Pattern, bool]]:
         """Strongest first."""
@@ -115,11 +130,6 @@ class Rules:
     def _system_attributes(self) -> bytes:
         off = parse_boolean(self._git.env.get("GIT_ATTR_NOSYSTEM", ""), "GIT_ATTR_NOSYSTEM")
         return b"" if off else _read(Path("/etc/gitattributes"))
-
-
-def parent(path: bytes) -> bytes:
-    """The prefix of the directory that holds a file or a directory."""
-    return path[: path.rfind(b"/", 0, -1) + 1]
 
 
 def _ignore_rules(content: bytes, prefix: bytes) -> Iterator[tuple[Pattern, bool]]:

@@ -19,7 +19,7 @@ from pointgit.git.worktree.index import (
     STAGE,
     Entry,
     Index,
-    build_tree,
+    build_trees,
     canonical_mode,
     read_index,
 )
@@ -47,7 +47,7 @@ def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
         return True  # a tracked file cannot be read, or has just gone
 
 
-def submodule_ignores(git: GitRepository, top: Path, path: bytes) -> str | None:
+def _submodule_ignores(git: GitRepository, top: Path, path: bytes) -> str | None:
     """What a submodule's settings hide: `none`, `untracked`, `dirty` or `all`."""
     try:
         modules = ConfigFile.from_path(top / ".gitmodules")
@@ -65,7 +65,7 @@ def submodule_ignores(git: GitRepository, top: Path, path: bytes) -> str | None:
 
 def _has_unstaged(checkout: Checkout, untracked: bool) -> bool:
     unread, submodules = [], []
-    for entry, stat in checkout.suspects():
+    for entry, stat in checkout.suspects(checkout.index.entries):
         if entry.mode == GITLINK:
             submodules.append((entry, stat))
         elif stat is None or checkout.looks_changed(entry, stat):
@@ -80,7 +80,7 @@ def _has_unstaged(checkout: Checkout, untracked: bool) -> bool:
 def _submodule_differs(
     checkout: Checkout, entry: Entry, stat: os.stat_result | None, untracked: bool
 ) -> bool:
-    ignored = submodule_ignores(checkout.git, checkout.top, entry.path)
+    ignored = _submodule_ignores(checkout.git, checkout.top, entry.path)
     if stat and canonical_mode(stat.st_mode) != DIRECTORY:
         return True
     if ignored == "all" or stat is None:
@@ -122,7 +122,7 @@ def _has_staged(git: GitRepository, index: Index) -> bool:
             if pair[0] != pair[1]
         )
 
-    staged, committed = build_tree(index, remember), objects.commit(head).tree
+    staged, committed = build_trees(index, remember)[b""], objects.commit(head).tree
     try:
         return staged != committed and differ(staged, committed)
     except MissingObject:

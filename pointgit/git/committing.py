@@ -1,0 +1,252 @@
+"""A code commit, made as `git commit -m` makes it.
+
+dulwich's skips hooks, commits intent-to-add files as empty, leaves a merge half concluded and runs
+a garbage collection that destroys data.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from dulwich.objects import Commit, ShaFile
+
+from pointgit.git import hooks, merging, messages, reflog
+from pointgit.git.authorship import Person, people
+from pointgit.git.files import sync_directory
+from pointgit.git.locks import clear_abandoned, locked
+from pointgit.git.refs import Head, is_valid_name
+from pointgit.git.repository import GitRepository
+from pointgit.git.worktree.index import Index, read_index
+from pointgit.git.worktree.writing import serialized, with_trees
+from pointgit.model.errors import PointError
+
+
+class Committed(NamedTuple):
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    branch: str | None
+    """None when detached."""
+    base: str | None
+    """HEAD before the commit. None when it was unborn."""
+    hook_output: str
+
+
+class _Staged(NamedTuple):
+    content: Index
+    """What is to be committed."""
+    file: Path
+    """Where the hooks find that."""
+    successor: Path | None
+    """The draft that replaces the worktree's index if the commit is made."""
+
+
+class _Hooks:
+    def __init__(self, git: GitRepository, env: dict[str, str], skip: Callable[[Path], bool] | None) -> None:
+        self._git = git
+        self._skip = skip
+        self.env = env
+        self.output = ""
+
+    def tell(self, name: str, *args: str, stdin: str = "") -> hooks.HookResult | None:
+        result = hooks.run(self._git, name, args, os.fsencode(stdin), self.env, self._skip)
+        self.output += result.output if result else ""
+        return result
+
+    def ask(self, name: str, *args: str, stdin: str = "") -> bool:
+        """Run a hook that may refuse. False if there is none."""
+        result = self.tell(name, *args, stdin=stdin)
+        if result and result.status:
+            raise PointError(
+                "commit",
+                f"the {name} hook refused the commit (exit status {result.status})\n{self.output}".rstrip(),
+                "mend what it reports, and commit again",
+            )
+        return result is not None
+
+
+def commit(
+    git: GitRepository,
+    message: str,
+    *,
+    all: bool = False,
+    paths: Sequence[str | os.PathLike[str]] = (),
+    author: str | None = None,
+    before_write: Callable[[str], None] | None = None,
+    skip_hook: Callable[[Path], bool] | None = None,
+    hook_env: Mapping[str, str] | None = None,
+) -> Committed:
+    """Commit what is staged, or with `all` every change to a tracked file, or only `paths`.
+
+    `before_write` gets the tree once nothing else can refuse the commit. If it raises, nothing changes.
+    """
+    if git.worktree is None:
+        raise PointError("commit", "there is no worktree to commit from", "run this in a checkout")
+    if all and paths:
+        raise PointError("usage", "-a and paths exclude each other", "give one or the other")
+    writer, committer = people(git, author)
+    run = _Hooks(git, {**_author_variables(writer), "GIT_EDITOR": ":", **(hook_env or {})}, skip_hook)
+    with git.files.lock(git.git_dir / "point" / "commit.guard"):
+        head = git.refs.head()
+        ref = _ref_of(git, head)
+        for name in ("HEAD", ref):
+            clear_abandoned(git, _ref_file(git, name))
+        merged = merging.merged_commits(git, head.commit)
+        if merged and paths:
+            raise PointError("commit", "a merge cannot be committed in part", "use -a, or stage the files")
+        parents = (head.commit, *merged) if head.commit else ()
+        with _staging(git, git.worktree, head.commit, all, paths) as staged:
+            run.env["GIT_INDEX_FILE"] = str(staged.file)
+            tree = _tree(git, staged.content, parents)
+            if run.ask("pre-commit"):
+                tree = _tree(git, read_index(git, staged.file), parents)
+            text = _message(git, message, run)
+            id = _write_commit(git, tree, parents, writer, committer, text)
+            run.env["GIT_INDEX_FILE"] = str(git.index_file)
+            update = f"{head.commit or '0' * len(id)} {id} {ref}\n"
+            with _transaction(git, head, ref, update, run):
+                if before_write:
+                    before_write(tree)
+                # The index goes first: after a crash the changes are then staged, and not half committed.
+                if staged.successor:
+                    staged.successor.replace(git.index_file)
+                _move(git, ref, head.commit, id, committer, _reflog_message(git, parents, text))
+        merging.conclude(git)
+    if staged.successor:
+        run.tell("post-index-change", "0", "0")
+    run.tell("reference-transaction", "committed", stdin=update)
+    run.tell("post-commit")
+    return Committed(id, tree, parents, head.branch, head.commit, run.output)
+
+
+def _author_variables(author: Person) -> dict[str, str]:
+    return {
+        "GIT_AUTHOR_NAME": author.name,
+        "GIT_AUTHOR_EMAIL": author.email,
+        "GIT_AUTHOR_DATE": f"@{author.date}",
+    }
+
+
+def _ref_of(git: GitRepository, head: Head) -> str:
+    if head.branch is None:
+        return "HEAD"
+    ref = f"refs/heads/{head.branch}"
+    if (git.git_dir / "HEAD").read_bytes().split() != [b"ref:", os.fsencode(ref)]:
+        raise PointError("unsupported", "HEAD does not name a branch directly", "commit with git")
+    if not is_valid_name(ref) or (head.commit is None and git.refs.clash(ref)):
+        raise PointError("name", f"{ref!r} cannot be created", "switch to another branch")
+    return ref
+
+
+@contextmanager
+def _staging(
+    git: GitRepository, top: Path, base: str | None, all: bool, paths: Sequence[str | os.PathLike[str]]
+) -> Iterator[_Staged]:
+    """As in Git, hooks may change the real index only in a commit of what is already staged."""
+    with ExitStack() as held:
+        held.enter_context(locked(git, git.index_file))
+        _remove_drafts(git)
+        index = read_index(git)
+        if not (all or paths):
+            held.close()
+            yield _Staged(index, git.index_file, None)
+            return
+        from pointgit.git.worktree.staging import stage_all, stage_paths
+
+        held.callback(_remove_drafts, git)
+        whole, part = (
+            stage_paths(git, top, index, paths, base) if paths else (stage_all(git, top, index), None)
+        )
+        whole = with_trees(git, whole)
+        successor = _draft(git, whole)
+        yield _Staged(part, _draft(git, part), successor) if part else _Staged(whole, successor, successor)
+
+
+def _tree(git: GitRepository, index: Index, parents: tuple[str, ...]) -> str:
+    tree = with_trees(git, index).trees[b""]
+    before = git.objects.commit(parents[0]).tree if parents else git.objects.hash("tree", b"")
+    if tree == before and len(parents) < 2:
+        raise PointError(
+            "commit", "nothing to commit", "name the files to commit, or use -a for tracked ones"
+        )
+    return tree
+
+
+def _message(git: GitRepository, message: str, run: _Hooks) -> bytes:
+    file = git.git_dir / "COMMIT_EDITMSG"
+    with git.files.open(file) as opened:
+        opened.truncate(0)
+        opened.write(messages.for_hooks(message, git.config))
+    shown = ".git/COMMIT_EDITMSG" if git.worktree and git.worktree / ".git" == git.git_dir else str(file)
+    run.ask("prepare-commit-msg", shown, "message")
+    run.ask("commit-msg", shown)
+    return messages.final(file.read_bytes(), git.config)
+
+
+def _write_commit(
+    git: GitRepository, tree: str, parents: tuple[str, ...], author: Person, committer: Person, message: bytes
+) -> str:
+    headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
+    headers += [f"author {author.line}", f"committer {committer.line}"]
+    content = messages.encoded(headers, message, git.config)
+    if git.config.boolean("commit.gpgSign"):
+        from pointgit.git.signing import signed
+
+        content = signed(git, content, committer.address)
+    id = git.objects.write(ShaFile.from_raw_string(Commit.type_num, content))
+    git.objects.sync()
+    return id
+
+
+@contextmanager
+def _transaction(git: GitRepository, head: Head, ref: str, update: str, run: _Hooks) -> Iterator[None]:
+    """Hold HEAD and its branch where the commit found them."""
+    with ExitStack() as held:
+        for name in dict.fromkeys(["HEAD", ref]):
+            held.enter_context(locked(git, _ref_file(git, name)))
+        if git.refs.head() != head:
+            raise PointError("commit", "HEAD moved while the commit was being made", "commit again")
+        try:
+            run.ask("reference-transaction", "prepared", stdin=update)
+            yield
+        except BaseException:
+            run.tell("reference-transaction", "aborted", stdin=update)
+            raise
+
+
+def _move(git: GitRepository, ref: str, old: str | None, new: str, committer: Person, reason: str) -> None:
+    file = _ref_file(git, ref)
+    draft = git.git_dir / "point" / "commit.ref"  # beside the ref, a crash would leave it as a branch
+    git.files.replace(draft, f"{new}\n".encode())
+    for name in dict.fromkeys([ref, "HEAD"]):
+        reflog.append(git, name, old, new, committer.line, reason)
+    draft.replace(file)
+    sync_directory(file.parent)
+
+
+def _reflog_message(git: GitRepository, parents: tuple[str, ...], message: bytes) -> str:
+    action = (
+        git.env.get("GIT_REFLOG_ACTION") or ("commit (initial)", "commit", "commit (merge)")[len(parents)]
+    )
+    return f"{action}: " + os.fsdecode(message.partition(b"\n")[0])
+
+
+def _ref_file(git: GitRepository, ref: str) -> Path:
+    return (git.git_dir if ref == "HEAD" else git.common_dir) / ref
+
+
+def _draft(git: GitRepository, index: Index) -> Path:
+    """The name is new each time, because a killed commit's hook may still be writing to its own."""
+    path = git.index_file.with_name(f"{git.index_file.name}.point-{os.urandom(4).hex()}")
+    git.files.replace(path, serialized(git, index))
+    return path
+
+
+def _remove_drafts(git: GitRepository) -> None:
+    for name in os.listdir(git.index_file.parent):
+        if name.startswith(f"{git.index_file.name}.point-"):
+            git.index_file.with_name(name).unlink(missing_ok=True)

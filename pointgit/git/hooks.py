@@ -1,0 +1,59 @@
+"""Running a repository's hooks.
+
+dulwich ignores core.hooksPath, finds no hooks in a linked worktree and starts them in the wrong directory.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pointgit.git import programs
+from pointgit.git.repository import GitRepository
+
+
+class HookResult(NamedTuple):
+    status: int
+    output: str
+    """Both streams, as the hook wrote them."""
+
+
+def directory(git: GitRepository) -> Path:
+    named = git.config.path("core.hooksPath")
+    if named is None:
+        return git.common_dir / "hooks"
+    return (git.worktree or git.git_dir) / (named or os.devnull)
+
+
+def run(
+    git: GitRepository,
+    name: str,
+    args: Sequence[str] = (),
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    skip: Callable[[Path], bool] | None = None,
+) -> HookResult | None:
+    """None if there is no such hook, or `skip` says to pass over its script."""
+    commands = [programs.through_shell(command, args) for command in _configured(git, name)]
+    script = directory(git) / name
+    if script.is_file() and os.access(script, os.X_OK) and not (skip and skip(script)):
+        commands.append([str(script), *args])
+    if not commands:
+        return None
+    runs = [programs.run(git, command, stdin, env, merge_output=True) for command in commands]
+    status = next((done.status for done in runs if done.status), 0)
+    return HookResult(status, "".join(done.stderr for done in runs))
+
+
+def _configured(git: GitRepository, event: str) -> list[str]:
+    """The commands that `[hook "name"]` sections attach to an event. They run before the script."""
+    names: dict[str | None, None] = {}
+    for name, key, value in git.config.section("hook"):
+        if key == "event" and value in (event, ""):
+            names.pop(name, None)
+            if value:
+                names[name] = None
+    enabled = (name for name in names if git.config.boolean(f"hook.{name}.enabled", True))
+    return list(filter(None, (git.config.get(f"hook.{name}.command") for name in enabled)))

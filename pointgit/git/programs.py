@@ -1,0 +1,63 @@
+"""Starting the programs that a repository names (hooks, filters, signers) as Git starts them."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pointgit.git.repository import GitRepository
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+def through_shell(command: str, args: Sequence[str] = ()) -> list[str]:
+    return ["/bin/sh" if os.name == "posix" else "sh", "-c", command + ' "$@"' * bool(args), command, *args]
+
+
+def run(
+    git: GitRepository,
+    command: Sequence[str],
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    *,
+    merge_output: bool = False,
+) -> Finished:
+    """Run at the top of the worktree. With `merge_output`, all that is printed counts as stderr."""
+    import subprocess
+    from tempfile import TemporaryFile
+
+    # A pipe would make us wait for whatever the program leaves running, such as gpg-agent or `ctags &`.
+    with TemporaryFile() as errors:
+        try:
+            done = subprocess.run(
+                command,
+                input=stdin,
+                stdout=errors if merge_output else subprocess.PIPE,
+                stderr=errors,
+                cwd=git.worktree or git.git_dir,
+                env={**_environment(git), **(env or {})},
+            )
+        except OSError as error:
+            if error.errno == errno.ENOEXEC:  # a script with no `#!` line
+                return run(git, through_shell("exec", command), stdin, env, merge_output=merge_output)
+            return Finished(127, b"", f"cannot run {command[0]}: {error.strerror}\n")
+        errors.seek(0)
+        return Finished(done.returncode, done.stdout or b"", errors.read().decode(errors="replace"))
+
+
+def _environment(git: GitRepository) -> dict[str, str]:
+    env = dict(git.env)
+    top = git.worktree
+    if top is None or top / ".git" != git.git_dir or "GIT_DIR" in env:
+        env["GIT_DIR"] = str(git.git_dir)
+    if "GIT_WORK_TREE" in env:
+        env["GIT_WORK_TREE"] = "."
+    below = git.start.relative_to(top).parts if top and git.start.is_relative_to(top) else ()
+    env["GIT_PREFIX"] = "".join(name + "/" for name in below)
+    return env

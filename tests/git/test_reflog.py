@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from pointgit.git import reflog
+from support import Repo
+
+LONG_AGO = {"GIT_COMMITTER_DATE": "2001-01-01T00:00:00Z"}
+
+
+def gained(repo, position):
+    return [entry.message for entry in reflog.entries_since(repo.open(), json.loads(json.dumps(position)))]
+
+
+def test_entries_are_those_after_the_position(repo):
+    base, position = repo.git("rev-parse", "HEAD"), reflog.position(repo.open())
+    assert gained(repo, position) == []
+    new = repo.commit("Second", env=LONG_AGO)
+    assert reflog.entries_since(repo.open(), position) == [(base, new, 978307200, "commit: Second")]
+
+
+def test_an_unborn_head_has_no_position_and_no_old_commit(tmp_path):
+    repo = Repo.init(tmp_path, "--object-format=sha256")
+    assert reflog.position(repo.open()) is None
+    assert gained(repo, None) == []
+    new = repo.commit()
+    assert [entry[:2] for entry in reflog.entries_since(repo.open(), None)] == [(None, new)]
+
+
+def test_each_worktree_has_its_own(repo, tmp_path):
+    linked = repo.worktree(tmp_path / "linked")
+    position = reflog.position(linked.open())
+    repo.commit("Here")
+    linked.commit("There")
+    assert gained(linked, position) == ["commit: There"]
+
+
+@pytest.mark.parametrize("last_expires", [False, True])
+def test_a_position_outlives_expiry(tmp_path, last_expires):
+    repo = Repo.init(tmp_path)
+    repo.commit("Old", env=LONG_AGO)
+    repo.commit("Last " + "long " * 200, env=LONG_AGO if last_expires else {})
+    position = reflog.position(repo.open())
+    repo.commit("New")
+    repo.commit("Newer")
+    repo.git("gc", "-q")
+    assert "Old" not in repo.git("reflog")
+    assert gained(repo, position) == ["commit: New", "commit: Newer"]
+
+
+def test_torn_lines_are_passed_over(repo):
+    position = reflog.position(repo.open())
+    with (repo.path / ".git/logs/HEAD").open("a") as log:
+        log.write("torn\n")
+        log.flush()
+        repo.commit("Whole")
+        log.write("1 2 A <a> 3 +0000\tcommit: still being writ")
+    assert gained(repo, position) == ["commit: Whole"]
