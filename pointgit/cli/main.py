@@ -1,4 +1,8 @@
-"""The process around a command: everything here is about starting and ending quickly."""
+"""The process around a command or a hook.
+
+Looking for cycles while modules load, and tearing the modules down at the end, would add a tenth to a save.
+So collection is made rare, and the process ends as soon as its output is flushed.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +10,18 @@ import gc
 import os
 import sys
 
+_ALLOCATIONS_PER_COLLECTION = 200_000
+
 
 def run() -> None:
-    # Looking for cycles while modules load, and tearing them down at the end, cost a tenth of a save.
-    gc.set_threshold(200_000)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     from pointgit.cli.commands import dispatch
 
-    status = dispatch(sys.argv[1:], dict(os.environ))
-    os._exit(status)
+    os._exit(dispatch(sys.argv[1:], dict(os.environ)))
+
+
+def run_hook() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    from pointgit.cli.hook import post_commit
+
+    os._exit(post_commit(dict(os.environ)))

@@ -110,5 +110,5 @@ def attempts(patience: float) -> Iterator[None]:
 
 def remove_if_older(path: Path, seconds: float) -> None:
     with suppress(FileNotFoundError):
-        if abs(time.time() - path.stat().st_mtime) > seconds:
+        if abs(time.time() - path.stat().st_mtime) >= seconds:
             path.unlink()

@@ -55,6 +55,16 @@ def identify(
     return Caller(session, agent, identity.author, source)
 
 
+def session_if_known(project: Project, identity: Identity) -> str | None:
+    """None for the anonymous Session, and where a runtime is present but its Session is in doubt."""
+    try:
+        return identify(project, identity).session
+    except PointError as error:
+        if error.kind != "session":
+            raise
+        return None
+
+
 def _named(project: Project, path: Path) -> Transcript:
     if not path.is_file():
         raise PointError(

@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING, Any
 from pointgit.adapters import detect, point_log
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import events
+from pointgit.model.errors import PointError
 from pointgit.model.segment import Line, batches, joined
+from pointgit.operations.caller import Caller, Identity, PathLike, identify
+from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
@@ -46,19 +49,22 @@ class Intake:
     def lines(self, given: Given | None) -> Iterator[Line]:
         """What the Session's capture still holds, then `given` or else the transcript's new events."""
         transcript = self._standing.caller.transcript
-        captured = list(self.captured())
-        taken = {line.keys[0] for line in captured}
-        # Where either side has no keys in common with the other, a repeated event is known by its bytes.
-        repeatable = Counter(line.data for line in captured if self.given or given is not None)
-        yield from captured
+        taken: set[str] = set()
+        # Events that the caller gives have no keys, so a second copy is known by its bytes.
+        repeatable: Counter[int] = Counter()
+        for line in self.captured():
+            taken.add(line.keys[0])
+            if self.given or given is not None:
+                repeatable[hash(line.data)] += 1
+            yield line
         new: Iterable[Line] = ()
         if given is not None:
             new = self._given(given)
         elif transcript:
             new = self._from_transcript(transcript, taken)
         for line in _redacted(self._standing.project.redactor, new):
-            if repeatable and repeatable[line.data] > 0:
-                repeatable[line.data] -= 1
+            if repeatable and repeatable[hash(line.data)] > 0:
+                repeatable[hash(line.data)] -= 1
                 self.passed += line.keys
             else:
                 repeatable.clear()
@@ -118,6 +124,25 @@ class Intake:
                 raise events.too_large(where)
             events.check_depth(entry.event, data, where)
             yield Line(data, keys_of(entry))
+
+
+def identify_source(
+    project: Project, identity: Identity, events: Given | None, transcript: PathLike | None
+) -> Caller:
+    """The caller of a save, with its transcript unless it gives its events."""
+    if events is not None and transcript is not None:
+        raise PointError("usage", "both a segment and a transcript were given", "give one of them")
+    return identify(project, identity, transcript, reading=events is None)
+
+
+def require_source(standing: Standing, events: Given | None) -> None:
+    slot = captures.slot_for(standing.project.git, standing.record.key)
+    if events is None and not (standing.caller.transcript or slot.path):
+        raise PointError(
+            "session",
+            "no events were given, and no supported agent runtime is running this command",
+            "name a JSONL file of new events (- for stdin), or a growing log with --transcript FILE",
+        )
 
 
 def keys_of(entry: Entry) -> tuple[str, ...]:

@@ -11,8 +11,8 @@ from pointgit.git.objects import Signature
 from pointgit.model.errors import PointError
 from pointgit.model.point import VERSION, Manifest
 from pointgit.model.segment import Line, batches, id_range, joined, suggested_title
-from pointgit.operations.caller import Identity, PathLike, identify
-from pointgit.operations.intake import Intake
+from pointgit.operations.caller import Identity, PathLike
+from pointgit.operations.intake import Intake, identify_source, require_source
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Intent, Saved, Standing, holding
 from pointgit.sessions import captures
@@ -64,16 +64,16 @@ def stash(
     commit: str | None = None,
     report: Report | None = None,
 ) -> Saved:
-    refuse_two_sources(events, transcript)
-    relation = git_relation(project)
+    caller = identify_source(project, identity, events, transcript)
     if commit is not None:
         from pointgit.git.revisions import resolve_commit
 
-        relation["commit"] = resolve_commit(project.git, commit)
-    draft = Draft(clean_message(project, message), relation, request=relation["commit"] or "")
-    caller = identify(project, identity, transcript, reading=events is None)
+        commit = resolve_commit(project.git, commit)
+    draft = Draft(clean_message(project, message), {**git_relation(project), "commit": commit}, commit or "")
     with holding(project, caller) as standing:
         require_source(standing, events)
+        if commit and commit == draft.git["head"]:
+            _spend_capture_on(standing, commit)
         intake = Intake(standing)
         return save(standing, intake, intake.lines(events), draft, report)
 
@@ -122,25 +122,6 @@ def clean_message(project: Project, message: str | None) -> Message:
     return Message("\n\n".join(filter(None, (title, summary.strip("\n")))) or None, len(finds))
 
 
-def refuse_two_sources(events: Given | None, transcript: PathLike | None) -> None:
-    if events is not None and transcript is not None:
-        raise PointError("usage", "both a segment and a transcript were given", "give one of them")
-
-
-def has_source(standing: Standing, events: Given | None) -> bool:
-    slot = captures.slot_for(standing.project.git, standing.record.key)
-    return events is not None or bool(standing.caller.transcript or slot.path)
-
-
-def require_source(standing: Standing, events: Given | None) -> None:
-    if not has_source(standing, events):
-        raise PointError(
-            "session",
-            "no events were given, and no supported agent runtime is running this command",
-            "name a JSONL file of new events (- for stdin), or a growing log with --transcript FILE",
-        )
-
-
 def nothing_new(standing: Standing) -> PointError:
     if standing.caller.transcript:
         return PointError("empty", "the transcript has no new events since the last boundary", "point log")
@@ -155,6 +136,13 @@ def author_of(project: Project, author: str | None, created: int | None = None) 
         name, email = found[0] or _FALLBACK_NAME, found[1] or _FALLBACK_EMAIL
     now = git_identity.signed_now(name, email)
     return now if created is None else now._replace(time=created)
+
+
+def _spend_capture_on(standing: Standing, head: str) -> None:
+    """The caller says that this is the commit its capture was for, whatever a formatter did to the tree."""
+    slot = captures.slot_for(standing.project.git, standing.record.key)
+    if slot.is_pending and (capture := slot.read()) and capture.git["head"] != head:
+        slot.claim(head)
 
 
 def _store(project: Project, lines: Iterable[Line]) -> Iterator[Piece]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from pointgit.model import dag
 from pointgit.operations.caller import Caller
 from pointgit.operations.project import Project
+from pointgit.sessions import captures
 from pointgit.sessions.state import Record, State, record_for
 
 
@@ -79,6 +80,10 @@ class Standing:
         self.record.saves().add(saved.points)
         for parent in self.state.tips or ():
             branches.unpin(self.record.key, parent)
+        slot = captures.slot_for(self.project.git, self.record.key)
+        if saved.commit and slot.claimed_commit == saved.commit and (capture := slot.read()):
+            slot.write_receipt({"saved": saved._asdict(), "preparer": capture.preparer, "reported": False})
+            slot.remove()
         return self.after(intent)
 
     def after(self, intent: Intent) -> State:

@@ -5,14 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from pointgit.model.frames import one_line
+from pointgit.model.frames import one_line, printable
 from pointgit.model.point import short
 from pointgit.render.style import Style, count, published_or_local
 
 if TYPE_CHECKING:
+    from pointgit.operations.capture import Cancelled, Prepared
     from pointgit.operations.resume import Resumed
+    from pointgit.operations.setup import Setup
     from pointgit.operations.standing import Saved
     from pointgit.operations.status import Status
+
+_HOOKS = {
+    "installed": "installed",
+    "missing": "missing; point init installs them, and until then point capture finish does their work",
+    "off": "installed, but turned off in this environment; point capture finish does their work",
+}
+_SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "missing": "not in"}
 
 
 def saved(result: Saved, style: Style) -> str:
@@ -37,6 +46,26 @@ def saved_notes(result: Saved) -> Iterator[str]:
     if result.unknown:
         kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(result.unknown.items()))
         yield f"left out transcript records that this version of Point does not know: {kinds}"
+
+
+def prepared(result: Prepared) -> str:
+    removed = f", {count(result.redactions, 'secret')} removed" * bool(result.redactions)
+    return f"Captured {count(result.events, 'event')}{removed}. Now commit, then: point capture finish"
+
+
+def cancelled(result: Cancelled) -> str:
+    if result.kept:
+        return f"Cancelled the capture. Its events are kept in {one_line(result.kept)}"
+    return "Cancelled the capture. No event is lost" if result.cancelled else "No capture was waiting"
+
+
+def setup(result: Setup) -> Iterator[str]:
+    if result.hooks:
+        yield f"Hooks: {_HOOKS[result.hooks] if result.hooks != 'missing' else 'not installed'}"
+    for place, state in result.skills.items():
+        yield f"Skill: {_SKILL[state]} {one_line(place)}"
+    for instruction in result.instructions:
+        yield f"\nTo finish, {printable(instruction)}"
 
 
 def resumed_notes(result: Resumed, has_remote: bool) -> Iterator[str]:
@@ -71,6 +100,7 @@ def status(result: Status, style: Style) -> Iterator[str]:
         yield f"Diverged:  {style('warning', one_line(_unjoined(result.branch, result.unjoined)))}"
     if result.capture:
         yield "Capture:   waiting for a commit; point capture finish or cancel ends it"
+    yield f"Hooks:     {_HOOKS[result.hooks]}"
     where = f"{git['branch'] or 'detached'}, {'at ' + short(git['head']) if git['head'] else 'no commits'}"
     yield f"Git:       {one_line(where)}, {'dirty' if git['dirty'] else 'clean'}"
 

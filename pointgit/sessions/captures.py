@@ -1,22 +1,27 @@
 """Captures on disk. Each worktree has its own directory of them, with at most one for each Session.
 
-A capture is one file: a header line, then the segment. Its suffix is its stage, and only a rename changes it.
+A capture is one file: the offset of its last line, the segment, and last a JSON line about it.
+Its suffix is its stage, and only a rename changes that.
 
     KEY.pending         waits for a commit; the hooks start Python only while one exists
     KEY.lapsed          waited too long; the Session's next save still absorbs it
     KEY.claimed-COMMIT  matched COMMIT, and its Point may not be made yet
     KEY.receipt         replaces the capture once the Point is made
     KEY.declined        beside a capture, the commits that it must not take
+    launch              starts the Python that prepared the last capture
+    note                what prepare-commit-msg tells post-commit
 """
 
 from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pointgit.git.files import remove_if_older
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
@@ -34,7 +39,7 @@ class Capture(NamedTuple):
     """The Session of the shell that prepared it, which differs when `--transcript` named another."""
     created: float
     tree: str
-    reflog: Any
+    reflog: str | None
     """The position of HEAD's reflog, or None where there is none."""
     git: Mapping[str, Any]
     """The manifest's `git`. Its `head` is the base."""
@@ -71,11 +76,18 @@ class Slot:
         path = self.path
         return path.suffix.partition("-")[2] or None if path else None
 
+    @property
+    def linked_commit(self) -> str | None:
+        """The commit that this slot's capture has taken, whether or not its Point is made yet."""
+        receipt = self.receipt()
+        return self.claimed_commit or (receipt["saved"]["commit"] if receipt else None)
+
     def read(self) -> Capture | None:
         if (path := self.path) is None:
             return None
         try:
             with path.open("rb") as file:
+                file.seek(int(file.readline()))
                 capture = Capture(**json.loads(file.readline()))
                 return capture._replace(created=min(capture.created, path.stat().st_mtime))
         except FileNotFoundError:
@@ -88,19 +100,22 @@ class Slot:
             return
         with path.open("rb") as file:
             file.readline()
-            for row in file:
+            for row in takewhile(lambda row: not row.startswith(b"{"), file):
                 keys, redactions, data = row.removesuffix(b"\n").split(b"\t", 2)
                 yield Line(data, tuple(keys.decode().split()), int(redactions))
 
-    def write(self, capture: Capture, lines: Iterable[Line]) -> None:
-        """Replace the slot's capture, at its present stage if it is claimed."""
+    def write(self, lines: Iterable[Line], describe: Callable[[], Capture]) -> None:
+        """Replace the capture, keeping any claim. `describe` is called once `lines` is exhausted."""
         old = self.path
         new = old if old and self.claimed_commit else self._file("pending")
         with self._git.files.replacing(new) as file:
-            file.write(json.dumps(capture._asdict()).encode() + b"\n")
-            file.writelines(
-                b"%s\t%d\t%s\n" % (" ".join(keys).encode(), count, data) for data, keys, count in lines
-            )
+            file.write(b"%20d\n" % 0)
+            for data, keys, redactions in lines:
+                file.write(b"%s\t%d\t%s\n" % (" ".join(keys).encode(), redactions, data))
+            offset = file.tell()
+            file.write(json.dumps(describe()._asdict()).encode() + b"\n")
+            file.seek(0)
+            file.write(b"%20d" % offset)
         if old and old != new:
             old.unlink()
 
@@ -126,8 +141,8 @@ class Slot:
     def write_receipt(self, receipt: Mapping[str, Any]) -> None:
         self._git.files.replace(self._file("receipt"), json.dumps(receipt).encode())
 
-    def remove_receipt(self) -> None:
-        self._file("receipt").unlink(missing_ok=True)
+    def remove_receipt(self, older_than: float = 0) -> None:
+        remove_if_older(self._file("receipt"), older_than)
 
     def remove(self) -> None:
         while path := self.path:
@@ -159,10 +174,18 @@ def slots(git: GitRepository, git_dir: Path | None = None) -> list[Slot]:
     return [Slot(git, directory, key) for key in sorted({path.stem for path in _listing(directory)})]
 
 
+def take_note(git: GitRepository) -> str:
+    """What prepare-commit-msg noted about the commit just made. It serves no later commit."""
+    path = directory_of(git.git_dir) / "note"
+    note = path.read_text(errors="replace").strip() if path.exists() else ""
+    path.unlink(missing_ok=True)
+    return note
+
+
 def is_expired(capture: Capture) -> bool:
     return time.time() - capture.created > LIFETIME_SECONDS
 
 
 def _listing(directory: Path) -> list[Path]:
-    """A name with a second dot is a write in progress."""
+    """The hooks' own files have no dot in their names, and a write in progress has more than one."""
     return [path for path in directory.iterdir() if path.name.count(".") == 1] if directory.is_dir() else []

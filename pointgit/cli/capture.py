@@ -1,0 +1,40 @@
+"""Link the Session to a commit that git makes.
+
+git add ... && point capture prepare    record the new events, HEAD and the staged tree
+git commit -m ...                       the hook makes the Commit Point, if the commit matches
+point capture finish                    report that Point, or make it if no hook ran
+point capture cancel                    after a failed commit; no event is lost
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pointgit.cli.context import Context, add_message, add_transcript, message_of
+from pointgit.model.errors import PointError
+from pointgit.operations import capture
+from pointgit.operations.caller import Identity
+from pointgit.render import outcomes
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("step", choices=["prepare", "finish", "cancel"])
+    parser.add_argument("file", nargs="?", metavar="FILE", help="for prepare: the new events; - for stdin")
+    add_transcript(parser)
+    add_message(parser, "for prepare: the Point's title, by default the commit's; a second -m is the summary")
+
+
+def run(args: Namespace, context: Context) -> None:
+    project, terminal = context.project, context.terminal
+    if args.step == "prepare":
+        events = context.segment(args.file)
+        prepared = capture.prepare(project, Identity(), events, args.transcript, message_of(args))
+        terminal.report(prepared._asdict(), [outcomes.prepared(prepared)])
+    elif args.file or args.message:
+        raise PointError("usage", f"{args.step} takes no FILE and no message", "point capture --help")
+    elif args.step == "finish":
+        context.report_save(capture.finish(project, Identity(), args.transcript))
+    else:
+        cancelled = capture.cancel(project, Identity(), args.transcript)
+        kept = cancelled.kept and str(cancelled.kept)
+        terminal.report({"cancelled": cancelled.cancelled, "kept": kept}, [outcomes.cancelled(cancelled)])

@@ -1,0 +1,110 @@
+"""The code commit and its Commit Point, in one process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from pointgit.git import committing
+from pointgit.hooks import launcher
+from pointgit.model.errors import PointError
+from pointgit.operations import capture
+from pointgit.operations.caller import Caller, Identity, PathLike
+from pointgit.operations.intake import identify_source
+from pointgit.operations.linking import link
+from pointgit.operations.project import Project
+from pointgit.operations.standing import Saved, holding
+from pointgit.sessions import captures
+
+if TYPE_CHECKING:
+    from pointgit.adapters.given import Given
+
+
+class Committed(NamedTuple):
+    commit: str
+    saved: Saved | None
+    """The Commit Point. None if there was no Session to save."""
+    reason: str | None
+    """Why there is no Point."""
+    hook_output: str
+
+    @property
+    def point(self) -> str | None:
+        return self.saved.point if self.saved else None
+
+
+def commit(
+    project: Project,
+    identity: Identity,
+    message: str,
+    *,
+    all: bool = False,
+    paths: Sequence[PathLike] = (),
+    events: Given | None = None,
+    transcript: PathLike | None = None,
+    summary: str | None = None,
+) -> Committed:
+    """The capture goes to disk before the branch moves, so a crash in between leaves it to be linked."""
+    caller: Caller | None = None
+    reason = None
+    try:
+        caller = identify_source(project, identity, events, transcript)
+    except PointError as error:
+        reason = _excuse(error, events)
+    earlier = _settle(project, caller)
+
+    def before_write(tree: str) -> None:
+        nonlocal reason
+        if caller:
+            with holding(project, caller) as standing:
+                try:
+                    text = message.partition("\n")[0] + f"\n\n{summary}" if summary else None
+                    capture.record(standing, events, text, tree, caller.session)
+                except PointError as error:
+                    reason = _excuse(error, events)
+
+    try:
+        made = committing.commit(
+            project.git,
+            message,
+            all=all,
+            paths=paths,
+            author=identity.author,
+            before_write=before_write,
+            skip_hook=launcher.is_only_points,
+            hook_env=launcher.HOOKS_OFF,
+        )
+    except PointError as error:
+        if earlier and earlier.commit and error.message == "nothing to commit":
+            return Committed(earlier.commit, earlier, None, "")  # this repeats a command that was cut short
+        raise
+    saved = _link(project, caller, made.id) if caller and not reason else None
+    return Committed(made.id, saved, reason, made.hook_output)
+
+
+def _excuse(error: PointError, events: Given | None) -> str:
+    """With no Session or nothing new in it, the code is still committed. Bad input stops everything."""
+    if error.kind not in ("session", "empty") or events is not None:
+        raise error
+    return error.message
+
+
+def _settle(project: Project, caller: Caller | None) -> Saved | None:
+    if caller is None or not captures.slots(project.git):
+        return None
+    with holding(project, caller) as standing:
+        saved = capture.settle(standing)
+        unreported = standing.state.unreported and Saved(**standing.state.unreported["saved"])
+    head = project.git.refs.head().commit
+    return next((each for each in (saved, unreported) if each and each.commit == head), None)
+
+
+def _link(project: Project, caller: Caller, id: str) -> Saved:
+    with holding(project, caller) as standing:
+        slot = captures.slot_for(project.git, standing.record.key)
+        if (held := slot.read()) is None:
+            raise PointError(
+                "capture", f"{id} was made, but its capture is gone", "point stash --commit HEAD"
+            )
+        slot.claim(id)
+        return link(standing, slot, held)
