@@ -22,6 +22,10 @@ class Location(NamedTuple):
     """The work tree, unless the config says otherwise. None when started inside a Git directory."""
 
 
+class NoRepository(PointError):
+    """As against one that is there but cannot be used."""
+
+
 def locate(start: Path, env: Mapping[str, str]) -> Location:
     if named := env.get("GIT_DIR"):
         git_dir = _git_dir_at(start / named)
@@ -33,7 +37,7 @@ def locate(start: Path, env: Mapping[str, str]) -> Location:
             return _location(git_dir, directory, env)
         if _is_git_dir(directory):
             return _location(directory, None, env)
-    raise PointError("repository", f"not in a Git repository: {start}", "point init")
+    raise NoRepository("repository", f"not in a Git repository: {start}", "point init")
 
 
 def _location(git_dir: Path, top: Path | None, env: Mapping[str, str]) -> Location:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from pointgit.hooks import installer
 from pointgit.model import dag
 from pointgit.model.point import Point
 from pointgit.operations.caller import Identity, PathLike, identify
@@ -32,6 +33,8 @@ class Status(NamedTuple):
     """Tips meant for the branch that the Session does not stand on, by name."""
     capture: bool
     """Whether the Session has a capture waiting in this worktree."""
+    hooks: str
+    """`installed`, `missing`, or `off` in this environment."""
     git: Mapping[str, Any]
 
     @property
@@ -58,5 +61,6 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
         unpublished=len(list(islice(local, _COUNT_LIMIT))),
         unjoined=project.branches.unjoined(branch, tips) if branch else {},
         capture=captures.slot_for(project.git, standing.record.key).path is not None,
+        hooks=installer.state(project.git),
         git=relation,
     )

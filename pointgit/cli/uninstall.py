@@ -1,0 +1,22 @@
+"""Remove the Git hooks and the Agent Skill, and put back the hooks that were there. Points stay."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pointgit.cli.context import Context
+from pointgit.operations import setup
+from pointgit.render import outcomes
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-g", "--global", dest="everywhere", action="store_true", help="the Skill that init -g installed"
+    )
+
+
+def run(args: Namespace, context: Context) -> None:
+    result = (
+        setup.set_global_skill(context.env, False) if args.everywhere else setup.uninstall(context.project)
+    )
+    context.terminal.report(result._asdict(), outcomes.setup(result))
