@@ -19,23 +19,41 @@ GONE_SECONDS = 86400
 
 def ours(calls: Sequence[Call], caller: Caller) -> list[Call]:
     """The calls that could have started this process, best evidence only."""
-    lines = [words(" ".join(arguments)) for arguments in caller.commands]
-    seen = [call for call in calls if any(_within(words(call.command), line) for line in lines)]
-    if seen:
-        return _best(seen, lambda call: len(words(call.command)))
+    if seen := [call for call in calls if _likeness(call, caller)]:
+        return _best(seen, lambda call: _likeness(call, caller))
     if caller.traced:
-        # A shell that has one program to run becomes that program, with its variables expanded.
-        top = caller.commands[-1]
-        programs = {os.path.basename(argument) for argument in top[:2]} if "-c" not in top[:3] else set()
-        return [call for call in calls if programs.intersection(re.split(r"[\s/;&|()'\"]+", call.command))]
+        # The arguments differ where the shell expanded a variable, but the program is the same.
+        programs = {line[0] for line in _programs(caller)}
+        return [call for call in calls if programs.intersection(words(call.command))]
     return [call for call in calls if runs_point(call)] or list(calls)
+
+
+def _likeness(call: Call, caller: Caller) -> int:
+    """How many words of a call show in this process or its ancestors."""
+    command = words(call.command)
+    # Below the runtime's own child is what a script ran, which another Session may be running too.
+    lines = caller.commands[-1:] if caller.traced else caller.commands
+    if any(_within(command, words(" ".join(arguments))) for arguments in lines):
+        return len(command)
+    return max((len(line) for line in _programs(caller) if _within(line, command)), default=0)
+
+
+def _programs(caller: Caller) -> list[list[str]]:
+    """A shell may become the last program that it runs. This is it, with and without its interpreter."""
+    arguments = caller.commands[-1 if caller.traced else 0]
+    if "-c" in arguments[1:3] and arguments[0].endswith("sh"):
+        return []
+    starts = (0, 1) if "/" in "".join(arguments[1:2]) else (0,)
+    lines = (words(" ".join([os.path.basename(arguments[at]), *arguments[at + 1 :]])) for at in starts)
+    return [line for line in lines if line]
 
 
 def choose(calls: Sequence[Call], caller: Caller, runtime: str) -> Call:
     """The one Session's call that started this process."""
     recent = iso((time.time() - _STALE_SECONDS) * 1000)
     found = _best(ours(calls, caller), lambda call: call.started > recent)
-    found = _best(found, lambda call: len(call.directory) if inside(caller.cwd, [call.directory]) else 0)
+    if not any(map(_moves, found)):
+        found = _best(found, lambda call: len(call.directory) if inside(caller.cwd, [call.directory]) else 0)
     sessions = sorted({call.transcript.session for call in found})
     if len(sessions) == 1:
         return found[0]
@@ -51,11 +69,14 @@ def within_reach(calls: Sequence[Call], caller: Caller) -> list[Call]:
     """Of calls from every project, those that could have led to this directory."""
 
     def could_move(call: Call) -> bool:
-        if runs_point(call):
-            return not {"cd", "pushd", "-C"}.isdisjoint(re.split(r"[\s;&|(]+", call.command))
-        return caller.traced  # A script may go anywhere, so it has to be seen among the ancestors.
+        # A script may go anywhere, so it has to be seen among the ancestors.
+        return _moves(call) if runs_point(call) else caller.traced
 
     return [call for call in calls if related(caller.cwd, call.directory) or could_move(call)]
+
+
+def _moves(call: Call) -> bool:
+    return not {"cd", "pushd", "-C"}.isdisjoint(re.split(r"[\s;&|(]+", call.command))
 
 
 def unsure(message: str, hint: str = "name the transcript with --transcript FILE") -> PointError:
@@ -86,6 +107,14 @@ def related(cwd: Path, directory: str) -> bool:
 def resolve(directory: str, argument: object) -> str:
     """Where a call runs that was given `argument` as its working directory."""
     return os.path.join(directory, argument) if isinstance(argument, str) else directory
+
+
+def age(path: Path) -> float:
+    """Seconds since a transcript was written to. Its runtime may have just deleted it."""
+    try:
+        return time.time() - path.stat().st_mtime
+    except FileNotFoundError:
+        return float("inf")
 
 
 def home(env: Mapping[str, str]) -> Path:

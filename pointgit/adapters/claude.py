@@ -69,7 +69,7 @@ class _Reader:
         elif (subtype := row.get("subtype")) == "compact_boundary":
             yield stamp.entry("compaction")
         elif subtype == "local_command":
-            yield from _said(stamp, row, row["content"])
+            yield from self._said(stamp, row, row["content"])
         elif subtype not in _HIDDEN_SYSTEM:
             self._bookmark.unknown[f"system/{subtype}"] += 1
 
@@ -84,7 +84,8 @@ class _Reader:
                 yield stamp.call(block["id"], block["name"], block.get("input", {}))
             elif kind in ("tool_result", "mcp_tool_result"):
                 call, failed = block["tool_use_id"], bool(block.get("is_error"))
-                yield stamp.result(call, names.pop(call, "unknown"), self._output(block), failed=failed)
+                output = "[sub-agent started]" if _is_launch(row) else self._output(block)
+                yield stamp.result(call, names.pop(call, "unknown"), output, failed=failed)
             elif kind in _HIDDEN_BLOCKS or row.get("isMeta"):
                 continue
             elif kind in ("image", "document"):
@@ -92,7 +93,7 @@ class _Reader:
             elif kind != "text":
                 self._bookmark.unknown[f"block/{kind}"] += 1
             elif row["type"] != "assistant":
-                yield from _said(stamp, row, block["text"])
+                yield from self._said(stamp, row, block["text"])
             elif row.get("isApiErrorMessage"):
                 yield stamp.text("notice", block["text"], failed=True)
             elif block["text"].strip():
@@ -110,48 +111,63 @@ class _Reader:
             else:
                 self._bookmark.unknown[f"block/{block['type']}"] += 1
         text = "\n".join(filter(None, parts))
-        if text.startswith("<persisted-output>"):
-            return sidecar(self._sidecars, text.partition("saved to: ")[2].partition("\n")[0]) or text
-        return text
+        return self._persisted(text) or text
+
+    def _persisted(self, preview: str) -> str | None:
+        if not preview.startswith("<persisted-output>"):
+            return None
+        return sidecar(self._sidecars, preview.partition("saved to: ")[2].partition("\n")[0])
+
+    def _said(self, stamp: Stamp, row: Record, text: str) -> Iterator[Entry]:
+        """Text on the user's side, much of which the person did not type."""
+        text = without(text, _INJECTED)
+
+        def tagged(*tags: str) -> list[str]:
+            return [found for tag in tags if (found := between(text, f"<{tag}>", f"</{tag}>"))]
+
+        if not text.strip() or text.startswith("<local-command-caveat>"):
+            return
+        if text.startswith(("<command-name>", "<command-message>")):
+            yield stamp.text("command", " ".join(tagged("command-name", "command-args")))
+        elif text.startswith("<bash-input>"):
+            yield stamp.text("shell_command", "".join(tagged("bash-input")))
+        elif text.startswith(("<bash-stdout>", "<bash-stderr>")):
+            streams = [
+                self._persisted(each) or _unescape(each) for each in tagged("bash-stdout", "bash-stderr")
+            ]
+            yield stamp.text("shell_output", "\n".join(streams))
+        elif text.startswith(("<local-command-stdout>", "<local-command-stderr>")):
+            output = tagged("local-command-stdout", "local-command-stderr")
+            if output and not row.get("repeatsCompactSummary"):
+                yield stamp.text("command_output", "\n".join(output))
+        elif text.startswith("<task-notification>"):
+            yield stamp.text("report", _unescape("\n\n".join(tagged("summary", "result")) or text))
+        elif text.startswith("[Request interrupted by user"):
+            yield stamp.entry("interruption")
+        elif row.get("isSidechain"):
+            yield stamp.text("task", text)
+        elif (row.get("origin") or {}).get("kind", "human") != "human":
+            yield stamp.text("report", text)
+        else:
+            yield stamp.message("user", text)
 
 
 def _as_blocks(content: Any) -> list[Record]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
+def _is_launch(row: Record) -> bool:
+    """The result of starting a sub-agent in the background is only instructions to the model."""
+    details = row.get("toolUseResult")
+    return isinstance(details, dict) and details.get("status") == "async_launched"
+
+
+def _unescape(text: str) -> str:
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
 def _media_type(block: Record) -> object:
     return block.get("source", {}).get("media_type", block["type"])
-
-
-def _said(stamp: Stamp, row: Record, text: str) -> Iterator[Entry]:
-    """Text on the user's side, much of which the person did not type."""
-    text = without(text, _INJECTED)
-
-    def tagged(*tags: str) -> list[str]:
-        return [found for tag in tags if (found := between(text, f"<{tag}>", f"</{tag}>"))]
-
-    if not text.strip() or text.startswith("<local-command-caveat>"):
-        return
-    if text.startswith(("<command-name>", "<command-message>")):
-        yield stamp.text("command", " ".join(tagged("command-name", "command-args")))
-    elif text.startswith("<bash-input>"):
-        yield stamp.text("shell_command", "".join(tagged("bash-input")))
-    elif text.startswith(("<bash-stdout>", "<bash-stderr>")):
-        yield stamp.text("shell_output", "\n".join(tagged("bash-stdout", "bash-stderr")))
-    elif text.startswith(("<local-command-stdout>", "<local-command-stderr>")):
-        output = tagged("local-command-stdout", "local-command-stderr")
-        if output and not row.get("repeatsCompactSummary"):
-            yield stamp.text("command_output", "\n".join(output))
-    elif text.startswith("<task-notification>"):
-        yield stamp.text("report", "\n\n".join(tagged("summary", "result")) or text)
-    elif text.startswith("[Request interrupted by user"):
-        yield stamp.entry("interruption")
-    elif row.get("isSidechain"):
-        yield stamp.text("task", text)
-    elif (row.get("origin") or {}).get("kind", "human") != "human":
-        yield stamp.text("report", text)
-    else:
-        yield stamp.message("user", text)
 
 
 def recognise(path: Path, record: Record) -> Transcript | None:
@@ -171,7 +187,7 @@ def _is_row(record: Record) -> bool:
         return "sessionId" in keys or "isSidechain" in keys
     if kind in ("user", "assistant"):
         return keys >= {"uuid", "sessionId"} and isinstance(record.get("message"), dict)
-    if kind in _HIDDEN_RECORDS and "-" in kind:
+    if kind in _HIDDEN_RECORDS and ("-" in kind or keys == {"type", "mode", "sessionId"}):
         return "sessionId" in keys or "snapshot" in keys
     return kind == "summary" and "leafUuid" in keys
 
@@ -193,19 +209,21 @@ def running(caller: Caller, settle: bool) -> Call:
         if session and len(paths) == 1 and not settle:
             return Call(_transcript(paths[0]))
         turns = {path: _last_turn(path) for path in paths}
-        found = calls.ours([call for turn in turns.values() for call in turn.running], caller)
-        late = calls.ours([call for turn in turns.values() for call in turn.announced], caller)
-        if found and not late:
+        announced = [call for turn in turns.values() for call in turn.announced]
+        found = calls.ours([call for turn in turns.values() for call in turn.running] + announced, caller)
+        late = any(call in announced for call in found)
+        # With no ancestry to go by, another agent's `make` is only a guess while ours may yet appear.
+        if found and not late and (caller.traced or len(paths) == 1 or any(map(calls.runs_point, found))):
             return calls.choose(found, caller, "Claude Code")
         patience = _WAIT_ANNOUNCED if late else _WAIT_LIVE if "CLAUDE_PID" in caller.env else _WAIT_OTHERWISE
         if time.monotonic() - began > patience:
             break
         time.sleep(0.01)
-    if found or late or not session:
-        return calls.choose(found + late, caller, "Claude Code")
+    if found or not session:
+        return calls.choose(found, caller, "Claude Code")
     if not paths:
         raise calls.unsure(f"Claude Code has written no transcript for Session {session}")
-    if any(not turns[path].over and _age(path) < _IDLE_SECONDS for path in paths[1:]):
+    if any(not turns[path].over and calls.age(path) < _IDLE_SECONDS for path in paths[1:]):
         raise calls.unsure(
             "a sub-agent is at work, and no running call shows whose command this is",
             f"run it in the foreground, or for the main Session add --transcript {paths[0]}",
@@ -222,15 +240,18 @@ def _candidates(caller: Caller, session: str | None) -> list[Path]:
         found = [path for project in nearby if (path := project / name).is_file()]
         found = found or [path for project in projects.glob("*") if (path := project / name).is_file()]
         # A Session that moved to another directory leaves its old file behind.
-        sessions = sorted(found, key=_age)[:1]
+        sessions = sorted(found, key=calls.age)[:1]
     else:  # Earlier versions give a command no id.
         sessions = [
-            path for project in nearby for path in project.glob("*.jsonl") if _age(path) < calls.GONE_SECONDS
+            path
+            for project in nearby
+            for path in project.glob("*.jsonl")
+            if calls.age(path) < calls.GONE_SECONDS
         ]
     helpers = [
         path for main in sessions for path in (main.with_suffix("") / "subagents").rglob("agent-*.jsonl")
     ]
-    return sessions + [path for path in helpers if _age(path) < calls.GONE_SECONDS]
+    return sessions + [path for path in helpers if calls.age(path) < calls.GONE_SECONDS]
 
 
 class _Turn(NamedTuple):
@@ -244,7 +265,7 @@ def _last_turn(path: Path) -> _Turn:
     """The state of the last reply, read from the end of the file."""
     transcript = _transcript(path)
     running: list[Call] = []
-    announced: list[Call] = []
+    started: dict[str, list[Call]] = {}
     written = set()
     reply = over = None
 
@@ -255,8 +276,8 @@ def _last_turn(path: Path) -> _Turn:
 
     for row in records.latest(path):
         try:
-            if row["type"] == "call-started" and row["toolUseId"] not in written:
-                announced += shell(row, row)
+            if row["type"] == "call-started":
+                started[row["toolUseId"]] = shell(row, row)
             if row["type"] not in ("user", "assistant") or row.get("isMeta"):
                 continue
             blocks = _as_blocks(row["message"]["content"])
@@ -274,6 +295,7 @@ def _last_turn(path: Path) -> _Turn:
                 written.add(block.get("tool_use_id") or block.get("id"))
         except records.MISSHAPEN:
             continue  # `read` reports it.
+    announced = [call for use, found in started.items() if use not in written for call in found]
     return _Turn(running, announced, bool(over))
 
 
@@ -293,7 +315,3 @@ def _slug(directory: Path) -> str:
     return "".join(c if c.isascii() and c.isalnum() else "-" * (1 + (c > "\uffff")) for c in str(directory))[
         :200
     ]
-
-
-def _age(path: Path) -> float:
-    return time.time() - path.stat().st_mtime

@@ -39,16 +39,25 @@ def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
 
 def _history(path: Path, bookmark: Bookmark) -> Iterator[Record]:
     """A rollout's records. After a fork or a rewind it holds only a pointer to what came before."""
-    for record in records.read(path, bookmark, _OPENING):
+    for record in _own(path, bookmark):
         if record.get("type") == "session_meta" and _payload(record).get("history_base"):
             for origin, end in reversed(list(_origins(path, bookmark))):
                 earlier = Bookmark()
-                for row in records.read(origin, earlier, _OPENING):
-                    if row.get("ordinal", 0) >= end:
+                for row in _own(origin, earlier):
+                    if _ordinal(row) >= end:
                         break
                     yield row
                 bookmark.unknown += earlier.unknown
         yield record
+
+
+def _own(path: Path, bookmark: Bookmark) -> Iterator[Record]:
+    """A sub-agent's rollout may open with copies of its parent's records, under new times."""
+    for record in records.read(path, bookmark, _OPENING):
+        if _ordinal(record) >= bookmark.cursor.get("own", 0):
+            yield record
+        if start := _payload(record).get("subagent_history_start_ordinal"):
+            bookmark.cursor.setdefault("own", start)
 
 
 def _origins(path: Path, bookmark: Bookmark) -> Iterator[tuple[Path, int]]:
@@ -232,7 +241,7 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
         for path in _rollouts(_home(env) / folder, ""):
             header = _header(path)
             if calls.inside(_payload(header).get("cwd", ""), directories):
-                threads.setdefault(_payload(header)["id"], []).append((header["timestamp"], path))
+                threads.setdefault(str(_payload(header).get("id")), []).append((header["timestamp"], path))
     for thread, files in threads.items():
         yield min(files)[0], Transcript(AGENT, thread, max(files)[1])
 
@@ -267,6 +276,11 @@ def _rollouts(folder: Path, thread: str) -> Iterator[Path]:
 def _header(path: Path) -> Record:
     record = next(records.first(path), {})
     return record if record.get("type") == "session_meta" and "timestamp" in record else {}
+
+
+def _ordinal(record: Record) -> int:
+    ordinal = record.get("ordinal")
+    return ordinal if isinstance(ordinal, int) else 0
 
 
 def _payload(record: Record) -> Record:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -19,6 +20,8 @@ class _Runtime(NamedTuple):
     """Variables that it sets for the commands it runs."""
     keys: tuple[str, ...]
     """One of these is in any record that its adapter recognises, so other logs load no adapter."""
+    pid: str = ""
+    """The variable that holds its process id, which finds it under any name."""
 
 
 _RUNTIMES = {
@@ -26,10 +29,11 @@ _RUNTIMES = {
         "claude",
         ("CLAUDE_CODE_SESSION_ID", "CLAUDECODE"),
         ("sessionId", "parentUuid", "leafUuid", "snapshot"),
+        "CLAUDE_PID",
     ),
     "codex": _Runtime("codex", ("CODEX_THREAD_ID", "CODEX_VERSION"), ("payload",)),
     "gemini-cli": _Runtime("gemini", ("GEMINI_CLI",), ("projectHash", "$set", "thoughts")),
-    "opencode": _Runtime("opencode", ("OPENCODE",), ("info",)),
+    "opencode": _Runtime("opencode", ("OPENCODE",), ("info",), "OPENCODE_PID"),
 }
 _MAX_ANCESTORS = 64
 
@@ -115,32 +119,36 @@ def _marked(env: Mapping[str, str]) -> list[str]:
 def _trace(env: Mapping[str, str], cwd: Path, agents: list[str]) -> tuple[Caller, str | None]:
     """This process's line of descent, and the first of these runtimes in it."""
     commands: list[list[str]] = []
-    for arguments in _ancestry():
-        if commands and (agent := next((agent for agent in agents if _is(agent, arguments)), None)):
-            return Caller(env, cwd, commands, traced=True), agent
+    for pid, arguments in _ancestry():
+        for agent in agents if commands else ():
+            known = _RUNTIMES[agent]
+            if pid == env.get(known.pid) or _program(arguments) == known.program:
+                return Caller(env, cwd, commands, traced=True), agent
         commands.append(arguments)
-    return Caller(env, cwd, commands), None
+    return Caller(env, cwd, commands or [sys.orig_argv]), None
 
 
-def _ancestry() -> Iterator[list[str]]:
-    """The arguments of this process and of each ancestor, as far as the system shows them."""
+def _ancestry() -> Iterator[tuple[str, list[str]]]:
+    """The id and arguments of this process and of each ancestor, as far as the system shows them."""
     pid = str(os.getpid())
     for _ in range(_MAX_ANCESTORS):
         try:
             with open(f"/proc/{pid}/cmdline", "rb") as cmdline, open(f"/proc/{pid}/stat", "rb") as stat:
                 arguments = os.fsdecode(cmdline.read()).rstrip("\0").split("\0")
-                pid = stat.read().rpartition(b")")[2].split()[1].decode()
+                parent = stat.read().rpartition(b")")[2].split()[1].decode()
         except (OSError, IndexError):
             return  # The top of the tree, the edge of a sandbox, or a system with no /proc.
-        yield arguments
+        yield pid, arguments
+        pid = parent
 
 
-def _is(agent: str, arguments: list[str]) -> bool:
+def _program(arguments: list[str]) -> str:
     program = arguments[0]
     if os.path.basename(program) in ("node", "bun"):
         program = next((argument for argument in arguments[1:] if not argument.startswith("-")), "")
     name = os.path.basename(program).lstrip(".").partition(".")[0]
-    return name == _RUNTIMES[agent].program
+    # In Codex's sandbox the tree ends at a helper.
+    return name.removesuffix("-linux-sandbox")
 
 
 def _innermost(agents: list[str], caller: Caller) -> Call:

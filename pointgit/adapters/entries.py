@@ -27,7 +27,10 @@ class Stamp(NamedTuple):
         return Stamp(f"{self.key}:{name}", self.timestamp)
 
     def entry(self, kind: str, **fields: Any) -> Entry:
-        return Entry(self.key, {"type": kind, "id": self.key, "timestamp": self.timestamp, **fields})
+        if not isinstance(self.key, str) or not isinstance(self.timestamp, str):
+            raise TypeError("the id or the time is not text")
+        when = {"timestamp": self.timestamp} if self.timestamp else {}
+        return Entry(self.key, {"type": kind, "id": self.key, **when, **fields})
 
     def text(self, kind: str, content: str, *, failed: bool = False, **fields: Any) -> Entry:
         if not isinstance(content, str):

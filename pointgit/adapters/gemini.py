@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -205,12 +204,11 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
 
 
 def running(caller: Caller, settle: bool) -> Call:
-    since = time.time() - calls.GONE_SECONDS
     found = [
         call
         for project in _projects(caller.env)
         for path in _chats(project)
-        if path.stat().st_mtime > since
+        if calls.age(path) < calls.GONE_SECONDS
         for call in _scheduled(path, project)
     ]
     return calls.choose(calls.within_reach(found, caller), caller, "Gemini CLI")

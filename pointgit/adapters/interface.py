@@ -56,7 +56,7 @@ class Caller(NamedTuple):
 
     env: Mapping[str, str]
     cwd: Path
-    commands: Sequence[Sequence[str]] = ()
+    commands: Sequence[Sequence[str]]
     """Its arguments and then its ancestors', up to the nearest runtime."""
     traced: bool = False
     """The ancestors do lead to a runtime, so the call that started this process is among them."""

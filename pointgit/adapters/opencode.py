@@ -195,7 +195,9 @@ def _running(path: Path) -> list[Call]:
                 if part.get("tool") == "bash" and state.get("status") == "running":
                     arguments, started = state["input"], iso(state["time"]["start"])
                     where = calls.resolve(directory, arguments.get("workdir"))
-                    found.append(Call(Transcript(AGENT, session, path), arguments["command"], started, where))
+                    found.append(
+                        Call(Transcript(AGENT, session, path), arguments.get("command", ""), started, where)
+                    )
     return found
 
 

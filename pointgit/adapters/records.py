@@ -19,7 +19,8 @@ MISSHAPEN = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 # A record can be several times the size of its event: it repeats the output and holds images.
 MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES
-_HEAD_RECORDS = 50
+_HEAD_LINES = 50
+_TAIL_LINES = 200
 _SALVAGE_TRIES = 16
 
 
@@ -53,7 +54,7 @@ def convert(
 
 def first(path: Path) -> Iterator[Record]:
     """The first few records, which say whose transcript this is."""
-    for line in islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_RECORDS):
+    for line in islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_LINES):
         if line.number == 1 and line.data == b"{":
             yield from _indented(path)
             return
@@ -61,8 +62,8 @@ def first(path: Path) -> Iterator[Record]:
 
 
 def latest(path: Path) -> Iterator[Record]:
-    """The whole records, last first."""
-    for line in backwards(path):
+    """The last few whole records, last first, which say what is running."""
+    for line in islice(backwards(path), _TAIL_LINES):
         yield from reversed(split(line.decode("utf-8", "replace"))[0])
 
 

@@ -1,0 +1,124 @@
+import json
+
+import pytest
+from transcripts import Follower, append, claude_call, claude_result, claude_row, events, outline
+
+from pointgit.model.events import encode
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "transcript.jsonl"
+
+
+def line(uuid, text):
+    return json.dumps(claude_row(uuid, "user", text), separators=(",", ":"))
+
+
+def test_two_records_on_one_line_are_both_read(path):
+    path.write_text('{"type":"summary","summary":"x","leafUuid":"a"}' + line("a", "one") + line("b", "two"))
+    assert outline(events(path)) == [("user", "one"), ("user", "two")]
+
+
+def test_a_record_cut_short_by_a_crash_is_counted_and_the_next_is_kept(path):
+    path.write_text(
+        f"{line('a', 'one')}\n{line('b', 'lost')[:90]}{line('c', 'two')}\n\0\0\0\n{line('d', 'three')}\n"
+    )
+    follower = Follower(path)
+    assert outline(follower.new()) == [("user", "one"), ("user", "two"), ("user", "three")]
+    assert follower.bookmark.unknown == {"damaged record": 2}
+    assert follower.new() == []
+    assert not follower.bookmark.unknown
+
+
+def test_values_that_json_lacks_can_be_stored(path):
+    row = json.dumps(claude_call("a", "NUMBERS")).replace('"NUMBERS"', '[NaN,1e999,1.5,"\\ud800"]')
+    path.write_bytes(row.encode() + b"\n" + line("b", "caf?").encode().replace(b"?", b"\xe9"))
+    call, message = (json.loads(encode(event)) for event in events(path))
+    assert call["arguments"] == {"command": ["NaN", "1e999", 1.5, "\ud800"]}
+    assert message["content"] == "caf\ufffd"
+
+
+def test_unknown_records_and_blocks_are_counted_and_left_out(path):
+    append(
+        path,
+        {"type": "new-kind", "text": "hidden"},
+        claude_row("a", "assistant", [{"type": "musing", "text": "hidden"}, {"type": "text", "text": "Hi"}]),
+        {"type": "system", "subtype": "novel", "content": "hidden"},
+        {"type": "progress", "data": {"message": claude_row("b", "user", "hidden")}},
+    )
+    follower = Follower(path)
+    assert outline(follower.new()) == [("assistant", "Hi")]
+    assert follower.bookmark.unknown == {"new-kind": 1, "block/musing": 1, "system/novel": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            "<command-name>/model</command-name>\n<command-args>opus</command-args>",
+            [("command", "/model opus")],
+        ),
+        (
+            "<bash-stdout>&lt;a&gt; &amp;lt;</bash-stdout><bash-stderr></bash-stderr>",
+            [("shell_output", "<a> &lt;")],
+        ),
+        ("<task-notification><result>a &lt; b</result></task-notification>", [("report", "a < b")]),
+        ("<local-command-stdout>Set</local-command-stdout>", [("command_output", "Set")]),
+        ([{"type": "text", "text": "[Request interrupted by user for tool use]"}], [("interruption", None)]),
+        (
+            "<system-reminder>a</system-reminder>\n<system-reminder>b</system-reminder>\nFix",
+            [("user", "Fix")],
+        ),
+        ([{"type": "text", "text": "<ide_opened_file>a.py</ide_opened_file>"}], []),
+        (
+            "Why <system-reminder>x</system-reminder> here?",
+            [("user", "Why <system-reminder>x</system-reminder> here?")],
+        ),
+        (
+            [
+                {"type": "image", "source": {"media_type": "image/png", "data": "AAAA"}},
+                {"type": "text", "text": "See"},
+            ],
+            [("attachment", "[image/png]"), ("user", "See")],
+        ),
+    ],
+)
+def test_only_what_the_person_typed_is_a_message(path, content, expected):
+    assert outline(events(append(path, claude_row("a", "user", content)))) == expected
+
+
+def test_a_prompt_typed_during_a_turn_is_kept(path):
+    queued = {"type": "queued_command", "prompt": "Also the docs", "commandMode": "prompt"}
+    append(path, claude_call("a", "make"), {"type": "attachment", "uuid": "b", "attachment": queued})
+    assert outline(events(path))[1:] == [("user", "Also the docs")]
+
+
+def test_a_result_in_a_later_read_names_its_tool_and_loses_its_reminder(path):
+    follower = Follower(append(path, claude_call("a", "make")))
+    follower.new()
+    append(path, claude_result("a", "built\n\n<system-reminder>\nBe careful.\n</system-reminder>\n"))
+    (result,) = follower.new()
+    assert (result["name"], result["content"]) == ("Bash", "built")
+
+
+def test_long_output_of_the_persons_own_command_is_restored(path, tmp_path):
+    (tmp_path / "transcript/tool-results").mkdir(parents=True)
+    (tmp_path / "transcript/tool-results/b1.txt").write_text("whole &amp;")
+    preview = "<bash-stdout><persisted-output>\nFull output saved to: /old/home/b1.txt\n</bash-stdout>"
+    assert outline(events(append(path, claude_row("a", "user", preview)))) == [
+        ("shell_output", "whole &amp;")
+    ]
+
+
+def test_a_command_cannot_have_another_file_read_in(path, tmp_path):
+    (tmp_path / "key").write_text("private")
+    printed = f"<persisted-output>\nFull output saved to: {tmp_path}/transcript/tool-results/../../key\n"
+    (tmp_path / "transcript/tool-results").mkdir(parents=True)
+    assert events(append(path, claude_result("a", printed)))[0]["content"] == printed
+
+
+def test_an_indented_copy_reads_the_same(path):
+    rows = [claude_row("a", "user", "one"), claude_call("b", "make")]
+    path.write_text("\n".join(json.dumps(row, indent=2) for row in rows))
+    assert events(path) == events(append(path.with_name("plain.jsonl"), *rows))

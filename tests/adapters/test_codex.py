@@ -1,0 +1,151 @@
+import json
+
+import pytest
+from transcripts import Follower, append, events, install, outline
+
+from pointgit.adapters import detect
+
+
+def row(ordinal, stream, minute=0, **payload):
+    return {
+        "timestamp": f"2027-01-02T10:{minute:02}:00.000Z",
+        "ordinal": ordinal,
+        "type": stream,
+        "payload": payload,
+    }
+
+
+def item(ordinal, **item):
+    return row(ordinal, "event_msg", type="item_completed", item=item)
+
+
+def prompt(ordinal, text):
+    return item(ordinal, type="UserMessage", id=text, content=[{"type": "text", "text": text}])
+
+
+def script(ordinal, call_id, source):
+    return row(ordinal, "response_item", type="custom_tool_call", call_id=call_id, name="exec", input=source)
+
+
+def ran(ordinal, command, output):
+    fields = {"command": ["bash", "-lc", command], "aggregated_output": output, "status": "completed"}
+    return item(ordinal, type="CommandExecution", id=f"exec-{ordinal}", **fields)
+
+
+def printed(ordinal, call_id, *texts):
+    output = [{"type": "input_text", "text": text} for text in texts]
+    return row(ordinal, "response_item", type="custom_tool_call_output", call_id=call_id, output=output)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return append(tmp_path / "rollout-1-t.jsonl", row(0, "session_meta", id="t"))
+
+
+def test_a_rewind_continues_in_a_new_file_without_the_abandoned_turn(home, tmp_path):
+    old, new = install("codex", "interactive", home, tmp_path)
+    follower = Follower(old)
+    follower.new()
+    follower.transcript = detect.running(
+        {"HOME": str(home), "CODEX_THREAD_ID": follower.transcript.session}, tmp_path
+    )
+    assert follower.transcript.path == new
+    assert outline(follower.new())[0] == ("user", "Instead. [[fourth]]")
+    assert "Two." not in str(events(new))
+
+
+@pytest.mark.parametrize("named", ["t", "s1"])
+def test_history_is_followed_through_several_files(path, named):
+    def continued(name, minute, origin, end, text):
+        base = {"thread_id": origin, "end_ordinal_exclusive": end}
+        header = row(end, "session_meta", minute, id="t", history_base=base)
+        return append(path.with_name(name), header, prompt(end + 1, text), prompt(end + 2, f"after {text}"))
+
+    append(path, prompt(1, "a"), prompt(2, "after a"))
+    continued("rollout-2-t_s1.jsonl", 1, "t", 2, "b")
+    last = continued("rollout-3-t_s2.jsonl", 2, named, 4, "c")
+    assert [event["content"] for event in events(last)] == ["a", "b", "c", "after c"]
+
+
+def test_a_missing_origin_is_reported(home, tmp_path):
+    origin, fork = install("codex", "lifecycle", home, tmp_path)
+    origin.unlink()
+    follower = Follower(fork)
+    assert follower.new()[0]["content"] == "Forked. [[fourth]]"
+    assert follower.bookmark.unknown == {"history in a missing rollout": 1}
+
+
+def test_a_sub_agent_does_not_repeat_the_history_it_was_given(tmp_path):
+    header = row(0, "session_meta", id="child", subagent_history_start_ordinal=3)
+    path = append(tmp_path / "child.jsonl", header, row(1, "session_meta", id="parent"))
+    follower = Follower(path)
+    follower.new()
+    append(path, script(2, "parents", "1"), script(3, "own", "2"))
+    assert follower.transcript.session == "child"
+    assert [event["call_id"] for event in follower.new()] == ["own"]
+
+
+def test_commands_are_matched_to_the_scripts_that_ran_them(path):
+    append(path, script(1, "slow", "run('make all'); run('pytest')"), script(2, "fast", "run('ls src')"))
+    follower = Follower(path)
+    follower.new()
+    assert "pytest" not in json.dumps(follower.bookmark.cursor)
+    append(path, ran(3, "ls src", "a.py"), ran(4, "make all", "made"), ran(5, "pytest", "passed"))
+    append(
+        path,
+        printed(6, "fast", "Script completed\n", "a.py"),
+        printed(7, "slow", "Script failed\n", "made", "TypeError"),
+    )
+    assert [(each["call_id"], each["content"], "is_error" in each) for each in follower.new()] == [
+        ("fast", "a.py", False),
+        ("slow", "made", False),
+        ("slow", "passed", False),
+        ("slow", "TypeError", True),
+    ]
+
+
+def test_the_output_so_far_of_a_long_command_is_plain_text(path):
+    append(
+        path,
+        script(1, "c", "run('serve')"),
+        printed(2, "c", json.dumps({"chunk_id": "1", "output": 'a\n"b"'})),
+    )
+    assert events(path)[-1]["content"] == 'a\n"b"'
+
+
+def test_an_earlier_rollout_has_no_items(path):
+    append(
+        path,
+        row(None, "response_item", type="message", role="user", content=[{"text": "<environment_context>"}]),
+        row(None, "event_msg", type="user_message", message="Fix it"),
+        row(None, "event_msg", type="agent_reasoning", text="hidden"),
+        row(
+            None,
+            "response_item",
+            type="function_call",
+            name="shell",
+            call_id="c",
+            arguments='{"command":["ls"]}',
+        ),
+        row(
+            None,
+            "response_item",
+            type="function_call_output",
+            call_id="c",
+            output='{"output":"no","metadata":{"exit_code":2}}',
+        ),
+        row(None, "event_msg", type="turn_aborted"),
+        row(None, "event_msg", type="agent_message", message="Done"),
+        row(None, "event_msg", type="novel"),
+    )
+    follower = Follower(path)
+    found = follower.new()
+    assert outline(found) == [
+        ("user", "Fix it"),
+        ("tool_call", "shell"),
+        ("tool_result", "no"),
+        ("interruption", None),
+        ("assistant", "Done"),
+    ]
+    assert found[2]["is_error"]
+    assert follower.bookmark.unknown == {"event_msg/novel": 1}

@@ -1,0 +1,189 @@
+"""What holds for every adapter, on every recorded scenario."""
+
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transcripts import FIXTURES, RUNTIMES, Follower, events, install, outline
+
+from pointgit.adapters import detect
+from pointgit.model.events import encode
+
+SCENARIOS = [(path.parent.name, path.name) for path in sorted(FIXTURES.glob("*/*")) if path.is_dir()]
+LOGS = [scenario for scenario in SCENARIOS if scenario[0] != "opencode"]
+HIDDEN = [
+    "REASONING",
+    "SKILL-BODY",
+    "HOOK-CONTEXT",
+    "Mock summary",
+    "system-reminder",
+    "_context>",
+    "Got it.",
+]
+
+
+@pytest.fixture
+def sessions(home, tmp_path):
+    def sessions(runtime, scenario):
+        install(runtime, scenario, home, tmp_path)
+        found = detect.past({"HOME": str(home)}, [tmp_path])
+        assert found
+        return found
+
+    return sessions
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_the_same_work_gives_the_same_story(sessions, runtime):
+    (session,) = sessions(runtime, "basic")
+    found = events(session)
+    assert [(role, text.strip('"')) for role, text in outline(found) if role in ("user", "assistant")] == [
+        ("user", "Keep retries bounded. [[first]]"),
+        ("assistant", "I will inspect the environment."),
+        ("assistant", "Now the edit."),
+        ("assistant", "Retries are now bounded at 3."),
+        ("user", "Check it again. [[second]]"),
+        ("assistant", "Checking again."),
+        ("assistant", "Still 3."),
+    ]
+    calls = {event["call_id"]: event for event in found if event["type"] == "tool_call"}
+    results = [event for event in found if event["type"] == "tool_result"]
+    assert sorted((each["call_id"], each["name"]) for each in results) == sorted(
+        (each["call_id"], each["name"]) for each in calls.values()
+    )
+    (failure,) = (result for result in results if result.get("is_error"))
+    assert "oops" in failure["content"]
+    assert "exit 3" in json.dumps(calls[failure["call_id"]]["arguments"])
+    assert results[-1]["content"].strip() == "probe second done"
+
+
+@pytest.mark.parametrize(("runtime", "scenario"), SCENARIOS)
+def test_events_are_well_formed_and_hold_nothing_hidden(sessions, runtime, scenario):
+    for session in sessions(runtime, scenario):
+        follower = Follower(session)
+        assert follower.new()
+        assert not follower.bookmark.unknown
+        for key, event in follower.seen.items():
+            assert event["id"] == key
+            assert re.fullmatch(r"2027-01-02T[\d:.]+Z", event["timestamp"])
+            assert isinstance(event.get("content", ""), str)
+            assert isinstance(event.get("arguments", {}), dict)
+            text = encode(event).decode()
+            assert not [marker for marker in HIDDEN if marker in text]
+            assert "vendor text" not in text
+        assert follower.new() == []
+
+
+@pytest.mark.parametrize(("runtime", "scenario"), LOGS)
+def test_reading_while_the_file_grows_changes_nothing(sessions, runtime, scenario):
+    for session in sessions(runtime, scenario):
+        whole, lines = events(session), session.path.read_bytes().splitlines(keepends=True)
+        follower, found = Follower(session), []
+        with session.path.open("wb", buffering=0) as file:
+            for line in lines:
+                for piece in (line[:40], line[40:-1], line[-1:])[: 3 if len(line) > 40 else 1]:
+                    file.write(piece)
+                    found += follower.new()
+                    assert not follower.bookmark.unknown
+                    assert not follower.bookmark.restarted
+        assert found == whole
+
+
+@pytest.mark.parametrize(
+    ("runtime", "scenario"), [("claude", "interactive"), *((r, "lifecycle") for r in ("codex", "opencode"))]
+)
+def test_a_fork_shares_its_origins_keys(sessions, runtime, scenario):
+    origin, fork = sorted(
+        map(events, sessions(runtime, scenario)),
+        key=lambda found: "ked." in str(found) or "ched." in str(found),
+    )
+    assert fork[:5] == origin[:5]
+    assert fork[-1] not in origin
+
+
+def test_sessions_share_no_key_although_the_scripted_model_repeats_its_ids(sessions):
+    for runtime in RUNTIMES:
+        for scenario in ("basic", "skills", "subagent"):
+            found = sessions(runtime, scenario)
+    keys = [event["id"] for session in found for event in events(session)]
+    assert len(found) == 16
+    assert len(keys) == len(set(keys))
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_sub_agent_is_a_session_whose_report_reaches_the_parent(sessions, runtime):
+    parent, child = sessions(runtime, "subagent")
+    assert parent.session != child.session
+    assert events(child)[0]["type"] == "task"
+    assert "probe child done" in str(events(child))
+    assert "probe child done" not in str(events(parent))
+    assert str(events(parent)).count("Child report.") == 1
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_the_persons_own_command_is_no_message(sessions, runtime):
+    found = [
+        (kind, (text or "").strip()) for kind, text in outline(events(sessions(runtime, "interactive")[0]))
+    ]
+    assert [each for each in found if "from-user" in each[1]] == [
+        ("shell_command", "echo from-user"),
+        ("shell_output", "from-user"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "scenario"),
+    [("claude", "lifecycle"), ("codex", "lifecycle"), ("gemini", "interactive"), ("opencode", "lifecycle")],
+)
+def test_compaction_leaves_a_marker_and_repeats_nothing(sessions, runtime, scenario):
+    found = outline(events(sessions(runtime, scenario)[0]))
+    talk = [each for each in found if each[0] in ("user", "assistant")]
+    assert found.count(("compaction", None)) == 1
+    assert "One." in talk[0][1]
+    assert len(talk) == len(set(talk))
+
+
+@pytest.mark.parametrize("runtime", ["claude", "gemini", "opencode"])
+def test_output_is_restored_only_from_a_plain_file_in_the_runtimes_own_directory(sessions, home, runtime):
+    (session,) = sessions(runtime, "large")
+    (sidecar,) = (path for path in home.rglob("*") if path.is_file() and "/tool-" in path.as_posix())
+
+    def output():
+        return next(event["content"] for event in events(session) if event["type"] == "tool_result")
+
+    sidecar.write_text("the whole output")
+    assert output() == "the whole output"
+    sidecar.write_bytes(b"\0" * 6_000_000)  # Six times the size once escaped.
+    assert sidecar.name in output()
+    sidecar.unlink()
+    assert sidecar.name in output()
+    (home / "private").write_text("private")
+    sidecar.symlink_to(home / "private")
+    assert sidecar.name in output()
+
+
+def damage(value, data):
+    """`value` with one part of it replaced."""
+    if isinstance(value, (dict, list)) and value and data.draw(st.integers(0, 5)):
+        key = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+        value[key] = damage(value[key], data)
+        return value
+    return data.draw(st.sampled_from([None, 7, "", [], {}, [None], float("nan"), "\ud800"]))
+
+
+@pytest.mark.parametrize("runtime", ["claude", "codex", "gemini"])
+@settings(max_examples=25)
+@given(data=st.data())
+def test_no_misshapen_record_stops_a_read(tmp_path_factory, runtime, data):
+    source = sorted((FIXTURES / runtime / "interactive").rglob("*.jsonl"))[0]
+    rows = [json.loads(line) for line in source.read_bytes().splitlines()]
+    for index in data.draw(st.sets(st.integers(0, len(rows) - 1), min_size=8, max_size=8)):
+        rows[index] = damage(rows[index], data)
+    path = tmp_path_factory.getbasetemp() / "misshapen.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    found = events(detect.named(source, {}, source.parent)._replace(path=path))
+    assert found
+    for event in found:
+        assert isinstance(json.loads(encode(event))["id"], str)

@@ -1,0 +1,83 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from transcripts import Follower, events, install, outline
+
+from pointgit.adapters import detect
+from pointgit.model.errors import PointError
+
+
+def execute(path, statement, *values):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(statement, values)
+
+
+def add(follower, id, created, role, *parts, **more):
+    path, info = follower.transcript.path, {"role": role, "time": {"created": created}, **more}
+    execute(
+        path,
+        "INSERT INTO message VALUES (?, ?, ?, ?)",
+        id,
+        follower.transcript.session,
+        created,
+        json.dumps(info),
+    )
+    for index, part in enumerate(parts):
+        execute(path, "INSERT INTO part VALUES (?, ?, ?)", f"{id}{index}", id, json.dumps(part))
+
+
+LATER = 1798890000000
+
+
+def test_an_export_gives_the_databases_events(home, tmp_path):
+    (path,) = install("opencode", "basic", home, tmp_path)
+    assert events(path.with_name("export.json")) == events(path)
+
+
+def test_a_running_call_gets_its_result_later_even_behind_a_queued_prompt(home, tmp_path):
+    follower = Follower(*install("opencode", "in-flight", home, tmp_path))
+    add(follower, "queued", LATER, "user", {"type": "text", "text": "And then"})
+    assert outline(follower.new())[-2:] == [("tool_call", "bash"), ("user", "And then")]
+    finish = "json_set(data, '$.state.status', 'completed', '$.state.output', 'done')"
+    execute(follower.transcript.path, f"UPDATE part SET data = {finish} WHERE data LIKE '%running%'")
+    assert outline(follower.new()) == [("tool_result", "done")]
+
+
+def test_text_and_arguments_that_are_still_streaming_wait(home, tmp_path):
+    follower = Follower(*install("opencode", "basic", home, tmp_path))
+    follower.new()
+    pending = {"type": "tool", "tool": "bash", "callID": "c", "state": {"status": "pending", "input": {}}}
+    add(follower, "m", LATER, "assistant", {"type": "text", "text": "Hal", "time": {"start": 1}}, pending)
+    assert follower.new() == []
+    whole = {"type": "text", "text": "Half and half", "time": {"start": 1, "end": 2}}
+    execute(follower.transcript.path, "UPDATE part SET data = ? WHERE id = 'm0'", json.dumps(whole))
+    assert outline(follower.new()) == [("assistant", "Half and half")]
+
+
+def test_work_after_an_undo_is_read_and_finished_messages_are_not(home, tmp_path):
+    follower = Follower(*install("opencode", "basic", home, tmp_path))
+    follower.new()
+    since = follower.bookmark.cursor["since"]
+    execute(follower.transcript.path, "DELETE FROM message WHERE time_created >= ?", since)
+    execute(follower.transcript.path, "UPDATE part SET data = 'would be counted as damaged'")
+    add(follower, "m", LATER, "user", {"type": "text", "text": "Instead"}, {"type": "novel"})
+    add(follower, "n", LATER + 1, "assistant", error={"name": "MessageAbortedError"})
+    assert outline(follower.new()) == [("user", "Instead"), ("interruption", None)]
+    assert follower.bookmark.unknown == {"part/novel": 1}
+
+
+def test_a_database_is_named_only_where_it_means_one_session(home, tmp_path):
+    (path,) = install("opencode", "basic", home, tmp_path / "a")
+    install("opencode", "lifecycle", home, tmp_path / "b")
+    assert "Keep retries" in events(detect.named(path, {}, tmp_path / "a/sub"))[0]["content"]
+    with pytest.raises(PointError, match="holds 2 OpenCode Sessions") as error:
+        detect.named(path, {}, tmp_path / "b")
+    assert "opencode export" in error.value.hint
+
+
+def test_another_programs_database_is_refused(tmp_path):
+    execute(tmp_path / "other.db", "CREATE TABLE t (x)")
+    with pytest.raises(PointError, match="no such table"):
+        detect.named(tmp_path / "other.db", {}, tmp_path)
