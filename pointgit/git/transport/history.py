@@ -9,6 +9,7 @@ import heapq
 import stat
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import count
 
 from pointgit.git import ancestry
@@ -24,6 +25,7 @@ class History:
     def __init__(self, git: GitRepository) -> None:
         self._objects = git.objects
         self._empty_tree = git.objects.hash("tree", b"")
+        self._tree = lru_cache(256)(git.objects.tree)  # each is read again as its child's base
         self._header = ancestry.History(git).header
 
     def holds(self, id: str) -> bool:
@@ -120,15 +122,13 @@ class History:
             if tree == self._empty_tree and tree not in self._objects:
                 continue  # every Git knows it without storing it
             yield tree
-            before = [
-                entry for other in others if other in self._objects for entry in self._objects.tree(other)
-            ]
+            before = [entry for other in others if other in self._objects for entry in self._tree(other)]
             unchanged = {entry.id for entry in before if entry.mode != _GITLINK}
             directories: dict[bytes, list[str]] = {}
             for name, mode, id in before:
                 if stat.S_ISDIR(mode):
                     directories.setdefault(name, []).append(id)
-            for name, mode, id in self._objects.tree(tree):
+            for name, mode, id in self._tree(tree):
                 if mode == _GITLINK or id in unchanged:
                     continue
                 if stat.S_ISDIR(mode):

@@ -105,7 +105,7 @@ class Inbox:
         mark = self._held.enter_context(self._git.files.lock(keep))
         mark.write(_KEEP_MARK)
         mark.flush()
-        draft = _draft(keep)
+        draft = keep.with_suffix(".tmp")  # `git gc --prune=now` would delete a name that starts with `tmp_`
         with draft.open("x+b") as file:
             file.writelines(chunks)
             entries, checksum = self._index(file)
@@ -204,13 +204,10 @@ def _verbatim(kind: str, content: bytes) -> Blob:
     return item
 
 
-def _draft(keep: Path) -> Path:
-    return keep.with_name(f"tmp_{keep.stem}")
-
-
 def _release(keep: Path) -> None:
     """Give up the claim on a pack, and remove it if it was never finished."""
-    _draft(keep).unlink(missing_ok=True)
+    for draft in keep.parent.glob(f"{keep.stem}*.tmp"):
+        draft.unlink(missing_ok=True)
     if not keep.with_suffix(".idx").exists():
         keep.with_suffix(".pack").unlink(missing_ok=True)
     keep.unlink(missing_ok=True)

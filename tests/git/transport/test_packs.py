@@ -21,3 +21,15 @@ def test_a_malformed_object_is_unpacked_as_it_came(ours, theirs):
     with ours.open() as git, closing(Inbox(git)) as inbox:
         inbox.receive([theirs.run_git("pack-objects", "--stdout", input=id + "\n").raw])
     assert (ours.git("cat-file", "commit", id), ours.pack_files()) == ("nonsense", [])
+
+
+def test_gc_spares_a_pack_that_is_still_arriving(ours, theirs):
+    tip = theirs.grow()
+
+    def chunks():
+        ours.git("gc", "-q", "--prune=now")
+        yield theirs.run_git("pack-objects", "--revs", "--stdout", input=tip + "\n").raw
+
+    with ours.open() as git, closing(Inbox(git)) as inbox:
+        inbox.receive(chunks())
+    assert ours.git("cat-file", "-t", tip) == "commit"
