@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
+from pointgit.model.secrets.signs import Signs, compiled
 from pointgit.model.secrets.values import (
     has_digit,
     is_constant,
@@ -15,6 +17,7 @@ from pointgit.model.secrets.values import (
     is_random,
     words,
 )
+from pointgit.model.secrets.view import EDGE
 
 # Every secret name holds one of these.
 _SIGNS = (b"pass", b"pw", b"secret", b"token", b"key", b"auth", b"credential", b"cookie", b"_pat")
@@ -36,24 +39,34 @@ _QUALIFIERS = set(
     b"""b backup base confirmation data dev hex live local new old prod production staging string test v
     value""".split()
 )
+_SHORTEST = {"password": 4, "credential": 10, "key": 20}
+_LINE_ENDS = b"\r\n\v\xff"
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 # The rest of the name, and what joins it to the value.
 _OPERATOR = (
     rb"([\w-]{0,40})(?![\w-])("
-    rb"""["'\xff]?\]?(?:: ?[\w&\[\]]{3,14} (?==))?[ \t]{0,40}(?:=>|[:?]?=(?!=)|:-?(?!:))[ \t]{0,40}"""
-    rb"""|["'\xff]?,?\s{1,40}["'\xff]?value["'\xff]?[:=] ?"""  # name: NAME, value: ...
+    rb"""["'\xff]?\]?(?:: ?[\w&\[\]]{3,14} (?==))?[ \t]{0,40}(?:=>|[:?]?=(?!=)|:(?!:))[ \t]{0,40}"""
+    rb"""(?:(?:[|>]-?)?\r?[\n\v][ \t]{1,40}(?=\S+[\r\n\v\xff]))?"""  # the value on a line of its own
+    # name: NAME, and then value: ...
+    rb"""|["'\xff]?,?(?: ?|\r?[\n\v][^\n\v\xff]{0,60}?)["'\xff]?(?<![\w.-])[vV]alue["'\xff]?[:=] ?"""
     rb"""|["'\xff], ?(?=["'\xff])"""  # getenv("NAME", "...")
     rb"|>"  # <name>...
     rb"| {1,9}(?=\S))"  # --name ...
 )
-_QUOTED = rb"""[bru]?(?:\xff([^\xff\n]{0,4096})\xff|(["'`])\2{0,2}([^\n\xff]{0,4096}?)\2(?!\w))"""
-_BARE = rb"""[^\s"'`\x00\xff]{1,200}"""
-_BARE_END = rb"[&;](?:[\w. -]{1,30}=|&)|</"
+# A quote with a letter after it was escaped in the value.
+_QUOTED = rb"Q{1,3}((?:[^Q\n\xff]*Q(?=\w)){0,3}?[^Q\n\xff]*)Q(?!\w)"
+_QUOTED_BY = {quote: _QUOTED.replace(b"Q", quote) for quote in (b'"', b"'", b"`")}
+_QUOTED_BY[EDGE] = rb"\xff([^\xff]*)\xff"
+# A quote may be left open where output was cut short.
+_BARE = rb"""["']?([^\s"'`\x00\xff]{1,%s})"""
+_BARE_END = rb"&(?:amp;)?[a-z_]\w{0,29}[a-z]=|;[A-Za-z][A-Za-z ]{1,28}[a-z]=|&&|</"
 _CODE = (
-    rb"[(\[{<*&!@$|>~+-]\D*$"  # an operator or a bracket first
-    rb"|[\w.?:>-]*[(\[<](?:\D*$|.*[)\]>]$)"  # a call or an index
-    rb"|[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)+!?$"  # an attribute
+    rb"[(\[{<*&!@$|>~+-]\D*$|0x[\da-fA-F]{1,16}\b|[A-Z]\{\w+\}"  # an operator, a number or markup
+    rb"|![!01]|.*[\])}][,;.(]."  # minified code
+    rb"|[\w$.?:>-]*[(\[<]"  # a call or an index, left open or closed
+    rb"(?:[\w$.({\[:-]*(?:=[\w.]*)?[,)\]}>;]*$|.*[)\]>][,;]?$)"
+    rb"|[A-Za-z_][\w$]*(?:(?:\??\.|::|->)[A-Za-z_]\w*(?<!\d\d))+!?[,;)}]*$|\w+\$\d[,;)]"  # an attribute
 )
 
 
@@ -64,6 +77,8 @@ def secrecy(name: bytes) -> str | None:
     while len(parts) > 1 and parts[-1] in _QUALIFIERS:
         parts.pop()
     before, last = [b"", b"", *parts][-2:]
+    if last == b"secret" and before in (b"existing", b"pull", b"tls"):  # the name of a Kubernetes Secret
+        return None
     if last.endswith(_PASSWORD_ENDS) or (before, last) == (b"secret", b"key"):
         return "password"
     if last in _SHORT_PASSWORDS or last in (b"dbpass", b"pgpass"):
@@ -76,9 +91,11 @@ def secrecy(name: bytes) -> str | None:
         return "credential"
     if before in _HARMLESS:
         return None
-    if last.endswith(_CREDENTIAL_ENDS) or last in (b"auth", b"authorization", b"pat"):
+    if last.endswith(_CREDENTIAL_ENDS) or last in (b"auth", b"authorization"):
         return "credential"
-    if last in (b"key", b"keys", b"tokens", b"secrets", b"cookie"):
+    if last in (b"key", b"keys", b"tokens", b"secrets", b"cookie", b"pat"):
+        return "key"
+    if b"apikey" in b"".join(parts[:-1]) and last != b"id":
         return "key"
     # GITHUB_TOKEN_CI is a secret and SECRET_ID is not.
     described = last in (
@@ -92,20 +109,28 @@ def secrecy(name: bytes) -> str | None:
         b"arn",
         b"version",
     )
-    return "key" if not described and {b"password", b"secret", b"token", b"api"} & set(parts) else None
+    return "key" if not described and {b"password", b"secret", b"token"} & set(parts) else None
 
 
-def find_assignments(text: bytes, lower: bytes) -> Iterator[tuple[int, int, str]]:
-    operator = None
+def find_assignments(text: bytes, signs: Signs) -> Iterator[tuple[int, int, str]]:
     for sign in _SIGNS:
-        at = lower.find(sign)
-        while at >= 0:
-            operator = operator or re.compile(_OPERATOR)
-            resume = at + len(sign)
-            if (match := operator.match(text, resume)) and (find := _assigned(text, match)):
+        done = 0
+        for end in signs.ends(sign):
+            match = end > done and compiled(_OPERATOR).match(text, end)
+            if match and (find := _assigned(text, match)):
                 yield find
-                resume = find[1]
-            at = lower.find(sign, resume)
+                done = find[1]
+
+
+class _Assignment(NamedTuple):
+    before: bytes  # the byte before the name
+    name: bytes
+    operator: bytes
+
+    @property
+    def is_setting(self) -> bool:
+        """Is it written as in an environment or on a command line, where a word is not a variable?"""
+        return self.name.startswith(b"--") or (self.name.isupper() and self.operator in (b"=", b": ", b":-"))
 
 
 def _assigned(text: bytes, match: re.Match[bytes]) -> tuple[int, int, str] | None:
@@ -114,58 +139,104 @@ def _assigned(text: bytes, match: re.Match[bytes]) -> tuple[int, int, str] | Non
     name, operator = lead[len(before) :], match[2]
     if operator.isspace() and not (name.startswith(b"--") or name.isupper() or b"_" in name):
         return None
-    sort = secrecy(name)
-    if sort is None or (operator == b">" and not before.endswith(b"<")):
+    if not (sort := secrecy(name)) or (before[-1:], operator) == (b":", b":"):
         return None
-
-    if quoted := re.compile(_QUOTED).match(text, match.end()):
-        start, end = quoted.span(quoted.lastindex or 0)
-        # The quote in `input("Password: ") + "x"` closes a string.
-        found = text[start : start + 1] not in b" ),+" and _fits(sort, name, operator, text[start:end])
-    elif bare := re.compile(_BARE).match(text, match.end()):
-        cut = re.search(_BARE_END, bare[0])
-        value = bare[0][: cut.start() if cut else None].rstrip(b",;.:)]}\\")
-        start, end = bare.start(), bare.start() + len(value)
-        found = _is_literal(before, name, operator, value, text[end : end + 2]) and _fits(
-            sort, name, operator, value
-        )
-        if found and len(value) > 190 and (rest := re.compile(_BARE.replace(b"200", b"")).match(text, end)):
-            end = rest.end()
+    if name == b"PASS" and b"=" not in operator:  # a test runner's report
+        return None
+    if operator == b">" and not before.endswith(b"<"):
+        return None
+    if before.endswith(b"${") and operator == b":" and text[match.end() : match.end() + 1] == b"-":
+        assignment, start = _Assignment(b"{", name, b":-"), match.end() + 1
     else:
+        assignment, start = _Assignment(before[-1:], name, operator), match.end()
+    span = _value(text, start, sort, assignment)
+    return span and (*span, "password" if b"pass" in name.lower() else "secret")
+
+
+def _quoted(text: bytes, start: int) -> tuple[int, int] | None:
+    if text[start : start + 1] in (b"b", b"r", b"u"):
+        start += 1
+    pattern = _QUOTED_BY.get(text[start : start + 1])
+    if not (match := pattern and compiled(pattern).match(text, start)):
         return None
-    return (start, end, "password" if b"pass" in name.lower() else "secret") if found else None
+    return match.start(1), match.start(1) + len(match[1].rstrip())
 
 
-def _fits(sort: str, name: bytes, operator: bytes, value: bytes) -> bool:
+def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> tuple[int, int] | None:
+    if span := _quoted(text, start):
+        value = text[span[0] : span[1]]
+        # The quote in `"?password="+name+"&"` closes a string.
+        is_between = value[:1] in b" )," or value[:1] == value[-1:] == b"+"
+        return span if not is_between and _fits(sort, assignment, value) else None
+    if not (bare := compiled(_BARE % b"200").match(text, start)):
+        return None
+    start, end = bare.span(1)
+    if end - start < _SHORTEST[sort]:
+        return None
+    if (cut := compiled(_BARE_END).search(text, start, end + 30)) and cut.start() < end:
+        end = cut.start()
+    value = text[start:end].rstrip(b",;.:)]}\\")
+    # Judging 200 bytes at each step of `key=key=key=` would be slow.
+    if value.count(assignment.name) > 2 or (sort == "key" and not is_generated(value)):
+        return None
+    may_be_code = start > bare.start() or _is_code(assignment, value, text[start:end], text[end : end + 2])
+    if (may_be_code and not is_generated(value)) or not _fits(sort, assignment, value):
+        return None
+    if end - start == 200 and (whole := compiled(_BARE % b"").match(text, start)):
+        return whole.span(1)
+    return start, start + len(value)
+
+
+def _fits(sort: str, assignment: _Assignment, value: bytes) -> bool:
     """Is the value a secret, given how much the name and the operator promise?"""
+    name, operator = assignment.name, assignment.operator
     if sort == "key":
         # Outside the environment, a key in hex is a checksum or an id.
-        hexadecimal = not value.strip(b"0123456789abcdefABCDEF-")
-        return is_generated(value) and (name.isupper() or not (hexadecimal or value.islower()))
-    listed = operator.rstrip().endswith(b",") or operator.isspace()
-    if sort == "credential" or (listed and not name.startswith(b"--")):
-        return is_credential(value)
-    if not has_digit(value) and (is_constant(value) or words(value)[-1:] == words(name)[-1:]):
-        return False
-    return is_password(value)
+        is_digest = value.islower() or not value.strip(b"0123456789ABCDEF-")
+        return is_generated(value) and has_digit(value) and (name.isupper() or not is_digest)
+    if not name.startswith(b"--"):
+        # Neighbours in a list or a sentence are seldom a name and its value.
+        if operator.isspace() or operator.translate(None, b" \t\r") in (b":\n", b":\v", b"=\n", b"=\v"):
+            return is_credential(value) and (name.isupper() or is_random(value))
+        if operator.rstrip().endswith(b",") and (value.isupper() or not name.isupper()):
+            return is_generated(value) and has_digit(value)
+    if sort == "credential":
+        may_be_words = assignment.is_setting or name.lower().endswith(b"key")
+        if not may_be_words or len(value) < 12 or (b"_" in value and assignment.operator != b"="):
+            return is_credential(value)
+    is_name = not has_digit(value) and (is_constant(value) or _repeats_name(assignment, value))
+    return not is_name and is_password(value)
 
 
-def _is_literal(before: bytes, name: bytes, operator: bytes, value: bytes, after: bytes) -> bool:
-    """Is a value without quotes the secret itself, and not code or prose?"""
-    if len(value) < 4:
-        return False
-    if is_random(value) and b"(" not in value:
+def _repeats_name(assignment: _Assignment, value: bytes) -> bool:
+    """`password = user_password` names a secret and holds none."""
+    return not assignment.is_setting and words(value[-40:])[-1:] == words(assignment.name)[-1:]
+
+
+def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: bytes) -> bool:
+    """Is a value without quotes code or prose? `written` is the value with its last punctuation."""
+    after, operator = (written[len(value) :] + following)[:2], assignment.operator
+    if assignment.is_setting and operator == b"=" and written == value.translate(None, b"(["):
+        return is_constant(value)
+    if compiled(_CODE).match(written) or (_repeats_name(assignment, value) and value[-1:].isalpha()):
         return True
-    if re.match(_CODE, value):
+    if operator == b">" or is_random(value, 12):
         return False
+    if operator.isspace() and value.isalpha():
+        return after[:1] not in _LINE_ENDS and after != b" -"
     if not value.replace(b"_", b"").isalnum():
-        return has_digit(value) or after[:1] != b" " or operator == b"="
-    if has_digit(value.rstrip(b"0123456789")) or has_digit(value[-2:-1]):
-        return not is_constant(value)
-    # What is left could be a variable, so it counts only where variables are not written like this.
-    if b"_" in value or after[:1] in (b",", b")"):
-        return False
+        return not has_digit(value) and after[:1] == b" " and operator != b"=" and after != b" #"
+    if value.isdigit():
+        return len(value) < 6 and not assignment.is_setting
+    if assignment.is_setting and after[:1] not in b",)":
+        return is_constant(value)
+    # What is left could be a variable. Few have two digits, and code writes them in other places.
+    if sum(byte in b"0123456789" for byte in value) > 1:
+        return is_constant(value) or (after[:1] in b",;)" and not is_random(value, 8) and b"_" in value)
+    if b"_" in value or after[:1] in b",)}" or not (value.islower() or has_digit(value)):
+        return True
     if operator == b"=":
-        return name.isupper() or name.startswith(b"--") or before[-1:] in b"\n\v\xff;&?."
-    ends_line = after[:1] in b"\r\n\v\xff" or after == b" #"
-    return ends_line and operator.strip() == b":" and (value.islower() or has_digit(value))
+        return after[:1] == b";" and assignment.before != b";"
+    ends_line = after[:1] in _LINE_ENDS or after == b" #"
+    unindented = assignment.before not in b" ."
+    return not (ends_line and (operator.strip().endswith(b":") or unindented or has_digit(value)))

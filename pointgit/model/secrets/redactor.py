@@ -10,11 +10,14 @@ from itertools import chain
 from pointgit.model.errors import PointError
 from pointgit.model.secrets.assignments import secrecy
 from pointgit.model.secrets.scan import Find, scan
-from pointgit.model.secrets.values import has_digit, is_credential, is_generated, is_password
+from pointgit.model.secrets.signs import MARK
+from pointgit.model.secrets.values import is_generated, is_location, is_stand_in, is_stock
 from pointgit.model.secrets.view import EDGE, View, exact_view, plain_view
 
 # What no find may touch: a mark, the key that every event needs, and the edge of a string.
-_FIXED = rb"\[REDACTED:[a-z0-9-]{1,24}(?:#\d+)?\]|\xfftype\xff(?=\s*:)|\xff"
+_FIXED = MARK + rb"|\xfftype\xff(?=\s*:)|\xff"
+# Where each mark brings on another find, this many rounds are tried before the rest of the string goes.
+_PATIENCE = 3
 _NUMBER = b"0123456789.eE+-"
 
 
@@ -35,9 +38,10 @@ class Redactor:
     ) -> None:
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._allowed = {_utf8(value) for value in allowed}
-        known = {_utf8(value.strip()): "env" for name, value in env.items() if _is_secret(name, value)}
-        self._known = {value: kind for value, kind in known.items() if value not in self._allowed}
-        self._known.update({_utf8(value): "literal" for value in literals if value})
+        known = {value.strip(): "env" for name, value in env.items() if _is_secret(name, value)}
+        known = {value: kind for value, kind in known.items() if _utf8(value) not in self._allowed}
+        known.update({value: "literal" for value in literals if value})
+        self._known = {form: kind for value, kind in known.items() for form in _nested_forms(value)}
 
     def lines(self, jsonl: bytes) -> tuple[bytes, list[str]]:
         """Valid JSON lines with their secrets replaced, and the kind of each find."""
@@ -49,10 +53,12 @@ class Redactor:
         for start, end, line_finds in _by_line(jsonl, finds):
             line = jsonl[start:end]
             # A mark changes what its neighbours look like, and a later scan must find nothing.
+            rounds = 0
             while line_finds:
                 kinds += [kind for _, _, kind in line_finds]
                 line = _mark(line, line_finds)
-                line_finds = self._find(line)
+                rounds += 1
+                line_finds = self._find(line, to_edge=rounds >= _PATIENCE)
             redacted += jsonl[done:start]
             redacted += line
             done = end
@@ -64,32 +70,44 @@ class Redactor:
         line, kinds = self.lines(json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace"))
         return (json.loads(line) if kinds else text), kinds
 
-    def _find(self, jsonl: bytes) -> list[Find]:
+    def _find(self, jsonl: bytes, to_edge: bool = False) -> list[Find]:
         exact = exact_view(jsonl)
         plain = plain_view(exact)
-        built_in = (find for find in scan(plain.text) if plain.text[find[0] : find[1]] not in self._allowed)
-        finds = _located(plain, chain(built_in, self._own(plain.text)))
+        built_in = (find for find in scan(plain.text) if not self._is_allowed(plain.text, *find[:2]))
+        finds = _located(plain, chain(built_in, self._own(plain.text)), to_edge)
         if plain is not exact:
             # The plain view misreads `DOMAIN\topsecret`.
-            finds += _located(exact, self._own(exact.text))
+            finds += _located(exact, self._own(exact.text), to_edge)
         return _merged(finds)
 
     def _own(self, text: bytes) -> Iterator[Find]:
         """What the user's own values and patterns find."""
         for value, kind in self._known.items():
-            for form in {value, value.replace(b"\n", b"\v")}:
-                end = 0
-                while (start := text.find(form, end)) >= 0:
-                    end = start + len(form)
-                    yield start, end, kind
+            end = 0
+            while (start := text.find(value, end)) >= 0:
+                end = start + len(value)
+                yield start, end, kind
         for pattern in self._patterns:
             for start, end in _matches(pattern, text):
-                if text[start:end] not in self._allowed:
+                if not self._is_allowed(text, start, end):
                     yield start, end, "custom"
+
+    def _is_allowed(self, text: bytes, start: int, end: int) -> bool:
+        """Is the find an allowed value, or a part of one, as a password is of a URL?"""
+        return any(value in text[max(0, end - len(value)) : start + len(value)] for value in self._allowed)
 
 
 def _utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
+
+
+def _nested_forms(value: str) -> list[bytes]:
+    """The value as it is, and within one and two layers of JSON."""
+    forms = [value]
+    for only_ascii in (False, True):
+        once = json.dumps(value, ensure_ascii=only_ascii)[1:-1]
+        forms += [once, json.dumps(once, ensure_ascii=only_ascii)[1:-1]]
+    return [_utf8(form) for form in forms]
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -106,13 +124,14 @@ def _compile(pattern: str) -> re.Pattern[str]:
 def _is_secret(name: str, value: str) -> bool:
     """Is this variable a secret, and unusual enough to be removed wherever it occurs?"""
     data = _utf8(value.strip())
-    if len(data) < 8 or not (sort := secrecy(_utf8(name))) or name.startswith("GIT_CONFIG_KEY_"):
+    if len(data) < 8 or not (sort := secrecy(_utf8(name))):
         return False
     if sort == "key":
         return is_generated(data)
-    if sort == "credential":
-        return is_credential(data) or (len(data) >= 16 and is_password(data))
-    return is_password(data) and (has_digit(data) or not data.isalpha() or len(data) >= 12)
+    # Removing a short word such as `postgres` everywhere would damage the text and give it away.
+    is_word = len(data) < 12 and data.isalpha() and (data.islower() or data.istitle())
+    is_number = data.isdigit() and sort != "password"
+    return not (is_word or is_number or is_stock(data) or is_location(data) or is_stand_in(data))
 
 
 def _matches(pattern: re.Pattern[str], text: bytes) -> Iterator[tuple[int, int]]:
@@ -138,11 +157,22 @@ def _merged(finds: Iterable[Find]) -> list[Find]:
     return merged
 
 
-def _located(view: View, finds: Iterable[Find]) -> list[Find]:
+def _located(view: View, finds: Iterable[Find], to_edge: bool) -> list[Find]:
     """The parts of the finds that can be replaced, as offsets in the JSONL."""
     parts = _merged(_replaceable(view.text, _merged(finds)))
+    if to_edge:
+        parts = _merged(_replaceable(view.text, list(_to_edge(view.text, parts))))
     offsets = view.locate(offset for start, end, _ in parts for offset in (start, end))
     return [(next(offsets), next(offsets), kind) for _, _, kind in parts]
+
+
+def _to_edge(text: bytes, finds: list[Find]) -> Iterator[Find]:
+    """Widen each find to the end of its string."""
+    edge = 0
+    for start, end, kind in finds:
+        if start >= edge:
+            edge = max(end, text.find(EDGE, end))
+            yield start, edge, kind
 
 
 def _replaceable(text: bytes, finds: list[Find]) -> Iterator[Find]:

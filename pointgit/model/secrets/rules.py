@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pointgit.model.secrets.values import is_credential, is_generated, is_password
+from pointgit.model.secrets.values import holds_generated, is_credential, is_generated, is_password, is_strong
 
 # Kind, prefixes, and what follows the prefix. A token has 20 letters, digits, `_` or `-` in a row.
 TOKENS: list[tuple[str, bytes, bytes]] = [
@@ -62,9 +62,10 @@ TOKENS: list[tuple[str, bytes, bytes]] = [
     # Chat and mail
     ("slack-token", b"xox", rb"[abcdeoprs](?:\.xox[bp])?-\d[A-Za-z0-9-]{16,}"),
     ("slack-token", b"xapp-", rb"\d-[A-Za-z0-9-]{20,}"),
+    ("discord-token", b"MT Nz OD OT", rb"[A-Za-z0-9]{22,24}\.[\w-]{6}\.[\w-]{27,}"),
     ("sendgrid-key", b"SG.", rb"[\w-]{20,24}\.[\w-]{39,}"),
     ("twilio-key", b"SK", rb"[a-f0-9]{32}(?![A-Za-z0-9+/])"),
-    ("mailgun-key", b"key-", rb"(?<![A-Za-z0-9][_-]key-)(?<!\wkey-)[a-f0-9]{32}(?![\w.])"),
+    ("mailgun-key", b"key-", rb"(?<![A-Za-z][_-]key-)(?<![A-Za-z]key-)[a-f0-9]{32}(?![\w.])"),
     ("brevo-key", b"xkeysib-", rb"[a-f0-9]{64}"),
     # Payments and shops
     ("stripe-key", b"sk_live_ sk_test_ rk_live_ rk_test_", rb"[A-Za-z0-9]{16,}"),
@@ -81,54 +82,70 @@ TOKENS: list[tuple[str, bytes, bytes]] = [
     ("postman-key", b"PMAK-", rb"[a-f0-9]{24}-[a-f0-9]{34}"),
     # Standard formats
     ("private-key", b"AGE-SECRET-KEY-1", rb"[A-Z0-9]{58}"),
-    ("jwt", b"eyJ", rb"(?<![\w-]{2}eyJ)[\w-]{12,}={0,2}\.[\w-]*={0,2}(?:\.[\w-]{8,}){1,3}"),
+    ("jwt", b"eyJ", rb"[\w=-]{12,400}\.(?:eyJ|\.[\w-]{8}|[\w-]{40})[\w=-]*(?:\.[\w=-]{8,}){0,3}"),
 ]
 
 _WORD = rb"""(?:"([^"\n\xff]{1,200})"|'([^'\n\xff]{1,200})'|([^\s"'`;|\xff]{1,200})(?![^\s"'`;|\xff]))"""
-_SAME_COMMAND = rb"(?:[^\n\v|;\xff]|(?<=\\)[\n\v]){0,300}?"
+_SPOKEN = rb"""["']?([^\s"'`\xff]{3,200}[^\s"'`.,;)\xff])[.,;)]{0,2}(?![^\s"'`\xff])"""
 _LOGIN = rb"""[ =]?["']?[^\s:"'\xff]{0,80}:([^\s"'`\xff]{1,200})(?![^\s"'`\xff])"""
 _BEARER = rb"([\w.~+/:|-]{8,}=*)"
+_SCHEME = (
+    rb"""(?i:orization["'\]\xff]{0,2} {0,9}(?:=>|[:=,]| (?=["'])) {0,9}[bf]?["'`\xff]?"""
+    rb"(?:basic|bearer|token|bot|api-?key) )"
+)
+_QUERY = rb"""(?:[^\s"'<>:\xff]|:(?!//)){0,1000}?"""
+_SIGNATURE = rb"([\w%+/-]{26,}=*)"
+_IN_COMMAND = rb"(?:[^\n\v|;\xff]|(?<=\\)[\n\v])"
+_USER_OPTION = rb"(?:-[a-zA-Z]{0,4}[uU]|--(?:proxy-)?user)"
 
-# Kind, signs (in any case), what follows the sign, and the test for the last group that matched.
-CONTEXTS: list[tuple[str, list[bytes], bytes, Callable[[bytes], bool]]] = [
+
+def _option(pattern: bytes) -> bytes:
+    """An option later in the same command. Without one it skips ahead, so that no text is read often."""
+    return rb"(?:%s{0,900}?(?<!\S)%s|%s{0,300})" % (_IN_COMMAND, pattern, _IN_COMMAND)
+
+
+# Kind, a sign, a string that must come soon after it (both in any case), what follows the sign, and a
+# test for the value, which is what the groups span. Each distinct sign costs a pass over the text.
+CONTEXTS: list[tuple[str, bytes, bytes, bytes, Callable[[bytes], bool]]] = [
+    # URLs: user:password@host, the same with a slash in the password, and token@host
+    ("url-password", b"://", b"@", rb"""[^\s/:"'<>\xff]{0,128}:([^\s/"<>\xff]{1,1000})@""", is_password),
+    ("url-password", b"://", b"@", rb"[\w.-]{0,128}:(?!\d{1,5}/)([\w+/=]{8,128})@[\w-]", is_password),
+    ("url-password", b"://", b"@", rb"([\w-]{20,128})(?::|:x-oauth-basic)?@", is_generated),
+    ("url-signature", b"://", b"sig=", _QUERY + rb"[?&;]sig=" + _SIGNATURE, is_generated),
+    ("url-signature", b"://", b"signature=", _QUERY + rb"[?&-]Signature=" + _SIGNATURE, is_generated),
+    ("slack-webhook", b"://", b"hooks.", rb"hooks\.slack\.com/[a-z]{8,9}/([\w/]{30,})", is_credential),
     (
-        "url-password",
-        [b"://"],
-        rb"""[^\s/:"'<>\xff]{0,128}:(?!\d{1,5}[/?])([^\s/"<>\xff]{1,256})@""",
-        is_password,
+        "discord-webhook",
+        b"://",
+        b"/webhooks/",
+        rb"[a-z.]{11,22}/api/webhooks/\d+/([\w-]{40,})",
+        is_credential,
     ),
-    ("url-password", [b"://"], rb"[\w.-]{0,128}:(?!\d{1,5}/)([\w+/=]{8,128})@[\w-]", is_password),
-    ("url-password", [b"://"], rb"([\w-]{20,128})(?::|:x-oauth-basic)?@", is_generated),
-    ("url-signature", [b"sig=", b"signature="], rb"([\w%+/-]{26,}=*)", is_generated),
-    (
-        "authorization",
-        [b"authorization"],
-        rb"""["'\]\xff]{0,2} {0,9}(?:=>|[:=, ]) {0,9}[bf]?["'`\xff]?(?i:basic|bearer|token|bot|api-?key) """
-        + _BEARER,
-        is_password,
-    ),
-    ("authorization", [b"bearer "], _BEARER, is_generated),
+    # Headers
+    ("authorization", b"auth", b"orization", _SCHEME + _BEARER, is_password),
+    ("cookie", b"cookie", b"=", rb"""["'\xff]?: ?["'\xff]?([^\n\r\v"'\xff]{20,})""", holds_generated),
+    ("authorization", b"bearer ", b"", _BEARER, is_generated),
+    # Commands
+    ("password", b"curl ", b":", _option(_USER_OPTION + _LOGIN), is_password),
+    ("password", b"mysql", b" -p", rb"[a-z]{0,6} " + _option(rb"-p(?![\d:]+\s)" + _WORD), is_password),
+    ("password", b"pass", b" -p", rb"(?<=sshpass) -p ?" + _WORD, is_password),
+    ("password", b" login ", b"-p", _option(rb"-p ?" + _WORD), is_password),
+    ("password", b"redis-cli ", b"-a ", _option(rb"-a " + _WORD), is_password),
+    # .netrc, SQL, Python and talk
+    ("password", b" login ", b" password ", rb"\S{1,200} password " + _WORD, is_password),
+    ("password", b"identified by ", b"'", rb"'([^'\n\xff]{1,200})'", is_password),
+    ("password", b"pass", b"word '", rb"WORD '([^\s'\xff]{1,200})'", is_password),
+    ("password", b"pass", b"word '", rb"""word '([^\s'\xff]{1,200})'(?=[;"])""", is_password),
     (
         "password",
-        [b"curl "],
-        _SAME_COMMAND + rb"(?<!\S)(?:-[a-zA-Z]{0,4}[uU]|--(?:proxy-)?user)" + _LOGIN,
-        is_password,
+        b"auth",
+        b"(",
+        rb"""(?<=[aA]uth) ?=? ?\(["'][^\s"'\xff]{1,80}["'], ?(?=["'])""" + _WORD,
+        is_strong,
     ),
-    (
-        "password",
-        [b"mysql", b"mariadb"],
-        rb"[a-z-]{0,6}(?= )" + _SAME_COMMAND + rb" -p(?![\d:]+\s)" + _WORD,
-        is_password,
-    ),
-    ("password", [b"sshpass", b" login"], rb"(?= -)" + _SAME_COMMAND + rb" -p ?" + _WORD, is_password),
-    ("password", [b"redis-cli"], _SAME_COMMAND + rb" -a " + _WORD, is_password),
-    (
-        "password",
-        [b"identified by ", b"password "],
-        rb"(?<![:=,] )'([^\s'\xff]{1,200})'(?=\s*[;\xff\"]| [A-Z]{2})",
-        is_password,
-    ),
-    ("password", [b"machine "], rb"\S{1,200}\s{1,9}login \S{1,200}\s{1,9}password " + _WORD, is_password),
-    ("slack-webhook", [b"hooks.slack.com/"], rb"[a-z]{8,9}/([A-Za-z0-9/]{30,})", is_credential),
-    ("discord-webhook", [b"/api/webhooks/"], rb"\d{15,22}/([\w-]{40,})", is_credential),
+    ("password", b"pass", b"word is", rb"word is:? `?" + _SPOKEN, is_strong),
+    # Tokens whose fixed part is not at the start
+    ("azure-key", b"q~", b"", rb"(?<=([\w.~-]{3}\dQ~))[\w.~-]{31,34}(?![\w~-])()", is_generated),
+    ("telegram-token", b":aa", b"", rb"(?<=(\d{8}:AA))[\w-]{32,}()", is_credential),
+    ("terraform-token", b".atlasv1.", b"", rb"(?<=(\w{14}\.atlasv1\.))[\w=-]{60,}()", is_generated),
 ]

@@ -11,34 +11,33 @@ from collections.abc import Iterator
 
 from pointgit.model.secrets.assignments import find_assignments
 from pointgit.model.secrets.rules import CONTEXTS, TOKENS
+from pointgit.model.secrets.signs import Signs, compiled, long_words
 from pointgit.model.secrets.values import is_random, is_stand_in
 
 Find = tuple[int, int, str]  # start, end, kind
-
-_RUNS = bytes(bytes([byte]).isalnum() or byte in b"_-" for byte in range(256))
-_LONG_RUN = b"\1" * 20
 
 _KEY_MARKER = rb"-----? ?(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-----?"
 _MAX_KEY = 16_000
 # Between two lines of a key: line numbers, diff signs, quotes, or the comma of a JSON array.
 _BREAK = rb"(?:[\n\v]\v?|\xff ?, ?\xff)"
 _KEY_LINE = rb"[A-Za-z0-9+/=]{40,}"
+_CUT_LINE = _BREAK + rb"[^A-Za-z\n\v\xff]{0,20}[A-Za-z0-9+/=]{16,}"
 
 
 def scan(text: bytes) -> Iterator[Find]:
     """Finds may overlap. The more exact kinds come first."""
-    lower = text.lower()
     yield from _private_keys(text)
     yield from _tokens(text)
-    yield from _contexts(text, lower)
-    yield from find_assignments(text, lower)
+    signs = Signs(text)
+    yield from _contexts(text, signs)
+    yield from find_assignments(text, signs)
 
 
 def _tokens(text: bytes) -> Iterator[Find]:
-    long_words = _long_words(text)
+    candidates = long_words(text)
     for kind, prefixes, body in TOKENS:
         for prefix in prefixes.split():
-            if prefix not in long_words:
+            if prefix not in candidates:
                 continue
             pattern = re.escape(prefix)
             if len(prefix) < 4 or prefix.isalnum():
@@ -49,44 +48,23 @@ def _tokens(text: bytes) -> Iterator[Find]:
                     yield match.start(), match.end(), kind
 
 
-def _long_words(text: bytes) -> bytes:
-    """The small part of the text in which a token's prefix can be."""
-    runs = text.translate(_RUNS) + b"\0"
-    found = bytearray()
-    end = 0
-    while (start := runs.find(_LONG_RUN, end)) >= 0:
-        end = runs.find(0, start)
-        word = text[start:end]
-        if text[start - 1] == ord("."):
-            found += text[max(0, start - 44) : start]
-        # Leaving out the inside of base64 keeps an image as quick to scan as text.
-        found += word[:10] if word.isalnum() else word
-    return bytes(found)
-
-
 def _is_phrase(body: bytes) -> bool:
-    return (
-        re.fullmatch(
-            rb"[a-z]{1,14}\d{0,3}(?:[_-][a-z]{1,14}\d{0,3})+|(?:[A-Z]?[a-z]{2,14}(?![a-z])){3,}", body[:200]
-        )
-        is not None
-    )
+    """Is it a name such as `sk-proj-button-primary-large`, which only starts like a token?"""
+    parts = body[:100].replace(b"_", b"-").split(b"-")
+    return len(parts) > 2 and all(part.isalpha() and part.islower() and len(part) < 15 for part in parts)
 
 
-def _contexts(text: bytes, lower: bytes) -> Iterator[Find]:
-    for kind, signs, pattern, is_secret in CONTEXTS:
-        for sign in signs:
-            at = lower.find(sign)
-            if at < 0:
+def _contexts(text: bytes, signs: Signs) -> Iterator[Find]:
+    for kind, sign, needs, pattern, is_secret in CONTEXTS:
+        done = 0
+        for end in signs.ends(sign):
+            if end < done or not signs.follows(needs, end):
                 continue
-            rule = re.compile(pattern)
-            while at >= 0:
-                resume = at + len(sign)
-                if match := rule.match(text, resume):
-                    start, resume = match.span(match.lastindex or 0)
-                    if is_secret(text[start:resume]):
-                        yield start, resume, kind
-                at = lower.find(sign, resume)
+            if match := compiled(pattern).match(text, end):
+                done = match.end()
+                spans = [span for span in map(match.span, range(1, match.re.groups + 1)) if span[0] >= 0]
+                if spans and is_secret(text[spans[0][0] : spans[-1][1]]):
+                    yield spans[0][0], spans[-1][1], kind
 
 
 def _private_keys(text: bytes) -> Iterator[Find]:
@@ -120,9 +98,7 @@ def _key_length(text: bytes) -> int:
             break
         if is_random(line[0]) or b"AAAA" in line[0]:
             end = line.end()
-    last = end and re.compile(_BREAK + rb"[^A-Za-z\n\v\xff]{0,20}[A-Za-z0-9+/=]{4,}(?![^\r\n\v\xff.])").match(
-        text, end
-    )
+    last = end and compiled(_CUT_LINE).match(text, end)
     return last.end() if last else end
 
 

@@ -6,6 +6,7 @@ import re
 
 _SMALL = b"abcdefghijklmnopqrstuvwxyz"
 _DIGITS = b"0123456789"
+_ENCODED = _SMALL + _SMALL.upper() + _DIGITS + b"+/=_-.~%"
 _SHAPE = bytes(
     ord("a" if byte in _SMALL else "A" if byte in _SMALL.upper() else "0" if byte in _DIGITS else " ")
     for byte in range(256)
@@ -15,21 +16,24 @@ _SHAPE = bytes(
 _STOCK_WORDS = frozenset(
     b"""a abc access admin an and any api app auth authorization bad bar basic baz bearer bool boolean bytes
     change changed changeit client confirm credential credentials current data database db def default
-    disabled empty enabled env error false field foo foobar form from github goes hash hashed header here
+    disabled empty enabled env error fake false field foo foobar form from github goes hash hashed header here
     hidden id in include incorrect input int integer invalid is it jwt key keys login long masked me missing
-    my name new nil no none not null number oauth object of off ok old omit on optional or other pass passwd
-    password passwords passphrase phrase plain private prompt proxy pw pwd random raw refresh removed replace
-    required reset s same secret secrets secure session set some str string test testing text the this to
-    todo token tokens true type undefined unknown unset user username valid value var word wrong xyz
-    yes""".split()
+    mock my name new nil no none not null number oauth object of off ok old omit on optional or other pass
+    passwd password passwords passphrase phrase plain private prompt proxy pw pwd random raw refresh removed
+    replace required reset s same secret secrets secure session set some str string test testing text the
+    this to todo token tokens true type undefined unknown unset user username valid value var word wrong xyz
+    yes tiger mypass mypassword mysecret mytoken newpassword somepassword testpass testpassword""".split()
 )
 _STAND_INS = (
     *(b"example", b"your", b"placeholder", b"redacted", b"changeme", b"dummy", b"sample"),
-    *(b"xxxxx", b"***", b"...", "…".encode(), "••".encode(), b"00000000000"),
+    *(b"xxxxx", b"***", b"...", "…".encode(), "••".encode(), b"00000000"),
 )
 _TEMPLATE = (
-    rb"\$[{(]|\{\{|#\{|%\(|<%|\{[\w.\[\]'\"()!:]*\}|^\$(?:[A-Z_][A-Z\d_]*|[a-zA-Z_:.]+\d?|\d)(?!\w)"
-    rb"|^<.*>$|^\[.*\]$|^%\w+%$|%[sdrvq](?![^\W_])|^(?:__|@)\w+(?:__|@)$"
+    rb"\$\{[\w{!#]|\$\([a-zA-Z_]{2}|\{\{|#\{|%\(\w+\)|<%=|\{[\w.\[\]'\"()!:]*\}"  # interpolation
+    rb"|^\$(?:[A-Z_][A-Z\d_]*|[a-zA-Z_:.]+\d?|\d)(?:$|[/:,\\])"  # a variable
+    rb"|^@?<.*>|^\[.*\]$|&lt;|^%\w+%$|(?:^|[ :=])%[sdrvq](?:$|[ :/@,])|^(?:__|@)\w+(?:__|@)$"  # a slot
+    rb"|\[(?:\^|a-z|A-Z|0-9|-?\d\])|\(\?:|^\\[wdsS]"  # a regex or an index
+    rb"|^--[a-z-]+$|^[\^~v]?\d+(?:\.\d+)+$"  # an option or a version
 )
 
 
@@ -44,58 +48,71 @@ def has_digit(value: bytes) -> bool:
 
 def is_stand_in(value: bytes) -> bool:
     """Does the value say that it is an example, or that it was masked?"""
-    lower = value.lower()
     # A long random value spells a short word now and then, but hardly ever in one case.
-    return any(
-        sign in lower and (sign in value or sign.upper() in value or len(value) < 32) for sign in _STAND_INS
+    text = value.lower() if len(value) < 32 else value
+    return any(sign in text or sign.upper() in text for sign in _STAND_INS)
+
+
+def is_stock(value: bytes) -> bool:
+    """Is it a word that any program might use, such as `true` or `my-api-key`?"""
+    return not has_digit(value) and value.isascii() and _STOCK_WORDS.issuperset(words(value))
+
+
+def is_location(value: bytes) -> bool:
+    if value.startswith(b"/") and b"." not in value and is_random(value, 20):
+        # Base64 may start with a slash too, but not with a directory's name.
+        return re.match(rb"/[A-Z]?[a-z]{2,}/", value) is not None
+    return (
+        value.startswith((b"/", b"./", b"../", b"~/", b"arn:"))
+        or value[1:3] in (b":\\", b":/")
+        or b"://" in value
+        or value.endswith((b".pem", b".key", b".json", b".txt"))
     )
-
-
-def is_random(value: bytes, length: int = 16) -> bool:
-    """Is it at least `length` long, and does it change between letters, digits and case as words do not?"""
-    if len(value) < length or b" " in value:
-        return False
-    shape = value.translate(_SHAPE)
-    changes = sum(map(shape.count, (b"a0", b"A0", b"0a", b"0A")))
-    in_words = sum(map(len, re.findall(rb"A?aaa+|(?<![^ ])AAA+(?![^ ])", shape)))
-    if changes >= 3 and b"A" not in shape:
-        return changes * 8 >= len(value) or in_words * 2 < len(value)
-    return (changes + shape.count(b"aA")) * 8 >= len(value) > in_words * 1.3
-
-
-def is_password(value: bytes) -> bool:
-    """Could a person have chosen this as a password?"""
-    if len(value) < 4 or len(set(value)) < 3 or is_stand_in(value) or _is_location(value):
-        return False
-    if re.search(_TEMPLATE, value):
-        return False
-    parts = words(value)
-    if has_digit(value):
-        return b" " not in value or _STOCK_WORDS.isdisjoint(parts)
-    if b" " in value:
-        return len(parts) > 2 and value.replace(b" ", b"").isalpha() and _STOCK_WORDS.isdisjoint(parts)
-    return not _STOCK_WORDS.issuperset(parts) or (not value.isascii() and len(value) > 9)
-
-
-def is_credential(value: bytes) -> bool:
-    """Could this be an API key or a token? Parsers call any word a token, so a word is not enough."""
-    if len(value) < 8 or b" " in value or not is_password(value):
-        return False
-    return is_random(value) or (has_digit(value) and len(value) >= 10 and not is_constant(value))
-
-
-def is_generated(value: bytes) -> bool:
-    """Is this surely the output of a random generator?"""
-    return is_random(value, 20) and is_password(value) and re.fullmatch(rb"[\w+/=.~-]+", value) is not None
 
 
 def is_constant(value: bytes) -> bool:
     return b"_" in value and value.isupper() and value.replace(b"_", b"").isalnum()
 
 
-def _is_location(value: bytes) -> bool:
-    if value.startswith((b"/", b"./", b"../", b"~/")) or value[1:3] == b":\\":
-        return b"." in value or not is_random(value, 20) or value.islower()
-    return (
-        b"://" in value or value.startswith(b"arn:") or value.endswith((b".pem", b".key", b".json", b".txt"))
-    )
+def is_random(value: bytes, length: int = 16) -> bool:
+    """Is it at least `length` long, and does it change between letters, digits and case as words do not?"""
+    if len(value) < length or b" " in value:
+        return False
+    shape = value[:200].translate(_SHAPE)
+    changes = sum(map(shape.count, (b"a0", b"A0", b"0a", b"0A", b"aA")))
+    in_words = sum(map(len, re.findall(rb"[Aa]aa+|(?<![^ ])AAA+(?![^ ])", shape)))
+    # With one case only, chance alone gives long runs of letters.
+    return changes * 8 >= len(shape) and (in_words * 1.3 < len(shape) or b"A" not in shape)
+
+
+def is_password(value: bytes) -> bool:
+    """Could a person have chosen this as a password?"""
+    if len(value) < 4 or len(set(value)) < 3 or is_stand_in(value) or is_stock(value) or is_location(value):
+        return False
+    if b" " in value:
+        # A passphrase, as opposed to a label or a message.
+        plain = value.replace(b" ", b"").isalnum() and (value.count(b" ") > 1 or has_digit(value))
+        return plain and _STOCK_WORDS.isdisjoint(words(value))
+    # A word in another script is a translation of the label.
+    return (value.isascii() or has_digit(value)) and not re.search(_TEMPLATE, value[:200])
+
+
+def is_credential(value: bytes) -> bool:
+    """Could this be an API key or a token? Parsers call any word a token, so a word is not enough."""
+    if len(value) < 10 or b" " in value or not is_password(value):
+        return False
+    return is_random(value) or (has_digit(value) and bool(words(value)) and not is_constant(value))
+
+
+def is_generated(value: bytes) -> bool:
+    """Is this surely the output of a random generator?"""
+    return not value.translate(None, _ENCODED) and is_random(value, 20) and is_password(value)
+
+
+def is_strong(value: bytes) -> bool:
+    """Is it a password that could not be the next word of a sentence?"""
+    return len(value) >= 6 and has_digit(value) and is_password(value)
+
+
+def holds_generated(cookies: bytes) -> bool:
+    return any(is_generated(cookie.partition(b"=")[2]) for cookie in cookies.split(b";", 100))

@@ -18,7 +18,7 @@ _HELD = b"\xfd\xfc"  # a backslash and a quote that are already decoded
 
 _RESTORE = bytes.maketrans(_HELD + b'"', b'\\"' + EDGE)
 _JSON_ESCAPE = rb"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|u....|.)"
-_INNER_ESCAPE = rb"""\\\\{0,15}(?:[nrt/"']|u[0-9a-fA-F]{4}(?:(?<=001[bB])\[[0-9;]{0,24}[mK])?)"""
+_INNER_ESCAPE = rb"""\\{0,15}(?:[nrt/"']|u001[bB]\[[0-9;]{0,24}[mK]|u[0-9a-fA-F]{4})"""
 _COLOUR = rb"\x1b\[[0-9;]{0,24}[mK]"
 
 
@@ -58,15 +58,19 @@ def exact_view(jsonl: bytes) -> View:
 
 def plain_view(exact: View) -> View:
     """The same without colour codes, and with the escapes of nested JSON decoded at any depth."""
-    escapes = [
-        pattern for sign, pattern in [(b"\\", _INNER_ESCAPE), (b"\x1b", _COLOUR)] if sign in exact.text
-    ]
-    if not escapes:
+    text = exact.text
+    backslashes = text.count(b"\\")
+    if not backslashes and b"\x1b" not in text:
         return exact
-    buffer = bytearray(exact.text)
-    for pattern in escapes:
-        for escape in re.finditer(pattern, exact.text):
+    # Nested JSON has so many plain \n and \" that replacing them in bulk is quicker.
+    in_bulk = backslashes * 150 > len(text)
+    patterns = [(rb'\\(?![n"])' if in_bulk else rb"\\") + _INNER_ESCAPE]
+    buffer = bytearray(text)
+    for pattern in [*patterns, _COLOUR] if b"\x1b" in text else patterns:
+        for escape in re.finditer(pattern, text):
             buffer[escape.start() : escape.end()] = _inner_character(escape[0])
+    if in_bulk:
+        buffer = buffer.replace(b"\\n", _PAD + b"\v").replace(b'\\"', _PAD + b'"')
     return View(buffer, exact)
 
 

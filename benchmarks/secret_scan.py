@@ -1,0 +1,147 @@
+"""Recall, false marks and speed of the redactor, beside detect-secrets where that is installed.
+
+python benchmarks/secret_scan.py [--show] [DIRECTORY ...]
+
+The directories hold ordinary source and docs. The default is Python's standard library.
+"""
+
+import argparse
+import importlib.util
+import json
+import sys
+import sysconfig
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+from pointgit.model.secrets.redactor import Redactor
+
+sys.path += [str(Path(__file__).parent), str(Path(__file__).parent.parent / "tests")]
+secret_holdout = importlib.import_module("secret_holdout")
+secret_samples = importlib.import_module("secret_samples")
+
+SUFFIXES = {".py", ".js", ".mjs", ".ts", ".rs", ".c", ".h", ".sh", ".md", ".rst", ".txt", ".html", ".css"}
+SUFFIXES |= {".json", ".lock", ".toml", ".yml", ".yaml", ".cfg", ".ini", ".svg", ".xml"}
+# Test suites hold passwords and keys, for which a mark is right.
+SKIPPED = {"test", "tests", "__tests__", "site-packages", "__pycache__"}
+
+
+def corpus(directories):
+    """The path and text of each ordinary file."""
+    for directory in map(Path, directories):
+        for path in sorted(directory.rglob("*")):
+            ordinary = path.suffix in SUFFIXES and SKIPPED.isdisjoint(path.relative_to(directory).parts)
+            if ordinary and path.is_file():
+                yield path, path.read_text("utf-8", "replace")
+
+
+def point_finds(sample, depth):
+    line, _ = Redactor().lines(secret_samples.event(sample.text, depth))
+    return not secret_samples.survives(sample, line)
+
+
+def peer_finds(sample, depth):
+    """detect-secrets gets the plain text, and any report on it counts, which both favour it."""
+    return bool(peer_scan(sample.text))
+
+
+def peer_scan(text, suffix=".txt"):
+    from detect_secrets.core.scan import scan_file
+
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "sample" + suffix)
+        path.write_text(text, "utf-8")
+        return list(scan_file(str(path)))
+
+
+@contextmanager
+def peer_settings():
+    """Its defaults, less the filter that would send each find to its provider."""
+    from detect_secrets.settings import default_settings, get_settings
+
+    with default_settings():
+        get_settings().disable_filters(
+            "detect_secrets.filters.common.is_ignored_due_to_verification_policies"
+        )
+        yield
+
+
+def recall(samples, finds=point_finds):
+    """The share of the samples found, for each group and for all."""
+    found, total = Counter(), Counter()
+    for number, sample in enumerate(samples):
+        total.update([sample.group, "all"])
+        if finds(sample, number % 3):
+            found.update([sample.group, "all"])
+    return {group: round(found[group] / total[group], 4) for group in sorted(total)}
+
+
+def point_marks(path, text):
+    """The text around each mark."""
+    redacted, kinds = Redactor().text(text)
+    pieces = redacted.split("[REDACTED:")
+    return [f"{pieces[at][-60:]}[{pieces[at + 1][:40]}" for at in range(len(kinds))]
+
+
+def peer_marks(path, text):
+    return [find.type for find in peer_scan(text, path.suffix)]
+
+
+def false_marks(files, marks=point_marks, show=False):
+    """Every mark in ordinary files counts as false."""
+    count = size = 0
+    start = time.process_time()
+    for path, text in files:
+        size += len(text.encode())
+        for mark in marks(path, text):
+            count += 1
+            if show:
+                print(f"{path}: {mark!r}", file=sys.stderr)
+    return {
+        "MB": round(size / 1e6, 1),
+        "marks": count,
+        "marks per 2 MB": round(count * 2e6 / size, 2),
+        "CPU seconds": round(time.process_time() - start, 1),
+    }
+
+
+def speed(files, depth=0):
+    """MB of JSONL for a second of CPU time, as events of 4 KB in batches of 1 MB."""
+    texts = (text[at : at + 4000] for _, text in files for at in range(0, len(text), 4000))
+    lines = [secret_samples.event(text, depth) for text in texts]
+    batches = [b"".join(lines[at : at + 250]) for at in range(0, len(lines), 250)]
+    redactor = Redactor()
+    start = time.process_time()
+    for batch in batches:
+        redactor.lines(batch)
+    return round(sum(map(len, batches)) / 1e6 / (time.process_time() - start), 1)
+
+
+def measure(directories=(), peer=False, show=False):
+    files = list(corpus(directories or [sysconfig.get_path("stdlib")]))
+    sets = {"main": list(secret_samples.samples(2, 5000)), "second": list(secret_holdout.samples(2, 2000))}
+    results = {
+        "point": {
+            "recall": {name: recall(samples) for name, samples in sets.items()},
+            "false marks": false_marks(files, show=show),
+            "MB/s": speed(files),
+        }
+    }
+    if peer:
+        with peer_settings():
+            results["detect-secrets"] = {
+                "recall": {name: recall(samples, peer_finds) for name, samples in sets.items()},
+                "false marks": false_marks(files, peer_marks),
+            }
+    return results
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("directories", nargs="*")
+    parser.add_argument("--show", action="store_true", help="print each false mark")
+    arguments = parser.parse_args()
+    installed = importlib.util.find_spec("detect_secrets") is not None
+    print(json.dumps(measure(arguments.directories, installed, arguments.show), indent=2))
