@@ -4,7 +4,7 @@ import os
 
 from support import Repo
 
-PATHS = ["a", "b.txt", "B.TXT", "c.log", "d/a", "d/b.txt", "d/e/c.log", "d/e/f.bin", "g/h.txt", "é x"]
+PATHS = ["a", "b.txt", "U.TXT", "c.log", "d/a", "d/b.txt", "d/e/c.log", "d/e/f.bin", "g/h.txt", "é x"]
 CONTENTS = [
     "",
     "one\n",

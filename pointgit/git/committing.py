@@ -132,10 +132,11 @@ def _author_variables(author: Person) -> dict[str, str]:
 
 
 def _ref_of(git: GitRepository, head: Head) -> str:
-    if head.branch is None:
+    file = git.git_dir / "HEAD"
+    if head.branch is None and not file.is_symlink():
         return "HEAD"
     ref = f"refs/heads/{head.branch}"
-    if (git.git_dir / "HEAD").read_bytes().split() != [b"ref:", os.fsencode(ref)]:
+    if file.read_bytes().split() != [b"ref:", os.fsencode(ref)]:
         raise PointError("unsupported", "HEAD does not name a branch directly", "commit with git")
     if not is_valid_name(ref) or (head.commit is None and git.refs.clash(ref)):
         raise PointError("name", f"{ref!r} cannot be created", "switch to another branch")

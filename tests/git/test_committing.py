@@ -3,6 +3,7 @@ import random
 import re
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from random_worktrees import PATHS, disturb, populate
@@ -376,6 +377,29 @@ def test_before_write_can_stop_the_commit(edited):
         raise PointError("input", "bad events")
 
     assert_refused(edited, "bad events", all=True, before_write=refuse)
+
+
+def test_commits_at_the_same_time_form_one_line(repo):
+    names = [repo.write(f"file{number}", "x").name for number in range(6)]
+    with ThreadPoolExecutor(len(names)) as pool:
+        made = list(pool.map(lambda name: point_commit(repo, name, paths=[name]).id, names))
+    assert set(made) == set(repo.git("rev-list", "--min-parents=1", "HEAD").split())
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_a_shared_repository_stays_writable_for_the_group(edited):
+    edited.git("config", "core.sharedRepository", "group")
+    point_commit(edited, all=True)
+    for name in ("index", "refs/heads/main", "logs/HEAD"):
+        assert (edited.path / ".git" / name).stat().st_mode & 0o060 == 0o060
+
+
+@pytest.mark.parametrize("target", ["alias", "main"])
+def test_a_head_that_names_its_branch_indirectly_is_refused(edited, target):
+    edited.git("symbolic-ref", "refs/heads/alias", "refs/heads/main")
+    as_link = f"core.preferSymlinkRefs={target == 'main'}"
+    edited.git("-c", as_link, "symbolic-ref", "HEAD", f"refs/heads/{target}")
+    assert_refused(edited, "directly", all=True)
 
 
 def test_a_branch_that_moved_meanwhile_is_not_overwritten(edited):

@@ -10,6 +10,7 @@ from random_worktrees import disturb, populate
 from pointgit.git.worktree.checkout import Checkout
 from pointgit.git.worktree.index import read_index
 from pointgit.git.worktree.status import is_dirty
+from pointgit.model.errors import PointError
 from support import Repo
 
 SEEDS = range(12)
@@ -74,6 +75,26 @@ def test_a_pattern_with_many_stars_does_not_backtrack(repo):
     assert is_dirty(repo.open())
 
 
+def test_ignore_case_covers_tracked_names(repo):
+    repo.write("readme.MD", "")
+    assert dirty(repo)
+    repo.git("config", "core.ignoreCase", "true")
+    assert not dirty(repo)
+
+
+def test_attribute_macros_and_precedence(repo):
+    repo.write(".git/info/attributes", "[attr]doc text eol=crlf\nb !eol")
+    repo.write(".gitattributes", "[attr]doc -text\n* doc ident\nd/** -ident\n*.png binary")
+    repo.write("d/.gitattributes", "[attr]doc ident\n/a eol=lf\nc -doc")
+    git = repo.open()
+    rules = Checkout(git, repo.path, read_index(git)).rules
+    words = {True: "set", False: "unset", None: "unspecified"}
+    for path in ("a", "b", "x.png", "d/a", "d/c", "d/e/a"):
+        found = [rules.attributes(path.encode()).get(name) for name in (b"text", b"eol", b"ident")]
+        expected = repo.git("check-attr", "text", "eol", "ident", "--", path).split()[2::3]
+        assert [words.get(value) or value.decode() for value in found] == expected
+
+
 def test_bare_and_unborn(tmp_path):
     assert not is_dirty(Repo.init(tmp_path / "bare", "--bare").open())
     assert not dirty(Repo.init(tmp_path / "unborn"))
@@ -123,6 +144,15 @@ def test_a_nested_repository_counts_but_an_empty_dot_git_or_a_pipe_does_not(repo
     assert not dirty(repo)
     Repo.init(repo.path / "d")
     assert dirty(repo)
+
+
+def test_a_submodule_that_cannot_be_opened_is_named(repo):
+    inner = Repo.init(repo.path / "inner")
+    inner.commit()
+    repo.git("add", "inner")
+    inner.git("config", "extensions.refStorage", "reftable")
+    with pytest.raises(PointError, match=r"inner: .*reftable"):
+        is_dirty(repo.open())
 
 
 def test_a_commit_with_an_empty_directory_and_an_old_mode_is_clean(repo):

@@ -52,6 +52,7 @@ class Checkout:
         self.top = top
         self._root = os.path.join(os.fsencode(top), b"")
         self._real_directories = {b"": True}
+        self._conversions: dict[object, Conversion] = {}
         self._file_mode = git.config.boolean("core.fileMode", True)
         self._symlinks = git.config.boolean("core.symlinks", True)
         self._trust_inode = git.config.get("core.checkStat") != "minimal"
@@ -139,26 +140,34 @@ class Checkout:
         return objects.blob(entry.id) if entry and entry.mode != GITLINK and entry.id in objects else b""
 
     def conversion(self, path: bytes) -> Conversion:
-        from pointgit.git.worktree.conversion import Conversion
+        attributes = self.rules.attributes(path)
+        key = tuple(attributes.items())
+        if key not in self._conversions:
+            from pointgit.git.worktree.conversion import Conversion
 
-        return Conversion(path, self.rules.attributes(path), self.git.config)
+            self._conversions[key] = Conversion(attributes, self.git.config)
+        return self._conversions[key]
 
     def nested(self, path: bytes) -> GitRepository | None:
         """The repository checked out in a directory, if there is one."""
         directory = self.top / os.fsdecode(path)
-        return self.git.open_other(directory) if holds_repository(directory) else None
+        try:
+            return self.git.open_other(directory) if _holds_repository(directory) else None
+        except PointError as error:
+            raise PointError(error.kind, f"in {directory}: {error}", error.hint) from None
 
     def untracked(self, within: Collection[bytes] = (b"",)) -> Iterator[bytes]:
         """The files and nested repositories at or below some paths that are neither tracked nor ignored."""
         on_the_way = {prefix for path in within for prefix in prefixes(path)}
+        fold, tracked = self.rules.fold, self._tracked
         pending = [(b"", b"" in within)]
         while pending:
             prefix, is_inside = pending.pop()
             for item in self._list(prefix):
                 path = prefix + (_composed(item.name) if self._composes else item.name)
-                mode = self._tracked.get(self.rules.fold(path))
+                mode = tracked.get(fold(path))
                 is_directory = item.is_dir(follow_symlinks=False)
-                if (mode and (mode == GITLINK or not is_directory)) or self.rules.fold(item.name) == b".git":
+                if (mode and (mode == GITLINK or not is_directory)) or fold(item.name) == b".git":
                     continue
                 chosen = is_inside or path in within
                 if not (chosen or path + b"/" in on_the_way) or self.rules.ignores(path, is_directory):
@@ -166,7 +175,7 @@ class Checkout:
                 if not is_directory:
                     if chosen and (item.is_symlink() or item.is_file()):
                         yield path
-                elif self.index.span(path + b"/") or not holds_repository(self.top / os.fsdecode(path)):
+                elif self.index.span(path + b"/") or not _holds_repository(self.top / os.fsdecode(path)):
                     pending.append((path + b"/", chosen))
                 elif chosen:
                     yield path
@@ -254,7 +263,7 @@ def _composed(name: bytes) -> bytes:
     return os.fsencode(normalize("NFC", os.fsdecode(name)))
 
 
-def holds_repository(directory: Path) -> bool:
+def _holds_repository(directory: Path) -> bool:
     if not os.path.exists(directory / ".git"):
         return False
     try:

@@ -14,8 +14,7 @@ _CONTROLS = bytes({*range(32), 127} - set(b"\b\t\n\f\r\x1b"))
 
 
 class Conversion:
-    def __init__(self, path: bytes, attributes: dict[bytes, Value], config: Config) -> None:
-        self._name = os.fsdecode(path)
+    def __init__(self, attributes: dict[bytes, Value], config: Config) -> None:
         self._config = config
         self._ident = attributes.get(b"ident") is True
         self._encoding = _word(attributes.get(b"working-tree-encoding"))
@@ -44,8 +43,8 @@ class Conversion:
     def changes_nothing(self) -> bool:
         return not (self.filter or self._text or self._ident or self._encoding)
 
-    def apply(self, content: bytes, staged: Callable[[], bytes], *, storing: bool = False) -> bytes:
-        """`staged` gives the path's present blob. With `storing`, refuse what `git add` refuses."""
+    def apply(self, content: bytes, staged: Callable[[], bytes], *, storing: str | None = None) -> bytes:
+        """`staged` gives the file's present blob. Given a name in `storing`, refuse as `git add` would."""
         if self._encoding and content:
             content = self._recode(content, self._encoding, storing)
         guessed = self._text == b"auto"
@@ -54,10 +53,10 @@ class Conversion:
             kept = b"\r\n" not in content or (guessed and _is_crlf_text(staged()))
             before, content = content, content if kept else content.replace(b"\r\n", b"\n")
             if storing:
-                self._check_round_trip(before, converted=not kept)
+                self._check_round_trip(storing, before, converted=not kept)
         return re.sub(rb"\$Id:[^$\n]*\$", b"$Id$", content) if self._ident else content
 
-    def _recode(self, content: bytes, encoding: str, storing: bool) -> bytes:
+    def _recode(self, content: bytes, encoding: str, storing: str | None) -> bytes:
         codec = encoding.upper().replace("UTF-16LE-BOM", "UTF-16")
         family = codec.replace("-", "")
         marked = content.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
@@ -70,11 +69,11 @@ class Conversion:
                 return content
             raise PointError(
                 "commit",
-                f"cannot read {self._name!r} as {encoding}: {error}",
+                f"cannot read {storing!r} as {encoding}: {error}",
                 "correct the file, or its working-tree-encoding attribute",
             ) from None
 
-    def _check_round_trip(self, content: bytes, converted: bool) -> None:
+    def _check_round_trip(self, name: str, content: bytes, converted: bool) -> None:
         setting = self._config.get("core.safecrlf") or "warn"
         if setting.lower() == "warn" or not parse_boolean(setting, "core.safecrlf"):
             return
@@ -86,7 +85,7 @@ class Conversion:
         if changes:
             raise PointError(
                 "commit",
-                f"a checkout would change the line ends of {self._name!r}, and core.safecrlf forbids that",
+                f"a checkout would change the line ends of {name!r}, and core.safecrlf forbids that",
                 f"save it with {'CRLF' if self._checks_out_crlf else 'LF'} line ends",
             )
 

@@ -24,6 +24,7 @@ DIRECTORY, FILE, EXECUTABLE, SYMLINK, GITLINK = 0o040000, 0o100644, 0o100755, 0o
 # An entry's flags, with its extended flags in the upper half.
 NAME_LENGTH, STAGE, EXTENDED, ASSUME_UNCHANGED = 0x0FFF, 0x3000, 0x4000, 0x8000
 INTENT_TO_ADD, SKIP_WORKTREE = 0x2000 << 16, 0x4000 << 16
+_KEPT_FLAGS = ~(NAME_LENGTH | EXTENDED)
 
 NO_STAT = bytes(40)
 
@@ -187,9 +188,8 @@ def _entries(data: bytes, version: int, count: int, id_size: int) -> tuple[list[
         else:
             end = data.index(0, at)
             path, at = data[at:end], start + ((end - start + 8) & ~7)
-        entries.append(
-            Entry(path, flags & ~(NAME_LENGTH | EXTENDED), mode, id.hex(), data[start : start + 40])
-        )
+        fields = path, flags & _KEPT_FLAGS, mode, id.hex(), data[start : start + 40]
+        entries.append(tuple.__new__(Entry, fields))  # a third of the time to read would go to Entry()
     return entries, at
 
 

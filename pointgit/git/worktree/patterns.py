@@ -1,15 +1,19 @@
 """The patterns of .gitignore and .gitattributes.
 
 dulwich compiles every line of a file to a regular expression at once, which takes longer than the
-rest of a status. Here a pattern is compiled only when a path has its literal start and end.
+rest of a status. Here a pattern is compiled only when a path holds its literal parts.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Generic, TypeVar
 
-_PLAIN = bytes(set(range(256)) - set(b"*?[]\\"))
+T = TypeVar("T")
+
+_SPECIAL_TO_STAR = bytes.maketrans(b"?[]\\", b"****")
 _TOKEN = rb"(?s)\*+|\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|."
 _MEMBER = rb"(?s)\[:(\w+):\]|\\?(.)(?:-\\?(.))?"
 _CLASSES = {
@@ -38,18 +42,23 @@ class Pattern:
         self._anchored = b"/" in text
         self._base = base
         self._text = text = text.removeprefix(b"/")
-        self._start = text[: len(text) - len(text.lstrip(_PLAIN))]
-        self._end = text[len(text.rstrip(_PLAIN)) :].lstrip(b"/")
+        literals = _literals(text)
+        self._start, self.end = literals[0], literals[-1].lstrip(b"/")
+        unbracketed = text.partition(b"[")[0] + b"*" + text.rpartition(b"]")[2]
+        self.needle = max(_literals(unbracketed), key=len).strip(b"/")
+        """Every matching path holds this."""
 
     def matches(self, path: bytes, name: bytes, is_directory: bool) -> bool:
         """`path` lies below the base, and `name` is its last part."""
         subject = path[len(self._base) :] if self._anchored else name
-        if not (subject.endswith(self._end) and subject.startswith(self._start)):
+        if not (subject.endswith(self.end) and subject.startswith(self._start)):
             return False
         if self._directories_only and not is_directory:
             return False
         if self._start == self._text:
             return subject == self._text
+        if self._text == self._start + b"*" + self.end and not self._anchored:
+            return len(subject) >= len(self._text) - 1
         names = subject.split(b"/")
         reached = {0}
         for part in self._parts:
@@ -73,8 +82,29 @@ class Pattern:
         return [None if _is_any_depth(part) else _compile(part) for part in parts]
 
 
+class PatternList(Generic[T]):
+    """Patterns, each with what it says, and the weaker ones of the directories above."""
+
+    def __init__(self, rules: list[tuple[Pattern, T]], above: PatternList[T] | None = None) -> None:
+        self._rules: list[tuple[Pattern, T]] = rules[::-1] + (above._rules if above else [])
+        self._by_last_byte: dict[bytes, list[tuple[Pattern, T]]] = {}
+
+    def matching(self, path: bytes, is_directory: bool) -> Iterator[T]:
+        """Strongest first."""
+        last, name = path[-1:], path.rpartition(b"/")[2]
+        if last not in self._by_last_byte:
+            self._by_last_byte[last] = [rule for rule in self._rules if rule[0].end[-1:] in last]
+        for pattern, says in self._by_last_byte[last]:
+            if pattern.needle in path and pattern.matches(path, name, is_directory):
+                yield says
+
+
 def lines_of(content: bytes) -> list[bytes]:
     return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").removesuffix(b"\r").split(b"\n")
+
+
+def _literals(text: bytes) -> list[bytes]:
+    return text.translate(_SPECIAL_TO_STAR).split(b"*")
 
 
 def _is_any_depth(tokens: list[bytes]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 from pointgit.git.config import parse_boolean, xdg_file
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import SKIP_WORKTREE, Index, parent, prefixes
-from pointgit.git.worktree.patterns import Pattern, lines_of
+from pointgit.git.worktree.patterns import Pattern, PatternList, lines_of
 
 Value = bytes | bool | None
 """An attribute is set (True), unset (False), given a value or unspecified (None)."""
@@ -24,23 +24,22 @@ class Rules:
         self._git = git
         self._top = top
         self._index = index
-        self._ignore_case = git.config.boolean("core.ignoreCase")
-        self._ignores: dict[bytes, list[tuple[Pattern, bool]]] = {}
-        self._attributes: dict[bytes | None, list[tuple[Pattern, _States]]] = {}
+        self.fold: Callable[[bytes], bytes] = (
+            bytes.lower if git.config.boolean("core.ignoreCase") else _unchanged
+        )
+        self._ignores: dict[bytes, PatternList[bool]] = {}
+        self._attributes: dict[bytes, PatternList[_States]] = {}
         self._macros: dict[bytes, _States] = {b"binary": [(b"text", False)]}
-
-    def fold(self, text: bytes) -> bytes:
-        return text.lower() if self._ignore_case else text
 
     def ignores(self, path: bytes, is_directory: bool) -> bool:
         """Whether a pattern excludes this very path. The directories above it do not count."""
-        return bool(self._verdict(self._ignores_in(parent(path)), path, is_directory))
+        return next(self._ignores_in(parent(path)).matching(self.fold(path), is_directory), False)
 
     def is_in_sparse_checkout(self, path: bytes) -> bool:
         """The nearest of a file and its directories that a pattern matches decides."""
+        path = self.fold(path)
         levels = [*((prefix[:-1], True) for prefix in prefixes(path) if prefix), (path, False)]
-        verdicts = (self._verdict(self._sparse_patterns, *level) for level in reversed(levels))
-        return next((verdict for verdict in verdicts if verdict is not None), False)
+        return next((says for level in levels[::-1] for says in self._sparse.matching(*level)), False)
 
     def attributes(self, path: bytes) -> dict[bytes, Value]:
         found: dict[bytes, Value] = {}
@@ -52,47 +51,39 @@ class Rules:
                     if value is True:
                         apply(self._macros.get(attribute, []))
 
-        folded = self.fold(path)
-        name = folded.rpartition(b"/")[2]
-        inherited = self._attributes_in(parent(path))
-        for pattern, states in self._attributes[None] + inherited:
-            if pattern.matches(folded, name, False):
+        inherited = self._attributes_in(parent(path))  # read first, since a later macro beats an earlier one
+        for rules in (self._info_attributes, inherited):
+            for states in rules.matching(self.fold(path), False):
                 apply(states)
         return found
 
-    def _verdict(self, rules: list[tuple[Pattern, bool]], path: bytes, is_directory: bool) -> bool | None:
-        folded = self.fold(path)
-        name = folded.rpartition(b"/")[2]
-        for pattern, verdict in rules:
-            if pattern.matches(folded, name, is_directory):
-                return verdict
-        return None
+    @cached_property
+    def _sparse(self) -> PatternList[bool]:
+        file = self._git.git_dir / "info" / "sparse-checkout"
+        return PatternList(list(_ignore_rules(self.fold(_read(file)) if file.exists() else b"*", b"")))
 
     @cached_property
-    def _sparse_patterns(self) -> list[tuple[Pattern, bool]]:
-        file = self._git.git_dir / "info" / "sparse-checkout"
-        return list(_ignore_rules(self.fold(_read(file)) if file.exists() else b"*", b""))[::-1]
+    def _info_attributes(self) -> PatternList[_States]:
+        return PatternList(list(self._attribute_rules(self._info("attributes"), b"")))
 
-    def _ignores_in(self, prefix: bytes) -> list[tuple[Pattern, bool]]:
-        """Strongest first."""
+    def _ignores_in(self, prefix: bytes) -> PatternList[bool]:
         if prefix not in self._ignores:
             contents = [self._in_worktree(prefix + b".gitignore", staged_if=SKIP_WORKTREE)]
             if not prefix:
                 contents[:0] = self._personal("core.excludesFile", "ignore"), self._info("exclude")
             own = [rule for text in contents for rule in _ignore_rules(self.fold(text), self.fold(prefix))]
-            self._ignores[prefix] = own[::-1] + (self._ignores_in(parent(prefix)) if prefix else [])
+            above = self._ignores_in(parent(prefix)) if prefix else None
+            self._ignores[prefix] = above if above and not own else PatternList(own, above)
         return self._ignores[prefix]
 
-    def _attributes_in(self, prefix: bytes) -> list[tuple[Pattern, _States]]:
-        """Strongest first. Those of info/attributes beat them all, and are kept under None."""
+    def _attributes_in(self, prefix: bytes) -> PatternList[_States]:
         if prefix not in self._attributes:
             contents = [self._in_worktree(prefix + b".gitattributes")]
             if not prefix:
                 contents[:0] = self._system_attributes(), self._personal("core.attributesFile", "attributes")
             own = [rule for text in contents for rule in self._attribute_rules(text, prefix)]
-            self._attributes[prefix] = own[::-1] + (self._attributes_in(parent(prefix)) if prefix else [])
-            if not prefix:
-                self._attributes[None] = list(self._attribute_rules(self._info("attributes"), b""))[::-1]
+            above = self._attributes_in(parent(prefix)) if prefix else None
+            self._attributes[prefix] = above if above and not own else PatternList(own, above)
         return self._attributes[prefix]
 
     def _attribute_rules(self, content: bytes, prefix: bytes) -> Iterator[tuple[Pattern, _States]]:
@@ -130,6 +121,10 @@ class Rules:
     def _system_attributes(self) -> bytes:
         off = parse_boolean(self._git.env.get("GIT_ATTR_NOSYSTEM", ""), "GIT_ATTR_NOSYSTEM")
         return b"" if off else _read(Path("/etc/gitattributes"))
+
+
+def _unchanged(text: bytes) -> bytes:
+    return text
 
 
 def _ignore_rules(content: bytes, prefix: bytes) -> Iterator[tuple[Pattern, bool]]:

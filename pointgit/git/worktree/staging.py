@@ -172,7 +172,7 @@ def _write_blob(checkout: Checkout, path: bytes, stat: os.stat_result, old: Entr
         conversion = checkout.conversion(path)
         if conversion.filter:
             content = _cleaned(checkout.git, conversion.filter, path, content)
-        content = conversion.apply(content, lambda: checkout.staged(old), storing=True)
+        content = conversion.apply(content, lambda: checkout.staged(old), storing=os.fsdecode(path))
     objects = checkout.git.objects
     id = objects.hash("blob", content)
     return id if objects.store.contains_packed(ObjectID(id.encode())) else objects.write_blob(content)
