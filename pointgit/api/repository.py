@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pointgit.api.session import Session
 from pointgit.operations import branch, history
 from pointgit.operations.caller import Identity, PathLike
+from pointgit.operations.fetch import Access, Fetched, fetch
 from pointgit.operations.project import Project
+from pointgit.operations.push import Pushed, push
 
 
 def open(path: PathLike = ".", *, env: Mapping[str, str] | None = None) -> Repository:
@@ -22,6 +25,7 @@ class Repository:
 
     def __init__(self, project: Project) -> None:
         self._project = project
+        self._latest = threading.local()
 
     def session(
         self, id: str | None = None, *, agent: str | None = None, author: str | None = None
@@ -30,7 +34,8 @@ class Repository:
 
         `agent` names the program in manifests. `author` is `Name <address>`, in place of the Git identity.
         """
-        return Session(self._project, Identity(id, agent, author))
+        self._latest.identity = Identity(id, agent, author)
+        return Session(self._project, self._latest.identity)
 
     def log(self, *revisions: str, all: bool = False, limit: int | None = None) -> Iterator[history.Listed]:
         """Points, newest first."""
@@ -47,6 +52,33 @@ class Repository:
 
     def delete_branch(self, name: str, *, force: bool = False) -> None:
         branch.delete(self._project, name, force)
+
+    def fetch(self, remote: str | None = None, *branches: str, token: str | None = None) -> Fetched:
+        """Get a remote's Points. If a branch is refused, `Incomplete` is raised once the others are in."""
+        return fetch(self._project, Access(remote, token), branches)
+
+    def push(
+        self,
+        remote: str | None = None,
+        *branches: str,
+        token: str | None = None,
+        all: bool = False,
+        dry_run: bool = False,
+        code: bool = False,
+        code_branch: str | None = None,
+    ) -> Pushed:
+        """Publish the named branches, or else that of the Session last opened here on this thread."""
+        identity, access = getattr(self._latest, "identity", Identity()), Access(remote, token)
+        return push(
+            self._project,
+            identity,
+            access,
+            branches,
+            all=all,
+            dry_run=dry_run,
+            code=code,
+            code_branch=code_branch,
+        )
 
     def close(self) -> None:
         self._project.close()

@@ -61,16 +61,14 @@ def dispatch(argv: Sequence[str], env: Mapping[str, str]) -> int:
     terminal = Terminal(env, json="--json" in argv)
     try:
         return _run(list(argv), env, terminal)
-    except PointError as error:
-        terminal.error(error.kind, error.message, error.hint)
-        return 2 if error.kind == "usage" else 1
     except BrokenPipeError:
         return 0  # the reader has all that it wanted
-    except OSError as error:
+    except (PointError, OSError) as cause:
         from pointgit.operations.trouble import explain
 
-        terminal.error("io", *explain(error, env))
-        return 1
+        error = explain(cause, env)
+        terminal.error(error.kind, error.message, error.hint)
+        return 2 if error.kind == "usage" else 1
     except KeyboardInterrupt:
         return 130
 

@@ -27,6 +27,7 @@ class Terminal:
         self._note_style = Style(colour and sys.stderr.isatty())
         self._progress_at = time.monotonic()
         self._progress_shown = False
+        self._partial: Mapping[str, object] = {}
 
     @property
     def interactive(self) -> bool:
@@ -38,6 +39,13 @@ class Terminal:
         text = json.dumps(result) + "\n" if self.json else "".join(line + "\n" for line in lines)
         self._clear_progress()
         _write(sys.stdout.buffer, [text])
+
+    def report_part(self, result: Mapping[str, object], lines: Iterable[str]) -> None:
+        """For what was done before a failure. Under --json it goes out in one object with the error."""
+        if self.json:
+            self._partial = result
+        else:
+            self.report(result, lines)
 
     def stream(self, chunks: Iterable[str | bytes], config: Config) -> None:
         """Print long output: text as for `report`, or JSON as bytes. A person gets a pager."""
@@ -72,7 +80,7 @@ class Terminal:
 
     def error(self, kind: str, message: str, hint: str | None) -> None:
         if self.json:
-            self.report({"error": {"kind": kind, "message": message, "hint": hint}}, [])
+            self.report({**self._partial, "error": {"kind": kind, "message": message, "hint": hint}}, [])
         self._say(self._note_style("bad", "error:"), message)
         for line in hint.split("\n") if hint else ():
             self._say(self._note_style("id", "hint:"), line)

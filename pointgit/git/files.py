@@ -97,12 +97,12 @@ class Files:
             yield file
 
 
-def attempts(patience: float) -> Iterator[None]:
-    """Yield at once, then after growing pauses, until `patience` seconds have passed."""
+def attempts(patience: float, at_least: int = 1) -> Iterator[None]:
+    """Yield at once, then after growing pauses, `at_least` times and until `patience` seconds have passed."""
     deadline = time.monotonic() + patience
     pause = 0.001
     yield
-    while time.monotonic() < deadline:
+    while (at_least := at_least - 1) > 0 or time.monotonic() < deadline:
         time.sleep(pause)
         pause = min(pause * 1.5, 0.025)
         yield

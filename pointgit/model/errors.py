@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal[
     "auth",  # the remote wants credentials, or refused them
@@ -39,3 +39,12 @@ class PointError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class Incomplete(PointError):
+    """Part of the work failed, and `result` says what was done all the same."""
+
+    def __init__(self, kind: Kind, message: str, hint: str | None, result: Any) -> None:
+        super().__init__(kind, message, hint)
+        self.args = (kind, message, hint, result)
+        self.result = result

@@ -42,7 +42,7 @@ def saved(result: Saved, style: Style) -> str:
 
 def saved_notes(result: Saved) -> Iterator[str]:
     if result.diverged:
-        yield f"{result.branch} had moved, so this Point diverged. To join them: {_join(result.branch)}"
+        yield f"{result.branch} had moved, so this Point diverged. To join: {join_command(result.branch)}"
     if result.unknown:
         kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(result.unknown.items()))
         yield f"left out transcript records that this version of Point does not know: {kinds}"
@@ -107,10 +107,11 @@ def status(result: Status, style: Style) -> Iterator[str]:
 
 def _unjoined(branch: str | None, tips: Mapping[str, str]) -> str:
     names = ", ".join(list(tips)[:3]) + ", …" * (len(tips) > 3)
-    return f"{count(len(tips), 'other tip')} meant for {branch} ({names}). To include them: {_join(branch)}"
+    found = f"{count(len(tips), 'other tip')} meant for {branch} ({names})"
+    return f"{found}. To include every tip: {join_command(branch)}"
 
 
-def _join(branch: str | None) -> str:
+def join_command(branch: str | None) -> str:
     import shlex
 
     return (

@@ -15,6 +15,8 @@ HEADS = ROOT + "heads/"
 REMOTES = ROOT + "remotes/"
 PINS = ROOT + "sessions/"
 DIVERGED = "diverged/"
+IMPORTED = "imported"
+"""The branch of `point import`, which is pushed only when it is named."""
 
 
 class Branches:

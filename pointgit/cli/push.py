@@ -1,0 +1,40 @@
+"""Publish the Session's branch, or those named, with their diverged tips. No other ref leaves.
+
+Nothing on the remote is overwritten: if its branch has moved, yours is published as a diverged tip.
+A published Point cannot be taken back, so each is scanned for secrets first.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pointgit.cli.context import Context
+from pointgit.cli.fetch import access, add_remote
+from pointgit.model.errors import Incomplete
+from pointgit.operations.caller import Identity
+from pointgit.operations.push import Pushed, push
+from pointgit.render import sharing
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_remote(parser, "default: the Session's branch")
+    parser.add_argument("--all", action="store_true", help="every branch except `imported`")
+    parser.add_argument("--dry-run", action="store_true", help="list what would leave, and send nothing")
+    parser.add_argument("--code", action="store_true", help="first push the Git branch, fast-forward only")
+    parser.add_argument("--code-branch", metavar="NAME", help="push the code under this name")
+
+
+def run(args: Namespace, context: Context) -> None:
+    terminal = context.terminal
+
+    def report(result: Pushed, whole: bool) -> None:
+        terminal.relay(result.code.hook_output if result.code else "")
+        show = terminal.report if whole else terminal.report_part
+        show(sharing.pushed_json(result), sharing.pushed(result, terminal.style))
+
+    options = {key: getattr(args, key) for key in ("all", "dry_run", "code", "code_branch")}
+    try:
+        report(push(context.project, Identity(), access(args, context), args.branches, **options), whole=True)
+    except Incomplete as error:
+        report(error.result, whole=False)
+        raise

@@ -1,0 +1,320 @@
+"""Push and fetch, against real servers, with no git on the client's PATH."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import pointgit
+from pointgit import Incomplete, PointError
+from servers import NETWORK, PASSWORD, TRANSPORTS, install_hook, serve
+from support import Repo, chain, forge, jsonl, message, run, snapshot
+
+MASTER = "refs/points/heads/master"
+
+
+@pytest.fixture
+def remote(repo, tmp_path):
+    remote = repo.clone(tmp_path / "remote.git", "--bare")
+    repo.git("remote", "add", "origin", remote.path)
+    return remote
+
+
+@pytest.fixture
+def clone(remote, tmp_path):
+    return lambda name, *options: remote.clone(tmp_path / name, *options)
+
+
+def call(repo, method, *args, env=None, **options):
+    with pointgit.open(repo.path, env={**os.environ, **(env or {})}) as opened:
+        return getattr(opened, method)(*args, **options)
+
+
+def save(repo, text, **resume):
+    with pointgit.open(repo.path) as opened:
+        if resume:
+            opened.session().resume(**resume)
+        return opened.session().stash([message(text)]).point
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_a_round_trip_keeps_ids_and_plain_git_interoperates(repo, remote, clone, transport):
+    first, other, plain = save(repo, "one"), clone("other"), clone("plain")
+    repo.commit("Private"), repo.git("tag", "private"), call(repo, "create_branch", "private")
+    before = remote.refs("refs/")
+    with serve(transport, remote) as server:
+        pushed = repo.json("push", server.url, env=server.env)
+        assert ([point["id"] for point in pushed["points"]], pushed["published"]) == ([first], True)
+        assert remote.refs("refs/") == before | {"points/heads/master": first}
+        plain.git("fetch", "-q", "origin", "refs/points/heads/*:refs/points/heads/*")
+        second = save(plain, "two")
+        plain.git("push", "-q", "origin", "refs/points/heads/*")
+        untouched = snapshot(other)
+        assert other.json("fetch", server.url, env=server.env)["branches"] == {"master": "created"}
+    assert [point["id"] for point in other.json("resume")["points"]] == [first, second]
+    assert other.json("status")["published"] and snapshot(other) == untouched
+    assert PASSWORD not in str(other.refs()) + str(pushed)
+    remote.fsck(), other.fsck()
+
+
+def test_a_point_is_local_until_the_remote_accepts_it(repo, remote):
+    save(repo, "one")
+    install_hook(remote, "pre-receive", "echo 'Closed on Sundays'; exit 1")
+    error = repo.error("push")
+    assert error["kind"] == "rejected" and "Closed on Sundays" in error["message"]
+    assert not call(repo, "show").published and remote.refs() == {}
+    (remote.path / "hooks/pre-receive").unlink()
+    assert "Published 1 Point to origin" in repo.point("push").stdout
+    assert call(repo, "show").published
+    assert "every Point already" in repo.point("push").stdout
+
+
+def test_in_a_fresh_clone_resume_hints_at_fetch(clone):
+    assert "point fetch" in clone("fresh").point("resume").stderr
+
+
+def test_a_dry_run_lists_what_would_leave_and_moves_nothing(repo, remote):
+    save(repo, "old"), call(repo, "push")
+    repo.point("stash", "-", "-m", "New idea", input=jsonl("x"), session="worker")
+    before = remote.refs(), repo.refs()
+    output = repo.point("push", "--dry-run").stdout
+    assert "New idea [Session worker, Git branch main]" in output and "old" not in output
+    assert (remote.refs(), repo.refs()) == before
+
+
+def test_push_sends_the_sessions_branch_and_never_falls_back_to_master(repo, remote):
+    root = save(repo, "root")
+    call(repo, "create_branch", "imported")
+    with pointgit.open(repo.path) as opened:
+        session = opened.session("s")
+        session.resume(root)
+        session.stash([message("aside")])
+        with pytest.raises(PointError, match="detached") as raised:
+            opened.push()
+        repo.point(
+            *raised.value.hint.split(": point ")[1].split(",")[0].replace("NAME", "idea").split(), session="s"
+        )
+        opened.push()
+        assert list(remote.refs()) == ["heads/idea"]
+        opened.push(all=True)
+        assert list(remote.refs()) == ["heads/idea", "heads/master"]
+        opened.push("origin", "imported")
+        assert len(remote.refs()) == 3
+
+
+def test_two_clones_diverge_publish_join_and_converge(repo, remote, clone):
+    save(repo, "root"), call(repo, "push")
+    a, b, stale = clone("a"), clone("b"), clone("stale")
+    for each in (a, b):
+        call(each, "fetch")
+    tips = [save(a, "from a"), save(b, "from b")]
+    call(a, "push")
+    diverged = f"diverged/master/{tips[1][:12]}"
+    assert call(b, "push").branches == {"master": diverged}
+    further = save(b, "more from b")
+    assert "point resume --join" in b.point("push").stdout
+    assert remote.refs() == {"heads/master": tips[0], f"heads/{diverged}": further}
+    assert call(a, "fetch").unjoined == ["master"]
+    call(stale, "fetch")
+    stale.git("update-ref", f"refs/points/heads/{diverged}", further)
+    joined = save(a, "join", join=True)
+    assert call(a, "push").removed == [diverged]
+    call(stale, "push")
+    assert remote.refs() == {"heads/master": joined}
+    for each in (a, b, stale):
+        call(each, "fetch")
+        assert each.refs() == {"heads/master": joined, "remotes/origin/master": joined}
+
+
+def test_a_refused_join_removes_no_diverged_ref(repo, remote, clone):
+    other = clone("other")
+    save(repo, "a"), save(other, "b"), call(other, "push"), call(repo, "push")
+    save(repo, "join", join=True)
+    install_hook(remote, "update", f'test "$1" != {MASTER}')
+    with pytest.raises(Incomplete):
+        call(repo, "push")
+    assert sorted(remote.contents()) == ["a", "b"]
+
+
+@pytest.mark.parametrize("transport", ["path", "http"])
+def test_eight_clones_pushing_at_once_lose_nothing(remote, clone, transport):
+    clones = [clone(f"c{n}") for n in range(8)]
+    tips = [save(each, each.path.name) for each in clones]
+    with serve(transport, remote) as server, ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda each: each.point("push", server.url, env=server.env), clones))
+    assert sorted(remote.refs().values()) == sorted(tips) and "heads/master" in remote.refs()
+    remote.fsck()
+
+
+def test_each_of_a_second_wave_of_fifty_resumes_all_of_the_first(remote, tmp_path):
+    def start(name):
+        opened = pointgit.open(Repo.init(tmp_path / name).path)
+        opened.fetch(str(remote.path))
+        session = opened.session(name)
+        return opened, session, {point.events[0]["content"] for point in session.resume(join=True)}
+
+    def end(name, opened, session):
+        with opened:
+            session.stash([message(name)])
+            opened.push(str(remote.path), "master")
+
+    for wave, expected in (("first", set()), ("second", {f"first{n}" for n in range(50)})):
+        started = {name: start(name) for name in (f"{wave}{n}" for n in range(50))}
+        assert all(seen == expected for _, _, seen in started.values())
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda item: end(item[0], *item[1][:2]), started.items()))
+    assert len(remote.points()) == 100 and len(remote.refs()) == 50
+
+
+MALFORMED = {
+    "not exactly": lambda files: files.update(extra="x"),
+    "parents": lambda files: files["manifest.json"].update(parents=[]),
+    "generation": lambda files: files["manifest.json"].update(generation=7),
+    "holds 1 events": lambda files: files["manifest.json"].update(events=2),
+    "'type' must meet enum": lambda files: files["manifest.json"].update(type="draft"),
+    "version 2": lambda files: files["manifest.json"].update(version=2),
+    "line 1: not an event": lambda files: files.update({"session.jsonl": "{}\n"}),
+    "200 levels": lambda files: files.update({"session.jsonl": "[" * 10**6 + "\n"}),
+}
+
+
+@pytest.mark.parametrize("cause", MALFORMED)
+def test_a_malformed_point_is_refused_by_name_and_holds_nothing_else_back(repo, remote, cause):
+    forge(
+        remote,
+        chain(3),
+        "refs/points/heads/bad",
+        lambda name, files: name == 1 and MALFORMED[cause](files) and 0,
+    )
+    good = forge(remote, {"good": []})["good"]
+    for _ in range(2):
+        with pytest.raises(Incomplete, match=f"refused bad: .*{cause}"):
+            call(repo, "fetch")
+        assert repo.refs() == {"heads/master": good, "remotes/origin/master": good}
+    repo.fsck()
+
+
+def test_a_remote_that_lacks_an_object_moves_no_ref(repo, remote):
+    tip = forge(remote, chain(2))[1]
+    blob = remote.git("rev-parse", f"{tip}:session.jsonl")
+    (remote.path / "objects" / blob[:2] / blob[2:]).unlink()
+    with pytest.raises(PointError, match=blob[:12]):
+        call(repo, "fetch")
+    assert repo.refs() == {}
+
+
+def test_a_container_can_publish_past_a_malformed_remote_branch(repo, remote):
+    remote.git("update-ref", MASTER, "HEAD")
+    tip = save(repo, "result")
+    call(repo, "push")
+    assert remote.refs() == {
+        "heads/master": remote.git("rev-parse", "HEAD"),
+        f"heads/diverged/master/{tip[:12]}": tip,
+    }
+
+
+def test_fetch_prunes_and_never_rewinds_a_local_branch(repo, remote):
+    ids = forge(remote, chain(2))
+    remote.git("update-ref", "refs/points/heads/a", ids[0])
+    call(repo, "fetch")
+    remote.git("update-ref", "-d", "refs/points/heads/a")
+    remote.git("update-ref", "refs/points/heads/a/b", ids[0])
+    remote.git("update-ref", MASTER, ids[0])
+    with pytest.raises(Incomplete, match="a/b cannot exist beside") as raised:
+        call(repo, "fetch")
+    assert raised.value.result.branches == {"master": "ahead"}
+    assert repo.refs("refs/points/remotes/origin/") == {"a/b": ids[0], "master": ids[0]}
+    assert repo.refs("refs/points/heads/") == {"a": ids[0], "master": ids[1]}
+
+
+def test_fetch_takes_only_the_branches_named(repo, remote):
+    remote.git("update-ref", "refs/points/heads/idea", forge(remote, chain(2))[0])
+    assert call(repo, "fetch", "origin", "idea").points == 1
+    assert "no such branch" in repo.error("fetch", "origin", "nope")["message"]
+
+
+@pytest.mark.parametrize("transport", NETWORK)
+@pytest.mark.parametrize("fault", ["cut_after", "stall_after"])
+def test_a_broken_connection_leaves_both_sides_valid(repo, remote, clone, transport, fault):
+    save(repo, os.urandom(150_000).hex())
+    other = clone("other")
+    for each in (repo, other):
+        each.git("config", "point.timeout", "1" if fault == "stall_after" else "60")
+    with serve(transport, remote) as server:
+        for side, step, changed in ((repo, "push", remote), (other, "fetch", other)):
+            setattr(server, fault, 60_000)
+            with pytest.raises(PointError):
+                call(side, step, server.url, env=server.env)
+            assert changed.refs() == {} and not side.refs("refs/points/remotes/")
+            changed.fsck()
+            setattr(server, fault, None)
+            side.git("config", "point.timeout", "60")
+            call(side, step, server.url, env=server.env)
+    assert other.points() == repo.points()
+
+
+def test_a_token_serves_a_container_from_clone_to_publishing(remote, tmp_path):
+    box = Repo(tmp_path / "box")
+    with serve("http", remote) as server:
+        run([sys.executable, "-m", "dulwich", "clone", server.url, box.path], tmp_path)
+        box.git("remote", "set-url", "origin", server.plain_url)
+        assert box.error("fetch", env={"POINT_TOKEN": "wrong"})["kind"] == "auth"
+        env = {"POINT_TOKEN": PASSWORD}
+        box.point("fetch", env=env), box.point("resume", "--join")
+        box.write("retry.py", "retries = 3\n")
+        saved = box.json("commit", "-m", "Bound retries", "retry.py", "--events", "-", input=jsonl("why"))
+        box.point("push", "--code", "--code-branch", "retries", env=env)
+    assert remote.git("rev-parse", "retries", MASTER).split() == [saved["commit"], saved["point"]]
+    remote.fsck()
+
+
+@pytest.mark.parametrize("transport", ["path", "http"])
+def test_a_shallow_clones_linked_worktree_works(repo, remote, clone, tmp_path, transport):
+    repo.commit("Second"), save(repo, "one"), call(repo, "push", code=True)
+    shallow = clone("shallow", "--depth=1")
+    before = (shallow.path / ".git/shallow").read_bytes()
+    linked = shallow.worktree(tmp_path / "linked")
+    with serve(transport, remote) as server:
+        call(linked, "fetch", server.url)
+        linked.commit("Third"), save(linked, "two")
+        call(linked, "push", server.url, code=True)
+    assert remote.contents() == ["one", "two"] and remote.git("log", "-1", "--format=%s", "linked") == "Third"
+    assert (shallow.path / ".git/shallow").read_bytes() == before
+    remote.fsck()
+
+
+def test_code_goes_first_and_after_the_pre_push_hook(repo, remote):
+    old, new = repo.git("rev-parse", "HEAD"), repo.commit("New")
+    save(repo, "why")
+    repo.write(".git/hooks/pre-push", '#!/bin/sh\necho "$@"; cat\n').chmod(0o755)
+    install_hook(remote, "update", 'echo "$1" >> order')
+    done = repo.point("push", "--code")
+    assert done.stderr == f"origin {remote.path}\nrefs/heads/main {new} refs/heads/main {old}\n"
+    assert (remote.path / "order").read_text().split() == ["refs/heads/main", MASTER]
+    assert repo.git("rev-parse", "origin/main") == remote.git("rev-parse", "main") == new
+
+
+@pytest.mark.parametrize("cause", ["fast-forward", "pre-push"])
+def test_refused_code_is_named_and_the_context_is_still_published(repo, remote, cause):
+    theirs = remote.git("rev-parse", "main")
+    if cause == "pre-push":
+        repo.commit("New")
+        repo.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    else:
+        repo.git("commit", "-q", "--amend", "-m", "Rewritten")
+    tip = save(repo, "why")
+    error = repo.error("push", "--code")
+    assert cause in error["message"] and repo.git("rev-parse", "HEAD")[:12] in error["message"]
+    assert remote.git("rev-parse", "main", MASTER).split() == [theirs, tip]
+
+
+@pytest.mark.parametrize("flags", [[], ["--code"], ["--dry-run"]])
+def test_a_secret_saved_under_older_rules_stops_the_push(repo, remote, flags):
+    repo.commit("New")
+    tip = save(repo, "the door code is ACME-4711-XYZZY")
+    repo.git("config", "point.secretPattern", r"ACME-\d+-\w+")
+    before = remote.refs("refs/")
+    error = repo.error("push", *flags)
+    assert error["kind"] == "secret" and tip[:12] in error["message"] and "XYZZY" not in str(error)
+    assert remote.refs("refs/") == before and "point redact" in error["hint"]
