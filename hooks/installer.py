@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import re
 from pathlib import Path
@@ -72,9 +71,7 @@ def state(git: GitRepository) -> Literal["installed", "missing", "off"]:
 
 def _directory(git: GitRepository) -> Path:
     """An override in the environment lasts for one command, and the hooks are for all later ones."""
-    lasting = copy.copy(git)
-    lasting.config = git.config.only("system", "global", "local", "worktree")
-    return hooks.directory(lasting)
+    return hooks.directory(git, git.config.only("system", "global", "local", "worktree"))
 
 
 def _place(git: GitRepository, name: str) -> Place:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pointgit.git import programs
+from pointgit.git.config import Config
 from pointgit.git.repository import GitRepository
 
 
@@ -20,8 +21,8 @@ class HookResult(NamedTuple):
     """Both streams, as the hook wrote them."""
 
 
-def directory(git: GitRepository) -> Path:
-    named = git.config.path("core.hooksPath")
+def directory(git: GitRepository, config: Config | None = None) -> Path:
+    named = (config or git.config).path("core.hooksPath")
     if named is None:
         return git.common_dir / "hooks"
     return (git.worktree or git.git_dir) / (named or os.devnull)

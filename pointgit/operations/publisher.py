@@ -69,7 +69,7 @@ class Publisher:
 
     def _round(self) -> dict[str, str]:
         """One conversation. Returns the refs that had moved meanwhile, or were locked."""
-        contested = {}
+        contested: dict[str, str] = {}
         for ref, refusal in self._link.push(self._commands, haves_prefix=HEADS).items():
             name = ref.removeprefix(HEADS)
             if refusal is None and name in self._updates:

@@ -5,10 +5,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from servers import NETWORK, PASSWORD, TRANSPORTS, install_hook, serve
 
 import pointgit
 from pointgit import Incomplete, PointError
-from servers import NETWORK, PASSWORD, TRANSPORTS, install_hook, serve
 from support import Repo, chain, forge, jsonl, message, run, snapshot
 
 MASTER = "refs/points/heads/master"
