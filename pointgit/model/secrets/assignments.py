@@ -1,7 +1,5 @@
 """Values given to a name that says they are secret: in env, shell, JSON, YAML, TOML, XML, flags and code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -39,6 +37,7 @@ _QUALIFIERS = set(
     b"""b backup base confirmation data dev hex live local new old prod production staging string test v
     value""".split()
 )
+_DESCRIPTIONS = {b"arn", b"digest", b"fingerprint", b"hash", b"id", b"ids", b"name", b"sha", b"version"}
 _SHORTEST = {"password": 4, "credential": 10, "key": 20}
 _LINE_ENDS = b"\r\n\v\xff"
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -98,18 +97,9 @@ def secrecy(name: bytes) -> str | None:
     if b"apikey" in b"".join(parts[:-1]) and last != b"id":
         return "key"
     # GITHUB_TOKEN_CI is a secret and SECRET_ID is not.
-    described = last in (
-        b"id",
-        b"ids",
-        b"sha",
-        b"hash",
-        b"digest",
-        b"fingerprint",
-        b"name",
-        b"arn",
-        b"version",
-    )
-    return "key" if not described and {b"password", b"secret", b"token"} & set(parts) else None
+    if last in _DESCRIPTIONS:
+        return None
+    return "key" if {b"password", b"secret", b"token"} & set(parts) else None
 
 
 def find_assignments(text: bytes, signs: Signs) -> Iterator[tuple[int, int, str]]:
@@ -139,7 +129,9 @@ def _assigned(text: bytes, match: re.Match[bytes]) -> tuple[int, int, str] | Non
     name, operator = lead[len(before) :], match[2]
     if operator.isspace() and not (name.startswith(b"--") or name.isupper() or b"_" in name):
         return None
-    if not (sort := secrecy(name)) or (before[-1:], operator) == (b":", b":"):
+    if not (sort := secrecy(name)):
+        return None
+    if before.endswith(b":") and operator == b":":  # a part of an ARN
         return None
     if name == b"PASS" and b"=" not in operator:  # a test runner's report
         return None
