@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -67,11 +68,8 @@ def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
 
         return opencode.in_database(path, _trace(env, cwd, [opencode.AGENT])[0])
     for record in records.first(path):
-        for agent, known in _RUNTIMES.items():
-            if any(key in record for key in known.keys) and (
-                found := _adapter(agent).recognise(path, record)
-            ):
-                return found
+        if found := _recognise(path, record):
+            return found
         if kind := _other_log(record):
             raise PointError(
                 "input",
@@ -79,6 +77,17 @@ def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
                 "give the runtime's own transcript, or run `point import` to have it found",
             )
     return None
+
+
+def refuse_native(line: bytes) -> None:
+    """A runtime's own records have a `type` too. Stored as events, they would bring its hidden ones along."""
+    record = json.loads(line)
+    if (found := _recognise(Path(os.devnull), record)) or _other_log(record):
+        raise PointError(
+            "input",
+            f"this is {found.agent if found else 'a runtime'}'s own log, which holds hidden records too",
+            "name its transcript with --transcript FILE, and Point takes only the visible events",
+        )
 
 
 def past(env: Mapping[str, str], directories: Sequence[Path]) -> list[Transcript]:
@@ -90,6 +99,11 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> list[Transcript
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """The visible events after the bookmark, in order. One may come twice, under the same key."""
     return _adapter(transcript.agent).read(transcript, bookmark)
+
+
+def _recognise(path: Path, record: Record) -> Transcript | None:
+    likely = (agent for agent, known in _RUNTIMES.items() if any(key in record for key in known.keys))
+    return next(filter(None, (_adapter(agent).recognise(path, record) for agent in likely)), None)
 
 
 def _other_log(record: Record) -> str | None:

@@ -13,6 +13,7 @@ _TALK_LINES = 8
 _TALK_CHARACTERS = 800
 _REPORT_CHARACTERS = 2000
 
+_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
 _OWN_COMMAND = r"\s*(\w+=\S*\s+)*(cd\s|(\S*/)?point(\s|$)|(cat|sed|head)\s.*point/SKILL\.md|$)"
 
 
@@ -20,15 +21,15 @@ def turn_start(events: Sequence[Event]) -> int:
     """The index at which the turn in progress starts, or the length if no turn is in progress."""
     if not events or (events[-1].get("type") == "message" and events[-1].get("role") == "assistant"):
         return len(events)
-    start = max((index for index, event in enumerate(events) if event.get("role") == "user"), default=0)
-    while start and events[start - 1].get("role") == "user":
+    start = max((index for index, event in enumerate(events) if _is_request(event)), default=0)
+    while start and (_is_request(events[start - 1]) or events[start - 1]["type"] == "attachment"):
         start -= 1
     return start
 
 
 def holds_work(events: Sequence[Event]) -> bool:
     """A tool call other than Point's own, or more than a few lines of talk."""
-    calls = [event for event in events if event["type"] == "tool_call"]
+    calls = [event for event in events if event["type"] in ("tool_call", "shell_command")]
     if not all(map(_is_own_call, calls)):
         return True
     call_ids = [call.get("call_id") for call in calls]
@@ -37,7 +38,7 @@ def holds_work(events: Sequence[Event]) -> bool:
     talk = "\n".join(
         text_of(event) if "content" in event else json.dumps(event)
         for event in events
-        if event["type"] not in ("tool_call", "tool_result")
+        if event["type"] not in ("tool_call", "tool_result", "shell_command", "shell_output")
     )
     return (
         sum(len(text_of(report)) for report in reports) > _REPORT_CHARACTERS
@@ -46,20 +47,27 @@ def holds_work(events: Sequence[Event]) -> bool:
     )
 
 
+def _is_request(event: Event) -> bool:
+    return event.get("role") == "user" or event["type"] in ("command", "task", "shell_command")
+
+
 def _is_own_call(call: Event) -> bool:
     """It runs nothing but `point`, or it loads the Skill."""
-    arguments = call.get("arguments")
+    arguments = {"command": call.get("content")} if call["type"] == "shell_command" else call.get("arguments")
     if not isinstance(arguments, dict):
         return False
     if "skill" in str(call.get("name")).lower():
         return "point" in arguments.values()
-    command = arguments.get("command") or arguments.get("cmd")
-    if not isinstance(command, str):
-        return False
-    unquoted = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\d?>&\d""", lambda m: _blank(m[0]), command, flags=re.S)
-    return all(re.match(_OWN_COMMAND, step) for step in re.split(r"[;&|\n]", unquoted))
+    commands = [arguments.get("command") or arguments.get("cmd")]
+    if isinstance(script := arguments.get("input"), str):  # Codex reaches its shell from JavaScript
+        found = re.findall(rf"""cmd["']?:\s*({_QUOTED}|`[^`]*`)""", script, re.S)
+        commands = [re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], text[1:-1]) for text in found]
+        if len(commands) != script.count("tools."):
+            return False
+    return bool(commands) and all(isinstance(command, str) and _is_own(command) for command in commands)
 
 
-def _blank(quoted: str) -> str:
-    """Separators inside quotes separate nothing."""
-    return re.sub(r"[;&|\n]", " ", quoted)
+def _is_own(command: str) -> bool:
+    # Separators inside quotes, and the & of a redirection, separate nothing.
+    plain = re.sub(rf"{_QUOTED}|>&\d", lambda found: re.sub(r"[;&|\n]", " ", found[0]), command, flags=re.S)
+    return all(re.match(_OWN_COMMAND, step) for step in re.split(r"[;&|\n]", plain))

@@ -12,7 +12,10 @@ import re
 from pointgit.model.point import short
 
 GUTTER = "╎"
+EVENT_TYPE = r'"type": ?"(?:point|message|tool_call|tool_result)"'
+"""JSONL has no gutter, and this is the sign that a line of output may be Point's."""
 
+_JSON_REQUEST = rb"point (resume|show|search|why)\b.*--(json|format.jsonl)"
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
@@ -43,3 +46,16 @@ def label(point: str, number: int, text: str) -> str:
 
 def quote(text: str) -> str:
     return f"{GUTTER} " + printable(text).rstrip("\n").replace("\n", f"\n{GUTTER} ")
+
+
+def asks_for_json(event: bytes) -> bool:
+    """Whether an encoded event runs Point for output that has no gutter."""
+    start = event[:4000]
+    return (b"--json" in start or b"jsonl" in start) and bool(re.search(_JSON_REQUEST, start))
+
+
+def may_hold_restored(event: bytes, after_json: bool) -> bool:
+    """A quick look at an encoded event, to spare nearly all of them the close one."""
+    if GUTTER.encode() in event or b"u254e" in event or (after_json and b'\\"' in event):
+        return True
+    return b'\\"type\\"' in event and bool(re.search(EVENT_TYPE.replace('"', r'\\"').encode(), event))

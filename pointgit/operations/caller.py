@@ -29,6 +29,8 @@ class Caller(NamedTuple):
     agent: str | None
     author: str | None
     transcript: Transcript | None
+    doubt: PointError | None = None
+    """Why a named Session has no transcript, although a runtime is running the command."""
 
 
 def identify(
@@ -47,7 +49,13 @@ def identify(
         # A program that names its Sessions is not the runtime that happened to start it.
         source = None
     else:
-        source = detect.running(env, project.git.start, settle=reading)
+        try:
+            source = detect.running(env, project.git.start, settle=reading)
+        except PointError as error:
+            if error.kind == "session" and session:
+                return Caller(session, agent, identity.author, None, doubt=error)
+            hint = f"{error.hint}\nor give this Session a name in POINT_SESSION, and its events as JSONL"
+            raise PointError(error.kind, error.message, hint) from None
     if source and source.agent != point_log.AGENT:
         return Caller(session or source.session, agent or source.agent, identity.author, source)
     if source and not session:

@@ -54,14 +54,23 @@ class Receiver:
     def receive(self, wanted: Callable[[str], bool]) -> dict[str, str]:
         """Get the remote's branches whose names are `wanted`, and return all of its branches."""
 
-        def choose(refs: dict[str, str]) -> list[str]:
-            return [id for name, id in branches_in(refs).items() if wanted(name) and not self.has(id)]
+        found: dict[str, str] = {}
 
-        # A remote cannot be told of history that ends in damage, which a fetch may then replace.
-        haves = [id for id in self.sound if dag.is_readable(self._project.load, id)]
-        found = branches_in(self._connection.fetch(HEADS, choose, haves))
+        def choose(refs: dict[str, str]) -> list[str]:
+            found.update(branches_in(refs))
+            return [id for name, id in found.items() if wanted(name) and not self.has(id)]
+
+        try:
+            self._download(choose)
+        except PointError as error:
+            lacking = set(choose({}))
+            # A remote that has lost an object of one branch refuses to pack any, so ask for each alone.
+            if len(lacking) < 2 or not _is_about_objects(error):
+                raise
+            for tip in sorted(lacking):
+                self._download_alone(tip)
         for name, id in found.items():
-            if wanted(name) and not self.has(id):
+            if wanted(name) and id not in self.problems and not self.has(id):
                 self._verify(id)
         return found
 
@@ -70,6 +79,22 @@ class Receiver:
         if id not in self.sound and dag.is_readable(load, id) and self._is_below_sound(id):
             self.sound.add(id)
         return id in self.sound and dag.is_readable(load, id)
+
+    def _download(self, choose: Callable[[dict[str, str]], list[str]]) -> None:
+        # A remote must not be told of history that ends in damage, which this fetch may replace.
+        self._connection.fetch(
+            HEADS, choose, [id for id in self.sound if dag.is_readable(self._project.load, id)]
+        )
+
+    def _download_alone(self, tip: str) -> None:
+        try:
+            self._download(lambda refs: [tip] * (tip in refs.values()))
+        except PointError as error:
+            if not _is_about_objects(error):
+                raise
+            self.problems[tip] = error.message
+        else:
+            self._verify(tip)
 
     def _is_below_sound(self, id: str) -> bool:
         return id not in self.problems and dag.contains(self._project.load, self.sound, id)
@@ -148,6 +173,10 @@ def track(
 
 def branches_in(refs: Mapping[str, str]) -> dict[str, str]:
     return {name.removeprefix(HEADS): id for name, id in sorted(refs.items()) if name.startswith(HEADS)}
+
+
+def _is_about_objects(error: PointError) -> bool:
+    return any(words in error.message for words in ("corrupt", "is missing", "malformed"))
 
 
 def _follow(project: Project, branch: str, tip: str) -> str:

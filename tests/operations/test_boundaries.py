@@ -14,6 +14,11 @@ def call(command, id="c1"):
     return {"type": "tool_call", "call_id": id, "name": "Bash", "arguments": {"command": command}}
 
 
+def script(command):
+    source = f"text(await tools.exec_command({json.dumps({'cmd': command})}));"
+    return {"type": "tool_call", "call_id": "c1", "name": "exec", "arguments": {"input": source}}
+
+
 def result(content, id="c1"):
     return {"type": "tool_result", "call_id": id, "name": "Bash", "content": content}
 
@@ -93,6 +98,12 @@ def test_the_boundary_survives_a_move_of_the_repository(repo, api, log, tmp_path
     [
         ["Hi", message("Hello! What shall we do?", "assistant")],
         [result("Saved Stash Point 3f2a1c9"), REPLY],
+        ["Save.", script('point stash -m "a; b"'), result("Saved"), REPLY],
+        [
+            {"type": "shell_command", "content": "point log"},
+            {"type": "shell_output", "content": "x\n" * 99},
+            REPLY,
+        ],
         ["Where are we?", call("cd app && point log -n 3 2>&1; point show 'a;b'"), result("x" * 9000), REPLY],
     ],
 )
@@ -109,6 +120,7 @@ def test_a_resume_leaves_small_talk_behind_and_keeps_the_turn_in_progress(repo, 
     [
         ["Test it.", call("pytest"), result("passed"), REPLY],
         ["Look.", call("point log && pytest"), result("passed"), REPLY],
+        ["Look.", script("point log\npytest"), result("passed"), REPLY],
         ["Plan it.", message("step\n" * 20, "assistant")],
     ],
 )
@@ -155,3 +167,17 @@ def test_a_fork_goes_on_from_where_its_origin_stands(repo, api):
     assert api.session().stash(transcript=fork).branch == "idea"
     api.session().stash(transcript=origin)
     assert sorted(repo.contents()) == ["fork only", "one", "origin only", "shared"]
+
+
+def test_a_native_transcript_given_as_a_segment_is_refused(repo):
+    error = repo.error("stash", "-", input=claude_rows("s1", "one"))
+    assert "hidden" in error["message"] and "--transcript" in error["hint"] and repo.refs() == {}
+
+
+def test_a_runtime_whose_session_is_in_doubt_gets_no_guess(repo):
+    env = {"GEMINI_CLI": "1"}
+    error = repo.error("stash", env=env)
+    assert error["kind"] == "session" and "POINT_SESSION" in error["hint"]
+    repo.point("resume", env=env, session="named")
+    assert repo.error("stash", env=env, session="named")["message"] == error["message"]
+    assert repo.stash("exported", env=env, session="named")["events"] == 1

@@ -195,13 +195,15 @@ def test_a_malformed_point_is_refused_by_name_and_holds_nothing_else_back(repo, 
     repo.fsck()
 
 
-def test_a_remote_that_lacks_an_object_moves_no_ref(repo, remote):
-    tip = forge(remote, chain(2))[1]
+@pytest.mark.parametrize("transport", ["path", "http"])
+def test_a_branch_that_lacks_an_object_holds_no_other_back(repo, remote, transport):
+    tip = forge(remote, chain(2), "refs/points/heads/bad")[1]
+    good = forge(remote, {"good": []})["good"]
     blob = remote.git("rev-parse", f"{tip}:session.jsonl")
     (remote.path / "objects" / blob[:2] / blob[2:]).unlink()
-    with pytest.raises(PointError, match=blob[:12]):
-        call(repo, "fetch")
-    assert repo.refs() == {}
+    with serve(transport, remote) as server, pytest.raises(Incomplete, match="refused bad"):
+        call(repo, "fetch", server.url)
+    assert set(repo.refs().values()) == {good}
 
 
 def test_a_container_can_publish_past_a_malformed_remote_branch(repo, remote):
