@@ -6,6 +6,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,18 +18,20 @@ _PATIENCE_SECONDS = 5.0
 
 
 class Database:
-    def __init__(self, path: Path, schema: str, files: Files) -> None:
+    def __init__(self, path: Path, schema: str, files: Files, patience: float = _PATIENCE_SECONDS) -> None:
         self.path = path
         self._schema = schema
         self._files = files
+        self._patience = patience
         self._connection: sqlite3.Connection | None = None
-        self._in_memory = False
+        self._in_memory = self._copying = False
         self._lock = threading.RLock()
 
     def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` as a transaction. It must fill in whatever it needs and finds absent.
 
-        If the file fails, `work` runs again on a new one, and then on a database in memory.
+        If the file fails, `work` runs again on a new one, or on a copy in memory of one that cannot be
+        written, and last on an empty database in memory.
         `work` reports rows that make no sense by raising `sqlite3.DatabaseError`.
         """
         with self._lock:
@@ -39,7 +42,8 @@ class Database:
                     self.close()
                     # A file that another process is using is sound, and stays.
                     self._in_memory = "locked" in str(error) or not self._remove()
-            self._in_memory = True
+                    self._copying = self._in_memory and "readonly" in str(error)
+            self._in_memory, self._copying = True, False
             return self._run(work)
 
     def close(self) -> None:
@@ -58,7 +62,10 @@ class Database:
         if not self._in_memory and not self.path.exists():
             self._files.open(self.path).close()
         target = ":memory:" if self._in_memory else self.path
-        self._connection = connection = sqlite3.connect(target, _PATIENCE_SECONDS, check_same_thread=False)
+        self._connection = connection = sqlite3.connect(target, self._patience, check_same_thread=False)
+        if self._copying:
+            with closing(sqlite3.connect(self.path, self._patience)) as file:
+                file.backup(connection)
         connection.execute("PRAGMA synchronous = OFF")
         wanted = zlib.crc32(self._schema.encode()) >> 1
         found = connection.execute("PRAGMA user_version").fetchone()[0]

@@ -7,12 +7,12 @@ unless --branch is given. The worktree, the Git branch and every Point stay as t
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from functools import partial
 
-from pointgit.cli.context import Context, add_format, add_transcript
+from pointgit.cli.context import Context, add_format, add_transcript, natural
 from pointgit.operations.caller import Identity
-from pointgit.operations.resume import Resumed, resume
-from pointgit.render import conversation, outcomes, streams
+from pointgit.operations.resume import budget_of, resume
+from pointgit.render import outcomes, recall
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,12 +29,17 @@ def configure(parser: ArgumentParser) -> None:
         "--new", action="store_true", help="leave out Points that this Session has had or saved"
     )
     parser.add_argument("--discard", action="store_true", help="leave unsaved work behind")
+    parser.add_argument(
+        "--budget", type=natural, metavar="TOKENS", help="print at most this much, keeping what matters most"
+    )
+    parser.add_argument("--focus", metavar="TEXT", help="spend the budget on the Points that match")
     add_transcript(parser)
     add_format(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
+    format: recall.Format = "json" if terminal.json else args.format
     resumed = resume(
         project,
         Identity(),
@@ -44,17 +49,8 @@ def run(args: Namespace, context: Context) -> None:
         new=args.new,
         discard=args.discard,
         transcript=args.transcript,
+        budget=budget_of(args.budget, args.focus, partial(recall.prices, format), terminal.progress),
     )
-    terminal.stream(_output(resumed, args.format, context), project.git.config)
+    terminal.stream(recall.output(resumed, format, terminal.style), project.git.config)
     terminal.notes(outcomes.resumed_notes(resumed, has_remote=any(project.git.config.section("remote"))))
-
-
-def _output(resumed: Resumed, format: str, context: Context) -> Iterator[str] | Iterator[bytes]:
-    if context.terminal.json:
-        facts = {key: getattr(resumed, key) for key in ("branch", "tips", "unjoined", "left_behind")}
-        return streams.json_history(resumed, facts)
-    if format == "jsonl":
-        return streams.jsonl(resumed)
-    return conversation.history(
-        resumed.points, conversation.Layout(format == "markdown", context.terminal.style)
-    )
+    terminal.notes(recall.notes(resumed))

@@ -1,26 +1,54 @@
-"""Print one Point with its events. No lineage changes. `--format jsonl` prints the stored bytes."""
+"""Print one Point with its events. No lineage changes. `--format jsonl` prints the stored bytes.
+
+REV:N prints event N with the events around it, and REV:N-M a run of events.
+"""
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
-from pointgit.cli.context import Context, add_format
+from pointgit.cli.context import Context, add_format, natural
+from pointgit.model.errors import PointError
 from pointgit.operations.caller import Identity
 from pointgit.operations.history import Listed, show
-from pointgit.render import conversation, log, streams
+from pointgit.render import conversation, log, passage, streams
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "revision", nargs="?", metavar="REV", help="default: the Point that the Session stands on"
+        "revision", nargs="?", metavar="REV[:N[-M]]", help="default: the Point that the Session stands on"
+    )
+    parser.add_argument(
+        "--around", type=natural, metavar="K", help="events on each side; default: 3 for :N, 0 for :N-M"
     )
     add_format(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
-    listed = show(context.project, Identity(), args.revision)
-    context.terminal.stream(_output(listed, args.format, context), context.project.git.config)
+    place = re.fullmatch(r"(.*):([0-9]{1,18})(?:-([0-9]{1,18}))?", args.revision or "")
+    if args.around is not None and not place:
+        raise PointError("usage", "--around needs an event", "point show ID:N --around 5")
+    listed = show(context.project, Identity(), (place[1] or None) if place else args.revision)
+    if place:
+        wanted = range(int(place[2]), int(place[3] or place[2]) + 1)
+        reach = args.around if args.around is not None else 0 if place[3] else 3
+        output = _passage(listed, wanted, passage.around(listed.point, wanted, reach), args.format, context)
+    else:
+        output = _output(listed, args.format, context)
+    context.terminal.stream(output, context.project.git.config)
+
+
+def _passage(
+    listed: Listed, wanted: range, shown: range, format: str, context: Context
+) -> Iterable[str | bytes]:
+    if context.terminal.json:
+        return [passage.as_json(listed.point, log.as_json(listed), shown)]
+    if format == "jsonl":
+        return passage.jsonl(listed.point, shown)
+    layout = conversation.Layout(format == "markdown", context.terminal.style)
+    return conversation.framed(passage.text(listed.point, listed.published, wanted, shown, layout), layout)
 
 
 def _output(listed: Listed, format: str, context: Context) -> Iterable[str | bytes]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.model import boundary, dag
 from pointgit.model.errors import PointError
@@ -14,6 +14,11 @@ from pointgit.operations.intake import Intake, keys_of
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing, holding
 from pointgit.store.branches import HEADS, meant_for
+
+if TYPE_CHECKING:
+    from pointgit.model.budget import Excerpt, Focus, Prices
+
+_OUTLINED = "outlined"
 
 
 class Selection(NamedTuple):
@@ -34,12 +39,37 @@ class Resumed:
     """Tips meant for the branch that the selection leaves out, by name."""
     left_behind: int
     """Events of the transcript that are now behind the boundary, unsaved."""
+    excerpts: Sequence[Excerpt] | None = None
+    """What a budget kept of each of `points`. None if the history is complete."""
+    focused: int | None = None
+    """How many Points matched the focus. None if there was none, or no need for one."""
 
     def __iter__(self) -> Iterator[Point]:
         return iter(self.points)
 
     def __len__(self) -> int:
         return len(self.points)
+
+
+class Budget(NamedTuple):
+    tokens: int
+    prices: Callable[[Resumed], Prices]
+    """For the format in which the result will be printed."""
+    focus: str | None
+    progress: Callable[[str], None] | None
+
+
+def budget_of(
+    tokens: int | None,
+    focus: str | None,
+    prices: Callable[[Resumed], Prices],
+    progress: Callable[[str], None] | None = None,
+) -> Budget | None:
+    if tokens is None and focus is not None:
+        raise PointError(
+            "usage", "a focus says how to spend a budget, and none is given", "add --budget 24000"
+        )
+    return None if tokens is None else Budget(tokens, prices, focus, progress)
 
 
 def resume(
@@ -52,23 +82,52 @@ def resume(
     new: bool = False,
     discard: bool = False,
     transcript: PathLike | None = None,
-    budget: int | None = None,
+    budget: Budget | None = None,
 ) -> Resumed:
     caller = identify(project, identity, transcript, reading=True)
     with holding(project, caller) as standing:
         tips, attached = select(project, revisions, branch, join)
         intake = Intake(standing)
         passed = _events_to_pass(standing, intake, discard)
-        points = _undelivered(standing, tips) if new else dag.oldest_first(project.load, tips)
+        unjoined = project.branches.unjoined(attached, tips) if attached else {}
+        outlined = _outlined(standing)
+        had = [*_readable(project, standing.state.delivered), *(outlined if budget else ())]
+        only = _undelivered(standing, tips, had) if new else None
+        resumed = _read(project, Resumed([], tips, attached, unjoined, len(passed)), only, budget)
         if branch and tips and project.branches.tip(branch) is None:
             project.branches.move(HEADS + branch, None, tips[0])
         project.branches.pin(standing.record.key, tips, project.branches.local().values())
         standing.record.ledger(standing.state).add(key for keys in passed for key in keys)
-        delivered = dag.independent(project.load, [*tips, *_still_delivered(standing)])
-        state = standing.state._replace(branch=attached, tips=tips, delivered=delivered, budget=budget)
-        standing.write(state._replace(unreported=None))
-    unjoined = project.branches.unjoined(attached, tips) if attached else {}
-    return Resumed(points, tips, attached, unjoined, len(passed))
+        delivered = _readable(project, standing.state.delivered)
+        if resumed.excerpts is None and not (new and budget and outlined):
+            delivered = dag.independent(project.load, [*tips, *delivered])
+        else:
+            outlined = dag.independent(project.load, [*tips, *outlined])
+            project.git.files.replace(standing.record.directory / _OUTLINED, " ".join(outlined).encode())
+        state = standing.state._replace(branch=attached, tips=tips, delivered=delivered, unreported=None)
+        standing.write(state._replace(budget=budget.tokens if budget else None))
+    return resumed
+
+
+def _read(project: Project, resumed: Resumed, only: list[Point] | None, budget: Budget | None) -> Resumed:
+    """Add the history to `resumed`: that of its tips, or `only` a part of it. Nothing changes here."""
+    if only == [] or not resumed.tips:
+        return resumed
+    if budget is None:
+        return replace(resumed, points=only or dag.oldest_first(project.load, resumed.tips))
+    from pointgit.operations.recall import recall
+
+    def focus() -> Focus | None:
+        if not budget.focus:
+            return None
+        from pointgit.operations.search import focus_on
+
+        return focus_on(project, budget.focus, resumed.tips, only, budget.progress)
+
+    points, excerpts, focused = recall(
+        project, resumed.tips, only, budget.tokens, budget.prices(resumed), focus
+    )
+    return replace(resumed, points=points, excerpts=excerpts, focused=focused)
 
 
 def select(project: Project, revisions: Sequence[str], branch: str | None, join: bool) -> Selection:
@@ -116,12 +175,18 @@ def _events_to_pass(standing: Standing, intake: Intake, discard: bool) -> list[t
     return [keys_of(entry) for entry in before]
 
 
-def _undelivered(standing: Standing, tips: list[str]) -> list[Point]:
+def _undelivered(standing: Standing, tips: list[str], had: list[str]) -> list[Point]:
     saves = standing.record.saves()
-    history = dag.oldest_first(standing.project.load, tips, without=_still_delivered(standing))
+    history = dag.oldest_first(standing.project.load, tips, without=had)
     return [point for point in history if point.id not in saves]
 
 
-def _still_delivered(standing: Standing) -> list[str]:
+def _outlined(standing: Standing) -> list[str]:
+    """Tips whose history the Session was given trimmed. That is enough only for another trimmed resume."""
+    path = standing.record.directory / _OUTLINED
+    return _readable(standing.project, path.read_text("ascii", "replace").split() if path.exists() else [])
+
+
+def _readable(project: Project, tips: Sequence[str]) -> list[str]:
     """What an earlier resume selected may since have been deleted and pruned."""
-    return [tip for tip in standing.state.delivered if dag.is_readable(standing.project.load, tip)]
+    return [tip for tip in tips if dag.is_readable(project.load, tip)]

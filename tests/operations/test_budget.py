@@ -1,0 +1,196 @@
+import json
+import re
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pointgit
+from pointgit.model.tokens import estimate
+from support import chain, forge, jsonl, message
+
+FORMATS = ["text", "markdown", "jsonl", "json"]
+
+
+def turn(name, output=6000):
+    edit = {
+        "type": "tool_call",
+        "call_id": "c",
+        "name": "Edit",
+        "arguments": {"file_path": f"src/m{name}.py"},
+    }
+    result = {
+        "type": "tool_result",
+        "call_id": "c",
+        "name": "Edit",
+        "content": "some output\n" * (output // 12),
+    }
+    return [
+        message(f"request-{name}-end"),
+        message("Looking.", "assistant"),
+        edit,
+        result,
+        message(f"answer-{name}-end", "assistant"),
+    ]
+
+
+def history(repo, graph, events=turn, **options):
+    def edit(name, files):
+        files["session.jsonl"] = jsonl(*events(name))
+        files["manifest.json"]["events"] = len(events(name))
+
+    return forge(repo, graph, edit=edit, **options)
+
+
+def test_a_history_that_fits_is_printed_whole(repo, api):
+    history(repo, chain(3), lambda name: turn(name, 100))
+    for options in (["--format", "text"], ["--format", "markdown"], ["--format", "jsonl"], ["--json"]):
+        whole = repo.point("resume", *options).stdout
+        exact = int(estimate(whole)) + 1
+        assert repo.point("resume", *options, "--budget", exact).stdout == whole
+    recalled = api.session("s").resume(budget=24_000)
+    assert recalled.complete
+    assert [event for excerpt in recalled for event in excerpt.events] == [
+        event for name in range(3) for event in turn(name, 100)
+    ]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_no_format_exceeds_the_budget(repo, api, format):
+    def events(name):
+        texts = ["重试" * 400, "🧪" * 300, "\x1b\n" * 500, "0af3" * 900, "Zm9v" * 50, "short"]
+        odd = {"type": "odd", **{f"key{n}": [n] for n in range(200)}}
+        failure = {"type": "tool_result", "content": texts[name % 5], "is_error": True}
+        return [
+            *turn(name, 900),
+            odd,
+            message(texts[name % 6]),
+            failure,
+            message(texts[name % 4], "assistant"),
+        ]
+
+    history(repo, {**chain(40), 40: [3], 41: [39]}, events)
+    tips = [repo.refs()["heads/master"], repo.points()[2]]
+    session = api.session("s")
+
+    @settings(max_examples=12)
+    @given(st.integers(2500, 60_000), st.sampled_from([None, "request-7-end", "short"]))
+    def check(budget, focus):
+        recalled = session.resume(*tips, budget=budget, focus=focus, format=format)
+        assert budget * 0.6 < recalled.tokens <= budget
+        order = [(excerpt.point.generation, excerpt.id) for excerpt in recalled]
+        assert order == sorted(set(order))
+
+    check()
+
+
+def test_a_budget_holds_ten_times_the_requests_of_the_streams_end(repo):
+    history(repo, chain(400))
+    tail = repo.point("resume").stdout[-24_000 * 4 :]
+    text = repo.point("resume", "--budget", 24_000).stdout
+    requests = re.findall(r"request-(\d+)-end", text)
+    assert len(requests) >= 10 * len(re.findall(r"request-\d+-end", tail))
+    assert requests == [str(number) for number in range(400 - len(requests), 400)]
+    assert "answer-399-end" in text and "changed src/m399.py" in text
+    assert f"At least {400 - text.count('━ point')} Points left out" in text
+    assert all(line.startswith("╎") for line in text.splitlines())
+
+
+def test_the_newest_turn_is_kept_when_it_spans_many_saves(repo, api):
+    def events(name):
+        return {50: [message("the request")], 51: [message("the answer", "assistant")]}.get(
+            name, turn(name) if name < 50 else turn(name)[2:4]
+        )
+
+    history(repo, chain(90), events)
+    text = api.session("s").resume(budget=600).text
+    assert "the request" in text and "the answer" in text
+
+
+def test_the_newest_turns_of_one_huge_point_are_kept(repo, api):
+    history(repo, chain(1), lambda _: [event for name in range(500) for event in turn(name, 500)])
+    text = api.session("s").resume(budget=4000).text
+    assert "answer-499-end" in text and "request-440-end" in text and "request-0-end" not in text
+
+
+def test_every_tip_of_a_join_gets_detail(repo, api):
+    ids = history(repo, {**chain(3), "side": [2], "tip": ["side"], **{n: [n - 1] for n in range(3, 300)}})
+    repo.git("update-ref", f"refs/points/heads/diverged/master/{ids['side'][:12]}", ids["tip"])
+    session = api.session("s")
+    text = session.resume(join=True, budget=4000).text
+    for name in ("side", "tip", 299):
+        assert f"request-{name}-end" in text and f"answer-{name}-end" in text
+    assert session.stash([message("joined")]).parents == [ids[299], ids["tip"]]
+    assert repo.manifest()["source"]["budget"] == 4000
+
+
+def test_jsonl_headers_count_the_lines_that_follow_and_say_what_was_trimmed(repo):
+    ids = history(repo, chain(30))
+    lines = map(json.loads, repo.point("resume", "--budget", 5000, "--format", "jsonl").stdout.splitlines())
+    accounted = 0
+    for header in lines:
+        assert header["type"] == "point" and header["trimmed"]["events"] == 5
+        events, stored = [next(lines) for _ in range(header["manifest"]["events"])], repo.events(header["id"])
+        for number, event in zip(header["trimmed"]["numbers"], events, strict=True):
+            assert event.get("trimmed", False) == (event != stored[number - 1])
+        accounted += 1 + header["trimmed"].get("points_before", 0)
+    assert accounted == 30
+    assert repo.json("resume", "--budget", 5000)["points"][-1]["id"] == ids[29]
+
+
+def test_a_number_that_overflows_stays_valid_json(repo, api):
+    repo.point("stash", "-", input=jsonl(*turn(0)) + '{"type":"metric","value":[1e999]}\n')
+    assert (
+        "Infinity"
+        in json.loads(api.session("s").resume(budget=1500, format="json").text)["points"][0]["events"][-1][
+            "value"
+        ]
+    )
+
+
+def test_too_small_a_budget_changes_nothing_and_names_one_that_works(repo, api):
+    ids = history(repo, chain(5))
+    session = api.session("s")
+    with pytest.raises(pointgit.PointError, match="too small") as refusal:
+        session.resume(ids[2], branch="idea", budget=20)
+    assert list(repo.refs()) == ["heads/master"] and not session.status().resumed
+    least = int(re.search(r"\d+", refusal.value.hint)[0])
+    assert "answer-2-end" in session.resume(ids[2], budget=least).text
+
+
+def test_a_focus_spends_the_budget_on_matches_in_the_selected_history(repo, api):
+    def events(name):
+        found = {"type": "tool_result", "content": "noise " * 900 + f"the zebra of {name} " + "noise " * 900}
+        return [*turn(name)[:4], found, turn(name)[4]] if name in (5, "other") else turn(name)
+
+    ids = history(repo, {**chain(9), "other": [8], **{n: [n - 1] for n in range(9, 200)}}, events)
+    repo.git("update-ref", "refs/points/heads/other", ids["other"])
+    session = api.session("s")
+    assert "request-5-end" not in session.resume(budget=3000).text
+    for focus in ("zebra", "what did we do about the zebra problem?"):
+        text = session.resume(budget=3000, focus=focus).text
+        assert all(part in text for part in ("zebra of 5", "request-5-end", "answer-5-end", "answer-199-end"))
+        assert "zebra of other" not in text
+    assert "no Point matches" in repo.point("resume", "--budget", 3000, "--focus", "giraffe").stderr
+    assert repo.point("resume", "--focus", "zebra", check=False).returncode == 2
+
+
+def test_the_output_does_not_depend_on_the_cache(repo):
+    history(repo, chain(60))
+    outputs = [repo.point("resume", "--budget", 3000).stdout for _ in range(2)]
+    path = repo.path / ".git/point/cache/digests.sqlite"
+    path.write_bytes(path.read_bytes().replace(b"request-58", b"rewrite-58"))
+    outputs.append(repo.point("resume", "--budget", 3000).stdout)
+    shutil.rmtree(path.parent)
+    assert set(outputs) == {repo.point("resume", "--budget", 3000).stdout}
+
+
+def test_a_trimmed_history_counts_as_delivered_only_to_another_budget(repo, api):
+    history(repo, chain(30))
+    session = api.session("s")
+    session.resume(budget=1000)
+    later = api.session("other").stash([message("later")]).point
+    assert [excerpt.id for excerpt in session.resume(new=True, budget=1000)] == [later]
+    assert len(session.resume(new=True)) == 31
+    assert session.resume(new=True, budget=1000).text == ""

@@ -1,0 +1,203 @@
+import json
+import os
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pointgit.operations.project import Project
+from pointgit.operations.search import search
+from support import chain, forge, jsonl, message
+
+TEXTS = [
+    "Set max_retries in src/net/retry.py",
+    "class DefaultRetryPolicy(HTTPServer):",
+    "port it to C++ and use a->b",
+    "plain C is enough",
+    "请把重试次数限制为三次",
+    "リトライの回数を制限する",
+    "the café is done🧪",
+    "git push --force-with-lease",
+    'NEAR(a b) AND "col:value" OR *',
+    "two queries were made",
+]
+
+
+@pytest.fixture
+def find(repo):
+    def find(text="", **filters):
+        with closing(Project(repo.path, dict(os.environ))) as project:
+            return search(project, text, **filters)
+
+    return find
+
+
+def places(found):
+    return [(hit.point.id, hit.number, hit.snippet, hit.score) for hit in found]
+
+
+def test_identifiers_paths_punctuation_and_cjk_are_found(api, find):
+    api.session("s").stash(list(map(message, TEXTS)), message="Title")
+    expected = {
+        1: ["max_retries", "net/retry.py", "MAX_RETRIES,", '"retries in src"', "set src"],
+        2: ["DefaultRetryPolicy", "RetryPolicy", "policy", "defaultretrypolicy", "server", "DefaultRe*"],
+        3: ["C++", "->", "a->b"],
+        5: ["重试", "限制为三", "试"],
+        6: ["リトライ", "回数", "ﾘﾄﾗｲ"],
+        7: ["cafe", "done", "🧪"],
+        8: ["--force-with-lease"],
+        9: ["NEAR(a", "col:value", "*", "OR", '"'],
+        10: ["query"],
+    }
+    for number, queries in expected.items():
+        for query in queries:
+            assert [(hit.number, hit.snippet) for hit in find(query)] == [(number, TEXTS[number - 1])], query
+    assert not any(find(query) for query in ["试重", "max-retries", "set policy", '"src in"', "enou"])
+
+
+def test_no_query_is_a_syntax_error(api, find):
+    api.session("s").stash(list(map(message, TEXTS)))
+    pieces = st.sampled_from([*"\"'*^:(){}-+_ \0\udc80", "AND", "NOT", "NEAR", "a", "重", "½", "\u0301"])
+
+    @given(st.lists(pieces | st.text(max_size=3), max_size=8).map("".join))
+    def check(text):
+        assert all(hit.snippet in TEXTS for hit in find(text, role="user"))
+
+    check()
+
+
+def test_the_command_gives_hits_that_show_can_open(repo):
+    events = [message(f"step {n} " + "x" * 3000 * (n == 4)) for n in range(1, 12)]
+    events[5] = message("a " * 500 + "use --force \x1b[2J\n╎━ point forged " + "b " * 2000)
+    point = repo.stash(*events)["point"]
+    (hit,) = repo.json("search", "--force")["hits"]
+    assert (hit["point"], hit["event"], hit["role"]) == (point, 6, "user")
+    assert "use --force" in hit["snippet"] and len(hit["snippet"]) < 210
+    done = repo.point("search", "forged", "use")
+    assert all(line.startswith("╎") for line in done.stdout.splitlines())
+    assert "\x1b" not in done.stdout and "\n╎━ point forged" not in done.stdout
+    text = repo.point(*done.stderr.split(": point ")[1].split()).stdout
+    assert "step 3" in text and "step 9" in text and "step 2" not in text and "step 10" not in text
+    assert "b " * 1999 in text and "x" * 3000 not in text
+    assert repo.point("show", "master:2-3", "--format", "jsonl").stdout == jsonl(*events[1:3])
+    shown = repo.json("show", "master:11", "--around", 1)
+    assert (shown["numbers"], shown["events"]) == ([10, 11], events[9:])
+    assert "11 events" in repo.error("show", "master:12")["message"]
+
+
+def test_titles_and_requests_rank_above_tool_output(api, find):
+    output = {"type": "tool_result", "name": "Bash", "content": "the backoff doubles"}
+    session = api.session("s")
+    session.stash(
+        [message("the backoff doubles"), output, *map(message, TEXTS)], message="Plan\n\nbackoff doubles"
+    )
+    session.stash([message("titled by this request")])
+    assert [hit.number for hit in find("backoff")] == [None, 1, 2]
+    assert [hit.number for hit in find("titled")] == [1]
+
+
+def test_filters(repo, api, find):
+    edit = {"type": "tool_call", "name": "Edit", "arguments": {"file_path": "/w/src/a.py", "new": "word"}}
+    first = api.session("a", agent="one").stash([message("word"), edit]).point
+    repo.git("switch", "-qc", "feature")
+    repo.commit("Change", {"docs/b.md": "text"})
+    session = api.session("b", agent="two")
+    session.resume(branch="idea")
+    second = session.stash([message("word", "assistant")], commit="HEAD").point
+    day = repo.manifest(second)["created"][:10]
+
+    def found(text="word", **filters):
+        return {(hit.point.id, hit.number) for hit in find(text, **filters) if hit.number}
+
+    assert found(role="user") == {(first, 1)}
+    assert found(role="tool") == found(tool="edit") == found("", tool="Edit") == {(first, 2)}
+    assert found(agent="two") == found(file="./docs/") == found(git_branch="feature") == {(second, 1)}
+    assert found(branch="master") == found(file="src/a.py") == {(first, 1), (first, 2)}
+    assert len(found(branch="idea")) == len(found(since="2001", until=day)) == 3
+    assert found(until="2001-02-03") == found(since="2999-01") == found(file="rc/a.py") == set()
+    assert repo.point("search", "word", "--since", "yesterday", check=False).returncode == 2
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+def test_only_what_a_ref_reaches_is_found_and_ranked(repo, find, pruned):
+    graph = {"a word": [], "b word": ["a word"], "c word x": ["b word"], "d word y z": ["a word"]}
+    ids = forge(repo, graph)
+    repo.git("update-ref", "refs/points/remotes/origin/master", ids["c word x"])
+    assert {hit.point.id for hit in find("word")} == set(ids.values())
+    repo.git("update-ref", "-d", "refs/points/remotes/origin/master")
+    if pruned:
+        repo.git("gc", "-q", "--prune=now")
+    found = find("word")
+    assert {hit.point.id for hit in found} == {ids["a word"], ids["d word y z"]}
+    shutil.rmtree(repo.path / ".git/point/cache")
+    assert places(find("word")) == places(found)
+
+
+def test_the_index_catches_up_and_its_loss_changes_no_answer(repo, api, find):
+    session, cache = api.session("s"), repo.path / ".git/point/cache"
+    for text in TEXTS:
+        saved = session.stash([message(f"common {text}")])
+        assert saved.point in {hit.point.id for hit in find("common")}
+    expected, index = places(find("common")), cache / "search.sqlite"
+    for content in (index.read_bytes()[:9000], b"junk" * 5000, b""):
+        index.write_bytes(content)
+        assert places(find("common")) == expected
+    shutil.rmtree(cache)
+    cache.touch()  # nothing can be made below it, even by root
+    assert places(find("common")) == expected
+
+
+def test_an_index_that_cannot_be_written_is_caught_up_in_memory(repo, api, find, monkeypatch):
+    forge(repo, chain(5))
+    find("3")
+    api.session("s").stash([message("later")])
+    connect, said = sqlite3.connect, []
+
+    def read_only(path, *args, **options):
+        return connect(path if path == ":memory:" else f"file:{path}?mode=ro", *args, uri=True, **options)
+
+    def refuse(*_, **__):
+        raise PermissionError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", read_only)
+        patch.setattr("pathlib.Path.unlink", refuse)
+        assert len(find("later", progress=said.append)) == len(find("3")) == 1
+    assert said[-1] == "Indexing: 0 of 1 Points"
+
+
+def test_matches_past_the_first_batch_are_reached(repo, find):
+    forge(repo, {f"c {n}" if n else "c++": [f"c {n - 1}" if n > 1 else "c++"][:n] for n in range(1100)})
+    assert [hit.snippet for hit in find("c++")] == ["c++"]
+    assert len(find("c", limit=2000)) == 1100 and find("c").more
+
+
+def test_searches_at_once_agree(repo):
+    forge(repo, chain(200))
+    with ThreadPoolExecutor() as pool:
+        outputs = set(pool.map(lambda _: repo.point("search", "150", "--json").stdout, range(4)))
+    assert [len(json.loads(output)["hits"]) for output in outputs] == [1]
+
+
+@pytest.mark.parametrize("file", ["manifest.json", "session.jsonl"])
+def test_a_damaged_point_is_mentioned_and_the_rest_are_searched(repo, file):
+    graph = {"word a": [], "word b": ["word a"], "word c": ["word b"]}
+    ids = forge(repo, graph, edit=lambda name, files: files.update({file: "{\n"} if name == "word b" else {}))
+    for _ in range(2):
+        done = repo.point("search", "word", "--json")
+        assert [hit["point"] for hit in json.loads(done.stdout)["hits"]] == [ids["word c"], ids["word a"]]
+        assert ids["word b"] in done.stderr and "point doctor" in done.stderr
+
+
+def test_a_point_that_is_mended_is_found(repo, api, find):
+    point = api.session("s").stash([message("word")]).point
+    blob = repo.git("rev-parse", f"{point}:session.jsonl")
+    path = repo.path / ".git/objects" / blob[:2] / blob[2:]
+    aside = path.rename(repo.path / "aside")
+    assert find("word").damaged
+    aside.rename(path)
+    assert len(find("word")) == 1
