@@ -36,7 +36,7 @@ class History(Protocol):
         """The id of the Point that starts with `prefix`."""
 
     def holding(self, stored: Sequence[bytes], near: Sequence[str], far: bool) -> str | None:
-        """The id of a Point whose bytes include any of `stored`: in `near`, among the newest, or `far` back."""
+        """A Point whose bytes include any of `stored`: in `near`, among the newest, or `far` back."""
 
 
 class _Line(NamedTuple):
