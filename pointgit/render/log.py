@@ -58,33 +58,37 @@ def as_json(listed: Listed) -> dict[str, Any]:
     }
 
 
-def _draw(lanes: list[str], id: str, parents: Sequence[str]) -> tuple[str, str, list[str]]:
-    """A Point's row, the row that leads on to its parents if any lane turns, and the lanes below.
-
-    A lane holds the id that it is waiting for, or "" when it is free.
-    """
-    lanes = list(lanes)
-    column = _lane_for(lanes, id)
-    row = " ".join("●" if lane == id else "│" if lane else " " for lane in lanes)
-    above = list(lanes)
-    lanes[column] = ""
-    targets = []
-    for parent in parents:
-        if parent not in lanes and not lanes[column]:
-            lanes[column] = parent
-        targets.append(_lane_for(lanes, parent))
-    turn = _turn(above, lanes, column, targets) if set(targets) - {column} else ""
-    while lanes and not lanes[-1]:
-        lanes.pop()
-    return row, turn, lanes
-
-
-def _lane_for(lanes: list[str], id: str) -> int:
+def lane_for(lanes: list[str], id: str) -> int:
+    """The lane that waits for `id`. A lane holds the id that it is waiting for, or "" when it is free."""
     if id not in lanes:
         if "" not in lanes:
             lanes.append("")
         lanes[lanes.index("")] = id
     return lanes.index(id)
+
+
+def hand_over(lanes: list[str], column: int, parents: Sequence[str]) -> list[int]:
+    """Free a Point's lane, and return the lanes that now wait for its parents."""
+    lanes[column] = ""
+    targets = []
+    for parent in parents:
+        if parent not in lanes and not lanes[column]:
+            lanes[column] = parent
+        targets.append(lane_for(lanes, parent))
+    return targets
+
+
+def _draw(lanes: list[str], id: str, parents: Sequence[str]) -> tuple[str, str, list[str]]:
+    """A Point's row, the row that leads on to its parents if any lane turns, and the lanes below."""
+    lanes = list(lanes)
+    column = lane_for(lanes, id)
+    row = " ".join("●" if lane == id else "│" if lane else " " for lane in lanes)
+    above = list(lanes)
+    targets = hand_over(lanes, column, parents)
+    turn = _turn(above, lanes, column, targets) if set(targets) - {column} else ""
+    while lanes and not lanes[-1]:
+        lanes.pop()
+    return row, turn, lanes
 
 
 def _turn(above: list[str], below: list[str], column: int, targets: list[int]) -> str:

@@ -1,0 +1,42 @@
+"""Write Points, their graph and their conversations as one HTML page that works offline."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pointgit.cli.context import Context, natural
+from pointgit.model.errors import PointError
+from pointgit.model.frames import one_line
+from pointgit.operations import view
+from pointgit.render.page import render
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("revisions", nargs="*", metavar="REV", help="default: every Point")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="- for stdout; default: a private file in the Git directory"
+    )
+    parser.add_argument("-n", type=natural, dest="limit", metavar="N", help="only the newest N Points")
+    parser.add_argument("--open", action="store_true", help="open the page in a browser")
+
+
+def run(args: Namespace, context: Context) -> None:
+    terminal = context.terminal
+    if args.output == "-" and (args.open or terminal.json):
+        flag = "--open" if args.open else "--json"
+        raise PointError("usage", f"{flag} needs the page in a file, not on stdout", f"point view {flag}")
+    project = context.project
+    page = render(view.gather(project, args.revisions, args.limit, terminal.progress), terminal.progress)
+    if args.output == "-":
+        terminal.stream([page.html], project.git.config)
+        return terminal.notes(page.notes)
+    path = view.write(project, page.html, context.directory / args.output if args.output else None)
+    facts = {key: value for key, value in page._asdict().items() if key != "html"}
+    terminal.report({"path": str(path), "bytes": len(page.html), **facts}, [one_line(path)])
+    terminal.notes(page.notes)
+    if args.open:
+        import webbrowser
+
+        if not webbrowser.open(path.as_uri()):
+            terminal.note(f"found no browser to start: open {path.as_uri()} in one, or set BROWSER")
+    return None

@@ -1,0 +1,158 @@
+"""One Point's summary and conversation, as HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from pointgit.model.events import Event
+from pointgit.model.point import Point, short
+from pointgit.model.segment import text_of
+from pointgit.render import diffs, events, trimming
+from pointgit.render.markup import Prose, clipped, escape
+from pointgit.render.style import count
+
+_SUBJECTS = ("command", "cmd", "pattern", "query", "file_path", "filePath", "path", "url", "description")
+_LINE_TAGS = {"+": "ins", "-": "del", " ": "span", "@": "i"}
+_MAX_OPEN_DIFF = 40
+_MAX_FILES = 50
+
+
+class Article:
+    """`html` holds at most about `room` characters of the events, and `trimmed` says if any are missing."""
+
+    def __init__(self, point: Point, room: int, prose: Prose) -> None:
+        self._prose = prose
+        self._command = f"<code>point show {short(point.id)}</code>"
+        self._events = point.events
+        self._allowed = trimming.allowances(self._events, [len(line) for line in point.lines], room)
+        self._results = _results_by_call(self._events, sorted(self._allowed))
+        self.trimmed = False
+        parts = []
+        if point.summary:
+            summary = self._fitted(point.summary, max(room // 4, 2000), prose)
+            parts.append(f'<div class="summary prose">{summary}</div>')
+        parts.append(_changed_files(point.manifest.get("change")))
+        for is_tool, run in groupby(self._blocks(), lambda block: block.startswith("<details")):
+            blocks = "".join(run)
+            parts.append(f'<div class="tools">{blocks}</div>' if is_tool else blocks)
+        if not self._events:
+            parts.append('<p class="aside">This Point holds no events.</p>')
+        self.html = "".join(parts)
+
+    def _blocks(self) -> Iterator[str]:
+        answers = {index for results in self._results.values() for index in results}
+        speaker = None
+        for shown, run in groupby(range(len(self._events)), self._allowed.__contains__):
+            if not shown:
+                yield self._gap(count(len(list(run)), "event"))
+                continue
+            for index in run:
+                event = self._events[index]
+                if event.get("type") in trimming.TALK:
+                    yield self._message(index, named=events.label(event) != speaker)
+                    speaker = events.label(event)
+                elif event.get("type") == "tool_call":
+                    yield self._call(index)
+                elif index not in answers:
+                    yield self._other(index)
+
+    def _message(self, index: int, named: bool) -> str:
+        event = self._events[index]
+        asks = event.get("role") == "user" or event.get("type") == "task"
+        label = f'<div class="who">{escape(clipped(events.label(event)))} </div>' if named or asks else ""
+        body = self._fitted(text_of(event) or events.body(event), self._allowed[index], self._prose)
+        return f'<div class="say{" user" * asks}">{label}<div class="prose">{body}</div></div>'
+
+    def _call(self, index: int) -> str:
+        event, limit = self._events[index], self._allowed[index]
+        name, arguments = clipped(event.get("name", "tool"), 60), event.get("arguments")
+        edits: list[diffs.Diff] = []
+        if isinstance(arguments, dict):
+            edits, arguments = diffs.split(name, arguments)
+        rest = events.body({**event, "arguments": arguments})
+        results = self._results.get(index, [])
+        failed = any(self._events[result].get("is_error") for result in results)
+        body = "".join(self._diffs(edits, limit)) + self._block(rest, limit)
+        body += "".join(
+            self._block(events.body(self._events[at]), self._allowed[at], "out") for at in results
+        )
+        if not edits:
+            return _folded(name, _subject(arguments) or rest, body, failed)
+        signs = [line[0] for edit in edits for line in edit.lines]
+        tally = f' <span class="tally"><ins>+{signs.count("+")}</ins> <del>−{signs.count("-")}</del></span>'
+        paths = ", ".join(edit.path for edit in edits)
+        return _folded(name, paths, body, failed, tally, opened=not failed and len(signs) <= _MAX_OPEN_DIFF)
+
+    def _diffs(self, edits: Sequence[diffs.Diff], limit: int) -> Iterator[str]:
+        lines: list[str] = []
+        for edit in edits:
+            lines += [f"@{clipped(edit.path)}", *edit.lines] if len(edits) > 1 else edit.lines
+        text = "\n".join(lines)
+        if text:
+            shown = escape(text[:limit].removesuffix("\n")).split("\n")
+            rows = (f"<{(tag := _LINE_TAGS.get(line[:1], 'span'))}>{line[1:]}\n</{tag}>" for line in shown)
+            yield f'<pre class="diff">{"".join(rows)}</pre>'
+        if len(text) > limit:
+            yield self._gap(count(len(text) - limit, "character"))
+
+    def _other(self, index: int) -> str:
+        event = self._events[index]
+        label, body = clipped(events.label(event).replace("_", " "), 60), events.body(event)
+        if not body:
+            return f'<p class="aside">{escape(label)}</p>'
+        failed = bool(event.get("is_error"))
+        return _folded(label.removesuffix(" (failed)"), body, self._block(body, self._allowed[index]), failed)
+
+    def _block(self, text: str, limit: int, kind: str = "in") -> str:
+        text = text.rstrip("\n")
+        return text and self._fitted(text, limit, lambda part: f'<pre class="{kind}">{escape(part)}\n</pre>')
+
+    def _fitted(self, text: str, limit: int, markup: Callable[[str], str]) -> str:
+        if len(text) <= limit:
+            return markup(text)
+        head, tail = trimming.ends(text, limit)
+        return markup(head) + self._gap(count(len(text) - len(head) - len(tail), "character")) + markup(tail)
+
+    def _gap(self, amount: str) -> str:
+        self.trimmed = True
+        return f'<p class="gap">{amount} trimmed: {self._command}</p>'
+
+
+def _results_by_call(stored: Sequence[Event], shown: Sequence[int]) -> dict[int, list[int]]:
+    """Indexes. A result goes with the last call before it that has its `call_id`."""
+    calls: dict[str, int] = {}
+    results: dict[int, list[int]] = {}
+    for index in shown:
+        kind, key = stored[index].get("type"), str(stored[index].get("call_id", stored[index].get("name")))
+        if kind == "tool_call":
+            calls[key] = index
+        elif kind == "tool_result" and key in calls:
+            results.setdefault(calls[key], []).append(index)
+    return results
+
+
+def _subject(arguments: object) -> str:
+    """The argument that says most about a call."""
+    if not isinstance(arguments, Mapping):
+        return ""
+    value = next((arguments[key] for key in (*_SUBJECTS, "input") if arguments.get(key)), "")
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _folded(name: str, subject: str, body: str, failed: bool, tally: str = "", opened: bool = False) -> str:
+    mark = ' <span class="failed">failed</span>' if failed else ""
+    summary = f"<b>{escape(name)}</b> <code>{escape(clipped(subject[:400], 100))}</code>{tally}{mark}"
+    return f"<details{' open' * opened}><summary>{summary} </summary>{body}</details>"
+
+
+def _changed_files(change: Any) -> str:
+    files = change.get("files") if isinstance(change, dict) else None
+    if not isinstance(files, list) or not files:
+        return ""
+    paths = [clipped(file.get("path")) for file in files[:_MAX_FILES] if isinstance(file, dict)]
+    more = " and more" if len(files) > _MAX_FILES or change.get("truncated") else ""
+    return (
+        f'<p class="files">Committed {" ".join(f"<code>{escape(path)}</code>" for path in paths)}{more}</p>'
+    )

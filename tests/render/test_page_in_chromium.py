@@ -1,0 +1,165 @@
+import re
+from pathlib import Path
+
+import pytest
+from browser import CHROMIUM, Browser
+
+from support import chain, forge, jsonl, message
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
+
+COMMIT = "ab" * 20
+HOSTILE = (
+    "</script><!--<script>window.ran=1</script>\"'><img src=planted.png onerror=window.ran=1>$script"
+    "<link rel=stylesheet href=planted.css><iframe src=planted.html></iframe>\u2028\ud800"
+)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("chromium"))
+    yield browser
+    browser.close()
+
+
+def written(repo):
+    return Path(repo.json("view")["path"]).as_uri()
+
+
+def complaints(browser):
+    return browser.reported("Log.entryAdded", "Runtime.exceptionThrown", "Page.javascriptDialogOpening")
+
+
+@pytest.fixture
+def history(repo):
+    """A fork and its join. All but the join are published."""
+    events = [
+        "Bound the **retries**",
+        {"type": "tool_call", "call_id": "1", "name": "Bash", "arguments": {"command": "pytest"}},
+        {"type": "tool_result", "call_id": "1", "content": "assert a<b & needle", "is_error": True},
+        {"type": "tool_call", "name": "Edit", "arguments": {"path": "a", "old_str": "0", "new_str": "3"}},
+        message("```\n" + "wide " * 200 + "\n```\n" + "w" * 500, "assistant"),
+    ]
+
+    def edit(name, files):
+        if name == "join":
+            files["session.jsonl"], files["manifest.json"]["events"] = jsonl(*events), len(events)
+            files["manifest.json"]["git"]["commit"] = COMMIT
+
+    ids = forge(repo, {"root": [], "left": ["root"], "right": ["root"], "join": ["left", "right"]}, edit=edit)
+    for name in ("left", "right"):
+        repo.git("update-ref", f"refs/points/remotes/origin/{name}", ids[name])
+    repo.git("remote", "add", "origin", "https://me:s3cret@github.com/team/app.git")
+    return written(repo), ids
+
+
+def test_the_page_shows_the_graph_and_the_newest_conversation(browser, history):
+    url, ids = history
+    browser.open(url)
+    assert [len(browser.texts(f".row {shape}")) for shape in ("circle", "path")] == [4, 6]
+    assert browser.texts(".row:has(.local) .title") == ["join"]
+    assert browser.texts(".user strong, .failed, .diff > *, .out") == ["retries", "failed", "0", "3"]
+    assert browser.evaluate("[...document.links].map(link => link.getAttribute('href'))") == [
+        f"https://github.com/team/app/commit/{COMMIT}",
+        f"#{ids['left']}",
+        f"#{ids['right']}",
+    ]
+    assert "s3cret" not in browser.evaluate("document.documentElement.outerHTML")
+    browser.click("#links a:last-child[href^='#']")
+    assert browser.texts("#title, #links .published") == ["right", "published"]
+    assert complaints(browser) == []
+
+
+def test_the_keyboard_moves_unfolds_filters_and_changes_the_theme(browser, history):
+    browser.open(history[0], scheme="dark")
+    browser.press("e")
+    assert browser.texts(".out") == ["assert a<b & needle"]
+    browser.press("p")
+    assert browser.texts("#title") == ["left"]
+    browser.press("End", "k", "j")
+    assert browser.texts("#title, [aria-selected=true] .title") == ["root", "root"]
+    browser.press("/", *"NEEDLE a<b")
+    assert browser.texts("#count, .title, .out") == ["1 of 4 Points", "join", "assert a<b & needle"]
+    browser.press("z")
+    assert browser.texts("#none, .title, #title") == ["No Point matches."]
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert browser.evaluate(background) == "rgb(22, 24, 29)"
+    browser.press("Escape", "t")
+    assert browser.evaluate(background) == "rgb(255, 255, 255)"
+    assert complaints(browser) == []
+
+
+def test_a_narrow_window_shows_the_list_or_the_point_and_neither_overflows(browser, history):
+    browser.open(history[0], width=340)
+    overflows = "[...document.querySelectorAll('html, nav, main')].some(n => n.scrollWidth > n.clientWidth)"
+    assert (browser.texts("h1, #title"), browser.evaluate(overflows)) == (["repo"], False)
+    browser.press("Enter")
+    assert (browser.texts("h1, #title"), browser.evaluate(overflows)) == (["join"], False)
+    browser.click("#back")
+    assert browser.texts("h1, #title") == ["repo"]
+
+
+def test_a_long_list_is_drawn_a_screenful_at_a_time_and_an_address_opens_its_point(browser, repo):
+    ids = forge(repo, chain(150))
+    browser.open(f"{written(repo)}#{ids[20][:12]}")
+    assert browser.texts("#title, [aria-selected=true] .title") == ["20", "20"]
+    assert len(browser.texts(".row")) < 50
+
+
+def test_an_empty_history_says_so(browser, repo):
+    browser.open(written(repo))
+    assert browser.texts("#none") == ["No Points yet. Save one with point stash."]
+    assert complaints(browser) == []
+
+
+@pytest.mark.parametrize("policy", [True, False], ids=["with its policy", "without its policy"])
+def test_stored_text_never_runs_or_loads_anything(browser, repo, policy):
+    edit_call = {"file_path": HOSTILE, "old_string": HOSTILE, "new_string": f"x\n{HOSTILE}", HOSTILE: HOSTILE}
+    events = [
+        message(
+            f"*a* {HOSTILE}\n\n![a](planted.png) [b](javascript:window.ran=1)\n\n```{HOSTILE}\nc", HOSTILE
+        ),
+        {"type": "tool_call", "call_id": [], "name": HOSTILE, "arguments": edit_call},
+        {"type": "tool_result", "call_id": [], "content": [{HOSTILE: None}]},
+        {"type": "tool_call", "name": {}, "arguments": HOSTILE},
+        {"type": HOSTILE, "content": HOSTILE},
+        {"type": ["message"], "role": {}},
+    ]
+
+    def edit(name, files):
+        manifest = files["manifest.json"]
+        files["session.jsonl"], manifest["events"] = jsonl(*events), len(events)
+        manifest.update(
+            created=HOSTILE, source={"agent": [HOSTILE]}, change={"files": [{"path": HOSTILE}, 1]}
+        )
+        manifest["git"].update(branch=HOSTILE, commit=HOSTILE)
+
+    title = HOSTILE[:-2]
+    repo.git("remote", "add", "origin", "git@github.com:team/app.git")
+    forge(
+        repo, {f"{title}\n\n{title}": []}, ref="refs/points/heads/</script><script>ran=1</script>", edit=edit
+    )
+    path = Path(repo.json("view")["path"])
+    if not policy:
+        path.write_text(re.sub('<meta http-equiv="Content-Security-Policy".*', "", path.read_text(), count=1))
+    browser.open(path.as_uri())
+    browser.press("e")
+    assert browser.texts("#title") == [title]
+    assert len(browser.texts("details")) == 3
+    assert (
+        browser.evaluate("document.querySelectorAll('img, iframe, link, a[href], main script').length") == 0
+    )
+    assert browser.evaluate("window.ran") is None
+    assert [sent["request"]["url"] for sent in browser.reported("Network.requestWillBeSent")] == [
+        path.as_uri()
+    ]
+    assert complaints(browser) == []
+
+
+def test_the_policy_stops_markup_that_was_not_escaped(browser, repo):
+    forge(repo, {"mark": []})
+    path = Path(repo.json("view")["path"])
+    path.write_text(path.read_text().replace(">mark<", "><img src=planted.svg onerror=ran=1 onload=ran=1><"))
+    path.with_name("planted.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
+    browser.open(path.as_uri())
+    assert browser.evaluate("[document.images[0].naturalWidth, window.ran]") == [0, None]
