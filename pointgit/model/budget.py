@@ -279,26 +279,35 @@ class _Plan:
                     self._keep(point, note.number, getattr(detail, note.kind), note)
                 for number in range(point.event_count if detail.other else 0, 0, -1):
                     self._keep(point, number, detail.other)
+                reached, _, head = self._heads[point.id]
+                if head.message and self._title_is_repeated(point):
+                    self._set_head(head._replace(message=""), reached)
 
     def _keep_head(self, point: Point, detail: _Detail, adjoins: bool = False) -> None:
         """A Point that adjoins one already kept only moves a gap. Any other may make a new one."""
         before = self._heads.get(point.id)
         if before and before[0] >= detail:
             return
-        notes, files = self._source.digest(point)
-        first = next((text_of(note.event) for note in notes if note.kind == "request"), None)
-        if detail.request and not point.summary and first and repeats(point.title, first):
-            message = ""
-        else:
-            message = shorten(point.message.strip("\n") if detail.request else point.title, detail.message)
+        files = self._source.digest(point).files
+        message = shorten(point.message.strip("\n") if detail.request else point.title, detail.message)
+        message = "" if self._title_is_repeated(point) else message
         listed = [shorten(path, 200) for path in files[: detail.files]]
         head = Excerpt(
             point, message, listed, len(files) - len(listed) if listed else 0, terse=detail < _BRIEF
         )
-        cost = self._prices.head(head)
-        self._pay(cost - before[1] if before else cost + self._prices.gap * (not adjoins))
-        self._heads[point.id] = detail, cost, head
+        self._set_head(head, detail, 0 if before or adjoins else self._prices.gap)
         self._pieces.setdefault(point.id, {})
+
+    def _set_head(self, head: Excerpt, detail: _Detail, extra: float = 0) -> None:
+        cost, before = self._prices.head(head), self._heads.get(head.id)
+        self._pay(cost + extra - (before[1] if before else 0))
+        self._heads[head.id] = detail, cost, head
+
+    def _title_is_repeated(self, point: Point) -> bool:
+        """Whether the first request is kept, and says all that the message does."""
+        first = next((note for note in self._source.digest(point).notes if note.kind == "request"), None)
+        kept = first and self._pieces.get(point.id, {}).get(first.number)
+        return bool(kept and not point.summary and repeats(point.title, text_of(kept.event)))
 
     def _keep(self, point: Point, number: int, width: int, note: Note | None = None) -> None:
         before = self._pieces[point.id].get(number)

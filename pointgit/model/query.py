@@ -87,9 +87,10 @@ def _word(word: str) -> Term:
     bare = word.lstrip("\"'`“「").rstrip("\"'`”」.,;?!。、，？")
     if not any(map(str.isalnum, bare)):
         return _term(word)
-    if bare.endswith("*"):
+    # Ids are abbreviated as often as not.
+    if bare.endswith("*") or re.fullmatch("(?=.*[0-9])(?=.*[a-f])[0-9a-f]{7,}", bare):
         term = _term(bare.rstrip("*"), exact=True)
-        return term._replace(expression=term.expression + "*")
+        return term._replace(expression=term.expression and term.expression + "*")
     return _term(bare[:-1] if bare.endswith("()") else bare)
 
 

@@ -36,9 +36,13 @@ def text(point: Point, published: bool, wanted: range, shown: range, layout: Lay
 
 
 def jsonl(point: Point, shown: range) -> Iterator[bytes]:
-    return (line + b"\n" for line in point.lines[shown.start - 1 : shown.stop - 1])
+    return (line + b"\n" for line in _lines(point, shown))
 
 
 def as_json(point: Point, facts: dict[str, object], shown: range) -> bytes:
-    head = json.dumps({**facts, "numbers": list(shown)}).encode()
-    return b'%s, "events": [\n%s]}\n' % (head[:-1], b",".join(jsonl(point, shown)))
+    head = json.dumps({"id": point.id, "title": point.title, **facts, "numbers": list(shown)}).encode()
+    return b'%s, "events": [\n%s\n]}\n' % (head[:-1], b",\n".join(_lines(point, shown)))
+
+
+def _lines(point: Point, shown: range) -> list[bytes]:
+    return point.lines[shown.start - 1 : shown.stop - 1]

@@ -60,8 +60,8 @@ def prices(format: Format, resumed: Resumed) -> Prices:
         whole=whole,
         trimmed_frame=_total([events.encode({"note": _notice(resumed)})] if lines else _json(resumed, [])),
         head=head,
-        event=lambda _, number, event: estimate(b"%d,%s,\n" % (number, events.encode(event))),
-        gap=estimate(events.encode(_json_gap(_WIDEST_GAP, False))),
+        event=lambda _, number, event: estimate(b"%d, %s,\n" % (number, events.encode(event))),
+        gap=estimate(json.dumps(_json_gap(_WIDEST_GAP, False))),
     )
 
 
@@ -82,7 +82,7 @@ def _notice(resumed: Resumed) -> str:
 
 
 def _text(resumed: Resumed, excerpts: Sequence[Excerpt], layout: Layout) -> Iterator[str]:
-    parts = (_text_excerpt(excerpt, layout) for excerpt in excerpts)
+    parts = (_text_excerpt(excerpt, resumed.tips, layout) for excerpt in excerpts)
     return conversation.framed(chain([layout.remark(_notice(resumed))], parts), layout)
 
 
@@ -100,34 +100,36 @@ def _text_prices(resumed: Resumed, layout: Layout) -> Prices:
         frame=_total(conversation.framed([], layout)),
         whole=whole,
         trimmed_frame=_total(_text(resumed, [], layout)),
-        head=lambda excerpt: estimate(_text_head(excerpt, layout, excerpt.point.event_count)),
+        head=lambda excerpt: estimate(_text_head(excerpt, resumed.tips, layout, excerpt.point.event_count)),
         event=event,
         gap=estimate(_text_gap(_WIDEST_GAP, False, layout)),
     )
 
 
-def _text_excerpt(excerpt: Excerpt, layout: Layout) -> str:
+def _text_excerpt(excerpt: Excerpt, tips: Sequence[str], layout: Layout) -> str:
     gap = _text_gap(excerpt.skipped, excerpt.counted, layout) if excerpt.skipped else ""
     numbered = zip(excerpt.numbers, excerpt.events, strict=True)
     body = "".join(_text_event(excerpt.point, number, event, layout) for number, event in numbered)
-    return gap + _text_head(excerpt, layout, len(excerpt.events)) + body
+    return gap + _text_head(excerpt, tips, layout, len(excerpt.events)) + body
 
 
 def _text_gap(skipped: int, counted: bool, layout: Layout) -> str:
     return layout.remark(f"{'' if counted else 'At least '}{count(skipped, 'Point')} left out here.")
 
 
-def _text_head(excerpt: Excerpt, layout: Layout, shown: int) -> str:
-    """A join names its parents, since order cannot show them."""
+def _text_head(excerpt: Excerpt, tips: Sequence[str], layout: Layout, shown: int) -> str:
+    """Joins and tips are marked, since order cannot show them."""
     point, manifest = excerpt.point, excerpt.point.manifest
     commit = manifest["git"].get("commit")
     facts = (
         str(manifest.get("created"))[:10],
+        manifest["source"].get("agent"),
         f"{shown} of {count(point.event_count, 'event')}",
         commit and f"commit {str(commit)[:7]}",
         len(point.parents) > 1 and "joins " + " + ".join(parent[:7] for parent in point.parents),
     )
-    said = "" if excerpt.terse else ", ".join(str(fact) for fact in facts if fact)
+    joining = len(tips) > 1 and point.id in tips and "a tip being joined"
+    said = ", ".join(str(fact) for fact in (joining, *(() if excerpt.terse else facts)) if fact)
     if excerpt.message or layout.markdown:
         head = layout.heading(point.id, said, excerpt.message)
     else:
@@ -182,7 +184,9 @@ def _json_excerpt(excerpt: Excerpt, lines: bool, note: str | None = None) -> byt
     stored = map(events.encode, excerpt.events)
     if lines:
         return b"\n".join((events.encode({"type": "point", **head}), *stored, b""))
-    return b'%s,"events":[\n%s\n]}' % (events.encode(head)[:-1], b",\n".join(stored))
+    # Spaced as in a complete history, which is how a transcript's copy of it is recognised.
+    spaced = json.dumps(head, ensure_ascii=False).encode("utf-8", "backslashreplace")
+    return b'%s, "events": [\n%s\n]}' % (spaced[:-1], b",\n".join(stored))
 
 
 def _json_gap(skipped: int, counted: bool) -> dict[str, Any]:

@@ -121,6 +121,7 @@ def test_every_tip_of_a_join_gets_detail(repo, api):
     text = session.resume(join=True, budget=4000).text
     for name in ("side", "tip", 299):
         assert f"request-{name}-end" in text and f"answer-{name}-end" in text
+    assert text.count("a tip being joined") == 2
     assert session.stash([message("joined")]).parents == [ids[299], ids["tip"]]
     assert repo.manifest()["source"]["budget"] == 4000
 
@@ -194,3 +195,31 @@ def test_a_trimmed_history_counts_as_delivered_only_to_another_budget(repo, api)
     assert [excerpt.id for excerpt in session.resume(new=True, budget=1000)] == [later]
     assert len(session.resume(new=True)) == 31
     assert session.resume(new=True, budget=1000).text == ""
+
+
+def test_a_title_gives_way_only_to_the_request_that_it_repeats(api):
+    session = api.session("s")
+    for name in range(25):
+        session.stash(turn(name))
+    for budget in range(1200, 2400, 40):
+        recalled = session.resume(budget=budget)
+        assert all(excerpt.point.title in recalled.text for excerpt in recalled)
+    assert recalled.text.count("request-22-end") == 1
+
+
+@pytest.mark.parametrize("options", [["--format", "text"], ["--format", "jsonl"], ["--json"]])
+def test_trimmed_output_is_not_saved_again(repo, options):
+    history(repo, chain(20))
+    for command in (["resume", "--budget", 5000], ["show", "master:5"], ["search", "request-19-end"]):
+        output = repo.point(
+            *command, *([] if command[0] == "search" and len(options) > 1 else options)
+        ).stdout
+        call = {
+            "type": "tool_call",
+            "arguments": {"command": " ".join(map(str, ["point", *command, *options]))},
+        }
+        log = repo.write("log.jsonl", jsonl(call, {"type": "tool_result", "content": output}))
+        point = repo.json("stash", "--transcript", log, session=command[0])["point"]
+        saved = repo.events(point)[-1]["content"]
+        assert "-19-end" in output and "-19-end" not in saved and "[restored from Point" in saved
+        repo.git("update-ref", "refs/points/heads/master", f"{point}^")

@@ -23,7 +23,7 @@ TEXTS = [
     "the café is done🧪",
     "git push --force-with-lease",
     'NEAR(a b) AND "col:value" OR *',
-    "two queries were made",
+    "two queries were made in 3f2a1c9d8be04d1",
 ]
 
 
@@ -51,7 +51,7 @@ def test_identifiers_paths_punctuation_and_cjk_are_found(api, find):
         7: ["cafe", "done", "🧪"],
         8: ["--force-with-lease"],
         9: ["NEAR(a", "col:value", "*", "OR", '"'],
-        10: ["query"],
+        10: ["query", "3f2a1c9"],
     }
     for number, queries in expected.items():
         for query in queries:
@@ -61,7 +61,9 @@ def test_identifiers_paths_punctuation_and_cjk_are_found(api, find):
 
 def test_no_query_is_a_syntax_error(api, find):
     api.session("s").stash(list(map(message, TEXTS)))
-    pieces = st.sampled_from([*"\"'*^:(){}-+_ \0\udc80", "AND", "NOT", "NEAR", "a", "重", "½", "\u0301"])
+    pieces = st.sampled_from(
+        [*"\"'*^:(){}-+_ \0\udc80", "AND", "NOT", "NEAR", "a", "重", "½", "\u037a*", "\u0301"]
+    )
 
     @given(st.lists(pieces | st.text(max_size=3), max_size=8).map("".join))
     def check(text):
