@@ -13,6 +13,9 @@ from pointgit.operations.caller import Identity, PathLike
 from pointgit.operations.fetch import Access, Fetched, fetch
 from pointgit.operations.project import Project
 from pointgit.operations.push import Pushed, push
+from pointgit.operations.search import Found, search
+from pointgit.operations.view import gather
+from pointgit.render.page import Page, render
 
 
 def open(path: PathLike = ".", *, env: Mapping[str, str] | None = None) -> Repository:
@@ -79,6 +82,39 @@ class Repository:
             code=code,
             code_branch=code_branch,
         )
+
+    def search(
+        self,
+        text: str = "",
+        *,
+        role: str | None = None,
+        tool: str | None = None,
+        agent: str | None = None,
+        file: str | None = None,
+        branch: str | None = None,
+        git_branch: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        limit: int = 20,
+    ) -> Found:
+        """Events, titles and summaries that hold all the words and pass all the filters, best first."""
+        return search(
+            self._project,
+            text,
+            role=role,
+            tool=tool,
+            agent=agent,
+            file=file,
+            branch=branch,
+            git_branch=git_branch,
+            since=since,
+            until=until,
+            limit=limit,
+        )
+
+    def view(self, *revisions: str, limit: int | None = None) -> Page:
+        """The history as one HTML page, by default of all Points."""
+        return render(gather(self._project, revisions, limit))
 
     def close(self) -> None:
         self._project.close()

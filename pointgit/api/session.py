@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import overload
 
 from pointgit.adapters.given import Given
 from pointgit.api.recalled import Recalled, recalled
-from pointgit.operations import resume, save, status
+from pointgit.operations import capture, resume, save, status
 from pointgit.operations.caller import Identity, PathLike
+from pointgit.operations.commit import Committed, commit
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Saved
 from pointgit.render import recall
@@ -85,6 +87,41 @@ class Session:
             budget=resume.budget_of(budget, focus, partial(recall.prices, format)),
         )
         return resumed if budget is None else recalled(resumed, format)
+
+    def commit(
+        self,
+        message: str,
+        *,
+        events: Given | None = None,
+        transcript: PathLike | None = None,
+        paths: Sequence[PathLike] = (),
+        all: bool = False,
+        summary: str | None = None,
+    ) -> Committed:
+        """Commit what is staged, or `all` changes, or `paths`, and save the events as its Commit Point."""
+        return commit(
+            self._project,
+            self._identity,
+            message,
+            all=all,
+            paths=paths,
+            events=events,
+            transcript=transcript,
+            summary=summary,
+        )
+
+    def prepare(
+        self, events: Given | None = None, *, transcript: PathLike | None = None, message: str | None = None
+    ) -> capture.Prepared:
+        """Capture the events for the commit that git is about to make of the staged tree."""
+        return capture.prepare(self._project, self._identity, events, transcript, message)
+
+    def finish(self) -> Saved:
+        """The capture's Commit Point. If no commit matches, the capture is cancelled and this raises."""
+        return capture.finish(self._project, self._identity)
+
+    def cancel(self) -> capture.Cancelled:
+        return capture.cancel(self._project, self._identity)
 
     def status(self) -> status.Status:
         return status.status(self._project, self._identity)

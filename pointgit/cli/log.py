@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from pointgit.cli import paging
 from pointgit.cli.context import Context, natural
 from pointgit.operations import history
 from pointgit.operations.caller import Identity
@@ -15,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="every branch, fetched tip and detached save")
     parser.add_argument("--graph", action="store_true", help="draw the lineage")
     parser.add_argument("-n", type=natural, dest="limit", metavar="N", help="at most N Points")
+    paging.add_page(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
@@ -23,4 +25,6 @@ def run(args: Namespace, context: Context) -> None:
     if terminal.json:
         terminal.report({"points": [log.as_json(listed) for listed in listing]}, [])
     else:
-        terminal.stream(log.lines(listing, terminal.style, args.graph), project.git.config)
+        flags = ["--all"] * args.all + ["--graph"] * args.graph + [f"-n{args.limit}"] * bool(args.limit)
+        lines = log.lines(listing, terminal.style, args.graph)
+        paging.stream(lines, args, context, ["log", *args.revisions, *flags], framed=False)

@@ -9,10 +9,11 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
+from pointgit.cli import paging
 from pointgit.cli.context import Context, add_format, add_transcript, natural
 from pointgit.operations.caller import Identity
-from pointgit.operations.resume import budget_of, resume
-from pointgit.render import outcomes, recall
+from pointgit.operations.resume import budget_of, last_reading, reread, resume
+from pointgit.render import outcomes, pages, recall
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,22 +36,37 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--focus", metavar="TEXT", help="spend the budget on the Points that match")
     add_transcript(parser)
     add_format(parser)
+    paging.add_page(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
     format: recall.Format = "json" if terminal.json else args.format
-    resumed = resume(
-        project,
-        Identity(),
-        args.revisions,
-        branch=args.branch,
-        join=args.join,
-        new=args.new,
-        discard=args.discard,
-        transcript=args.transcript,
-        budget=budget_of(args.budget, args.focus, partial(recall.prices, format), terminal.progress),
+    paged = paging.page_wanted(args, context) is not None
+    budget = partial(
+        budget_of,
+        prices=partial(recall.prices, format),
+        progress=terminal.progress,
+        reserve=pages.TOKEN_SHARE * paged,
     )
-    terminal.stream(recall.output(resumed, format, terminal.style), project.git.config)
-    terminal.notes(outcomes.resumed_notes(resumed, has_remote=any(project.git.config.section("remote"))))
-    terminal.notes(recall.notes(resumed))
+    if isinstance(args.page, int):
+        standing, last = last_reading(project, Identity(), args.revisions, args.join, args.transcript)
+        resumed = reread(standing, last, budget(args.budget or last.budget, args.focus or last.focus))
+        again, notes = ["resume", *args.revisions, *_given(args, "join", "budget", "focus", "transcript")], []
+    else:
+        options = {key: getattr(args, key) for key in ("branch", "join", "new", "discard", "transcript")}
+        resumed = resume(
+            project, Identity(), args.revisions, budget=budget(args.budget, args.focus), **options
+        )
+        has_remote = any(project.git.config.section("remote"))
+        again = ["resume", *_given(args, "transcript")]
+        notes = [*outcomes.resumed_notes(resumed, has_remote), *recall.notes(resumed)]
+    # A runtime shows both streams as one, and a page has to end with the command for the next.
+    terminal.notes(notes * paged)
+    paging.stream(recall.output(resumed, format, terminal.style), args, context, again)
+    terminal.notes(notes * (not paged))
+
+
+def _given(args: Namespace, *names: str) -> list[str]:
+    values = ((name, getattr(args, name)) for name in names)
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in values if value]

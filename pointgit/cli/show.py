@@ -9,8 +9,10 @@ import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
+from pointgit.cli import paging
 from pointgit.cli.context import Context, add_format, natural
 from pointgit.model.errors import PointError
+from pointgit.model.point import short
 from pointgit.operations.caller import Identity
 from pointgit.operations.history import Listed, show
 from pointgit.render import conversation, log, passage, streams
@@ -24,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
         "--around", type=natural, metavar="K", help="events on each side; default: 3 for :N, 0 for :N-M"
     )
     add_format(parser)
+    paging.add_page(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
@@ -35,9 +38,10 @@ def run(args: Namespace, context: Context) -> None:
         wanted = range(int(place[2]), int(place[3] or place[2]) + 1)
         reach = args.around if args.around is not None else 0 if place[3] else 3
         output = _passage(listed, wanted, passage.around(listed.point, wanted, reach), args.format, context)
+        again = [f"{short(listed.point.id)}:{wanted[0]}-{wanted[-1]}", f"--around={reach}"]
     else:
-        output = _output(listed, args.format, context)
-    context.terminal.stream(output, context.project.git.config)
+        output, again = _output(listed, args.format, context), [short(listed.point.id)]
+    paging.stream(output, args, context, ["show", *again])
 
 
 def _passage(

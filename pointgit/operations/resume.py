@@ -12,13 +12,13 @@ from pointgit.model.point import DEFAULT_BRANCH, Point, short
 from pointgit.operations.caller import Identity, PathLike, identify
 from pointgit.operations.intake import Intake, keys_of
 from pointgit.operations.project import Project
-from pointgit.operations.standing import Standing, holding
+from pointgit.operations.standing import Standing, holding, looking
+from pointgit.sessions import reading
+from pointgit.sessions.reading import Reading
 from pointgit.store.branches import HEADS, meant_for
 
 if TYPE_CHECKING:
     from pointgit.model.budget import Excerpt, Focus, Prices
-
-_OUTLINED = "outlined"
 
 
 class Selection(NamedTuple):
@@ -57,6 +57,8 @@ class Budget(NamedTuple):
     """For the format in which the result will be printed."""
     focus: str | None
     progress: Callable[[str], None] | None
+    reserve: float = 0
+    """The share of `tokens` that the caller keeps for lines of its own."""
 
 
 def budget_of(
@@ -64,12 +66,13 @@ def budget_of(
     focus: str | None,
     prices: Callable[[Resumed], Prices],
     progress: Callable[[str], None] | None = None,
+    reserve: float = 0,
 ) -> Budget | None:
     if tokens is None and focus is not None:
         raise PointError(
             "usage", "a focus says how to spend a budget, and none is given", "add --budget 24000"
         )
-    return None if tokens is None else Budget(tokens, prices, focus, progress)
+    return None if tokens is None else Budget(tokens, prices, focus, progress, reserve)
 
 
 def resume(
@@ -87,30 +90,51 @@ def resume(
     caller = identify(project, identity, transcript, reading=True)
     with holding(project, caller) as standing:
         tips, attached = select(project, revisions, branch, join)
-        intake = Intake(standing)
-        passed = _events_to_pass(standing, intake, discard)
+        passed = _events_to_pass(standing, discard)
+        delivered = _readable(project, standing.state.delivered)
+        outlined = _readable(project, reading.read(standing.record).outlined)
+        had = [*delivered, *(outlined if budget else ())] if new else None
         unjoined = project.branches.unjoined(attached, tips) if attached else {}
-        outlined = _outlined(standing)
-        had = [*_readable(project, standing.state.delivered), *(outlined if budget else ())]
-        only = _undelivered(standing, tips, had) if new else None
-        resumed = _read(project, Resumed([], tips, attached, unjoined, len(passed)), only, budget)
+        resumed = _read(standing, Resumed([], tips, attached, unjoined, len(passed)), had, budget)
+
         if branch and tips and project.branches.tip(branch) is None:
             project.branches.move(HEADS + branch, None, tips[0])
         project.branches.pin(standing.record.key, tips, project.branches.local().values())
         standing.record.ledger(standing.state).add(key for keys in passed for key in keys)
-        delivered = _readable(project, standing.state.delivered)
-        if resumed.excerpts is None and not (new and budget and outlined):
+        if resumed.excerpts is None and had in (None, delivered):
             delivered = dag.independent(project.load, [*tips, *delivered])
         else:
             outlined = dag.independent(project.load, [*tips, *outlined])
-            project.git.files.replace(standing.record.directory / _OUTLINED, " ".join(outlined).encode())
-        state = standing.state._replace(branch=attached, tips=tips, delivered=delivered, unreported=None)
-        standing.write(state._replace(budget=budget.tokens if budget else None))
+        tokens, focus = (budget.tokens, budget.focus) if budget else (None, None)
+        focus = focus and project.redactor.text(focus)[0]
+        reading.write(
+            standing.record, project.git.files, Reading(revisions, tips, had, tokens, focus, outlined)
+        )
+        state = standing.state._replace(branch=attached, tips=tips, delivered=delivered, budget=tokens)
+        standing.write(state._replace(unreported=None))
     return resumed
 
 
-def _read(project: Project, resumed: Resumed, only: list[Point] | None, budget: Budget | None) -> Resumed:
-    """Add the history to `resumed`: that of its tips, or `only` a part of it. Nothing changes here."""
+def last_reading(
+    project: Project, identity: Identity, revisions: Sequence[str], join: bool, transcript: PathLike | None
+) -> tuple[Standing, Reading]:
+    """What the Session's last resume printed, or for other revisions what a resume of them would."""
+    standing = looking(project, identify(project, identity, transcript))
+    last = reading.read(standing.record)
+    if last.tips is None or (revisions and list(revisions) not in (last.revisions, last.tips)):
+        last = Reading(revisions, select(project, revisions, None, join).tips)
+    return standing, last
+
+
+def reread(standing: Standing, last: Reading, budget: Budget | None) -> Resumed:
+    """The same history again, however the branch has moved since. Nothing changes."""
+    return _read(standing, Resumed([], last.tips or [], standing.state.branch, {}, 0), last.had, budget)
+
+
+def _read(standing: Standing, resumed: Resumed, had: Sequence[str] | None, budget: Budget | None) -> Resumed:
+    """Add the history of its tips to `resumed`, or with `had` the part that is new to the Session."""
+    project = standing.project
+    only = None if had is None else _undelivered(standing, resumed.tips, had)
     if only == [] or not resumed.tips:
         return resumed
     if budget is None:
@@ -124,9 +148,8 @@ def _read(project: Project, resumed: Resumed, only: list[Point] | None, budget: 
 
         return focus_on(project, budget.focus, resumed.tips, only, budget.progress)
 
-    points, excerpts, focused = recall(
-        project, resumed.tips, only, budget.tokens, budget.prices(resumed), focus
-    )
+    tokens = budget.tokens - int(budget.tokens * budget.reserve)
+    points, excerpts, focused = recall(project, resumed.tips, only, tokens, budget.prices(resumed), focus)
     return replace(resumed, points=points, excerpts=excerpts, focused=focused)
 
 
@@ -160,11 +183,11 @@ def _select_one(project: Project, revision: str, join: bool) -> Selection:
     return Selection([id], branch)
 
 
-def _events_to_pass(standing: Standing, intake: Intake, discard: bool) -> list[tuple[str, ...]]:
+def _events_to_pass(standing: Standing, discard: bool) -> list[tuple[str, ...]]:
     """The keys of the transcript's events before the turn in progress."""
     if standing.caller.transcript is None:
         return []
-    entries = list(intake.entries(standing.caller.transcript))
+    entries = list(Intake(standing).entries(standing.caller.transcript))
     before = entries[: boundary.turn_start([entry.event for entry in entries])]
     if not discard and boundary.holds_work([entry.event for entry in before]):
         raise PointError(
@@ -175,16 +198,10 @@ def _events_to_pass(standing: Standing, intake: Intake, discard: bool) -> list[t
     return [keys_of(entry) for entry in before]
 
 
-def _undelivered(standing: Standing, tips: list[str], had: list[str]) -> list[Point]:
+def _undelivered(standing: Standing, tips: Sequence[str], had: Sequence[str]) -> list[Point]:
     saves = standing.record.saves()
     history = dag.oldest_first(standing.project.load, tips, without=had)
     return [point for point in history if point.id not in saves]
-
-
-def _outlined(standing: Standing) -> list[str]:
-    """Tips whose history the Session was given trimmed. That is enough only for another trimmed resume."""
-    path = standing.record.directory / _OUTLINED
-    return _readable(standing.project, path.read_text("ascii", "replace").split() if path.exists() else [])
 
 
 def _readable(project: Project, tips: Sequence[str]) -> list[str]:

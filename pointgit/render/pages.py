@@ -1,0 +1,54 @@
+"""Long output in pages that every supported runtime passes to its model whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from pointgit.model import frames
+from pointgit.model.errors import PointError
+from pointgit.render.conversation import OPENING, Layout
+
+# With the lines that open and close a page, these stay under 25 KB and 2,000 lines.
+_PAGE_BYTES = 23_000
+_PAGE_LINES = 1_950
+_LINE_CHARACTERS = 4_000
+TOKEN_SHARE = 0.02
+"""How much of a budget the lines that open and close its pages may take."""
+_FENCE = "```\n"
+
+
+def page(chunks: Iterable[str], number: int, command: str, layout: Layout | None) -> str:
+    """One page, from 1. All but the last end with `command` for the next. `layout` is that of a frame."""
+    lines: list[str] = []
+    current, size, count, fenced, starts_fenced = 1, 0, 0, False, False
+    for line in _lines(chunks):
+        # One runtime measures its limit after escaping the text as JSON.
+        cost = len(line.encode("utf-8", "backslashreplace")) + sum(map(line.count, '"\\\t'))
+        if (size + cost > _PAGE_BYTES or count == _PAGE_LINES) and not (fenced and line == _FENCE):
+            if current == number:
+                lines += [_FENCE + "\n"] * fenced + [_next(f"{command} --page {number + 1}", layout)]
+                break
+            current, size, count, starts_fenced = current + 1, 0, 0, fenced
+        if current == number:
+            lines.append(line)
+        size, count, fenced = size + cost, count + 1, fenced ^ (line == _FENCE)
+    if current < number:
+        raise PointError(
+            "usage", f"there is no page {number}: the last is {current}", f"use --page {current}"
+        )
+    top = layout.remark(f"Page {number}. {OPENING}") if layout and number > 1 else ""
+    return "".join([top, *[_FENCE] * starts_fenced, *lines])
+
+
+def _next(command: str, layout: Layout | None) -> str:
+    """Outside any fence, so that the command is the last thing on the page."""
+    text = f"There is more. For the next page, run: {command}"
+    return (frames.remark(text) if layout else frames.one_line(text)) + "\n"
+
+
+def _lines(chunks: Iterable[str]) -> Iterator[str]:
+    for chunk in chunks:
+        for line in chunk.split("\n")[:-1]:
+            yield line[:_LINE_CHARACTERS] + "\n"
+            for start in range(_LINE_CHARACTERS, len(line), _LINE_CHARACTERS):
+                yield f"{frames.GUTTER} {line[start : start + _LINE_CHARACTERS]}\n"
