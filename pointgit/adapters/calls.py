@@ -100,6 +100,14 @@ def inside(path: str | Path, directories: Iterable[str | Path]) -> bool:
     return any(directory and real.is_relative_to(os.path.realpath(directory)) for directory in directories)
 
 
+def belongs(path: str, projects: Sequence[Path]) -> bool:
+    """Whether `path` is in one of `projects`, and not in another project that is checked out inside it."""
+    tops = {Path(os.path.realpath(project)) for project in projects}
+    real = Path(os.path.realpath(path))
+    nearest = next((up for up in (real, *real.parents) if up in tops or os.path.lexists(up / ".git")), None)
+    return bool(path) and nearest in tops
+
+
 def related(cwd: Path, directory: str) -> bool:
     return inside(cwd, [directory]) or inside(directory, [cwd])
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pointgit.adapters import calls, records
 from pointgit.adapters.entries import Stamp, between, digest, placeholder, sidecar, without
 from pointgit.adapters.interface import Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.model.errors import PointError
 
 AGENT = "claude-code"
 
@@ -196,9 +197,15 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
     # A project's name does not settle it: /a/b-c and /a/b/c share one, and a long one is cut.
     projects = _projects(env)
     for path in [*projects.glob("*/*.jsonl"), *projects.glob("*/*/subagents/**/agent-*.jsonl")]:
-        row = next((row for row in records.first(path) if "cwd" in row and "timestamp" in row), None)
-        if row and calls.inside(str(row["cwd"]), directories):
+        try:
+            row = next((row for row in records.first(path) if "cwd" in row and "timestamp" in row), None)
+            readable = bool(row or any(records.first(path)) or not path.stat().st_size)
+        except PointError:
+            row, readable = None, False
+        if row and calls.belongs(str(row["cwd"]), directories):
             yield str(row["timestamp"]), recognise(path, row) or _transcript(path)
+        elif not readable and path.relative_to(projects).parts[0] in map(_slug, directories):
+            yield "", _transcript(path)  # Reading it will say what is wrong.
 
 
 def running(caller: Caller, settle: bool) -> Call:

@@ -15,6 +15,7 @@ from typing import Any
 from pointgit.adapters import calls, records
 from pointgit.adapters.entries import SKILL, Stamp, digest, placeholder
 from pointgit.adapters.interface import Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.model.errors import PointError
 
 AGENT = "codex"
 
@@ -239,9 +240,15 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
     threads: dict[str, list[tuple[str, Path]]] = {}
     for folder in ("sessions", "archived_sessions"):
         for path in _rollouts(_home(env) / folder, ""):
-            header = _header(path)
-            if calls.inside(_payload(header).get("cwd", ""), directories):
-                threads.setdefault(str(_payload(header).get("id")), []).append((header["timestamp"], path))
+            try:
+                header = _header(path)
+            except PointError:
+                yield "", Transcript(AGENT, path.stem[-36:], path)  # Reading it will say what is wrong.
+                continue
+            if calls.belongs(str(_payload(header).get("cwd", "")), directories):
+                threads.setdefault(str(_payload(header).get("id")), []).append(
+                    (str(header["timestamp"]), path)
+                )
     for thread, files in threads.items():
         yield min(files)[0], Transcript(AGENT, thread, max(files)[1])
 

@@ -14,6 +14,7 @@ from typing import Any
 from pointgit.adapters import calls, records
 from pointgit.adapters.entries import SKILL, Stamp, between, digest, placeholder, sidecar, without
 from pointgit.adapters.interface import Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.model.errors import PointError
 
 AGENT = "gemini-cli"
 
@@ -193,14 +194,17 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
     # Earlier versions name a project only by the hash of its path.
     hashes = tuple(digest(directory) for directory in directories)
     for project in _projects(env):
-        if not (project.name.startswith(hashes) or calls.inside(_root(project), directories)):
+        if not (project.name.startswith(hashes) or calls.belongs(_root(project), directories)):
             continue
         # Resuming a single document copies it to JSONL.
         documents = [path for path in project.glob("chats/*.json") if not path.with_suffix(".jsonl").exists()]
         for path in [*documents, *_chats(project)]:
-            header = next(records.first(path), {})
-            if transcript := recognise(path, header):
-                yield str(header.get("startTime")), transcript
+            try:
+                header = next(records.first(path), {})
+            except PointError:
+                header = {}  # Reading it will say what is wrong.
+            transcript = recognise(path, header) or Transcript(AGENT, path.stem, path)
+            yield str(header.get("startTime", "")), transcript
 
 
 def running(caller: Caller, settle: bool) -> Call:

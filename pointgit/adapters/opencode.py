@@ -162,10 +162,14 @@ def in_database(path: Path, caller: Caller) -> Transcript:
 
 def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[str, Transcript]]:
     for path in _databases(env):
-        with _database(path) as database:
-            sessions = database.execute("SELECT id, directory, time_created FROM session").fetchall()
+        try:
+            with _database(path) as database:
+                sessions = database.execute("SELECT id, directory, time_created FROM session").fetchall()
+        except PointError:
+            yield "", Transcript(AGENT, "", path)  # Reading it will say what is wrong.
+            continue
         for session, directory, created in sessions:
-            if calls.inside(directory, directories):
+            if calls.belongs(directory, directories):
                 yield iso(created), Transcript(AGENT, session, path)
 
 

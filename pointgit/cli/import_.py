@@ -1,0 +1,33 @@
+"""Turn this repository's past Sessions into Points on the branch `imported`, oldest first.
+
+It reads what Claude Code, Codex, Gemini CLI and OpenCode have kept for any worktree. Events that are
+already saved are skipped, so running it again adds only what is new. `imported` is pushed only by name.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pointgit.cli.context import Context
+from pointgit.model.errors import Incomplete
+from pointgit.operations.importing import Imported, import_sessions
+from pointgit.render import importing
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="list the Points to be, and save nothing")
+
+
+def run(args: Namespace, context: Context) -> None:
+    terminal = context.terminal
+
+    def report(result: Imported, whole: bool) -> None:
+        show = terminal.report if whole else terminal.report_part
+        show(importing.as_json(result), importing.lines(result, terminal.style))
+        terminal.notes(importing.notes(result))
+
+    try:
+        report(import_sessions(context.project, dry_run=args.dry_run, progress=terminal.progress), whole=True)
+    except Incomplete as error:
+        report(error.result, whole=False)
+        raise

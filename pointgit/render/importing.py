@@ -1,0 +1,56 @@
+"""What an import says."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from pointgit.model.frames import one_line
+from pointgit.render.style import Style, count
+
+if TYPE_CHECKING:
+    from pointgit.operations.importing import Imported, ImportedPoint
+
+
+def as_json(result: Imported) -> dict[str, Any]:
+    points = [{**point._asdict(), "created": _when(point, "%Y-%m-%dT%H:%M:%SZ")} for point in result.points]
+    return {**result._asdict(), **_totals(result), "points": points}
+
+
+def lines(result: Imported, style: Style) -> Iterator[str]:
+    if not result.points:
+        yield f"Found {count(result.found, 'Session')} of this repository, and nothing new to import"
+        return
+    for point in result.points if result.dry_run else ():
+        facts = f"{point.agent}, {count(point.events, 'event')}"
+        yield f"{_when(point, '%Y-%m-%d')} {one_line(point.title)} [{facts}]"
+    totals = _totals(result)
+    removed = f", {count(totals['redactions'], 'secret')} removed" * bool(totals["redactions"])
+    yield (
+        f"{'Would import' if result.dry_run else 'Imported'} {count(totals['sessions'], 'Session')} "
+        f"as {count(len(result.points), 'Point')} on {style('ref', result.branch)} "
+        f"[{count(totals['events'], 'event')}{removed}, local]"
+    )
+
+
+def notes(result: Imported) -> Iterator[str]:
+    for session in result.busy:
+        yield f"left out Session {one_line(session)}, which is running this command or making a commit"
+    if result.unknown:
+        kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(result.unknown.items()))
+        yield f"left out transcript records that this version of Point does not know: {kinds}"
+    if result.points and not result.dry_run:
+        yield f"to list them: point log {result.branch}. They are published only when that branch is named"
+
+
+def _totals(result: Imported) -> dict[str, int]:
+    return {
+        "sessions": len({(point.agent, point.session) for point in result.points}),
+        "events": sum(point.events for point in result.points),
+        "redactions": sum(point.redactions for point in result.points),
+    }
+
+
+def _when(point: ImportedPoint, layout: str) -> str:
+    return time.strftime(layout, time.gmtime(point.created))

@@ -1,0 +1,196 @@
+import json
+from collections import Counter
+
+import pytest
+from transcripts import RUNTIMES, append, claude_call, claude_result, claude_row, events, install
+
+from pointgit.adapters import detect
+from support import Repo
+
+IMPORTED = "refs/points/heads/imported"
+TOKEN = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+
+
+class Claude:
+    """A Claude Code Session that ran in a repository."""
+
+    def __init__(self, home, repo, name="s1"):
+        self.name, self.repo = name, repo
+        self.path = home / f".claude/projects/p/{name}.jsonl"
+        self.env = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": name}
+
+    def add(self, *rows, at="2026-03-01T10:00"):
+        facts = {"sessionId": self.name, "cwd": str(self.repo.path), "timestamp": f"{at}:00.000Z"}
+        append(self.path, *({**row, **facts} for row in rows))
+        return self
+
+    def turn(self, text, reply=None, **when):
+        answer = claude_row(f"re-{text}", "assistant", reply or f"re-{text}")
+        return self.add(claude_row(text, "user", text), answer, **when)
+
+    def point(self, *args):
+        return self.repo.json(*args, "--transcript", self.path)
+
+
+def ids(repo):
+    return [event["id"] for point in repo.points() for event in repo.events(point)]
+
+
+def files(directory):
+    return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
+
+
+def test_every_runtimes_sessions_are_imported_once_with_their_forks(home, repo):
+    for runtime in RUNTIMES:
+        for scenario in ("basic", "lifecycle", "subagent"):
+            install(runtime, scenario, home, repo.path)
+    visible = {e["id"] for each in detect.past({"HOME": str(home)}, [repo.path]) for e in events(each)}
+    before = files(repo.path)
+    planned = repo.json("import", "--dry-run")
+    assert files(repo.path) == before
+
+    result = repo.json("import")
+    assert [{**point, "id": None} for point in result["points"]] == planned["points"]
+    assert [point["id"] for point in result["points"]] == repo.points()
+    assert Counter(ids(repo)) == Counter(visible)
+    assert result["events"] == len(visible)
+    assert list(repo.refs()) == ["heads/imported"]
+    manifests = [repo.manifest(point) for point in repo.points()]
+    assert {m["source"]["agent"] for m in manifests} == {"claude-code", "codex", "gemini-cli", "opencode"}
+    assert all(m["git"] == {"branch": None, "head": None, "dirty": False, "commit": None} for m in manifests)
+    repo.fsck()
+
+    assert "nothing new" in repo.point("import").stdout
+    assert len(repo.points()) == len(manifests)
+
+
+def test_sessions_are_cut_between_turns_and_put_in_order_of_time(home, repo):
+    long = Claude(home, repo).turn("a").turn("b", "x" * 100_000).turn("c", at="2026-03-01T10:30")
+    long.turn("e", at="2026-03-09T08:00")
+    Claude(home, repo, "s2").turn("d", at="2026-03-05T08:00")
+    assert "Imported 2 Sessions as 4 Points on imported [10 events, local]" in repo.point("import").stdout
+    assert repo.git("log", "--reverse", "--format=%s %at", IMPORTED).split("\n") == [
+        "a 1772359200",
+        "c 1772361000",
+        "d 1772697600",
+        "e 1773043200",
+    ]
+    assert repo.manifest(IMPORTED)["created"] == "2026-03-09T08:00:00Z"
+
+
+def test_a_session_that_goes_on_keeps_its_lineage_and_stores_nothing_twice(home, repo):
+    root = repo.stash("root")["point"]
+    session = Claude(home, repo).turn("hello")
+    session.point("resume", "--branch", "idea")
+    first = session.turn("saved").point("stash")
+    session.turn("between")
+    repo.point("import")
+    assert repo.contents(IMPORTED) == ["between", "re-between"]
+    second = session.turn("later").point("stash")
+    assert (first["parents"], second["parents"], second["branch"]) == ([root], [first["point"]], "idea")
+    assert repo.contents("refs/points/heads/idea") == ["root", "saved", "re-saved", "later", "re-later"]
+    assert repo.json("import")["points"] == []
+
+
+def test_an_imported_fork_still_goes_on_from_its_origin(home, repo):
+    repo.stash("root")
+    origin = Claude(home, repo).add(claude_row("task", "user", "task"))
+    origin.point("resume", "--branch", "idea")
+    tip = origin.turn("shared").point("stash")["point"]
+    fork = Claude(home, repo, "s2").add(claude_row("task", "user", "task")).turn("shared").turn("own")
+    repo.point("import")
+    assert repo.contents(IMPORTED) == ["own", "re-own"]
+    saved = fork.turn("later").point("stash")
+    assert (saved["branch"], saved["parents"], saved["events"]) == ("idea", [tip], 2)
+
+
+def test_the_running_session_is_left_out_and_does_not_repeat_what_its_fork_brought(home, repo):
+    running = Claude(home, repo).turn("shared").turn("mine").add(claude_call("c", "point import"))
+    Claude(home, repo, "s2").turn("shared").turn("fork")
+    assert repo.json("import", env=running.env)["busy"] == ["s1"]
+    assert repo.contents(IMPORTED) == ["shared", "re-shared", "fork", "re-fork"]
+    running.point("stash")
+    assert repo.contents("refs/points/heads/master") == ["mine", "re-mine"]
+
+
+def test_a_waiting_capture_keeps_its_events(home, repo, tmp_path):
+    linked = repo.worktree(tmp_path / "linked")
+    session = Claude(home, linked).turn("work")
+    linked.write("new", "text")
+    linked.git("add", "new")
+    session.point("capture", "prepare")
+    result = repo.json("import")
+    assert (result["busy"], result["points"]) == (["s1"], [])
+
+
+def test_events_in_fetched_points_are_skipped(home, repo, tmp_path):
+    session = Claude(home, repo).turn("published")
+    other = repo.clone(tmp_path / "other")
+    other.point("stash", "--transcript", session.path)
+    repo.point("fetch", other.path)
+    repo.point("import", "--dry-run")
+    session.turn("new")
+    repo.point("import")
+    assert repo.contents(IMPORTED) == ["new", "re-new"]
+    assert session.turn("later").point("stash")["events"] == 2
+
+
+def test_a_deleted_import_can_be_made_again(home, repo):
+    Claude(home, repo).turn("a")
+    repo.point("import")
+    repo.point("branch", "-D", "imported")
+    repo.point("import")
+    assert repo.contents() == ["a", "re-a"]
+
+
+def test_secrets_and_restored_text_stay_out(home, repo):
+    point = repo.stash("We decided on exponential backoff.")["point"]
+    printed = repo.point("resume").stdout
+    Claude(home, repo).turn("go", f"use {TOKEN}").add(
+        claude_call("c", "point resume"), claude_result("c", printed)
+    )
+    assert repo.json("import")["redactions"] == 1
+    stored = json.dumps(repo.events(IMPORTED))
+    assert TOKEN not in stored and "backoff" not in stored and point[:12] in stored
+
+
+def test_all_worktrees_count_but_no_other_repository(home, repo, tmp_path):
+    linked = repo.worktree(tmp_path / "linked")
+    places = {
+        "main": repo.path / "deleted/sub",
+        "linked": linked.path,
+        "inner": repo.worktree(repo.path / ".claude/worktrees/inner").path,
+        "nested": Repo.init(repo.path / "vendor/library").path / "src",
+        "replaced": repo.worktree(tmp_path / "replaced").path,
+        "beside": tmp_path / "repo-2",
+    }
+    (places["replaced"] / ".git").unlink()
+    Repo.init(places["replaced"])
+    for name, place in places.items():
+        Claude(home, Repo(place), name).turn(name)
+    assert {point["session"] for point in linked.json("import")["points"]} == {"main", "linked", "inner"}
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_an_unreadable_transcript_is_reported_and_the_rest_imported(home, repo, runtime):
+    Claude(home, repo).turn("a")
+    (path,) = install(runtime, "basic", home, repo.path)
+    if runtime == "codex":  # Only its content says which project a rollout is of.
+        path.unlink()
+        path.symlink_to("gone")
+    else:
+        path.write_bytes(b"\x01 not a transcript\n")
+    done = repo.point("import", "--json", check=False)
+    result = json.loads(done.stdout)
+    assert (done.returncode, list(result["unreadable"])) == (1, [str(path)])
+    assert str(path) in done.stderr
+    assert repo.contents() == ["a", "re-a"]
+
+
+def test_a_session_with_an_event_past_the_limits_is_skipped_whole(home, repo):
+    deep = claude_call("c", "make")
+    deep["message"]["content"][0]["input"] = {"x": json.loads("[" * 300 + "]" * 300)}
+    Claude(home, repo).turn("shared").add(deep)
+    Claude(home, repo, "s2").turn("shared")
+    assert "levels deep" in repo.error("import")["message"]
+    assert repo.contents() == ["shared", "re-shared"]
