@@ -14,9 +14,9 @@ that are not UTF-8 are written as `\\xNN`. A file's *lines* end at LF, CRLF or C
 
 `patch`      The sum of the digests of the new lines, less that of the old lines, modulo 2**128, as 32 hex
              digits. Null for a submodule, and where the content was too large or not in the clone.
-`sample`     The 8 lowest distinct *marks*, in order and joined by spaces. Each line that is more frequent in
-             the new file than in the old, and has 8 bytes or more without the white space at its ends, has a
-             mark: the first 6 hex digits of the digest of those bytes.
+`sample`     The 8 lowest distinct *marks*, in order and joined by spaces. With ASCII white space taken from
+             the ends of all lines, each new line of 8 bytes or more that is not among the old lines has a
+             mark: the first 6 hex digits of its digest.
 
 Unchanged lines cancel out of `patch`, so it depends on no context and no diff algorithm, and the patches of
 successive commits add up to the patch of their squash. A patch of zero (lines reordered, a new mode) says
@@ -28,9 +28,10 @@ No text is stored. Like an object id, a digest can only confirm a guess.
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 _MODULUS = 2**128
 _SAMPLE_SIZE = 8
@@ -72,15 +73,35 @@ class CodeCommit(NamedTuple):
     """All of each path's marks."""
 
 
+def read_change(stored: dict[str, Any]) -> Change:
+    """A valid manifest's `change`. Another program may leave out keys, or hash its patches otherwise."""
+    files = [
+        FileChange(
+            path=file["path"],
+            old=file.get("old"),
+            new=file.get("new"),
+            patch=file["patch"] if re.fullmatch("[0-9a-f]{32}", file.get("patch") or "") else None,
+            sample=file["sample"] if isinstance(file.get("sample"), str) else "",
+        )
+        for file in stored["files"]
+    ]
+    title = str(stored.get("title", ""))
+    return Change(
+        author=stored["author"],
+        title=title,
+        parents=stored["parents"],
+        truncated=stored["truncated"],
+        files=files,
+    )
+
+
 def measure_edit(old: bytes, new: bytes) -> Edit:
     before, after = Counter(old.splitlines()), Counter(new.splitlines())
-    total, marks = 0, set()
-    for line in {line for line, _ in before.items() ^ after.items()}:
-        gained = after[line] - before[line]
-        total += gained * int(_digest(line), 16)
-        if gained > 0 and len(line.strip()) >= _SHORTEST_MARKED_LINE:
-            marks.add(_digest(line.strip())[:6])
-    return Edit(_patch(total), frozenset(marks))
+    changed = {line for line, _ in before.items() ^ after.items()}
+    total = sum((after[line] - before[line]) * int(_digest(line), 16) for line in changed)
+    novel = set(map(bytes.strip, changed)).difference(map(bytes.strip, before))
+    marks = frozenset(_digest(line)[:6] for line in novel if len(line) >= _SHORTEST_MARKED_LINE)
+    return Edit(_patch(total), marks)
 
 
 def add_patches(patches: Iterable[str]) -> str:

@@ -2,7 +2,7 @@ import hashlib
 import json
 import os
 
-from pointgit.model.change import add_patches
+from pointgit.model.change import add_patches, read_change
 from pointgit.store.changes import MAX_FILE_BYTES, MAX_FILES, describe
 
 
@@ -90,3 +90,16 @@ def test_objects_that_a_clone_lacks_are_left_out(repo, tmp_path):
     cut = change(repo.clone(tmp_path / "shallow", "--depth=1"))
     assert cut == {**change(repo), "files": [], "truncated": True}
     assert patches(repo.clone(tmp_path / "partial", "--filter=blob:none")) == [None]
+
+
+def test_a_change_written_by_another_program_is_completed(repo):
+    own = change(repo)
+    assert read_change(own) == own
+    foreign = {
+        "author": "A",
+        "parents": [],
+        "truncated": False,
+        "files": [{"path": "f", "patch": "x", "sample": 1}],
+    }
+    bare = {"path": "f", "old": None, "new": None, "patch": None, "sample": ""}
+    assert read_change(foreign) == {**foreign, "title": "", "files": [bare]}
