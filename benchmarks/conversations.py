@@ -89,12 +89,17 @@ class Transcript:
         self._last = self._running = None
         self.session = self._conversation.id()
         self.env = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": self.session}
-        project = Path(repo.env["HOME"], ".claude", "projects", re.sub("[^A-Za-z0-9]", "-", self._cwd))
-        project.mkdir(parents=True, exist_ok=True)
-        self.path = project / f"{self.session}.jsonl"
+        self.path = self.directory(repo) / f"{self.session}.jsonl"
         self.path.write_bytes(b"")
         if size:
             self.grow(size / BULK)
+
+    @staticmethod
+    def directory(repo):
+        name = re.sub("[^A-Za-z0-9]", "-", str(repo.path.resolve()))
+        path = Path(repo.env["HOME"], ".claude", "projects", name)
+        path.mkdir(parents=True, exist_ok=True)
+        return path
 
     @property
     def size(self):

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 NAME, EMAIL = "Benchmark", "benchmark@example.invalid"
+PEER = "agent-session-commit==0.1.5"
 
 
 class Failed(Exception):
@@ -48,6 +49,11 @@ class Repo:
 
     def git(self, *arguments, input=b""):
         return self.run("git", *arguments, input=input)
+
+    def clone(self, url, path):
+        """A clone of the code alone. One that is local would link the Points' objects too."""
+        self.git("clone", "--no-local", url, path)
+        return Repo(path, self.env)
 
     def copy(self, path, bare=False):
         """A copy that may be changed. Objects never change, so they are linked."""
