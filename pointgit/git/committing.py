@@ -198,9 +198,7 @@ def _write_commit(
         from pointgit.git.signing import signed
 
         content = signed(git, content, committer.address)
-    id = git.objects.write(ShaFile.from_raw_string(Commit.type_num, content))
-    git.objects.sync()
-    return id
+    return git.objects.write(ShaFile.from_raw_string(Commit.type_num, content))
 
 
 @contextmanager
@@ -222,11 +220,17 @@ def _transaction(git: GitRepository, head: Head, ref: str, update: str, run: _Ho
 def _move(git: GitRepository, ref: str, old: str | None, new: str, committer: Person, reason: str) -> None:
     file = _ref_file(git, ref)
     draft = git.git_dir / "point" / "commit.ref"  # beside the ref, a crash would leave it as a branch
-    git.files.replace(draft, f"{new}\n".encode())
-    for name in dict.fromkeys([ref, "HEAD"]):
-        reflog.append(git, name, old, new, committer.line, reason)
-    draft.replace(file)
-    sync_directory(file.parent)
+    draft.unlink(missing_ok=True)
+    git.files.create(draft, f"{new}\n".encode())
+
+    def move() -> bool:
+        for name in dict.fromkeys([ref, "HEAD"]):
+            reflog.append(git, name, old, new, committer.line, reason)
+        draft.replace(file)
+        sync_directory(file.parent)
+        return True
+
+    git.objects.anchor(new, move)
 
 
 def _reflog_message(git: GitRepository, parents: tuple[str, ...], message: bytes) -> str:

@@ -72,6 +72,26 @@ class Files:
             draft.unlink(missing_ok=True)
             raise
 
+    def create(self, path: Path, content: bytes, mode: int = 0o666) -> None:
+        """Write a new, fsynced file. Only a crash leaves it half written."""
+        file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+        try:
+            with file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            self.share(path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+
+    def link(self, source: Path, path: Path) -> None:
+        """Make a new file that has the content of `source` from its first moment, where that can be done."""
+        try:
+            os.link(source, path)
+        except OSError:  # it exists, which the next line finds too, or this file system has no links
+            self.create(path, source.read_bytes())
+
     def replace(self, path: Path, content: bytes) -> None:
         with self.replacing(path) as file:
             file.write(content)
@@ -106,6 +126,19 @@ def attempts(patience: float, at_least: int = 1) -> Iterator[None]:
         time.sleep(pause)
         pause = min(pause * 1.5, 0.025)
         yield
+
+
+def lock_of(path: Path) -> Path:
+    """The file whose existence tells Git that `path` is being changed."""
+    return path.with_name(path.name + ".lock")
+
+
+def remove_drafts(directory: Path, prefix: str | tuple[str, ...] = "") -> None:
+    """Remove what killed writers left. The caller holds the lock that any living one would."""
+    with suppress(FileNotFoundError):
+        for name in os.listdir(directory):
+            if name.startswith(prefix) and name.endswith(".tmp"):
+                (directory / name).unlink(missing_ok=True)
 
 
 def remove_if_older(path: Path, seconds: float) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pointgit.git.files import attempts
+from pointgit.git.files import attempts, lock_of
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 
@@ -23,7 +23,7 @@ _PATIENCE = 1.0
 @contextmanager
 def locked(git: GitRepository, path: Path) -> Iterator[None]:
     """Keep Git from changing `path`."""
-    lock = _lock_of(path)
+    lock = lock_of(path)
     name = git.objects.hash("lock", os.fsencode(os.path.relpath(path, git.common_dir)))
     guard = git.state_dir / "locks" / name
     with git.files.lock(guard) as file:
@@ -37,7 +37,7 @@ def locked(git: GitRepository, path: Path) -> Iterator[None]:
         for _ in attempts(_PATIENCE):
             git.files.make_directory(path.parent)  # `git pack-refs` removes it while it is empty
             with suppress(FileExistsError, FileNotFoundError):
-                _create(lock, guard)
+                git.files.link(guard, lock)
                 break
         else:
             raise PointError("busy", f"{lock} exists", "if no git command is running, delete that file")
@@ -49,24 +49,12 @@ def locked(git: GitRepository, path: Path) -> Iterator[None]:
 
 def clear_abandoned(git: GitRepository, path: Path) -> None:
     """Remove the lock on `path` if a dead process of ours left it."""
-    if _is_ours(_lock_of(path)):
+    if _is_ours(lock_of(path)):
         with locked(git, path):
             pass
-
-
-def _lock_of(path: Path) -> Path:
-    return path.with_name(path.name + ".lock")
 
 
 def _is_ours(lock: Path) -> bool:
     with suppress(FileNotFoundError, NotADirectoryError), lock.open("rb") as file:
         return file.read(len(_OURS)) == _OURS
     return False
-
-
-def _create(lock: Path, guard: Path) -> None:
-    try:
-        os.link(guard, lock)  # the lock and its text appear in one step
-    except OSError:  # it is taken, which the next line finds too, or this file system has no links
-        with lock.open("xb") as file:
-            file.write(_OURS)

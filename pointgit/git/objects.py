@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import zlib
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from dulwich import errors
-from dulwich.file import FileLocked
 from dulwich.object_format import ObjectFormat
-from dulwich.objects import Blob, Commit, ObjectID, ShaFile, Tree, parse_tree
+from dulwich.objects import Commit, ObjectID, ShaFile, Tree, parse_tree
 
-from pointgit.git.files import Files, attempts, remove_if_older, sync_directory
+from pointgit.git.files import Files, attempts, sync_directory
+from pointgit.git.fresh import Fresh
 from pointgit.model.errors import PointError
 
 if TYPE_CHECKING:
@@ -24,11 +25,14 @@ if TYPE_CHECKING:
 
 FILE_MODE = 0o100644
 
+_TREE_MODE = 0o40000
 _KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
 _UNREADABLE = (zlib.error, ValueError, AssertionError, errors.FileFormatException, errors.ApplyDeltaError)
 # Higher levels take twice as long on transcripts, for a few percent. Git uses this level too.
 _COMPRESSION = 1
-_STALE_LOCK_SECONDS = 2.0
+_PATIENCE_SECONDS = 10.0
+# After this long, Git too takes `gc.pid` for the remains of a crash.
+_GC_SECONDS = 12 * 3600
 
 
 class Signature(NamedTuple):
@@ -68,6 +72,7 @@ class Objects:
         self._files = files
         self._alternates = alternates
         self._unsynced: set[Path] = set()
+        self._fresh = Fresh(path)
         self._lock = threading.RLock()  # dulwich's packs keep a file position and a cache
 
     @cached_property
@@ -75,28 +80,30 @@ class Objects:
         """Imported on first use, since it costs a quarter of a short command's time."""
         from dulwich.object_store import DiskObjectStore
 
-        return DiskObjectStore(
-            self.path,
-            object_format=self.format,
-            loose_compression_level=_COMPRESSION,
-            fsync_object_files=True,
-            shared_perm=self._files.shared,
-            alternates=self._alternates,
-        )
+        return DiskObjectStore(self.path, object_format=self.format, alternates=self._alternates)
 
     def close(self) -> None:
-        if "store" in self.__dict__:
-            self.store.close()
+        self._fresh.forget()
+        self.close_packs()
+
+    def close_packs(self) -> None:
+        """They open again when they are needed."""
+        with self._lock:
+            if "store" in self.__dict__:
+                self.store.close()
 
     def __contains__(self, id: str) -> bool:
         with self._lock:
-            return os.path.exists(self._loose_path(id)) or ObjectID(id.encode()) in self.store
+            return id in self._fresh or self.is_loose(id) or ObjectID(id.encode()) in self.store
+
+    def is_loose(self, id: str) -> bool:
+        return os.path.exists(self._loose_path(id))
 
     def starting_with(self, prefix: str) -> list[str]:
         with self._lock:
             return sorted(id.decode() for id in self.store.iter_prefix(prefix.encode()))
 
-    def hash(self, kind: str, content: bytes) -> str:
+    def hash(self, kind: str, content: bytes | bytearray) -> str:
         digest = self.format.new_hash()
         digest.update(b"%s %d\0" % (kind.encode(), len(content)))
         digest.update(content)
@@ -105,9 +112,28 @@ class Objects:
     def read(self, id: str) -> tuple[str, bytes]:
         """An object's kind and content."""
         try:
-            return self._read_loose(id) or self._read_stored(id)
+            return self._read_loose(id) or self._read_fresh(id) or self._read_stored(id)
         except _UNREADABLE as error:
             raise PointError("damaged", f"object {id} is corrupt: {error}", "point doctor") from None
+
+    def size(self, id: str) -> int:
+        """The bytes that reading an object would take, found without reading it."""
+        from dulwich.pack import PackFileDisappeared
+
+        from pointgit.git import sizes
+
+        try:
+            with suppress(FileNotFoundError), open(self._loose_path(id), "rb") as file:
+                return sizes.of_loose(file)
+            with self._lock:
+                for pack in self.store.packs:
+                    with suppress(KeyError, FileNotFoundError, PackFileDisappeared):  # elsewhere, or moved
+                        offset = pack.index.object_offset(ObjectID(id.encode()))
+                        with open(pack.data.path, "rb") as file:
+                            return sizes.of_packed(file, offset, self.format.oid_length)
+        except (*_UNREADABLE, IndexError) as error:
+            raise PointError("damaged", f"object {id} is corrupt: {error}", "point doctor") from None
+        return len(self.read(id)[1])
 
     def blob(self, id: str) -> bytes:
         return self._read_as("blob", id)
@@ -133,8 +159,8 @@ class Objects:
         except (*_UNREADABLE, AttributeError) as error:
             raise PointError("damaged", f"commit {id} is malformed: {error}", "point doctor") from None
 
-    def write_blob(self, content: bytes) -> str:
-        return self.write(Blob.from_string(content))
+    def write_blob(self, content: bytes | bytearray) -> str:
+        return self._write("blob", content)
 
     def write_tree(self, entries: Iterable[TreeEntry]) -> str:
         tree = Tree()
@@ -149,53 +175,125 @@ class Objects:
         return self.write(build_commit(tree, parents, author, committer, message))
 
     def write(self, item: ShaFile) -> str:
-        """Write an fsynced loose object. Call `sync` before a ref names it."""
-        # `item.id` is the SHA-1 in every repository.
-        id = item.get_id(self.format).decode()
-        path = Path(self._loose_path(id))
-        if path.exists() and not self._is_intact(id):
-            path.unlink(missing_ok=True)  # dulwich would trust the file, even an empty one
-        for _ in attempts(5 * _STALE_LOCK_SECONDS):
-            try:
-                self.store.add_object(item)
-            except FileLocked:
-                # Any writer of this file writes the same bytes, and `git gc` never clears the lock.
-                remove_if_older(path.with_suffix(".lock"), _STALE_LOCK_SECONDS)
-            except FileNotFoundError:
-                continue  # `git gc` removed the directory while it was empty
-            else:
-                self._unsynced.add(path.parent)
-                return id
-        raise PointError("busy", f"cannot write {path}", "try again, or run: point doctor --fix")
+        """Write an fsynced loose object. Move the ref that will reach it through `anchor`."""
+        return self._write(item.type_name.decode(), item.as_raw_string())
+
+    def loosen(self, id: str) -> None:
+        """Write a loose copy of a packed object, unparsed: a malformed one is not ours to judge."""
+        self._store(id, _deflated(*self.read(id)))
 
     def sync(self) -> None:
-        """dulwich syncs files, but not the directories that name them."""
+        """Make the names of the objects written so far survive a power cut."""
         with self._lock:
             while self._unsynced:
                 with suppress(FileNotFoundError):  # `git gc` has packed what was in it
                     sync_directory(self._unsynced.pop())
 
+    def anchor(self, tip: str, move: Callable[[], bool]) -> bool:
+        """Call `move`, which points a ref at the commit `tip` or returns False, with no object lost.
+
+        A `git gc` that read the refs before the move deletes new loose objects even after it.
+        So if one is running, or has been, they also go into a pack that is kept across the move.
+        """
+        ids = self._fresh_below(tip)
+        self.sync()
+        with ExitStack() as held:
+            kept = self._keep_if_threatened(ids, held)
+            if not move():
+                return False
+            if not kept:
+                self._keep_if_threatened(ids, held)
+        self._fresh.forget(ids)
+        return True
+
+    def gc_is_running(self) -> bool:
+        """The process id in the file is no help, since a sandbox hides the processes outside it."""
+        try:
+            return time.time() - (self.path.parent / "gc.pid").stat().st_mtime < _GC_SECONDS
+        except FileNotFoundError:
+            return False
+
+    def sweep(self) -> None:
+        """Let `git gc` have the packs that killed commands were keeping."""
+        from pointgit.git.keeping import sweep
+
+        sweep(self.path / "pack", self._files)
+
     def _loose_path(self, id: str) -> str:
         return f"{self.path}/{id[:2]}/{id[2:]}"
 
-    def _is_intact(self, id: str) -> bool:
+    def _write(self, kind: str, content: bytes | bytearray) -> str:
+        id, data = self.hash(kind, content), _deflated(kind, content)
+        self._fresh.add(id, data)
+        if not self._freshen(id):
+            self._store(id, data)
+        return id
+
+    def _freshen(self, id: str) -> bool:
+        """If a sound loose copy exists, renew the grace period that `git gc` gives it."""
         try:
-            found = self._read_loose(id)
-        except _UNREADABLE:
+            if (found := self._read_loose(id)) is None or self.hash(*found) != id:
+                return False
+            os.utime(self._loose_path(id))
+        except (*_UNREADABLE, FileNotFoundError, PermissionError):  # damaged, pruned, or another user's
             return False
-        return found is not None and self.hash(*found) == id
+        with self._lock:
+            self._unsynced.add(self.path / id[:2])
+        return True
+
+    def _store(self, id: str, data: bytes) -> None:
+        """dulwich writes through a `.lock` file. Left by a crash, that blocks the object for good."""
+        path = Path(self._loose_path(id))
+        draft = path.with_name(f"tmp_obj_{os.urandom(4).hex()}")  # Git's own name, which `git gc` clears
+        for _ in attempts(_PATIENCE_SECONDS):
+            changed = {path.parent} if path.parent.is_dir() else {path.parent, self.path}
+            try:
+                self._files.make_directory(path.parent)
+                self._files.create(draft, data, 0o444)
+                draft.replace(path)
+            except FileNotFoundError:
+                continue  # `git gc` removed the draft, or the directory while it was empty
+            with self._lock:
+                self._unsynced |= changed
+            return
+        raise PointError("busy", f"{path} keeps being removed", "try again when `git gc` has ended")
+
+    def _fresh_below(self, tip: str) -> list[str]:
+        found: dict[str, None] = {}
+        waiting = [(tip, "commit")]
+        while waiting:
+            id, kind = waiting.pop()
+            if id in found or id not in self._fresh:
+                continue
+            found[id] = None
+            if kind == "commit":
+                commit = self.commit(id)
+                waiting += [(commit.tree, "tree"), *((parent, "commit") for parent in commit.parents)]
+            elif kind == "tree":
+                waiting += [(e.id, "tree" if e.mode == _TREE_MODE else "blob") for e in self.tree(id)]
+        return list(found)
+
+    def _keep_if_threatened(self, ids: list[str], held: ExitStack) -> bool:
+        # In this order, a gc has either shown itself or done all its deleting.
+        if not ids or (not self.gc_is_running() and all(map(self.is_loose, ids))):
+            return False
+        from pointgit.git.keeping import kept_pack
+
+        pack = held.enter_context(kept_pack(self.path / "pack", self.format, self._files))
+        pack.fill(self.format, ids, map(self.read, ids))
+        return True
 
     def _read_loose(self, id: str) -> tuple[str, bytes] | None:
         """dulwich lists the packs again for each loose object, which takes several times as long."""
         try:
             with open(self._loose_path(id), "rb", buffering=0) as file:
-                header, _, content = zlib.decompress(file.readall()).partition(b"\0")
+                return _inflated(file.readall())
         except FileNotFoundError:
             return None
-        kind, size = header.decode().split()
-        if int(size) != len(content):
-            raise ValueError("its size is wrong")
-        return kind, content
+
+    def _read_fresh(self, id: str) -> tuple[str, bytes] | None:
+        data = self._fresh.get(id)
+        return _inflated(data) if data else None
 
     def _read_stored(self, id: str) -> tuple[str, bytes]:
         try:
@@ -227,6 +325,20 @@ def build_commit(
     commit.commit_timezone = committer.offset
     commit.message = _bytes(message)
     return commit
+
+
+def _deflated(kind: str, content: bytes | bytearray) -> bytes:
+    deflater = zlib.compressobj(_COMPRESSION)
+    header = b"%s %d\0" % (kind.encode(), len(content))
+    return b"".join([deflater.compress(header), deflater.compress(content), deflater.flush()])
+
+
+def _inflated(data: bytes) -> tuple[str, bytes]:
+    header, _, content = zlib.decompress(data).partition(b"\0")
+    kind, size = header.decode().split()
+    if int(size) != len(content):
+        raise ValueError("its size is wrong")
+    return kind, content
 
 
 def _text(raw: bytes) -> str:

@@ -1,23 +1,30 @@
-"""Reading refs, and moving them by compare-and-swap."""
+"""Reading refs, and moving them by compare-and-swap.
+
+dulwich's writes leave locks that nobody can tell from a live process's, and it deletes a loose ref before
+the packed one, which uncovers an older value. So refs are written here, by Git's own protocol. Each lock
+is a hard link to one draft, made behind a guard that the system frees when its holder dies. Whoever has
+the guard may therefore remove any lock that is the same file as the draft.
+"""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dulwich.file import FileLocked
-from dulwich.objects import ZERO_SHA, ObjectID, valid_hexsha
+from dulwich.objects import valid_hexsha
 from dulwich.refs import DiskRefsContainer, Ref, check_ref_format
 
-from pointgit.git.files import Files, attempts, remove_if_older, sync_directory
+from pointgit.git.files import Files, attempts, lock_of, remove_if_older, sync_directory
 from pointgit.model.errors import PointError
 
-# Git holds a ref's lock for milliseconds, and our own writers wait behind the guard.
-_STALE_LOCK_SECONDS = 2.0
+# Git holds a ref's lock for milliseconds.
+_STALE_LOCK_SECONDS = 4.0
+_PATIENCE_SECONDS = 2.0
+_DELETING = b"Held by Point while it deletes a ref. If that has died, its next save removes this file.\n"
 
 
 class Head(NamedTuple):
@@ -33,6 +40,8 @@ class Refs:
         self._git_dir = git_dir
         self._files = files
         self._guard = guard
+        self._draft = guard.with_suffix(".draft")
+        self._packed = common_dir / "packed-refs"
         self._threads = threading.local()
 
     @property
@@ -75,68 +84,107 @@ class Refs:
 
         `break_stale_lock` is for a namespace where nothing holds a lock for long.
         """
+        if not is_valid_name(name):
+            raise PointError("name", f"{name!r} is not a valid ref name", "choose another name")
         with self._files.lock(self._guard):
+            self._clear_abandoned()
+            if new is not None:
+                name = os.fsdecode(self._container.follow(_ref(name))[0][-1])
             if old is None and (other := self.clash(name)):
                 raise PointError("name", f"{name} cannot exist beside {other}", "choose another name")
-            attempt = self._deletion(name, old) if new is None else lambda: self._set(name, old, new)
-            lock = self._common_dir / f"{name}.lock"
-            for _ in attempts(2 * _STALE_LOCK_SECONDS):
-                try:
-                    return attempt()
-                except FileLocked as locked:
-                    lock = Path(os.fsdecode(locked.lockfilename))
-                    if break_stale_lock and lock.name != "packed-refs.lock":
-                        remove_if_older(lock, _STALE_LOCK_SECONDS)
-                except FileNotFoundError:
-                    continue  # `git pack-refs` removed the directory while it was empty
-        raise PointError("busy", f"{lock} exists", "if no git command is running, delete that file")
-
-    def _set(self, name: str, old: str | None, new: str) -> bool:
-        path = self._common_dir / name
-        self._files.make_directory(path.parent)
-        if old is None:
-            _clear_debris(path)
-        # To dulwich, None means "whatever it holds", and absent is forty zeros in any object format.
-        if not self._container.set_if_equals(_ref(name), _id(old) if old else ZERO_SHA, _id(new)):
-            return False
-        with suppress(FileNotFoundError):  # `git pack-refs` has taken it over
-            self._files.share(path)  # dulwich leaves core.sharedRepository out for refs
-            sync_directory(path.parent)
-        return True
-
-    def _deletion(self, name: str, old: str | None) -> Callable[[], bool]:
-        def attempt() -> bool:
-            nonlocal old
-            if old is None:
-                return self.get(name) is None
+            path = self._common_dir / name
             try:
-                return self._container.remove_if_equals(_ref(name), _id(old))
-            except FileLocked as locked:
-                # dulwich removes the loose ref first, which uncovers an older packed value.
-                if os.fsdecode(locked.lockfilename).endswith("packed-refs.lock"):
-                    packed = self._container.get_packed_refs().get(_ref(name))
-                    old = packed.decode() if packed else None
-                raise
+                self._files.create(self._draft, f"{new}\n".encode() if new else _DELETING)
+                with self._locked(path, break_stale_lock) as lock:
+                    if self.get(name) != old:
+                        return False
+                    if new:
+                        self._set(path, lock, created=old is None)
+                    elif old:
+                        self._delete(name)
+            finally:
+                self._draft.unlink(missing_ok=True)
+            if new is None:
+                self._remove_empty_parents(name)
+            return True
 
-        return attempt
+    def recover(self) -> None:
+        """Remove the locks of a Point that was killed, which would be in Git's way."""
+        if self._draft.exists():
+            with self._files.lock(self._guard):
+                self._clear_abandoned()
+
+    def _clear_abandoned(self) -> None:
+        if not self._draft.exists():
+            return
+        self._release(lock_of(self._packed))
+        for directory, _, names in os.walk(self._common_dir / "refs"):
+            for name in names:
+                if name.endswith(".lock"):
+                    self._release(Path(directory, name))
+        self._draft.unlink()
+
+    def _release(self, lock: Path) -> None:
+        with suppress(FileNotFoundError):
+            if lock.samefile(self._draft):
+                lock.unlink()
+
+    @contextmanager
+    def _locked(self, path: Path, break_stale: bool) -> Iterator[Path]:
+        lock = lock_of(path)
+        for _ in attempts(_PATIENCE_SECONDS + _STALE_LOCK_SECONDS * break_stale):
+            try:
+                self._files.make_directory(path.parent)
+                self._files.link(self._draft, lock)
+                break
+            except FileExistsError:
+                if break_stale:
+                    remove_if_older(lock, _STALE_LOCK_SECONDS)
+            except FileNotFoundError:
+                continue  # `git pack-refs` removed the directory while it was empty
+        else:
+            raise PointError("busy", f"{lock} exists", "if no git command is running, delete that file")
+        identity = lock.stat()
+        try:
+            yield lock
+        finally:
+            with suppress(FileNotFoundError):  # once it has become the ref, the name is free for others
+                if os.path.samestat(lock.stat(), identity):
+                    lock.unlink()
+
+    def _set(self, path: Path, lock: Path, created: bool) -> None:
+        if created:
+            for directory, _, _ in os.walk(path, topdown=False):  # empty, or there would be a clash
+                with suppress(FileNotFoundError):
+                    os.rmdir(directory)
+        lock.replace(path)
+        depth = len(path.relative_to(self._common_dir).parts) - 1 if created else 1
+        for parent in path.parents[:depth]:
+            with suppress(FileNotFoundError):  # `git pack-refs` has taken the ref over
+                sync_directory(parent)
+
+    def _delete(self, name: str) -> None:
+        """The lock on packed-refs also keeps a `git pack-refs` from bringing a loose ref back."""
+        with self._locked(self._packed, break_stale=False):
+            if _ref(name) in self._container.get_packed_refs():
+                import re
+
+                entry = rb"(?m)^[0-9a-f]+ %s\n(\^.*\n)?" % re.escape(_ref(name))
+                draft = self._guard.with_suffix(".packed")
+                draft.unlink(missing_ok=True)
+                self._files.create(draft, re.sub(entry, b"", self._packed.read_bytes()))
+                draft.replace(self._packed)
+            (self._common_dir / name).unlink(missing_ok=True)
+
+    def _remove_empty_parents(self, name: str) -> None:
+        with suppress(OSError):  # the first that still holds something ends it
+            for parent in Path(name).parents[:-3]:
+                (self._common_dir / parent).rmdir()
 
 
 def is_valid_name(name: str) -> bool:
     return check_ref_format(_ref(name))
 
 
-def _clear_debris(path: Path) -> None:
-    """An empty file or empty directories read as no ref, yet stop dulwich from creating one."""
-    if path.is_dir():
-        for directory, _, _ in os.walk(path, topdown=False):
-            os.rmdir(directory)
-    elif path.is_file() and not path.stat().st_size:
-        path.unlink()
-
-
 def _ref(name: str) -> Ref:
     return Ref(os.fsencode(name))
-
-
-def _id(id: str) -> ObjectID:
-    return ObjectID(id.encode())

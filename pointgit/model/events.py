@@ -12,6 +12,8 @@ Event = dict[str, Any]
 MAX_EVENT_BYTES = 32_000_000
 MAX_EVENT_DEPTH = 200
 MAX_SEGMENT_BYTES = 48_000_000
+MAX_OBJECT_BYTES = 100_000_000
+"""Of anything that is fetched or pushed. Hosts refuse more."""
 
 _SHRINK = "shorten that event or leave it out, then save again"
 

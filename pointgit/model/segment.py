@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 from pointgit.model.events import MAX_SEGMENT_BYTES, Event
 
@@ -19,38 +19,69 @@ class Line(NamedTuple):
     redactions: int = 0
 
 
-def batches(lines: Iterable[Line], limit: int = MAX_SEGMENT_BYTES) -> Iterator[list[Line]]:
+class Piece:
+    """As much of a segment as one Point holds. As a list, short lines would take ten times the memory."""
+
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self.events = 0
+        self.redactions = 0
+
+    def append(self, line: Line) -> None:
+        self.content += line.data
+        self.content += b"\n"
+        self.events += 1
+        self.redactions += line.redactions
+
+    @property
+    def id_range(self) -> list[str | None]:
+        """The `id` of the first and the last event, or None where one has no short id."""
+        ends = (0, len(self.content) - 1) if self.content else ()
+        ids = [self._event_at(offset)[0].get("id") for offset in ends]
+        return [str(id) if isinstance(id, (str, int)) and len(str(id)) <= 200 else None for id in ids]
+
+    @property
+    def suggested_title(self) -> str:
+        """The start of the first thing that the user said, or failing that anyone."""
+        for role in ("user", "assistant"):
+            end = 0
+            while (found := self.content.find(f'"{role}"'.encode(), end)) >= 0:
+                event, end = self._event_at(found)
+                if event.get("role") == role and (words := " ".join(text_of(event)[:1000].split())):
+                    return words if len(words) <= _TITLE_WIDTH else words[: _TITLE_WIDTH - 1].rstrip() + "…"
+        return f"{self.events} event{'s' * (self.events != 1)}"
+
+    def _event_at(self, offset: int) -> tuple[Event, int]:
+        """The event on the line that holds `offset`, and where that line ends."""
+        start, end = self.content.rfind(b"\n", 0, offset) + 1, self.content.index(b"\n", offset)
+        return json.loads(self.content[start:end]), end
+
+
+@overload
+def batches(lines: Iterable[Line], limit: int = ...) -> Iterator[list[Line]]: ...
+@overload
+def batches(lines: Iterable[Line], *, into: type[Piece]) -> Iterator[Piece]: ...
+def batches(
+    lines: Iterable[Line], limit: int = MAX_SEGMENT_BYTES, *, into: type[Piece | list[Line]] = list
+) -> Iterator[Piece | list[Line]]:
     """Runs of lines of at most `limit` bytes, unless one line alone is longer."""
-    batch: list[Line] = []
-    size = 0
+    batch, size = into(), 0
     for line in lines:
-        if batch and size + len(line.data) + 1 > limit:
+        if size and size + len(line.data) + 1 > limit:
             yield batch
-            batch, size = [], 0
+            batch, size = into(), 0
         batch.append(line)
         size += len(line.data) + 1
-    if batch:
+    if size:
         yield batch
+
+
+def suggested_title(lines: Iterable[Line]) -> str:
+    return next(batches(lines, into=Piece), Piece()).suggested_title
 
 
 def joined(lines: Iterable[Line]) -> bytes:
     return b"\n".join([*(line.data for line in lines), b""])
-
-
-def id_range(lines: list[Line]) -> list[str | None]:
-    """The `id` of the first and the last event, or None where one has no short id."""
-    ids = [json.loads(line.data).get("id") for line in lines[:1] + lines[-1:]]
-    return [str(id) if isinstance(id, (str, int)) and len(str(id)) <= 200 else None for id in ids]
-
-
-def suggested_title(lines: list[Line]) -> str:
-    """The start of the first thing that the user said, or failing that anyone."""
-    for role in ("user", "assistant"):
-        needle = f'"{role}"'.encode()
-        for event in (json.loads(line.data) for line in lines if needle in line.data):
-            if event.get("role") == role and (words := " ".join(text_of(event)[:1000].split())):
-                return words if len(words) <= _TITLE_WIDTH else words[: _TITLE_WIDTH - 1].rstrip() + "…"
-    return f"{len(lines)} event{'s' * (len(lines) != 1)}"
 
 
 def text_of(event: Event) -> str:

@@ -69,7 +69,8 @@ def record(
     """Put the Session's new events into a capture, after those of any capture that it replaces."""
     project, caller = standing.project, standing.caller
     require_source(standing, events)
-    id, intake, counts = os.urandom(8).hex(), Intake(standing), []
+    id, intake = os.urandom(8).hex(), Intake(standing)
+    count = redactions = 0
     text, relation, position = (
         clean_message(project, message),
         git_relation(project),
@@ -77,10 +78,11 @@ def record(
     )
 
     def keyed() -> Iterator[Line]:
-        for number, line in enumerate(intake.lines(events)):
-            counts.append(line.redactions)
-            yield line if line.keys else line._replace(keys=(key_for(f"{id} {number}"),))
-        if not counts:
+        nonlocal count, redactions
+        for count, line in enumerate(intake.lines(events), 1):
+            redactions += line.redactions
+            yield line if line.keys else line._replace(keys=(key_for(f"{id} {count}"),))
+        if not count:
             raise nothing_new(standing)
 
     def describe() -> Capture:
@@ -107,7 +109,7 @@ def record(
     slot.write(keyed(), describe)
     for other in captures.slots(project.git):
         other.remove_receipt(older_than=_RECEIPT_SECONDS)
-    return Prepared(relation["head"], tree, len(counts), sum(counts) + text.redactions)
+    return Prepared(relation["head"], tree, count, redactions + text.redactions)
 
 
 def settle(standing: Standing) -> Saved | None:

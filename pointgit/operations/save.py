@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pointgit.git import identity as git_identity
 from pointgit.git.objects import Signature
 from pointgit.model.errors import PointError
 from pointgit.model.point import VERSION, Manifest
-from pointgit.model.segment import Line, batches, id_range, joined, suggested_title
+from pointgit.model.segment import Line, Piece, batches
 from pointgit.operations.caller import Identity, PathLike
 from pointgit.operations.intake import Intake, identify_source, require_source
 from pointgit.operations.project import Project
@@ -44,15 +45,14 @@ class Draft(NamedTuple):
     created: int | None = None
 
 
-class Piece(NamedTuple):
-    """A stored part of a segment, small enough for one Point."""
+class Stored(NamedTuple):
+    """What is remembered of a piece once its blob is written."""
 
     blob: str
     events: int
     redactions: int
     range: list[str | None]
     title: str
-    keys: list[str]
 
 
 def stash(
@@ -88,14 +88,15 @@ def save(
     allow_empty: bool = False,
 ) -> Saved:
     """Under the Session's lock: the objects, the intent, the ref, and then the Session's state."""
-    project = standing.project
-    pieces = list(_store(project, lines))
+    store = partial(_store, standing.project)
+    # `map` lets go of each piece before it asks for the next.
+    pieces = list(map(store, batches(standing.passing.noting(lines), into=Piece)))
     digest = intake.digest + draft.request
     earlier = standing.state.unreported and Intent.from_json(standing.state.unreported)
     if earlier and earlier.digest == digest and (intake.given or not pieces):
         saved, state = earlier.saved, standing.state._replace(unreported=None)
     elif pieces or allow_empty:
-        intent = _land(standing, intake, pieces or [_piece(project, [])], draft, digest)
+        intent = _land(standing, intake, pieces or [store(Piece())], draft, digest)
         saved, state = intent.saved, standing.complete(intent)
     else:
         raise nothing_new(standing)
@@ -145,25 +146,15 @@ def _spend_capture_on(standing: Standing, head: str) -> None:
         slot.claim(head)
 
 
-def _store(project: Project, lines: Iterable[Line]) -> Iterator[Piece]:
-    return map(lambda batch: _piece(project, batch), batches(lines))  # noqa: C417 (map lets go of each batch)
+def _store(project: Project, piece: Piece) -> Stored:
+    blob = project.git.objects.write_blob(piece.content)
+    return Stored(blob, piece.events, piece.redactions, piece.id_range, piece.suggested_title)
 
 
-def _piece(project: Project, lines: list[Line]) -> Piece:
-    return Piece(
-        blob=project.git.objects.write_blob(joined(lines)),
-        events=len(lines),
-        redactions=sum(line.redactions for line in lines),
-        range=id_range(lines),
-        title=suggested_title(lines),
-        keys=[key for line in lines for key in line.keys],
-    )
-
-
-def _land(standing: Standing, intake: Intake, pieces: list[Piece], draft: Draft, digest: str) -> Intent:
+def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft, digest: str) -> Intent:
     """Write the Points and move one ref to the last."""
     project, branch = standing.project, standing.state.branch
-    keys = [*intake.passed, *(key for piece in pieces for key in piece.keys)]
+    keys = [*intake.passed, *standing.passing.keys]
     # Taking turns spares Sessions that follow one branch from rebuilding their Points over and over.
     with project.git.files.lock(project.git.state_dir / "save.guard"):
         while True:
@@ -183,7 +174,7 @@ def _land(standing: Standing, intake: Intake, pieces: list[Piece], draft: Draft,
 
 
 def _write_chain(
-    standing: Standing, parents: list[str], pieces: list[Piece], draft: Draft, unknown: Mapping[str, int]
+    standing: Standing, parents: list[str], pieces: list[Stored], draft: Draft, unknown: Mapping[str, int]
 ) -> Saved:
     project, caller, state = standing.project, standing.caller, standing.state
     author = author_of(project, caller.author, draft.created)

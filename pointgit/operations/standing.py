@@ -10,11 +10,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from pointgit.git.files import remove_drafts
 from pointgit.model import dag
 from pointgit.operations.caller import Caller
 from pointgit.operations.project import Project
 from pointgit.sessions import captures
+from pointgit.sessions.passing import Passing
 from pointgit.sessions.state import Record, State, record_for
+from pointgit.store.branches import HEADS
 
 
 class Saved(NamedTuple):
@@ -60,6 +63,7 @@ class Standing:
         self.caller = caller
         self.record = record
         self.state = record.read()
+        self.passing = Passing(record.directory, project.git.files)
 
     @property
     def tips(self) -> list[str]:
@@ -76,7 +80,9 @@ class Standing:
     def complete(self, intent: Intent) -> State:
         """Do what follows the ref's move, all of which can be done twice, and return the state to write."""
         saved, branches = intent.saved, self.project.branches
-        self.record.ledger(self.state).add(intent.keys)
+        ledger = self.record.ledger(self.state)
+        self.passing.move_to(ledger)
+        ledger.add(intent.keys)
         self.record.saves().add(saved.points)
         for parent in self.state.tips or ():
             branches.unpin(self.record.key, parent)
@@ -85,6 +91,22 @@ class Standing:
             slot.write_receipt({"saved": saved._asdict(), "preparer": capture.preparer, "reported": False})
             slot.remove()
         return self.after(intent)
+
+    def recover(self) -> None:
+        """Finish or drop a save that was cut short, and clear away what it left."""
+        git = self.project.git
+        git.refs.recover()
+        remove_drafts(self.record.directory)
+        if not self.state.intent:
+            return
+        git.objects.sweep()
+        if (intent := self.landed_intent()) is None:
+            self.write(self.state._replace(intent=None))
+            return
+        if intent.saved.ref.startswith(HEADS):
+            self.project.branches.tidy(intent.saved.ref.removeprefix(HEADS))
+        unreported = intent._replace(keys=(), cursors={}).to_json()
+        self.write(self.complete(intent)._replace(unreported=unreported))
 
     def after(self, intent: Intent) -> State:
         saved = intent.saved
@@ -117,11 +139,7 @@ def holding(project: Project, caller: Caller, record: Record | None = None) -> I
     record = record or record_for(project.git, caller.session)
     with record.lock():
         standing = Standing(project, caller, record)
-        if intent := standing.landed_intent():
-            unreported = intent._replace(keys=(), cursors={}).to_json()
-            standing.write(standing.complete(intent)._replace(unreported=unreported))
-        elif standing.state.intent:
-            standing.write(standing.state._replace(intent=None))
+        standing.recover()
         yield standing
 
 

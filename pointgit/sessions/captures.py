@@ -21,7 +21,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pointgit.git.files import remove_if_older
+from pointgit.git.files import remove_drafts, remove_if_older, sync_directory
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
@@ -106,6 +106,7 @@ class Slot:
 
     def write(self, lines: Iterable[Line], describe: Callable[[], Capture]) -> None:
         """Replace the capture, keeping any claim. `describe` is called once `lines` is exhausted."""
+        self._remove_drafts()
         old = self.path
         new = old if old and self.claimed_commit else self._file("pending")
         with self._git.files.replacing(new) as file:
@@ -116,6 +117,7 @@ class Slot:
             file.write(json.dumps(describe()._asdict()).encode() + b"\n")
             file.seek(0)
             file.write(b"%20d" % offset)
+        sync_directory(self._directory)
         if old and old != new:
             old.unlink()
 
@@ -145,6 +147,7 @@ class Slot:
         remove_if_older(self._file("receipt"), older_than)
 
     def remove(self) -> None:
+        self._remove_drafts()
         while path := self.path:
             path.unlink()
         self._file("declined").unlink(missing_ok=True)
@@ -154,7 +157,12 @@ class Slot:
         path = self._git.state_dir / "kept" / f"{capture.id}.jsonl"
         with self._git.files.replacing(path) as file:
             file.writelines(line.data + b"\n" for line in lines)
+        sync_directory(path.parent)
         return path
+
+    def _remove_drafts(self) -> None:
+        """Not a receipt's, which `finish` writes without the Session's lock."""
+        remove_drafts(self._directory, (f"{self.key}.pending", f"{self.key}.claimed"))
 
     def _file(self, stage: str) -> Path:
         return self._directory / f"{self.key}.{stage}"

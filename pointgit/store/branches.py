@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
@@ -65,9 +66,9 @@ class Branches:
         return {names[id]: id for id in dag.independent(self._load, [*tips, *readable]) if id in names}
 
     def move(self, ref: str, old: str | None, new: str | None) -> bool:
-        """Compare and swap a full ref name, once the objects written so far are durable."""
-        self._git.objects.sync()
-        return self._git.refs.swap(ref, old, new, break_stale_lock=True)
+        """Compare and swap a full ref name, once the objects below `new` are safe."""
+        swap = partial(self._git.refs.swap, ref, old, new, break_stale_lock=True)
+        return self._git.objects.anchor(new, swap) if new else swap()
 
     def advance(self, ref: str, old: str | None, tip: str) -> bool:
         """Make a ref that holds `old` contain `tip`. False if it has moved meanwhile."""
@@ -85,7 +86,7 @@ class Branches:
     def unpin(self, session_key: str, tip: str) -> None:
         ref = pin_ref(session_key, tip)
         if self._git.refs.get(ref):
-            self.move(ref, tip, None)
+            self._drop_spare(ref, tip)
 
     def pin(self, session_key: str, tips: Iterable[str], branches: Iterable[str]) -> None:
         """Keep from `git gc` those of a Session's `tips` that the tips in `branches` do not contain."""
@@ -100,8 +101,9 @@ class Branches:
         spare = {HEADS + ref: id for ref, id in self.diverged(name).items()}
         spare |= {PINS + ref: id for ref, id in self.pins().items()}
         for ref, id in spare.items():
-            if tip and dag.is_readable(self._load, id) and dag.contains(self._load, [tip], id):
-                self.move(ref, id, None)
+            contained = tip and dag.is_readable(self._load, id) and dag.contains(self._load, [tip], id)
+            if contained and not self._drop_spare(ref, id):
+                return
 
     def check_free(self, name: str) -> None:
         """Refuse a name that a branch cannot have, or cannot have beside the existing ones."""
@@ -109,6 +111,16 @@ class Branches:
         if other := self._git.refs.clash(HEADS + name):
             message = f"a branch {name} cannot exist beside the branch {other.removeprefix(HEADS)}"
             raise PointError("name", message, "choose another name")
+
+    def _drop_spare(self, ref: str, id: str) -> bool:
+        """False if Git holds packed-refs. A spare ref does no harm, so that must not fail a save."""
+        try:
+            self.move(ref, id, None)
+        except PointError as error:
+            if error.kind != "busy":
+                raise
+            return False
+        return True
 
 
 def check_name(name: str) -> None:

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 from pointgit.git.objects import FILE_MODE, Signature, TreeEntry
 from pointgit.git.repository import GitRepository
 from pointgit.model import events
-from pointgit.model.point import MANIFEST_FILE, SEGMENT_FILE, Manifest, Point, damaged, parse_manifest
+from pointgit.model.point import (
+    MANIFEST_FILE,
+    MAX_MANIFEST_BYTES,
+    SEGMENT_FILE,
+    Manifest,
+    Point,
+    damaged,
+    parse_manifest,
+)
 
 if TYPE_CHECKING:
     from pointgit.cache.graph import GraphCache
@@ -56,6 +64,16 @@ class Points:
             segment_id=entries[1].id,
             read_blob=self._objects.blob,
         )
+
+    def check_size(self, id: str) -> None:
+        """Reject a Point whose files would inflate past their limits, without inflating them."""
+        for entry in self._objects.tree(self._objects.commit(id).tree)[: len(_SHAPE)]:
+            is_manifest = entry.name == MANIFEST_FILE.encode()
+            limit = MAX_MANIFEST_BYTES if is_manifest else events.MAX_OBJECT_BYTES
+            if entry.mode == FILE_MODE and self._objects.size(entry.id) > limit:
+                raise damaged(
+                    id, f"its {'manifest' if is_manifest else 'segment'} is over {limit // 10**6} MB"
+                )
 
     def starting_with(self, prefix: str) -> list[str]:
         """The ids of the commits with this prefix that are meant as Points, sound or not."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+
 from pointgit.model.errors import PointError
 from pointgit.model.point import SEGMENT_FILE, damaged
 from pointgit.model.validation import manifest_problem, parse_event
@@ -10,13 +12,14 @@ from pointgit.store.points import Points
 
 def verify(points: Points, id: str) -> None:
     """Complete objects, the tree's shape, both schemas, matching parents, the generation and the count."""
+    points.check_size(id)
     point = points.read(id)
     if problem := manifest_problem(point.manifest):
         raise damaged(id, f"in its manifest, {problem}")
     if point.generation != 1 + max((points.load(parent).generation for parent in point.parents), default=0):
         raise damaged(id, "its generation is not one more than its parents' highest")
-    for number, line in enumerate(point.lines, 1):
+    for number, line in enumerate(io.BytesIO(point.segment), 1):
         try:
-            parse_event(line, f"{SEGMENT_FILE}, line {number}")
+            parse_event(line.removesuffix(b"\n"), f"{SEGMENT_FILE}, line {number}")
         except PointError as error:
             raise damaged(id, error.message) from None

@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dulwich import errors, pack
-from dulwich.objects import Blob, ObjectID, RawObjectID
+from dulwich.object_format import ObjectFormat
+from dulwich.objects import ObjectID, RawObjectID
 
-from pointgit.git.files import sync_directory
+from pointgit.git import sizes
+from pointgit.git.keeping import IndexEntry, kept_pack, pack_entry
 from pointgit.git.objects import MissingObject, Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
+from pointgit.model.events import MAX_OBJECT_BYTES
 
-_TYPES = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}
 _CORRUPT = (
     struct.error,
     zlib.error,
@@ -32,9 +34,8 @@ _CORRUPT = (
     errors.FileFormatException,
     pack.UnresolvedDeltas,
 )
-_KEEP_MARK = b"point: in transit\n"
-# Past this size, compressing each object again costs more than one more pack does.
-_UNPACK_BYTES = 2**21
+# Past this much content, compressing each object again costs more than one more pack does.
+_UNPACK_BYTES = 2**23
 
 
 def build(objects: Objects, ids: Sequence[str], progress: Callable[[str], None] | None) -> Iterator[bytes]:
@@ -57,32 +58,51 @@ def _entries(objects: Objects, ids: Sequence[str]) -> Iterator[bytes]:
     for source in objects.store.packs:
         try:
             index, data = source.index, source.data
+            file = open(data.path, "rb")  # noqa: SIM115
         except (pack.PackFileDisappeared, FileNotFoundError, *_CORRUPT):
             continue  # `git gc` may have moved its objects, which are looked for again below
-        here: dict[int, str] = {}
-        for id in rest:
-            with suppress(KeyError):
-                here[index.object_offset(ObjectID(id.encode()))] = id
-        going = set(here.values())
-        for offset in sorted(here):
-            try:
-                stored = data.get_unpacked_object_at(offset, include_comp=True)
-            except _CORRUPT:
-                continue  # there may be a sound copy, and if not, reading it below names the damage
-            kind, base, raw = stored.pack_type_num, stored.delta_base, None
-            if base is not None:
-                base_id = here.get(offset - base) if isinstance(base, int) else base.hex()
-                if base_id is None or base_id not in going:
-                    continue
-                kind, raw = pack.REF_DELTA, bytes.fromhex(base_id)
-            size = sum(map(len, stored.decomp_chunks))
-            del rest[here[offset]]
-            yield b"".join(
-                [pack.pack_object_header(kind, raw, size, objects.format), *(stored.comp_chunks or ())]
-            )
+        with file:
+            here: dict[int, str] = {}
+            for id in rest:
+                with suppress(KeyError):
+                    here[index.object_offset(ObjectID(id.encode()))] = id
+            for id, entry in _copies(objects.format, data, file, here):
+                del rest[id]
+                yield entry
     for id in rest:
-        name, content = objects.read(id)
-        yield b"".join(pack.pack_object_chunks(_TYPES[name], [content], objects.format, compression_level=1))
+        _check_size(objects.size(id), f"object {id}")
+        yield pack_entry(objects.format, *objects.read(id))
+
+
+def _copies(
+    format: ObjectFormat, data: pack.PackData, file: BinaryIO, here: dict[int, str]
+) -> Iterator[tuple[str, bytes]]:
+    """The entries of those objects in one pack, given by offset, that can go as they are."""
+    going = set(here.values())
+    for offset, id in sorted(here.items()):
+        try:
+            _check_size(sizes.of_packed(file, offset, format.oid_length), f"object {id}")
+            stored = data.get_unpacked_object_at(offset, include_comp=True)
+        except _CORRUPT:
+            continue  # there may be a sound copy, and if not, reading it names the damage
+        kind, base, raw = stored.pack_type_num, stored.delta_base, None
+        if base is not None:
+            base_id = here.get(offset - base) if isinstance(base, int) else base.hex()
+            if base_id is None or base_id not in going:
+                continue
+            kind, raw = pack.REF_DELTA, bytes.fromhex(base_id)
+        size = sum(map(len, stored.decomp_chunks))
+        yield id, b"".join([pack.pack_object_header(kind, raw, size, format), *(stored.comp_chunks or ())])
+
+
+def _check_size(size: int, what: str) -> int:
+    if size > MAX_OBJECT_BYTES:
+        raise PointError(
+            "input",
+            f"{what} takes {size:,} bytes, and Point transfers none over {MAX_OBJECT_BYTES // 10**6} MB",
+            "name only the branches that do not hold it; for code, use git",
+        )
+    return size
 
 
 class Inbox:
@@ -93,44 +113,28 @@ class Inbox:
 
     def __init__(self, git: GitRepository) -> None:
         self._git = git
-        self._directory = git.objects.path / "pack"
         self._held = ExitStack()
-        self._small: dict[Path, list[bytes]] = {}
+        self._small: dict[Path, list[str]] = {}
 
     def receive(self, chunks: Iterable[bytes]) -> None:
-        self.sweep()
-        # A name of its own, since two commands may receive the same pack and each removes its copy.
-        keep = self._directory / f"pack-{os.urandom(self._git.objects.format.oid_length).hex()}.keep"
-        self._held.callback(_release, keep)
-        mark = self._held.enter_context(self._git.files.lock(keep))
-        mark.write(_KEEP_MARK)
-        mark.flush()
-        draft = keep.with_suffix(".tmp")  # `git gc --prune=now` would delete a name that starts with `tmp_`
-        with draft.open("x+b") as file:
+        objects, config = self._git.objects, self._git.config
+        kept = self._held.enter_context(kept_pack(objects.path / "pack", objects.format, self._git.files))
+        with kept.draft.open("x+b") as file:
             file.writelines(chunks)
-            entries, checksum = self._index(file)
+            file.flush()
+            with kept.draft.open("rb") as ahead:
+                entries, checksum, size = self._index(file, ahead)
             if not entries:
                 return
-            size = file.seek(0, os.SEEK_END)
-            file.flush()
-            os.fsync(file.fileno())
-        self._git.files.share(draft)
-        draft.replace(keep.with_suffix(".pack"))
-        with self._git.files.replacing(keep.with_suffix(".idx")) as index:
-            pack.write_pack_index(index, sorted(entries), checksum, version=2)
-        sync_directory(self._directory)
-        config = self._git.config
+            kept.install(file, entries, checksum)
         limit = config.integer("fetch.unpackLimit", config.integer("transfer.unpackLimit", 100))
         if len(entries) < limit and size < _UNPACK_BYTES:
-            self._small[keep] = [id for id, _, _ in entries]
+            self._small[kept.keep] = [id.hex() for id, _, _ in entries]
 
     def sweep(self) -> None:
-        """Clear up after commands that were killed. A living one holds the lock on its `.keep` file."""
-        for keep in self._directory.glob("pack-*.keep"):
-            with suppress(FileNotFoundError, PermissionError, PointError):  # gone, not ours, or in use
-                if keep.read_bytes() == _KEEP_MARK:
-                    with self._git.files.lock(keep, patience=0):
-                        _release(keep)
+        """Clear up after commands that were killed."""
+        self._git.objects.sweep()
+        self._git.refs.recover()
 
     def close(self) -> None:
         self._held.close()
@@ -138,8 +142,11 @@ class Inbox:
             with suppress(MissingObject):  # no ref came to name it, and `git gc` has pruned it already
                 self._unpack(*self._small.popitem())
 
-    def _index(self, file: BinaryIO) -> tuple[list[tuple[bytes, int, int | None]], bytes]:
-        """Check a pack, add the bases that a thin one lacks, and return its index entries and checksum."""
+    def _index(self, file: BinaryIO, ahead: BinaryIO) -> tuple[list[IndexEntry], bytes, int]:
+        """Check a pack and add the bases that a thin one lacks. Returns its entries, checksum and full size.
+
+        `ahead` is the same file, in which each object is measured before it is inflated.
+        """
         format, store = self._git.objects.format, self._git.objects.store
 
         def stored(id: bytes) -> tuple[int, list[bytes]]:
@@ -147,13 +154,21 @@ class Inbox:
             return kind, [content]
 
         deltas = pack.PackIndexer(file, format.hash_func, resolve_ext_ref=stored, object_format=format)
-        entries: dict[int, tuple[bytes, int, int | None]] = {}
+        entries: dict[int, IndexEntry] = {}
         whole: list[tuple[bytes, int, int]] = []
         bases: set[bytes | int] = set()
+
+        def measure(offset: int) -> int:
+            size = sizes.of_packed(ahead, offset, format.oid_length)
+            return _check_size(size, "unless the pack that arrived is corrupt, an object in it")
+
         try:
+            _, count = pack.read_pack_header(ahead.read)
+            size = measure(ahead.tell()) if count else 0
             file.seek(0)
             reader = pack.PackStreamReader(format.hash_func, file.read, zlib_bufsize=2**14)
-            for item in reader.read_objects(compute_crc32=True):
+            for number, item in enumerate(reader.read_objects(compute_crc32=True), 1):
+                size += measure(reader.offset) if number < count else 0
                 offset, base = item.offset or 0, item.delta_base
                 if base is None:
                     entries[offset] = item.sha(), offset, item.crc32
@@ -176,38 +191,18 @@ class Inbox:
         found = list(entries.values())
         if outside := set(deltas.ext_refs()) - {id for id, _, _ in found}:
             checksum, added = pack.extend_pack(file, outside, store.get_raw, format)
-            return [*found, *added], checksum
+            return [*found, *added], checksum, size
         file.seek(-format.oid_length, os.SEEK_END)
-        return found, file.read()
+        return found, file.read(), size
 
-    def _unpack(self, keep: Path, ids: list[bytes]) -> None:
+    def _unpack(self, keep: Path, ids: list[str]) -> None:
         """Turn a small pack into loose objects. Not earlier, since nothing shields those from pruning."""
         objects = self._git.objects
         for id in ids:
-            kind, content = objects.read(id.hex())
-            objects.write(_verbatim(kind, content))
+            objects.loosen(id)
         objects.sync()
         # A `git gc` that began while the pack was kept counts on it, and drops the loose copies.
-        if (self._git.common_dir / "gc.pid").exists():
-            return
-        if all((objects.path / id[:1].hex() / id[1:].hex()).exists() for id in ids):
-            objects.close()
+        if not objects.gc_is_running() and all(map(objects.is_loose, ids)):
+            objects.close_packs()
             for suffix in (".idx", ".pack"):
                 keep.with_suffix(suffix).unlink(missing_ok=True)
-
-
-def _verbatim(kind: str, content: bytes) -> Blob:
-    """An object that dulwich writes unparsed: it would refuse a malformed one, which is not ours to judge."""
-    names = {"type_name": kind.encode(), "type_num": _TYPES[kind]}
-    item: Blob = type("Verbatim", (Blob,), names)()
-    item.data = content
-    return item
-
-
-def _release(keep: Path) -> None:
-    """Give up the claim on a pack, and remove it if it was never finished."""
-    for draft in keep.parent.glob(f"{keep.stem}*.tmp"):
-        draft.unlink(missing_ok=True)
-    if not keep.with_suffix(".idx").exists():
-        keep.with_suffix(".pack").unlink(missing_ok=True)
-    keep.unlink(missing_ok=True)
