@@ -15,6 +15,7 @@ from pointgit.operations.project import Project
 from pointgit.operations.push import Pushed, push
 from pointgit.operations.search import Found, search
 from pointgit.operations.view import gather
+from pointgit.operations.why import Why, why
 from pointgit.render.page import Page, render
 
 
@@ -111,6 +112,10 @@ class Repository:
             until=until,
             limit=limit,
         )
+
+    def why(self, target: str) -> Why:
+        """The Points behind a code commit, or behind `PATH:LINE`."""
+        return why(self._project, target)
 
     def view(self, *revisions: str, limit: int | None = None) -> Page:
         """The history as one HTML page, by default of all Points."""

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from pointgit.model.edits import Diff, split_edits
 from pointgit.model.events import Event
 from pointgit.model.point import Point, short
 from pointgit.model.segment import text_of
-from pointgit.render import diffs, events, trimming
+from pointgit.render import events, trimming
 from pointgit.render.markup import Prose, clipped, escape
 from pointgit.render.style import count
 
@@ -68,9 +69,9 @@ class Article:
     def _call(self, index: int) -> str:
         event, limit = self._events[index], self._allowed[index]
         name, arguments = clipped(event.get("name", "tool"), 60), event.get("arguments")
-        edits: list[diffs.Diff] = []
+        edits: list[Diff] = []
         if isinstance(arguments, dict):
-            edits, arguments = diffs.split(name, arguments)
+            edits, arguments = split_edits(name, arguments)
         rest = events.body({**event, "arguments": arguments})
         results = self._results.get(index, [])
         failed = any(self._events[result].get("is_error") for result in results)
@@ -85,7 +86,7 @@ class Article:
         paths = ", ".join(edit.path for edit in edits)
         return _folded(name, paths, body, failed, tally, opened=not failed and len(signs) <= _MAX_OPEN_DIFF)
 
-    def _diffs(self, edits: Sequence[diffs.Diff], limit: int) -> Iterator[str]:
+    def _diffs(self, edits: Sequence[Diff], limit: int) -> Iterator[str]:
         lines: list[str] = []
         for edit in edits:
             lines += [f"@{clipped(edit.path)}", *edit.lines] if len(edits) > 1 else edit.lines

@@ -22,7 +22,7 @@ class Diff(NamedTuple):
     """Each starts with `+`, `-`, a space, or `@` for a line that is about the file and not in it."""
 
 
-def split(name: str, arguments: Mapping[str, Any]) -> tuple[list[Diff], dict[str, Any]]:
+def split_edits(name: str, arguments: Mapping[str, Any]) -> tuple[list[Diff], dict[str, Any]]:
     """A call's edits, and the arguments that those do not show."""
     rest = dict(arguments)
     if path_key := next((key for key in _PATHS if isinstance(rest.get(key), str)), None):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pointgit.render.diffs import Diff, split
+from pointgit.model.edits import Diff, split_edits
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep\n-x = 0\n+x = 3\n*** End Patch\n"
 OLD, NEW = "keep\nx = 0", "keep\nx = 3"
@@ -24,14 +24,14 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_each_runtime_s_edit_gives_the_same_diff(call):
-    diffs, rest = split(*call)
+    diffs, rest = split_edits(*call)
     assert diffs == [Diff("a.py", [" keep", "-x = 0", "+x = 3"])]
     assert "x = " not in str(rest)
 
 
 @pytest.mark.parametrize("key", ["file_path", "filePath"])
 def test_a_written_file_is_all_new_lines(key):
-    assert split("write", {key: "a", "content": "1\n\n2\n"}) == ([Diff("a", ["+1", "+", "+2"])], {})
+    assert split_edits("write", {key: "a", "content": "1\n\n2\n"}) == ([Diff("a", ["+1", "+", "+2"])], {})
 
 
 def test_a_patch_may_add_move_and_delete_files():
@@ -39,7 +39,7 @@ def test_a_patch_may_add_move_and_delete_files():
         "*** Begin Patch\n*** Add File: new\n+é😀\\n\n*** Update File: old\n*** Move to: moved\n"
         "@@ def f\n-a\n*** Delete File: gone\n*** End Patch"
     )
-    diffs, rest = split("exec", {"input": f"tools.apply_patch({json.dumps(patch)}); check()"})
+    diffs, rest = split_edits("exec", {"input": f"tools.apply_patch({json.dumps(patch)}); check()"})
     assert diffs == [
         Diff("new", ["+é😀\\n"]),
         Diff("old", ["@Move to: moved", "@def f", "-a"]),
@@ -59,4 +59,4 @@ def test_a_patch_may_add_move_and_delete_files():
     ],
 )
 def test_a_call_that_is_no_edit_keeps_all_its_arguments(arguments):
-    assert split("tool", arguments) == ([], arguments)
+    assert split_edits("tool", arguments) == ([], arguments)

@@ -1,0 +1,77 @@
+"""The Points behind a commit or a line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from pointgit.model.digest import shorten
+from pointgit.model.frames import one_line
+from pointgit.model.point import short
+from pointgit.model.reasons import Moment
+from pointgit.render import conversation, events
+from pointgit.render.conversation import Layout
+from pointgit.render.style import Style
+
+if TYPE_CHECKING:
+    from pointgit.operations.why import Linked, Why
+
+_WIDTH = 1000
+
+
+def text(answer: Why, style: Style) -> Iterator[str]:
+    if answer.path:
+        yield one_line(f"{answer.path}:{answer.line}: {shorten(answer.text or '', _WIDTH)}") + "\n"
+    if answer.commit is None:
+        yield "This line is not committed.\n"
+        return
+    yield f"commit {style('id', short(answer.commit))} {one_line(answer.title)}\n"
+    if not answer.points:
+        yield "No Point is linked to this commit.\n"
+        return
+    layout = Layout(style=style)
+    yield from conversation.framed((part for each in answer.points for part in _linked(each, layout)), layout)
+
+
+def notes(answer: Why) -> Iterator[str]:
+    yield from answer.caveats
+    if answer.points:
+        yield f"for the whole conversation: point show {short(answer.points[0].id)}"
+    elif answer.commit:
+        yield "if a teammate's agent made it, point fetch may bring its Point"
+
+
+def as_json(answer: Why) -> dict[str, Any]:
+    return {**answer._asdict(), "points": [_json(each) for each in answer.points]}
+
+
+def _linked(linked: Linked, layout: Layout) -> Iterator[str]:
+    point, reasons = linked.point, linked.reasons
+    yield layout.heading(
+        point.id, f"{linked.link} link · {conversation.facts(point)}", shorten(point.message, _WIDTH)
+    )
+    for moment in reasons.moments:
+        body = (
+            "\n".join(reasons.diff) if moment is reasons.edit and reasons.diff else events.body(moment.event)
+        )
+        yield layout.event(moment.point, moment.number, events.label(moment.event), shorten(body, _WIDTH))
+
+
+def _json(linked: Linked) -> dict[str, Any]:
+    point, reasons = linked.point, linked.reasons
+    requests = [_moment(moment) for moment in reasons.requests]
+    return {
+        "id": point.id,
+        "link": linked.link,
+        "commit": point.manifest["git"].get("commit"),
+        "title": point.title,
+        "summary": point.summary,
+        "requests": requests,
+        "remark": reasons.remark and _moment(reasons.remark),
+        "edit": reasons.edit
+        and {**_moment(reasons.edit), "tool": reasons.edit.event.get("name"), "diff": reasons.diff},
+    }
+
+
+def _moment(moment: Moment) -> dict[str, Any]:
+    return {"point": moment.point, "event": moment.number, "text": shorten(events.body(moment.event), _WIDTH)}

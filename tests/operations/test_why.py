@@ -1,0 +1,131 @@
+import pytest
+
+from pointgit import PointError
+from support import Repo, jsonl, message
+
+CODE = "import time\n\nRETRIES = 3  # a fourth never succeeds\nDELAY_SECONDS = 0.25\n"
+
+
+def call(name, **arguments):
+    return {"type": "tool_call", "call_id": name, "name": name, "arguments": arguments}
+
+
+EDITS = {
+    "write": call("Write", file_path="/somewhere/src/retry.py", content=CODE),
+    "edit": call("edit", filePath="src/retry.py", oldString="RETRIES = 0", newString=CODE.split("\n")[2]),
+    "patch": call(
+        "apply_patch",
+        input="*** Begin Patch\n*** Add File: src/retry.py\n+"
+        + CODE.replace("\n", "\n+")
+        + "\n*** End Patch",
+    ),
+    "shell": call("Bash", command=f"cat > src/retry.py <<E\n{CODE}E"),
+}
+
+
+def work(repo, api, edit=EDITS["write"]):
+    """The request and the edit go into a Stash Point, and only the last words into the Commit Point."""
+    session = api.session("agent")
+    other = call("Write", file_path="src/other.py", content=CODE)
+    stash = session.stash(
+        [message("Bound the retries."), message("Three will do.", "assistant"), edit, other]
+    )
+    repo.write("src/retry.py", CODE)
+    return stash, session.commit("Bound retries", events=[message("Commit it.")], paths=["src"])
+
+
+def links(answer):
+    return [(linked.id, linked.link) for linked in answer.points]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_line_leads_to_its_request_and_its_edit_across_a_rename(repo, api, edit):
+    stash, made = work(repo, api, EDITS[edit])
+    repo.git("mv", "src/retry.py", "src/tries.py")
+    repo.commit("Rename", {"src/tries.py": "# moved\n" + CODE})
+    answer = Repo(repo.path / "src").json("why", "tries.py:4")
+    assert answer["commit"] == made.commit == repo.git("blame", "-l", "-L4,4", "src/tries.py").split()[0]
+    (point,) = answer["points"]
+    assert (point["id"], point["link"]) == (made.point, "exact")
+    assert [request["text"] for request in point["requests"]] == ["Bound the retries."]
+    assert (point["edit"]["point"], point["edit"]["event"], point["remark"]["text"]) == (
+        stash.point,
+        3,
+        "Three will do.",
+    )
+
+
+def test_a_commit_shows_its_requests_in_order(repo, api):
+    work(repo, api)
+    quoted = [line[2:] for line in repo.point("why", "HEAD").stdout.splitlines() if line.startswith("╎ ")]
+    assert quoted == ["Bound retries", "Bound the retries.", "Three will do.", "Commit it."]
+
+
+def test_a_later_commit_of_one_request_still_shows_it(repo, api):
+    work(repo, api)
+    repo.write("more.py", "x = 1\n")
+    api.session("agent").commit("More", events=[call("Bash", command="ls")], paths=["more.py"])
+    assert [moment.event["content"] for moment in api.why("HEAD").points[0].reasons.requests] == [
+        "Commit it."
+    ]
+
+
+def test_an_amend_is_found_and_an_unrelated_commit_is_not(repo, api):
+    _, made = work(repo, api)
+    assert links(api.why("HEAD")) == [(made.point, "exact")]
+    repo.git("commit", "-q", "--amend", "-m", "Reworded")
+    assert links(api.why("HEAD")) == [(made.point, "rewritten")]
+    repo.commit("Unrelated", {"other.txt": "other\n"})
+    assert links(api.why("HEAD")) == []
+    assert "No Point" in repo.point("why", "HEAD").stdout
+
+
+def test_a_squash_on_the_server_is_found_from_a_clone_that_never_had_the_commits(repo, api, tmp_path):
+    repo.git("checkout", "-q", "-b", "feature")
+    _, first = work(repo, api)
+    repo.write("src/jitter.py", "import random\nJITTER_SECONDS = random.random()\n")
+    second = api.session("agent").commit("Add jitter", events=[message("Add jitter.")], paths=["src"])
+    repo.git("checkout", "-q", "main")
+    repo.git("merge", "-q", "--squash", "feature")
+    repo.git("commit", "-q", "-m", "Retry politely (#7)", "--author=Forge <forge@example.com>")
+    teammate = repo.clone(tmp_path / "teammate", "--single-branch")
+    teammate.point("fetch")
+    assert teammate.run_git("cat-file", "-e", first.commit, check=False).returncode
+    found = [(point["id"], point["link"]) for point in teammate.json("why", "src/retry.py:3")["points"]]
+    assert found == [(first.point, "squashed"), (second.point, "squashed")]
+
+
+def test_the_index_follows_the_refs_and_may_be_destroyed(repo, api):
+    _, made = work(repo, api)
+    assert api.why("HEAD").points
+    api.delete_branch("master", force=True)
+    assert not api.why("HEAD").points
+    api.create_branch("back", made.point)
+    repo.write(".git/point/cache/links.sqlite", "rubbish" * 999)
+    assert links(api.why("HEAD")) == [(made.point, "exact")]
+
+
+@pytest.mark.parametrize(
+    "command", ["why src/retry.py:3", "why HEAD --json", "search retries", "search retries --json"]
+)
+def test_what_why_and_search_print_is_not_saved_again(repo, api, command):
+    work(repo, api)
+    output = {"type": "tool_result", "content": repo.point(*command.split()).stdout}
+    log = repo.write("../log.jsonl", jsonl(call("Bash", command=f"point {command}"), output))
+    api.session("reader").stash(transcript=log)
+    stored = repo.events()[1]["content"]
+    assert "Bound the" in output["content"] and "Bound the" not in stored and "[restored from Point" in stored
+
+
+def test_an_uncommitted_line_has_no_commit(repo, api):
+    repo.write("README.md", "edited\n")
+    assert api.why("README.md:1").commit is None
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [("README.md", "line number"), ("README.md:9", "no line 9"), ("../x:1", "outside"), ("nope", "nope")],
+)
+def test_a_bad_target_is_explained(api, target, cause):
+    with pytest.raises(PointError, match=cause):
+        api.why(target)
