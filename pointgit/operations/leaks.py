@@ -6,29 +6,37 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
+from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
 from pointgit.operations.project import Project
 from pointgit.sessions.ledger import Ledger
 
+ROTATE = (
+    "rotate the secret: revoke it where it was issued, since others may have a copy\n"
+    "then let push and redact pass the dead value, which point show ID prints: "
+    "git config --add point.secretAllow VALUE"
+)
 _SHOWN = 5
 
 
 def refuse_secrets(project: Project, points: Sequence[Point], progress: Callable[[str], None] | None) -> None:
     """A Point may have been saved under older rules, or before the user added one."""
-    found = []
+    found = {}
     for number, point in enumerate(points, 1):
         kinds = project.redactor.lines(point.segment)[1] + project.redactor.text(point.message)[1]
         if kinds:
-            found.append(f"{short(point.id)} ({', '.join(sorted(set(kinds)))})")
+            found[point.id] = f"{short(point.id)} ({', '.join(sorted(set(kinds)))})"
         if progress:
             progress(f"Looking for secrets: {number:,} of {len(points):,} Points")
     if found:
         more = f" and {len(found) - _SHOWN} more" * (len(found) > _SHOWN)
+        listed = ", ".join(list(found.values())[:_SHOWN])
+        hint = "point redact\nif a value is no secret: git config --add point.secretAllow VALUE"
+        if found.keys() <= set(sent(project)):
+            hint = f"an earlier push may have sent them, so point redact will not change them\n{ROTATE}"
         raise PointError(
-            "secret",
-            f"nothing was published, because there are secrets in {', '.join(found[:_SHOWN])}{more}",
-            "point redact\nif a value is no secret: git config --add point.secretAllow VALUE",
+            "secret", f"nothing was published, because there are secrets in {listed}{more}", hint
         )
 
 
@@ -38,8 +46,14 @@ def guard(project: Project) -> AbstractContextManager[BinaryIO]:
 
 
 def note_sending(project: Project, tips: Iterable[str]) -> None:
-    """Even a push that fails or is refused may have delivered its objects."""
-    sent(project).add(tips)
+    """Under the guard. Even a push that fails or is refused may have delivered its objects."""
+    tips, branches = list(tips), project.branches
+    # A push reads its tips before it takes the guard, and its scan does not know a string that was redacted.
+    if not all(dag.contains(project.load, branches.local().values(), tip) for tip in tips):
+        raise PointError("busy", "a branch was rewritten while this push ran", "point push")
+    # Each Point is named, since a tip that is deleted and pruned no longer leads to its parents.
+    leaving = dag.newest_first(project.load, tips, without=branches.tracking().values())
+    sent(project).add([*tips, *(point.id for point in leaving)])
 
 
 def sent(project: Project) -> Ledger:

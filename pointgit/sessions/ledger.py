@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -30,6 +30,10 @@ class Ledger:
         if self._questions > _FEW_QUESTIONS:
             return key.encode() in self._keys
         return f"\n{key}\n".encode() in self._content
+
+    def __iter__(self) -> Iterator[str]:
+        """A torn write may show as a part of a key."""
+        return iter(self._content.decode(errors="replace").split())
 
     def add(self, keys: Iterable[str]) -> None:
         """Durable on return. Adding a key twice is harmless."""

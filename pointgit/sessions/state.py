@@ -46,6 +46,10 @@ class Record:
         self.key = key_for(os.path.relpath(directory, git.common_dir).replace(os.sep, "/"))
         """Names the Session in refs and among captures."""
 
+    @property
+    def is_anonymous(self) -> bool:
+        return self.directory.name == "anonymous"
+
     def lock(self) -> AbstractContextManager[BinaryIO]:
         return self._git.files.lock(self.directory / "guard")
 
@@ -72,6 +76,13 @@ class Record:
     def saves(self) -> Ledger:
         """The ids of the Points that this Session saved."""
         return Ledger(self.directory / "saves", self._git.files)
+
+    def outlined(self) -> list[str]:
+        """Tips whose history the Session was given trimmed to a budget."""
+        return list(Ledger(self.directory / "outlined", self._git.files))
+
+    def write_outlined(self, tips: Sequence[str]) -> None:
+        self._git.files.replace(self.directory / "outlined", " ".join(tips).encode())
 
 
 def record_for(git: GitRepository, session: str | None) -> Record:

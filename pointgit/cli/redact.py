@@ -1,0 +1,77 @@
+"""Replace the unpublished Points that hold secrets, and move branches, Sessions and captures along.
+
+It removes what today's rules find, and a string that you pipe in or give with --stdin.
+A Point that is published, or that a push may have sent, is never changed: rotate that secret.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import stat
+import sys
+from argparse import SUPPRESS, ArgumentParser, Namespace
+
+from pointgit.cli.context import Context
+from pointgit.model.errors import Incomplete, PointError
+from pointgit.operations.redact import MAX_LITERAL, Redacted, redact
+from pointgit.render import redaction
+
+_PIPE_PATIENCE_SECONDS = 1.0
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="list what would change, and write nothing")
+    parser.add_argument("--stdin", action="store_true", help="also remove the string that stdin gives")
+    # Taken only to be refused in words that do not repeat it.
+    parser.add_argument("string", nargs="*", help=SUPPRESS)
+
+
+def run(args: Namespace, context: Context) -> None:
+    terminal, project = context.terminal, context.project
+    if args.string:
+        message = "the string is read from stdin, since other programs and transcripts can see an argument"
+        raise PointError("usage", message, "point redact --stdin")
+    literal = _literal(args.stdin, context)
+
+    def report(result: Redacted, whole: bool) -> None:
+        show = terminal.report if whole else terminal.report_part
+        show(redaction.as_json(result), redaction.lines(result, terminal.style))
+        terminal.notes(redaction.notes(result, literal is not None))
+
+    try:
+        report(redact(project, literal, dry_run=args.dry_run, progress=terminal.progress), whole=True)
+    except Incomplete as error:
+        report(error.result, whole=False)
+        raise
+
+
+def _literal(wanted: bool, context: Context) -> str | None:
+    if sys.stdin is None:
+        return "" if wanted else None
+    if sys.stdin.isatty():
+        from getpass import getpass
+
+        try:
+            return getpass("String to remove (not shown): ") if wanted else None
+        except EOFError:
+            return ""
+    data = b""
+    while len(data) <= 4 * MAX_LITERAL and (wanted or _is_readable_soon()):
+        if not (chunk := os.read(sys.stdin.fileno(), 65536)):
+            break
+        data += chunk
+    else:
+        if not data:
+            context.terminal.note("stdin stayed silent, so no string was read. To wait for one, add --stdin")
+    try:
+        return data.decode("utf-8-sig") if data or wanted else None
+    except UnicodeDecodeError:
+        raise PointError("input", "the string on stdin is not UTF-8", "give it as UTF-8") from None
+
+
+def _is_readable_soon() -> bool:
+    """An agent's shell may pass on a pipe that nobody writes to or closes. Windows cannot ask a pipe."""
+    if sys.platform == "win32":
+        return stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    return bool(select.select([sys.stdin], [], [], _PIPE_PATIENCE_SECONDS)[0])

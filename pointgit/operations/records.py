@@ -1,0 +1,49 @@
+"""Other Sessions' records and captures, for the commands that look after all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from pointgit.git.repository import LOCAL_VARIABLES, GitRepository
+from pointgit.operations.caller import Caller
+from pointgit.operations.project import Project
+from pointgit.operations.standing import Standing, holding
+from pointgit.sessions import captures
+from pointgit.sessions.captures import Slot
+from pointgit.sessions.state import Record
+
+
+def git_dirs(git: GitRepository) -> list[Path]:
+    """The own directory of each worktree."""
+    return [git.common_dir, *sorted(path.parent for path in git.common_dir.glob("worktrees/*/point"))]
+
+
+def slots_of(git: GitRepository, key: str) -> dict[Path, Slot]:
+    """A Session's slot in each worktree."""
+    return {git_dir: Slot(git, captures.directory_of(git_dir), key) for git_dir in git_dirs(git)}
+
+
+def set_aside_dir(git: GitRepository) -> Path:
+    """Where `point doctor --fix` puts the files that it cannot read."""
+    return git.state_dir / "damaged"
+
+
+def drafts(git: GitRepository) -> list[Path]:
+    """Files in the making. Each is written under a Session's lock, and is litter once that has been free."""
+    places = ("sessions/*", "anonymous", "captures", "kept", "damaged")
+    return [path for top in git_dirs(git) for place in places for path in top.glob(f"point/{place}/*.tmp")]
+
+
+@contextmanager
+def holding_record(project: Project, record: Record) -> Iterator[Standing]:
+    """`holding`, from the worktree of the Session's claimed capture, which completing its save must clear."""
+    git = project.git
+    caller = Caller(None if record.is_anonymous else record.key, None, None, None)
+    claims = [git_dir for git_dir, slot in slots_of(git, record.key).items() if slot.claimed_commit]
+    with ExitStack() as stack:
+        if claims and git.git_dir not in claims:
+            env = {name: value for name, value in project.env.items() if name not in LOCAL_VARIABLES}
+            project = stack.enter_context(closing(Project(claims[0], {**env, "GIT_DIR": str(claims[0])})))
+        yield stack.enter_context(holding(project, caller, record))
