@@ -61,7 +61,7 @@ def call(work, prepare=lambda repo: None):
 
 def after_resume(make):
     def resumed(repo):
-        timed(repo, POINT, "resume", "--budget", subjects.BUDGET)
+        timed(repo, POINT, "resume", "--format", "jsonl")
         return make(repo)
 
     return resumed
