@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from dulwich import errors
 from dulwich.object_format import ObjectFormat
@@ -23,6 +23,8 @@ from pointgit.model.errors import PointError
 if TYPE_CHECKING:
     from dulwich.object_store import DiskObjectStore
 
+T = TypeVar("T")
+
 FILE_MODE = 0o100644
 
 _TREE_MODE = 0o40000
@@ -31,6 +33,7 @@ _UNREADABLE = (zlib.error, ValueError, AssertionError, errors.FileFormatExceptio
 # Higher levels take twice as long on transcripts, for a few percent. Git uses this level too.
 _COMPRESSION = 1
 _PATIENCE_SECONDS = 10.0
+_RESCANS = 5
 # After this long, Git too takes `gc.pid` for the remains of a crash.
 _GC_SECONDS = 12 * 3600
 
@@ -100,8 +103,7 @@ class Objects:
         return os.path.exists(self._loose_path(id))
 
     def starting_with(self, prefix: str) -> list[str]:
-        with self._lock:
-            return sorted(id.decode() for id in self.store.iter_prefix(prefix.encode()))
+        return self._ask(lambda store: sorted(id.decode() for id in store.iter_prefix(prefix.encode())))
 
     def hash(self, kind: str, content: bytes | bytearray) -> str:
         digest = self.format.new_hash()
@@ -297,11 +299,25 @@ class Objects:
 
     def _read_stored(self, id: str) -> tuple[str, bytes]:
         try:
-            with self._lock:
-                kind, content = self.store.get_raw(ObjectID(id.encode()))
+            kind, content = self._ask(lambda store: store.get_raw(ObjectID(id.encode())))
         except KeyError:
             raise MissingObject(id) from None
         return _KINDS[kind], content
+
+    def _ask(self, question: Callable[[DiskObjectStore], T]) -> T:
+        """When `git gc` replaces a pack under it, dulwich raises in some calls, and gives up in others."""
+        from dulwich.pack import PackFileDisappeared
+
+        with self._lock:
+            for _ in range(_RESCANS):
+                try:
+                    return question(self.store)
+                except (PackFileDisappeared, FileNotFoundError):
+                    self.close_packs()
+                except KeyError:
+                    if not self.gc_is_running():
+                        raise
+            return question(self.store)
 
     def _read_as(self, expected: str, id: str) -> bytes:
         kind, content = self.read(id)
