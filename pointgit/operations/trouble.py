@@ -29,7 +29,9 @@ def explain(error: PointError | OSError, env: Mapping[str, str]) -> PointError:
     in_codex = bool(env.get("CODEX_THREAD_ID") or env.get("CODEX_VERSION"))
     if isinstance(error, OSError):
         error = _from_system(error)
-    if in_codex and error.kind == "io" and any(os.strerror(code) in error.message for code in _FORBIDDEN):
+    # The sandbox lets a command read, so a file that cannot be read is not its doing.
+    writing = error.kind == "io" and not error.message.startswith("cannot read")
+    if in_codex and writing and any(os.strerror(code) in error.message for code in _FORBIDDEN):
         return PointError(
             "io", f"{error.message}\nCodex's sandbox makes the Git directory read-only", _CODEX_RULE
         )
