@@ -96,6 +96,8 @@ class Refs:
             try:
                 self._files.create(self._draft, f"{new}\n".encode() if new else _DELETING)
                 with self._locked(path, break_stale_lock) as lock:
+                    with suppress(FileNotFoundError, IsADirectoryError):
+                        path.read_bytes()  # dulwich takes a ref that it cannot read for an absent one
                     if self.get(name) != old:
                         return False
                     if new:

@@ -84,8 +84,8 @@ class Standing:
         self.passing.move_to(ledger)
         ledger.add(intent.keys)
         self.record.saves().add(saved.points)
-        for parent in self.state.tips or ():
-            branches.unpin(self.record.key, parent)
+        if self.state.tips:
+            branches.unpin(self.record.key, self.state.tips)
         slot = captures.slot_for(self.project.git, self.record.key)
         if saved.commit and slot.claimed_commit == saved.commit and (capture := slot.read()):
             slot.write_receipt({"saved": saved._asdict(), "preparer": capture.preparer, "reported": False})

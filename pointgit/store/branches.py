@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from pointgit.git.refs import is_valid_name
@@ -83,10 +83,10 @@ class Branches:
         name = dag.destination(self._load, tip, branch, refs, diverged_name(branch, tip))
         return name, refs.get(name)
 
-    def unpin(self, session_key: str, tip: str) -> None:
-        ref = pin_ref(session_key, tip)
-        if self._git.refs.get(ref):
-            self._drop_spare(ref, tip)
+    def unpin(self, session_key: str, tips: Sequence[str]) -> None:
+        """Delete a Session's pins at and below `tips`, which another ref has come to contain."""
+        prefix = f"{PINS}{session_key}/"
+        self._drop_spare({prefix + name: id for name, id in self._git.refs.under(prefix).items()}, tips)
 
     def pin(self, session_key: str, tips: Iterable[str], branches: Iterable[str]) -> None:
         """Keep from `git gc` those of a Session's `tips` that the tips in `branches` do not contain."""
@@ -100,10 +100,8 @@ class Branches:
         tip = self.tip(name)
         spare = {HEADS + ref: id for ref, id in self.diverged(name).items()}
         spare |= {PINS + ref: id for ref, id in self.pins().items()}
-        for ref, id in spare.items():
-            contained = tip and dag.is_readable(self._load, id) and dag.contains(self._load, [tip], id)
-            if contained and not self._drop_spare(ref, id):
-                return
+        if tip:
+            self._drop_spare(spare, [tip])
 
     def check_free(self, name: str) -> None:
         """Refuse a name that a branch cannot have, or cannot have beside the existing ones."""
@@ -112,15 +110,18 @@ class Branches:
             message = f"a branch {name} cannot exist beside the branch {other.removeprefix(HEADS)}"
             raise PointError("name", message, "choose another name")
 
-    def _drop_spare(self, ref: str, id: str) -> bool:
-        """False if Git holds packed-refs. A spare ref does no harm, so that must not fail a save."""
+    def _drop_spare(self, refs: Mapping[str, str], tips: Sequence[str]) -> None:
+        """Delete those of `refs` that `tips` contain. A spare ref does no harm, so it can wait for Git."""
+        # A gc that read the other ref before it moved, and this one after it went, would prune the history.
+        if refs and self._git.objects.gc_is_running():
+            return
         try:
-            self.move(ref, id, None)
+            for ref, id in refs.items():
+                if dag.is_readable(self._load, id) and dag.contains(self._load, tips, id):
+                    self.move(ref, id, None)
         except PointError as error:
             if error.kind != "busy":
                 raise
-            return False
-        return True
 
 
 def check_name(name: str) -> None:

@@ -81,6 +81,18 @@ def test_with_no_gc_running_a_save_makes_no_pack(repo, api, dead_gc):
     assert not list(repo.path.glob(".git/objects/pack/*"))
 
 
+def test_a_pin_outlasts_a_running_gc_and_goes_with_the_next_save(repo, api):
+    session = api.session("s")
+    session.resume(session.stash([message("root")]).point)
+    first = session.stash([message("one")]).point
+    running = repo.write(".git/gc.pid", "1 elsewhere")
+    second = session.stash([message("two")]).point
+    assert set(repo.refs("refs/points/sessions/").values()) == {first, second}
+    running.unlink()
+    third = session.stash([message("three")]).point
+    assert list(repo.refs("refs/points/sessions/").values()) == [third]
+
+
 def test_saves_and_reads_go_on_beside_gc_and_pack_refs(repo):
     finished = threading.Event()
 

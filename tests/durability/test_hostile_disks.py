@@ -1,9 +1,11 @@
 """A disk that is really full or read-only, and the lock files that a crashed git leaves."""
 
+import errno
 import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -99,6 +101,18 @@ def test_deleting_a_packed_ref_keeps_the_others_and_their_peeled_values(repo):
     with repo.open() as git:
         assert git.refs.swap("refs/tags/a.b", repo.git("rev-parse", "a.b"), None)
     assert repo.git("show-ref", "--dereference").splitlines() == [row for row in before if "a.b" not in row]
+
+
+def test_a_ref_that_cannot_be_read_is_not_overwritten(repo, api, forked):
+    tip = api.session().stash([message("root")]).point
+
+    def forbid(event, args):
+        if event == "open" and str(args[0]).rstrip("'").endswith(MASTER):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+
+    done = forked(repo, "stash", "-", input=jsonl("one"), before=lambda *_: sys.addaudithook(forbid))
+    assert "Permission denied" in done.stderr
+    assert repo.refs() == {"heads/master": tip}
 
 
 def test_saving_needs_no_hard_links(repo, api, monkeypatch):

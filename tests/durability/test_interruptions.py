@@ -204,6 +204,18 @@ def push(stage):
     return ("push",)
 
 
+@scene
+def redact(stage):
+    stage.diverge()
+    stage.save("the word is marmalade")
+    stage.must("resume", stage.save("above it"))
+    stage.save("more marmalade", session="s")
+    stage.repo.write("../held.jsonl", jsonl("held marmalade"))
+    stage.must("capture", "prepare", "../held.jsonl")
+    stage.input, stage.replaces = "marmalade", True
+    return "redact", "--stdin"
+
+
 def at(number, act):
     steps = itertools.count(1)
     return lambda step, path: next(steps) == number and act()
