@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from pointgit.git.checkouts import git_dirs
 from pointgit.git.repository import LOCAL_VARIABLES, GitRepository
 from pointgit.operations.caller import Caller
 from pointgit.operations.project import Project
@@ -13,11 +14,6 @@ from pointgit.operations.standing import Standing, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Slot
 from pointgit.sessions.state import Record
-
-
-def git_dirs(git: GitRepository) -> list[Path]:
-    """The own directory of each worktree."""
-    return [git.common_dir, *sorted(path.parent for path in git.common_dir.glob("worktrees/*/point"))]
 
 
 def slots_of(git: GitRepository, key: str) -> dict[Path, Slot]:
@@ -32,18 +28,28 @@ def set_aside_dir(git: GitRepository) -> Path:
 
 def drafts(git: GitRepository) -> list[Path]:
     """Files in the making. Each is written under a Session's lock, and is litter once that has been free."""
-    places = ("sessions/*", "anonymous", "captures", "kept", "damaged")
+    places = ("sessions/*", "import", "anonymous", "captures", "kept", "damaged")
     return [path for top in git_dirs(git) for place in places for path in top.glob(f"point/{place}/*.tmp")]
+
+
+@contextmanager
+def project_in(project: Project, git_dir: Path) -> Iterator[Project]:
+    """The repository as seen from the worktree that owns `git_dir`."""
+    if git_dir == project.git.git_dir:
+        yield project
+        return
+    env = {name: value for name, value in project.env.items() if name not in LOCAL_VARIABLES}
+    with closing(Project(git_dir, {**env, "GIT_DIR": str(git_dir)})) as there:
+        yield there
 
 
 @contextmanager
 def holding_record(project: Project, record: Record) -> Iterator[Standing]:
     """`holding`, from the worktree of the Session's claimed capture, which completing its save must clear."""
-    git = project.git
     caller = Caller(None if record.is_anonymous else record.key, None, None, None)
-    claims = [git_dir for git_dir, slot in slots_of(git, record.key).items() if slot.claimed_commit]
-    with ExitStack() as stack:
-        if claims and git.git_dir not in claims:
-            env = {name: value for name, value in project.env.items() if name not in LOCAL_VARIABLES}
-            project = stack.enter_context(closing(Project(claims[0], {**env, "GIT_DIR": str(claims[0])})))
-        yield stack.enter_context(holding(project, caller, record))
+    claims = (git_dir for git_dir, slot in slots_of(project.git, record.key).items() if slot.claimed_commit)
+    with (
+        project_in(project, next(claims, project.git.git_dir)) as there,
+        holding(there, caller, record) as held,
+    ):
+        yield held

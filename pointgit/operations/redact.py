@@ -13,6 +13,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pointgit.git.checkouts import git_dirs
 from pointgit.model import dag, events
 from pointgit.model.errors import Incomplete, Kind, PointError
 from pointgit.model.point import short
@@ -20,7 +21,7 @@ from pointgit.model.segment import Line
 from pointgit.operations import leaks, records
 from pointgit.operations.project import Project
 from pointgit.operations.replacing import Replaced, Replacements, parents_first
-from pointgit.sessions import captures
+from pointgit.sessions import captures, reading
 from pointgit.sessions.captures import Slot
 from pointgit.sessions.state import Record, State, all_records
 from pointgit.store.branches import HEADS, PINS, meant_for, pin_ref
@@ -104,6 +105,7 @@ class _Run:
             return
         for draft in drafts:
             draft.unlink(missing_ok=True)
+        self._git.objects.sweep()  # a pack that a killed command was keeping would outlast the prune
         for name in self._project.branches.local():
             with self._noting_damage():
                 self._project.branches.tidy(name)
@@ -123,7 +125,7 @@ class _Run:
                 moved |= self._move_session(record)
         # A record can be deleted by hand, and leave its pins and captures behind.
         strays = {name.partition("/")[0] for name in self._project.branches.pins()}
-        strays |= {slot.key for top in records.git_dirs(self._git) for slot in captures.slots(self._git, top)}
+        strays |= {slot.key for top in git_dirs(self._git) for slot in captures.slots(self._git, top)}
         for key in strays - keys - {record.key for record in all_records(self._git)}:
             moved |= self._move_pins(key)
             self._clean_slots(key)
@@ -139,8 +141,7 @@ class _Run:
             self._project.branches.move(pin_ref(record.key, tip), None, tip)
         saves = set(record.saves())
         record.saves().add({found.known(id) for id in saves} - saves)
-        if (outlined := list(map(found.known, record.outlined()))) != record.outlined():
-            record.write_outlined(outlined)
+        self._move_reading(record)
         new = state._replace(
             tips=tips and list(dict.fromkeys(tips)),
             delivered=list(map(found.known, state.delivered)) or state.delivered,
@@ -150,6 +151,18 @@ class _Run:
         if new != state:
             record.write(new)
         return self._move_pins(record.key) or new.tips != state.tips
+
+    def _move_reading(self, record: Record) -> None:
+        found, last = self.replacements, reading.read(record)
+        moved = last._replace(
+            revisions=last.revisions and found.free_text(last.revisions, []),
+            tips=last.tips and list(map(found.known, last.tips)),
+            had=last.had and list(map(found.known, last.had)),
+            focus=last.focus and found.redactor.text(last.focus)[0],
+            outlined=last.outlined and list(map(found.known, last.outlined)),
+        )
+        if moved != last:
+            reading.write(record, self._git.files, moved)
 
     def _move_pins(self, key: str) -> bool:
         moved = False
@@ -216,7 +229,10 @@ class _Run:
                 data, found = redactor.lines(line.data)
                 yield Line(data, line.keys, line.redactions + len(found))
 
-        in_lines = sum(len(redactor.lines(line.data)[1]) for line in slot.lines())
+        try:
+            in_lines = sum(len(redactor.lines(line.data)[1]) for line in slot.lines())
+        except ValueError:
+            raise PointError("damaged", f"cannot read the events in {path}") from None
         self.files |= {path: len(kinds) + in_lines} if kinds or in_lines else {}
         if self._dry_run:
             return

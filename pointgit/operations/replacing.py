@@ -124,4 +124,4 @@ def parents_first(project: Project, tips: Iterable[str], seen: set[str]) -> Iter
 
 
 def _title_for(segment: bytes) -> str:
-    return suggested_title([Line(data) for data in segment.split(b"\n") if data])
+    return suggested_title(Line(data) for data in segment.split(b"\n") if data)

@@ -48,7 +48,7 @@ class Record:
 
     @property
     def is_anonymous(self) -> bool:
-        return self.directory.name == "anonymous"
+        return self.directory.parent.name != "sessions"
 
     def lock(self) -> AbstractContextManager[BinaryIO]:
         return self._git.files.lock(self.directory / "guard")
@@ -77,13 +77,6 @@ class Record:
         """The ids of the Points that this Session saved."""
         return Ledger(self.directory / "saves", self._git.files)
 
-    def outlined(self) -> list[str]:
-        """Tips whose history the Session was given trimmed to a budget."""
-        return list(Ledger(self.directory / "outlined", self._git.files))
-
-    def write_outlined(self, tips: Sequence[str]) -> None:
-        self._git.files.replace(self.directory / "outlined", " ".join(tips).encode())
-
 
 def record_for(git: GitRepository, session: str | None) -> Record:
     """The anonymous Session's files lie in its worktree's own directory, and go when that does."""
@@ -93,7 +86,7 @@ def record_for(git: GitRepository, session: str | None) -> Record:
 
 
 def all_records(git: GitRepository) -> Iterator[Record]:
-    for pattern in ("point/sessions/*", "point/anonymous", "worktrees/*/point/anonymous"):
+    for pattern in ("point/sessions/*", "point/import", "point/anonymous", "worktrees/*/point/anonymous"):
         for directory in sorted(git.common_dir.glob(pattern)):
             yield Record(git, directory)
 
