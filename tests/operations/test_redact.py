@@ -189,6 +189,16 @@ def test_damage_elsewhere_is_reported_and_the_rest_is_cleaned(repo):
     assert_gone(repo)
 
 
+def test_a_damaged_capture_is_reported_and_cleaned_once_it_is_set_aside(repo):
+    repo.point("capture", "prepare", "-", "-m", SECRET, input=jsonl("first", SECRET))
+    (path,) = repo.path.glob(".git/point/captures/*.pending")
+    path.write_bytes(path.read_bytes().replace(b"\t", b" ", 1))
+    assert "point doctor" in repo.error("redact", input=SECRET)["hint"]
+    repo.point("doctor", "--fix")
+    run_redact(repo)
+    assert not files_with(repo, SECRET) and files_with(repo, MARK)
+
+
 @pytest.mark.parametrize("given", [b"", b"\n", b"ab\n", b"\xff\xfe\x00a", b"a" * 500_000], ids=len)
 def test_an_unusable_string_is_refused(repo, given):
     assert repo.error("redact", "--stdin", input=given)["kind"] == "input"

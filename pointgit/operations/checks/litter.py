@@ -1,0 +1,89 @@
+"""Locks and half-written files that killed commands left, and caches that went bad."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from pointgit.cache.health import is_corrupt
+from pointgit.git import locks
+from pointgit.git.checkouts import git_dirs
+from pointgit.git.files import attempts, remove_if_older
+from pointgit.git.repository import GitRepository
+from pointgit.operations import records
+from pointgit.operations.checks.findings import Problem, is_held, quoted
+from pointgit.operations.project import Project
+from pointgit.sessions.state import all_records
+from pointgit.store.branches import ROOT
+
+# Git holds the lock on a ref for milliseconds. Other locks last as long as an editor or a hook does.
+_BRIEF_SECONDS, _LONG_SECONDS = 4.0, 3600.0
+
+
+def lock_problems(git: GitRepository) -> Iterator[Problem]:
+    guard = git.state_dir / "refs.guard"
+
+    def remove(lock: Path) -> None:
+        with git.files.lock(guard):
+            remove_if_older(lock, _BRIEF_SECONDS)
+
+    if guard.with_suffix(".draft").exists() and not is_held(git.files, guard):
+        yield Problem("lock", "a command was killed while it moved a ref", repair=git.refs.recover)
+    for lock in [*(git.common_dir / ROOT).rglob("*.lock"), *git.objects.path.glob("??/*.lock")]:
+        if _lasts(lock):
+            yield Problem("lock", f"{lock} is stale", repair=partial(remove, lock))
+    for keep in git.objects.path.glob("pack/*.keep"):
+        if _starts(keep, b"point:") and not is_held(git.files, keep):
+            yield Problem("lock", f"{keep} is stale", repair=git.objects.sweep)
+    committing = any(is_held(git.files, top / "point" / "commit.guard") for top in git_dirs(git))
+    others = [lock for top in git_dirs(git) for lock in top.glob("*.lock")]
+    for lock in [] if committing else [*others, *(git.common_dir / "refs/heads").rglob("*.lock")]:
+        if _starts(lock, b"Held by `point commit`"):
+            repair = partial(locks.clear_abandoned, git, lock.with_suffix(""))
+            yield Problem("lock", f"{lock} is stale", repair=repair)
+        elif _age(lock) > _LONG_SECONDS:
+            hint = f"if no git command is running: rm {quoted(lock)}"
+            yield Problem("lock", f"{lock} is over an hour old, and is not Point's", hint)
+
+
+def draft_problems(git: GitRepository) -> Iterator[Problem]:
+    drafts = records.drafts(git)
+    quiet = drafts and not any(is_held(git.files, record.directory / "guard") for record in all_records(git))
+    for draft in drafts:
+        if (quiet and _lasts(draft)) or _age(draft) > _LONG_SECONDS:
+            yield Problem("file", f"{draft} is half written", repair=partial(draft.unlink, missing_ok=True))
+
+
+def cache_problems(project: Project) -> Iterator[Problem]:
+    def remove(path: Path) -> None:
+        for each in (path, path.with_name(f"{path.name}-journal")):
+            each.unlink(missing_ok=True)
+
+    for path in sorted(project.points.cache_dir.glob("*.sqlite")):
+        if is_corrupt(path):
+            yield Problem(
+                "cache", f"{path} is corrupt, which changes no answer", repair=partial(remove, path)
+            )
+
+
+def _lasts(path: Path) -> bool:
+    """Whether a file that should be gone in a moment stays."""
+    for _ in attempts(_BRIEF_SECONDS):
+        if not path.exists() or _age(path) >= _BRIEF_SECONDS:
+            break
+    return _age(path) >= _BRIEF_SECONDS
+
+
+def _age(path: Path) -> float:
+    with suppress(FileNotFoundError):
+        return abs(time.time() - path.stat().st_mtime)
+    return 0
+
+
+def _starts(path: Path, text: bytes) -> bool:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(len(text)) == text
+    return False
