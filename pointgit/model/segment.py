@@ -41,7 +41,7 @@ class Piece:
         return [str(id) if isinstance(id, (str, int)) and len(str(id)) <= 200 else None for id in ids]
 
     @property
-    def suggested_title(self) -> str:
+    def first_words(self) -> str | None:
         """The start of the first thing that the user said, or failing that anyone."""
         for role in ("user", "assistant"):
             end = 0
@@ -49,7 +49,7 @@ class Piece:
                 event, end = self._event_at(found)
                 if event.get("role") == role and (words := " ".join(text_of(event)[:1000].split())):
                     return words if len(words) <= _TITLE_WIDTH else words[: _TITLE_WIDTH - 1].rstrip() + "…"
-        return f"{self.events} event{'s' * (self.events != 1)}"
+        return None
 
     def _event_at(self, offset: int) -> tuple[Event, int]:
         """The event on the line that holds `offset`, and where that line ends."""
@@ -77,7 +77,12 @@ def batches(
 
 
 def suggested_title(lines: Iterable[Line]) -> str:
-    return next(batches(lines, into=Piece), Piece()).suggested_title
+    piece = next(batches(lines, into=Piece), Piece())
+    return piece.first_words or counting_title(piece.events)
+
+
+def counting_title(events: int) -> str:
+    return f"{events} event{'s' * (events != 1)}"
 
 
 def joined(lines: Iterable[Line]) -> bytes:

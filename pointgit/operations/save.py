@@ -11,7 +11,7 @@ from pointgit.git import identity as git_identity
 from pointgit.git.objects import Signature
 from pointgit.model.errors import PointError
 from pointgit.model.point import VERSION, Manifest
-from pointgit.model.segment import Line, Piece, batches
+from pointgit.model.segment import Line, Piece, batches, counting_title
 from pointgit.operations.caller import Identity, PathLike
 from pointgit.operations.intake import Intake, identify_source, require_source
 from pointgit.operations.project import Project
@@ -52,7 +52,7 @@ class Stored(NamedTuple):
     events: int
     redactions: int
     range: list[str | None]
-    title: str
+    first_words: str | None
 
 
 def stash(
@@ -148,7 +148,7 @@ def _spend_capture_on(standing: Standing, head: str) -> None:
 
 def _store(project: Project, piece: Piece) -> Stored:
     blob = project.git.objects.write_blob(piece.content)
-    return Stored(blob, piece.events, piece.redactions, piece.id_range, piece.suggested_title)
+    return Stored(blob, piece.events, piece.redactions, piece.id_range, piece.first_words)
 
 
 def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft, digest: str) -> Intent:
@@ -178,7 +178,8 @@ def _write_chain(
 ) -> Saved:
     project, caller, state = standing.project, standing.caller, standing.state
     author = author_of(project, caller.author, draft.created)
-    message = draft.message.text or pieces[0].title
+    events = sum(piece.events for piece in pieces)
+    message = draft.message.text or pieces[0].first_words or counting_title(events)
     generation = max((project.load(parent).generation for parent in parents), default=0)
     source = {"agent": caller.agent, "session": caller.session, "resumed": state.tips is not None}
     ids: list[str] = []
@@ -214,7 +215,7 @@ def _write_chain(
         diverged=False,
         ref="",
         commit=draft.git["commit"],
-        events=sum(piece.events for piece in pieces),
+        events=events,
         redactions=sum(piece.redactions for piece in pieces) + draft.message.redactions,
         published=False,
         points=ids,

@@ -41,6 +41,8 @@ class Stage:
         self.repeat = None
         """What is run after the cut, if that is not the same command."""
         self.replaces = False
+        self.later = None
+        """A command to run after the last save, by which time nothing may be left locked."""
         self.root_point = self.save("root")
 
     def save(self, text, repo=None, session="other"):
@@ -201,6 +203,7 @@ def push(stage):
     stage.must("push")
     stage.must("resume", "--join")
     stage.save("joined", session="s")
+    stage.later = ("push",)  # a repeat with nothing left to send does not write to the remote
     return ("push",)
 
 
@@ -245,12 +248,22 @@ def history(repo):
     return sorted((events.strip(), manifest["type"], len(manifest["parents"])) for manifest, events in pairs)
 
 
+def locks(stage):
+    """An empty `.keep` file has no pack to keep."""
+    return [
+        *stage.root.rglob("*.lock"),
+        *(path for path in stage.root.rglob("*.keep") if path.stat().st_size),
+    ]
+
+
 def ending(stage):
     """What the repositories hold once the Session has saved again, which shows where it stood."""
-    held = [path for path in stage.root.rglob("*") if path.suffix == ".lock"]
-    held += [path for path in stage.root.rglob("*.keep") if path.stat().st_size]
+    held = locks(stage)
     stage.repo.write("../last.jsonl", jsonl("last"))
     stage.must("stash", "../last.jsonl")
+    if stage.later:
+        stage.must(*stage.later)
+        held = locks(stage)
     refs = [re.sub("[0-9a-f]{12,}", "ID", name) for repo in stage.repos for name in repo.refs("refs/")]
     code = stage.repo.git("log", "--format=%T %s"), stage.repo.git("status", "--porcelain")
     return held, refs, code, list(map(history, stage.repos))

@@ -60,6 +60,7 @@ def test_a_long_segment_is_saved_as_a_chain_in_bounded_memory(repo, way, event_b
     command = {"stash": ["stash", log], "transcript": ["stash", "--transcript", log]}
     saved = capped(repo, *command.get(way, ["capture", "finish"]), **limits)
     assert saved["events"] == count and len(saved["points"]) >= 10
+    assert way == "capture" or saved["title"] == f"{count} events"
     with log.open("rb") as file:
         for point in saved["points"]:
             stored = repo.run_git("cat-file", "blob", f"{point}:session.jsonl").raw
