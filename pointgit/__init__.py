@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+_COMMON = {"open": "pointgit.api.repository", "PointError": "pointgit.model.errors"}
+
 
 def __getattr__(name: str) -> object:
     """The hooks and the CLI import this package too, so the API loads only when it is asked for."""
     import importlib
 
-    names = importlib.import_module("pointgit.api.names")
-    if name != "__all__" and name not in names.__all__:
-        raise AttributeError(f"module 'pointgit' has no attribute {name!r}")
-    return getattr(names, name)
+    if name in _COMMON:
+        return getattr(importlib.import_module(_COMMON[name]), name)
+    if name[:1].isupper() or name == "__all__":
+        return getattr(importlib.import_module("pointgit.api.names"), name)
+    raise AttributeError(f"module 'pointgit' has no attribute {name!r}")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pointgit.adapters.entries import iso
-from pointgit.adapters.interface import Call, Caller
+from pointgit.adapters.interface import Call, Process
 from pointgit.model.errors import PointError
 
 # A runtime that crashed leaves its call running for ever.
@@ -17,30 +17,30 @@ _STALE_SECONDS = 3600
 GONE_SECONDS = 86400
 
 
-def ours(calls: Sequence[Call], caller: Caller) -> list[Call]:
+def ours(calls: Sequence[Call], process: Process) -> list[Call]:
     """The calls that could have started this process, best evidence only."""
-    if seen := [call for call in calls if _likeness(call, caller)]:
-        return _best(seen, lambda call: _likeness(call, caller))
-    if caller.traced:
+    if seen := [call for call in calls if _likeness(call, process)]:
+        return _best(seen, lambda call: _likeness(call, process))
+    if process.traced:
         # The arguments differ where the shell expanded a variable, but the program is the same.
-        programs = {line[0] for line in _programs(caller)}
+        programs = {line[0] for line in _programs(process)}
         return [call for call in calls if programs.intersection(words(call.command))]
     return [call for call in calls if runs_point(call)] or list(calls)
 
 
-def _likeness(call: Call, caller: Caller) -> int:
+def _likeness(call: Call, process: Process) -> int:
     """How many words of a call show in this process or its ancestors."""
     command = words(call.command)
     # Below the runtime's own child is what a script ran, which another Session may be running too.
-    lines = caller.commands[-1:] if caller.traced else caller.commands
+    lines = process.commands[-1:] if process.traced else process.commands
     if any(_within(command, words(" ".join(arguments))) for arguments in lines):
         return len(command)
-    return max((len(line) for line in _programs(caller) if _within(line, command)), default=0)
+    return max((len(line) for line in _programs(process) if _within(line, command)), default=0)
 
 
-def _programs(caller: Caller) -> list[list[str]]:
+def _programs(process: Process) -> list[list[str]]:
     """A shell may become the last program that it runs. This is it, with and without its interpreter."""
-    arguments = caller.commands[-1 if caller.traced else 0]
+    arguments = process.commands[-1 if process.traced else 0]
     if "-c" in arguments[1:3] and arguments[0].endswith("sh"):
         return []
     starts = (0, 1) if "/" in "".join(arguments[1:2]) else (0,)
@@ -48,12 +48,12 @@ def _programs(caller: Caller) -> list[list[str]]:
     return [line for line in lines if line]
 
 
-def choose(calls: Sequence[Call], caller: Caller, runtime: str) -> Call:
+def choose(calls: Sequence[Call], process: Process, runtime: str) -> Call:
     """The one Session's call that started this process."""
     recent = iso((time.time() - _STALE_SECONDS) * 1000)
-    found = _best(ours(calls, caller), lambda call: call.started > recent)
+    found = _best(ours(calls, process), lambda call: call.started > recent)
     if not any(map(_moves, found)):
-        found = _best(found, lambda call: len(call.directory) if inside(caller.cwd, [call.directory]) else 0)
+        found = _best(found, lambda call: len(call.directory) if inside(process.cwd, [call.directory]) else 0)
     sessions = sorted({call.transcript.session for call in found})
     if len(sessions) == 1:
         return found[0]
@@ -65,14 +65,14 @@ def choose(calls: Sequence[Call], caller: Caller, runtime: str) -> Call:
     raise unsure(f"no {runtime} Session is running this command")
 
 
-def within_reach(calls: Sequence[Call], caller: Caller) -> list[Call]:
+def within_reach(calls: Sequence[Call], process: Process) -> list[Call]:
     """Of calls from every project, those that could have led to this directory."""
 
     def could_move(call: Call) -> bool:
         # A script may go anywhere, so it has to be seen among the ancestors.
-        return _moves(call) if runs_point(call) else caller.traced
+        return _moves(call) if runs_point(call) else process.traced
 
-    return [call for call in calls if related(caller.cwd, call.directory) or could_move(call)]
+    return [call for call in calls if related(process.cwd, call.directory) or could_move(call)]
 
 
 def _moves(call: Call) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pointgit.adapters import calls, records
 from pointgit.adapters.entries import Stamp, between, digest, placeholder, sidecar, without
-from pointgit.adapters.interface import Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
 
 AGENT = "claude-code"
@@ -208,26 +208,26 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
             yield "", _transcript(path)  # Reading it will say what is wrong.
 
 
-def running(caller: Caller, settle: bool) -> Call:
-    session = caller.env.get("CLAUDE_CODE_SESSION_ID")
+def running(process: Process, settle: bool) -> Call:
+    session = process.env.get("CLAUDE_CODE_SESSION_ID")
     began = time.monotonic()
     while True:
-        paths = _candidates(caller, session)
+        paths = _candidates(process, session)
         if session and len(paths) == 1 and not settle:
             return Call(_transcript(paths[0]))
         turns = {path: _last_turn(path) for path in paths}
         announced = [call for turn in turns.values() for call in turn.announced]
-        found = calls.ours([call for turn in turns.values() for call in turn.running] + announced, caller)
+        found = calls.ours([call for turn in turns.values() for call in turn.running] + announced, process)
         late = any(call in announced for call in found)
         # With no ancestry to go by, another agent's `make` is only a guess while ours may yet appear.
-        if found and not late and (caller.traced or len(paths) == 1 or any(map(calls.runs_point, found))):
-            return calls.choose(found, caller, "Claude Code")
-        patience = _WAIT_ANNOUNCED if late else _WAIT_LIVE if "CLAUDE_PID" in caller.env else _WAIT_OTHERWISE
+        if found and not late and (process.traced or len(paths) == 1 or any(map(calls.runs_point, found))):
+            return calls.choose(found, process, "Claude Code")
+        patience = _WAIT_ANNOUNCED if late else _WAIT_LIVE if "CLAUDE_PID" in process.env else _WAIT_OTHERWISE
         if time.monotonic() - began > patience:
             break
         time.sleep(0.01)
     if found or not session:
-        return calls.choose(found, caller, "Claude Code")
+        return calls.choose(found, process, "Claude Code")
     if not paths:
         raise calls.unsure(f"Claude Code has written no transcript for Session {session}")
     if any(not turns[path].over and calls.age(path) < _IDLE_SECONDS for path in paths[1:]):
@@ -238,10 +238,10 @@ def running(caller: Caller, settle: bool) -> Call:
     return Call(_transcript(paths[0]))
 
 
-def _candidates(caller: Caller, session: str | None) -> list[Path]:
+def _candidates(process: Process, session: str | None) -> list[Path]:
     """A Session's transcript and then its sub-agents', which see the same id."""
-    projects = _projects(caller.env)
-    nearby = [projects / _slug(directory) for directory in (caller.cwd, *caller.cwd.parents)]
+    projects = _projects(process.env)
+    nearby = [projects / _slug(directory) for directory in (process.cwd, *process.cwd.parents)]
     if session:
         name = f"{Path(session).name}.jsonl"
         found = [path for project in nearby if (path := project / name).is_file()]

@@ -14,7 +14,7 @@ from typing import Any
 
 from pointgit.adapters import calls, records
 from pointgit.adapters.entries import SKILL, Stamp, digest, placeholder
-from pointgit.adapters.interface import Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
 
 AGENT = "codex"
@@ -253,9 +253,9 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
         yield min(files)[0], Transcript(AGENT, thread, max(files)[1])
 
 
-def running(caller: Caller, settle: bool) -> Call:
-    thread = caller.env.get("CODEX_THREAD_ID")
-    path = next(_rollouts(_home(caller.env) / "sessions", thread), None) if thread else None
+def running(process: Process, settle: bool) -> Call:
+    thread = process.env.get("CODEX_THREAD_ID")
+    path = next(_rollouts(_home(process.env) / "sessions", thread), None) if thread else None
     if not thread or not path:
         raise calls.unsure(f"Codex has written no transcript for Session {thread or '(unnamed)'}")
     transcript = Transcript(AGENT, thread, path)

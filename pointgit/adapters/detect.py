@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from pointgit.adapters.interface import Adapter, Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.adapters.interface import Adapter, Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
 
 
@@ -52,10 +52,10 @@ def running(env: Mapping[str, str], cwd: Path, *, settle: bool = False) -> Trans
     agents = _marked(env)
     if not agents:
         return None
-    caller, nearest = _trace(env, cwd, agents)
+    process, nearest = _trace(env, cwd, agents)
     if nearest or len(agents) == 1:
-        return _adapter(nearest or agents[0]).running(caller, settle).transcript
-    return _innermost(agents, caller).transcript
+        return _adapter(nearest or agents[0]).running(process, settle).transcript
+    return _innermost(agents, process).transcript
 
 
 def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
@@ -130,16 +130,16 @@ def _marked(env: Mapping[str, str]) -> list[str]:
     return [agent for agent, known in _RUNTIMES.items() if any(map(env.get, known.markers))]
 
 
-def _trace(env: Mapping[str, str], cwd: Path, agents: list[str]) -> tuple[Caller, str | None]:
+def _trace(env: Mapping[str, str], cwd: Path, agents: list[str]) -> tuple[Process, str | None]:
     """This process's line of descent, and the first of these runtimes in it."""
     commands: list[list[str]] = []
     for pid, arguments in _ancestry():
         for agent in agents if commands else ():
             known = _RUNTIMES[agent]
             if pid == env.get(known.pid) or _program(arguments) == known.program:
-                return Caller(env, cwd, commands, traced=True), agent
+                return Process(env, cwd, commands, traced=True), agent
         commands.append(arguments)
-    return Caller(env, cwd, commands or [sys.orig_argv]), None
+    return Process(env, cwd, commands or [sys.orig_argv]), None
 
 
 def _ancestry() -> Iterator[tuple[str, list[str]]]:
@@ -165,14 +165,14 @@ def _program(arguments: list[str]) -> str:
     return name.removesuffix("-linux-sandbox")
 
 
-def _innermost(agents: list[str], caller: Caller) -> Call:
+def _innermost(agents: list[str], process: Process) -> Call:
     """Without ancestry, the call that started last: an outer runtime's began before the inner runtime did."""
     from pointgit.adapters import calls
 
     found, errors = [], []
     for agent in agents:
         try:
-            found.append(_adapter(agent).running(caller, True))
+            found.append(_adapter(agent).running(process, True))
         except PointError as error:
             errors.append(error)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from pointgit.adapters import calls, records
 from pointgit.adapters.entries import SKILL, Stamp, between, digest, placeholder, sidecar, without
-from pointgit.adapters.interface import Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
 
 AGENT = "gemini-cli"
@@ -207,15 +207,15 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
             yield str(header.get("startTime", "")), transcript
 
 
-def running(caller: Caller, settle: bool) -> Call:
+def running(process: Process, settle: bool) -> Call:
     found = [
         call
-        for project in _projects(caller.env)
+        for project in _projects(process.env)
         for path in _chats(project)
         if calls.age(path) < calls.GONE_SECONDS
         for call in _scheduled(path, project)
     ]
-    return calls.choose(calls.within_reach(found, caller), caller, "Gemini CLI")
+    return calls.choose(calls.within_reach(found, process), process, "Gemini CLI")
 
 
 def _scheduled(path: Path, project: Path) -> Iterator[Call]:

@@ -51,7 +51,7 @@ class Call(NamedTuple):
     directory: str = ""
 
 
-class Caller(NamedTuple):
+class Process(NamedTuple):
     """This process, as far as that tells which call started it."""
 
     env: Mapping[str, str]
@@ -68,11 +68,14 @@ class Adapter(Protocol):
     def read(self, transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
         """The visible events after the bookmark, in order. It may repeat one, but misses none."""
 
-    def running(self, caller: Caller, settle: bool) -> Call:
+    def running(self, process: Process, settle: bool) -> Call:
         """The call that started this process. With `settle`, wait until it has been written."""
 
     def recognise(self, path: Path, record: Record) -> Transcript | None:
         """The transcript at `path`, if only this runtime would have written `record` into it."""
 
     def past(self, env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[str, Transcript]]:
-        """The Sessions started in or below these directories, each with the time of its start."""
+        """The Sessions started in or below these directories, each with the time of its start.
+
+        One that cannot be opened is given too, so that reading it reports the cause.
+        """

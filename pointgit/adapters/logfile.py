@@ -52,13 +52,13 @@ class LogFile:
             # Room for a CRLF, and for one more character to show that a line is too long.
             size = (self._limit + 3) * len(newline)
             while raw := _read_line(file, newline, size):
-                whole = raw.endswith(newline) or len(raw) < size
+                whole = _ends_line(raw, newline) or len(raw) < size
                 data = _utf8(raw, encoding)
-                terminated = raw.endswith(newline)
+                terminated = _ends_line(raw, newline)
                 if data and not data.isspace():
                     yield Line(number, data, terminated)
                 while not whole and not terminated and (rest := _read_line(file, newline, size)):
-                    terminated = rest.endswith(newline)
+                    terminated = _ends_line(rest, newline)
                 if terminated or self._consumed:
                     offset, number = file.tell(), number + terminated
                 if not terminated:
@@ -114,6 +114,11 @@ def _read_line(file: BinaryIO, newline: bytes, size: int) -> bytes:
         if len(line) % 2:
             break
     return bytes(line)
+
+
+def _ends_line(raw: bytes, newline: bytes) -> bool:
+    """Half of a UTF-16 character that is still being written may complete the bytes of a line end."""
+    return raw.endswith(newline) and len(raw) % len(newline) == 0
 
 
 def _utf8(raw: bytes, encoding: str) -> bytes:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pointgit.adapters import calls, records
 from pointgit.adapters.entries import SKILL, Stamp, digest, iso, placeholder, sidecar, without
-from pointgit.adapters.interface import Bookmark, Call, Caller, Entry, Record, Transcript
+from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
 
 AGENT = "opencode"
@@ -144,14 +144,14 @@ def recognise(path: Path, record: Record) -> Transcript | None:
     return Transcript(AGENT, str(info.get("id", path.stem)), path)
 
 
-def in_database(path: Path, caller: Caller) -> Transcript:
+def in_database(path: Path, process: Process) -> Transcript:
     """The Session that someone who names a whole database means."""
     with _database(path) as database:
         sessions = database.execute("SELECT id, directory FROM session WHERE parent_id IS NULL").fetchall()
-    if caller.env.get("OPENCODE") and (found := calls.within_reach(_running(path), caller)):
-        return calls.choose(found, caller, "OpenCode").transcript
+    if process.env.get("OPENCODE") and (found := calls.within_reach(_running(path), process)):
+        return calls.choose(found, process, "OpenCode").transcript
     if len(sessions) > 1:
-        sessions = [row for row in sessions if calls.related(caller.cwd, row[1])]
+        sessions = [row for row in sessions if calls.related(process.cwd, row[1])]
     if len(sessions) != 1:
         raise calls.unsure(
             f"{path} holds {len(sessions)} OpenCode Sessions for this directory",
@@ -173,9 +173,9 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
                 yield iso(created), Transcript(AGENT, session, path)
 
 
-def running(caller: Caller, settle: bool) -> Call:
-    found = [call for path in _databases(caller.env) for call in _running(path)]
-    return calls.choose(calls.within_reach(found, caller), caller, "OpenCode")
+def running(process: Process, settle: bool) -> Call:
+    found = [call for path in _databases(process.env) for call in _running(path)]
+    return calls.choose(calls.within_reach(found, process), process, "OpenCode")
 
 
 def _running(path: Path) -> list[Call]:

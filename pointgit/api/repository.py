@@ -6,17 +6,16 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pointgit.api.session import Session
 from pointgit.operations import branch, history
 from pointgit.operations.caller import Identity, PathLike
-from pointgit.operations.fetch import Access, Fetched, fetch
 from pointgit.operations.project import Project
-from pointgit.operations.push import Pushed, push
-from pointgit.operations.search import Found, search
-from pointgit.operations.view import gather
-from pointgit.operations.why import Why, why
-from pointgit.render.page import Page, render
+
+# Most programs only save and resume, so the other operations load when they are first called.
+if TYPE_CHECKING:
+    from pointgit import Checkup, Fetched, Found, Imported, Page, Pushed, Redacted, Why
 
 
 def open(path: PathLike = ".", *, env: Mapping[str, str] | None = None) -> Repository:
@@ -59,6 +58,8 @@ class Repository:
 
     def fetch(self, remote: str | None = None, *branches: str, token: str | None = None) -> Fetched:
         """Get a remote's Points. If a branch is refused, `Incomplete` is raised once the others are in."""
+        from pointgit.operations.fetch import Access, fetch
+
         return fetch(self._project, Access(remote, token), branches)
 
     def push(
@@ -72,6 +73,9 @@ class Repository:
         code_branch: str | None = None,
     ) -> Pushed:
         """Publish the named branches, or else that of the Session last opened here on this thread."""
+        from pointgit.operations.fetch import Access
+        from pointgit.operations.push import push
+
         identity, access = getattr(self._latest, "identity", Identity()), Access(remote, token)
         return push(
             self._project,
@@ -99,6 +103,8 @@ class Repository:
         limit: int = 20,
     ) -> Found:
         """Events, titles and summaries that hold all the words and pass all the filters, best first."""
+        from pointgit.operations.search import search
+
         return search(
             self._project,
             text,
@@ -115,11 +121,34 @@ class Repository:
 
     def why(self, target: str) -> Why:
         """The Points behind a code commit, or behind `PATH:LINE`."""
+        from pointgit.operations.why import why
+
         return why(self._project, target)
 
     def view(self, *revisions: str, limit: int | None = None) -> Page:
         """The history as one HTML page, by default of all Points."""
+        from pointgit.operations.view import gather
+        from pointgit.render.page import render
+
         return render(gather(self._project, revisions, limit))
+
+    def import_sessions(self, *, author: str | None = None, dry_run: bool = False) -> Imported:
+        """Turn this repository's past Sessions into Points on the branch `imported`."""
+        from pointgit.operations.importing import import_sessions
+
+        return import_sessions(self._project, author, dry_run=dry_run)
+
+    def redact(self, literal: str | None = None, *, dry_run: bool = False) -> Redacted:
+        """Replace the unpublished Points that hold secrets, or `literal`. `Incomplete` says what remains."""
+        from pointgit.operations.redact import redact
+
+        return redact(self._project, literal, dry_run=dry_run)
+
+    def doctor(self, *, fix: bool = False) -> Checkup:
+        """Check everything, and with `fix` make the safe repairs. Damage is in the result, and not raised."""
+        from pointgit.operations.doctor import doctor
+
+        return doctor(self._project, fix=fix)
 
     def close(self) -> None:
         self._project.close()

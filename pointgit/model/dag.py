@@ -32,6 +32,25 @@ def oldest_first(load: Load, tips: Iterable[str], without: Iterable[str] = ()) -
     return list(newest_first(load, tips, without))[::-1]
 
 
+def readable_history(load: Load, tips: Iterable[str], problems: list[str]) -> Iterator[Point]:
+    """Each Point that `tips` reach without passing damage, newest first. The damage goes into `problems`."""
+    queue: list[tuple[int, str, Point]] = []
+    seen: set[str] = set()
+
+    def reach(ids: Iterable[str]) -> None:
+        for id in sorted(set(ids) - seen):
+            seen.add(id)
+            try:
+                heappush(queue, (-load(id).generation, id, load(id)))
+            except PointError as error:
+                problems.append(error.message)
+
+    reach(tips)
+    while queue:
+        yield (point := heappop(queue)[2])
+        reach(point.parents)
+
+
 def contains(load: Load, tips: Iterable[str], id: str) -> bool:
     """Whether the history of `tips` includes `id`."""
     tips = list(tips)

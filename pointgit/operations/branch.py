@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pointgit.model import dag
@@ -81,6 +83,10 @@ def _move(project: Project, name: str, old: str | None, new: str | None) -> Move
 
 def _pin_stranded_sessions(project: Project, remaining: list[str]) -> None:
     """A Session that resumed builds on its tips, whatever happens to the branch that held them."""
+    held: dict[str, Sequence[str]] = {}
     for record in all_records(project.git):
-        tips = [tip for tip in record.read().tips or () if dag.is_readable(project.load, tip)]
-        project.branches.pin(record.key, tips, remaining)
+        with suppress(PointError):  # a record that cannot be read builds on nothing; `doctor` reports it
+            tips = record.read().tips or ()
+            held[record.key] = [tip for tip in tips if dag.is_readable(project.load, tip)]
+    for key, tips in held.items():
+        project.branches.pin(key, tips, remaining)

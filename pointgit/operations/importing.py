@@ -11,7 +11,7 @@ import marshal
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO, NamedTuple
 
 from pointgit.adapters import detect, records
@@ -236,5 +236,8 @@ def _busy(project: Project, transcripts: Sequence[Transcript]) -> list[Transcrip
 
 def _stored_ids(project: Project) -> set[str]:
     """The `id` of every event in a local or fetched Point. An adapter gives an event its key as its id."""
-    points = dag.newest_first(project.load, project.branches.everything().values())
-    return {id for point in points for event in point.events if isinstance(id := event.get("id"), str)}
+    ids: set[str] = set()
+    for point in dag.readable_history(project.load, project.branches.everything().values(), []):
+        with suppress(PointError):  # what cannot be read is not saved, so importing it again is right
+            ids.update(id for event in point.events if isinstance(id := event.get("id"), str))
+    return ids

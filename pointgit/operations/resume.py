@@ -89,7 +89,7 @@ def resume(
 ) -> Resumed:
     caller = identify(project, identity, transcript, reading=True)
     with holding(project, caller) as standing:
-        tips, attached = select(project, revisions, branch, join)
+        tips, attached = select(project, revisions, branch, join, budget)
         passed = _events_to_pass(standing, discard)
         delivered = _readable(project, standing.state.delivered)
         outlined = _readable(project, reading.read(standing.record).outlined)
@@ -153,7 +153,9 @@ def _read(standing: Standing, resumed: Resumed, had: Sequence[str] | None, budge
     return replace(resumed, points=points, excerpts=excerpts, focused=focused)
 
 
-def select(project: Project, revisions: Sequence[str], branch: str | None, join: bool) -> Selection:
+def select(
+    project: Project, revisions: Sequence[str], branch: str | None, join: bool, budget: Budget | None = None
+) -> Selection:
     """The tips that the arguments name, and the branch that they attach to."""
     if branch is not None:
         project.branches.check_free(branch)
@@ -169,6 +171,7 @@ def select(project: Project, revisions: Sequence[str], branch: str | None, join:
         import shlex
 
         words = [branch, *(text if len(text) < 40 else short(text) for text in revisions), "--branch", branch]
+        words += ["--budget", str(budget.tokens)] if budget else []
         message = f"{branch} holds Points that this selection does not include"
         raise PointError("conflict", message, f"point resume {shlex.join(words)}")
     return Selection(tips, branch)

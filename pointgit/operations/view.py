@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pointgit.git.transport import remotes, urls
+from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.operations import history
 from pointgit.operations.project import Project
@@ -33,6 +34,8 @@ class History(NamedTuple):
     """False if a limit left older Points out."""
     commit_url: str | None
     """With a code commit's id after it, that commit's page on the forge."""
+    skipped: Sequence[str] = ()
+    """The refs that were left out because their history is damaged."""
 
 
 def gather(
@@ -43,7 +46,8 @@ def gather(
 ) -> History:
     """The history of `revisions`, or with none, every Point."""
     tips = [project.resolve(revision).id for revision in revisions]
-    listing = history.listing(project, tips or list(project.branches.everything().values()))
+    tips, skipped = (tips, []) if tips else _sound_tips(project)
+    listing = history.listing(project, tips)
     points = []
     for listed in islice(listing, limit):
         points.append(listed)
@@ -51,7 +55,7 @@ def gather(
             progress(f"Listing Points: {len(points):,}")
     directory = project.git.common_dir
     name = directory.parent.name if directory.name == ".git" else directory.name.removesuffix(".git")
-    return History(name, points, next(listing, None) is None, _commit_url(project))
+    return History(name, points, next(listing, None) is None, _commit_url(project), skipped)
 
 
 def write(project: Project, page: bytes, path: Path | None = None) -> Path:
@@ -74,6 +78,17 @@ def write(project: Project, page: bytes, path: Path | None = None) -> Path:
     finally:
         Path(draft).unlink(missing_ok=True)
     return path
+
+
+def _sound_tips(project: Project) -> tuple[list[str], list[str]]:
+    sound, skipped = list[str](), []
+    for name, tip in project.branches.everything().items():
+        try:
+            dag.oldest_first(project.load, [tip], without=sound)
+            sound.append(tip)
+        except PointError:
+            skipped.append(name.partition("/")[2])
+    return sound, skipped
 
 
 def _commit_url(project: Project) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pointgit.model.frames import one_line
+from pointgit.render.outcomes import unknown_records
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
@@ -37,9 +38,7 @@ def lines(result: Imported, style: Style) -> Iterator[str]:
 def notes(result: Imported) -> Iterator[str]:
     for session in result.busy:
         yield f"left out Session {one_line(session)}, which is running this command or making a commit"
-    if result.unknown:
-        kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(result.unknown.items()))
-        yield f"left out transcript records that this version of Point does not know: {kinds}"
+    yield from unknown_records(result.unknown)
     if result.points and not result.dry_run:
         yield f"to list them: point log {result.branch}. They are published only when that branch is named"
 

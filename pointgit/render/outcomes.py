@@ -43,8 +43,12 @@ def saved(result: Saved, style: Style) -> str:
 def saved_notes(result: Saved) -> Iterator[str]:
     if result.diverged:
         yield f"{result.branch} had moved, so this Point diverged. To join: {join_command(result.branch)}"
-    if result.unknown:
-        kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(result.unknown.items()))
+    yield from unknown_records(result.unknown)
+
+
+def unknown_records(counts: Mapping[str, int]) -> Iterator[str]:
+    if counts:
+        kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(counts.items()))
         yield f"left out transcript records that this version of Point does not know: {kinds}"
 
 

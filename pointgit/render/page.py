@@ -110,6 +110,8 @@ def _sizes(points: Sequence[Point]) -> Iterator[int]:
 def _notes(
     history: History, cut: int, unread: Sequence[Point], damage: Sequence[str], prose: Prose
 ) -> Iterator[str]:
+    if history.skipped:
+        yield f"Left out, because their history is damaged: {', '.join(history.skipped)}. Run `point doctor`."
     if not history.complete:
         yield f"the page stops at {count(len(history.points), 'Point')}: `point view` without -n lists all"
     if cut:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -36,7 +36,8 @@ class Lookup:
 
     def holding(self, stored: Sequence[bytes], near: Sequence[str], far: bool) -> str | None:
         allowance = _FAR_BYTES if far else _NEWEST_BYTES
-        for id in chain(near[:2], self._newest()):
+        newest = dag.readable_history(self._points.load, self._branches.everything().values(), [])
+        for id in chain(near[:2], (point.id for point in newest)):
             content = self._bytes_of(id)
             if any(piece in content for piece in stored):
                 return id
@@ -53,8 +54,3 @@ class Lookup:
             except PointError:
                 self._stored[id] = b""
         return self._stored[id]
-
-    def _newest(self) -> Iterator[str]:
-        tips = [id for id in self._branches.everything().values() if dag.is_readable(self._points.load, id)]
-        with suppress(PointError):
-            yield from (point.id for point in dag.newest_first(self._points.load, tips))

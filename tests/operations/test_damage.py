@@ -17,6 +17,8 @@ COMMANDS = [
     "search good",
     "why HEAD",
     "why README.md:1",
+    "view",
+    "import",
     "push",
     "fetch",
     "branch -D bad",
