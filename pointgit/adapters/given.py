@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
@@ -15,6 +16,8 @@ from pointgit.model.validation import parse_event
 
 Given = Iterable[Event] | IO[bytes] | str | os.PathLike[str]
 """Events, a binary stream of JSONL, or the path of a JSONL file."""
+
+_LONGEST_ROW = len(BOM_UTF8) + MAX_EVENT_BYTES + 2
 
 
 def read(given: Given) -> Iterator[bytes]:
@@ -37,14 +40,17 @@ def read(given: Given) -> Iterator[bytes]:
 
 def _read_stream(stream: Any, name: str) -> Iterator[bytes]:
     buffer = io.BufferedReader(stream)
-    text = io.TextIOWrapper(buffer, json.detect_encoding(buffer.peek(4)), "surrogateescape")
+    encoding = json.detect_encoding(buffer.peek(4))
+    # Latin-1 carries UTF-8 through unchanged. As real text, one emoji makes a line four times its size.
+    reading, writing = ("latin-1", "latin-1") if encoding.startswith("utf-8") else (encoding, "utf-8")
+    text = io.TextIOWrapper(buffer, reading, "surrogateescape")
     number = 0
     try:
-        while row := text.readline(MAX_EVENT_BYTES + 2):
+        while line := text.readline(_LONGEST_ROW).encode(writing, "surrogateescape"):
             number += 1
             # Files joined with `cat` have a byte-order mark wherever one of them began.
-            line = row.removeprefix("\ufeff").removesuffix("\n").encode("utf-8", "surrogateescape")
-            if line.strip():
+            line = line.removeprefix(BOM_UTF8).removesuffix(b"\n")
+            if line and not line.isspace():
                 parse_event(line, f"{name}, line {number}")
                 yield line
     except UnicodeError:
