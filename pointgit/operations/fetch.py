@@ -157,10 +157,10 @@ def track(
 ) -> dict[str, str]:
     """Make the tracking refs of the `wanted` names say what the remote holds. Returns the bad names."""
     prefix, refused = f"{REMOTES}{remote}/", {}
-    known = project.git.refs.under(prefix)
-    for name, old_tip in known.items():
-        if wanted(name) and name not in found:
-            project.branches.move(prefix + name, old_tip, None)
+    gone = {name: id for name, id in project.git.refs.under(prefix).items() if wanted(name) and name not in found}
+    # A name that is in a new one's way goes first. The rest go last, or gc could take a join's parents.
+    for name in [old for old in gone if any(_nest(old, new) for new in found)]:
+        project.branches.move(prefix + name, gone.pop(name), None)
     for name, tip in found.items():
         try:
             check_name(meant_for(name) or name)
@@ -168,6 +168,8 @@ def track(
                 project.branches.move(prefix + name, old, tip)
         except PointError as error:
             refused[name] = error.message
+    for name, id in gone.items():
+        project.branches.move(prefix + name, id, None)
     return refused
 
 
@@ -175,8 +177,12 @@ def branches_in(refs: Mapping[str, str]) -> dict[str, str]:
     return {name.removeprefix(HEADS): id for name, id in sorted(refs.items()) if name.startswith(HEADS)}
 
 
+def _nest(one: str, other: str) -> bool:
+    return one.startswith(other + "/") or other.startswith(one + "/")
+
+
 def _is_about_objects(error: PointError) -> bool:
-    return any(words in error.message for words in ("corrupt", "is missing", "malformed"))
+    return any(words in error.message for words in ("corrupt", "is missing", "malformed", "transfers none over"))
 
 
 def _follow(project: Project, branch: str, tip: str) -> str:

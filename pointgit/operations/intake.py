@@ -107,7 +107,8 @@ class Intake:
                 or (bookmark.restarted and entry.alias and key_for(entry.alias) in ledger)
             ):
                 continue
-            seen.add(key)
+            if entry.line is None:  # only a native transcript repeats itself
+                seen.add(key)
             yield entry
         self.cursors[name] = bookmark.cursor
         self.unknown += bookmark.unknown

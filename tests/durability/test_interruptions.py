@@ -41,7 +41,6 @@ class Stage:
         self.repeat = None
         """What is run after the cut, if that is not the same command."""
         self.replaces = False
-        self.later = None
         """A command to run after the last save, by which time nothing may be left locked."""
         self.root_point = self.save("root")
 
@@ -203,7 +202,6 @@ def push(stage):
     stage.must("push")
     stage.must("resume", "--join")
     stage.save("joined", session="s")
-    stage.later = ("push",)  # a repeat with nothing left to send does not write to the remote
     return ("push",)
 
 
@@ -261,9 +259,6 @@ def ending(stage):
     held = locks(stage)
     stage.repo.write("../last.jsonl", jsonl("last"))
     stage.must("stash", "../last.jsonl")
-    if stage.later:
-        stage.must(*stage.later)
-        held = locks(stage)
     refs = [re.sub("[0-9a-f]{12,}", "ID", name) for repo in stage.repos for name in repo.refs("refs/")]
     code = stage.repo.git("log", "--format=%T %s"), stage.repo.git("status", "--porcelain")
     return held, refs, code, list(map(history, stage.repos))

@@ -55,6 +55,8 @@ class Neighbour:
         return refs
 
     def push(self, plan: Plan, haves_prefix: str, atomic: bool) -> dict[str, Refusal | None]:
+        self._other.refs.recover()
+        self._other.objects.sweep()
         refs = _refs(self._other, "refs/")
         updates, result = exchange.planned(plan, refs)
         if not updates:
