@@ -1,6 +1,7 @@
 """Imports point one way, down the list of layers."""
 
 import ast
+import configparser
 
 import pytest
 
@@ -44,3 +45,13 @@ def test_a_module_keeps_to_its_layer(path):
         assert running <= {"render", "model"}
     if package != "cli":
         assert not [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == "print"]
+
+
+def test_every_package_is_in_the_wheel():
+    settings = configparser.ConfigParser()
+    settings.read(ROOT / "setup.cfg")
+    found = {".".join(path.parent.relative_to(ROOT).parts).removeprefix("pointgit.") for path in SOURCES}
+    assert set(settings["options"]["packages"].split()) == {
+        "pointgit",
+        *(f"pointgit.{name}" for name in found),
+    }
