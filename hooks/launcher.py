@@ -7,9 +7,9 @@ leaves a launcher beside itself, for the Python that prepared it.
 from __future__ import annotations
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
-import pointgit
 from pointgit.git.files import Files
 
 HOOKS_OFF = {"POINT_HOOKS": "0"}
@@ -17,7 +17,8 @@ EARLIER_HOOKS = "hooks.before-point"
 SIGNATURE = b"# Installed by `point init`"
 
 _GONE = "point: not installed any more, so this commit has no Point"
-# -I keeps the worktree and PYTHONPATH off the import path, so Point's own directories are added by name.
+# -I keeps the worktree and PYTHONPATH off the import path, and -S saves the time that `site` takes.
+# So the directories that hold Point and what dulwich needs are added by name.
 _PROGRAM = f"""import sys
 sys.path += sys.argv[1:]
 try: from pointgit.cli.main import run_hook
@@ -26,12 +27,13 @@ run_hook()"""
 
 
 def write_launcher(files: Files, directory: Path) -> None:
-    packages = (sys.modules[name].__file__ for name in (pointgit.__name__, "dulwich"))
-    homes = dict.fromkeys(str(Path(file).parent.parent) for file in packages if file)
+    found = (find_spec(name) for name in ("pointgit", "dulwich", "typing_extensions"))
+    files_there = (Path(spec.origin) for spec in found if spec and spec.origin)
+    homes = dict.fromkeys(str(file.parents[file.stem == "__init__"]) for file in files_there)
     python, program, *arguments = map(_quoted, (sys.executable, _PROGRAM, *homes))
     script = (
         'if [ "${POINT_HOOKS-}" = 0 ]; then :\n'
-        f"elif [ -x {python} ]; then {python} -I -c {program} {' '.join(arguments)} </dev/null\n"
+        f"elif [ -x {python} ]; then {python} -I -S -c {program} {' '.join(arguments)} </dev/null\n"
         f"else echo {_quoted(_GONE)} >&2; fi\n"
     ).encode("utf-8", "surrogateescape")
     path = directory / "launch"

@@ -1,7 +1,5 @@
 """Finds the runtime behind a command or a file, and hands over to its adapter."""
 
-from __future__ import annotations
-
 import importlib
 import json
 import os

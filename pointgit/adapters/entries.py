@@ -1,7 +1,5 @@
 """The events that adapters make, so that every runtime's look alike."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,7 +20,7 @@ class Stamp(NamedTuple):
     key: str
     timestamp: str
 
-    def part(self, name: object) -> Stamp:
+    def part(self, name: object) -> "Stamp":
         """The stamp for one of several events in a record."""
         return Stamp(f"{self.key}:{name}", self.timestamp)
 

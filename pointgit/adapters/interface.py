@@ -1,7 +1,5 @@
 """What an adapter gives, and what it is given."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The lines of a file that grows."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import zlib

@@ -6,6 +6,7 @@ import heapq
 from typing import NamedTuple
 
 from pointgit.git.objects import MissingObject
+from pointgit.git.parsing import parse_links
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 
@@ -18,7 +19,7 @@ class Header(NamedTuple):
 
 
 class History:
-    """Reads only commit headers: dulwich's parser takes longer than finding and inflating the commit."""
+    """Reads no more of each commit than a walk needs."""
 
     def __init__(self, git: GitRepository) -> None:
         self._objects = git.objects
@@ -33,14 +34,12 @@ class History:
 
     def _read(self, id: str) -> Header:
         kind, content = self._objects.read(id)
-        head, _, rest = content.partition(b"\nauthor ")
-        words = head.decode("latin-1").split()
-        if kind != "commit" or len(words) != 2 * (1 + words.count("parent")):
-            raise PointError("damaged", f"object {id} is not a valid commit", "point doctor")
+        try:
+            tree, parents, rest = parse_links(content if kind == "commit" else b"", len(id))
+        except ValueError:
+            raise PointError("damaged", f"object {id} is not a valid commit", "point doctor") from None
         time = rest.partition(b"\ncommitter ")[2].partition(b"> ")[2].partition(b" ")[0]
-        return Header(
-            words[1], [] if id in self._shallow else words[3::2], int(time) if time.isdigit() else 0
-        )
+        return Header(tree, [] if id in self._shallow else parents, int(time) if time.isdigit() else 0)
 
 
 def shallow(git: GitRepository) -> set[str]:

@@ -1,7 +1,5 @@
 """The author and the committer of a code commit."""
 
-from __future__ import annotations
-
 import re
 import time
 from typing import NamedTuple

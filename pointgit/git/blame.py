@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from pointgit.git.ancestry import History
 from pointgit.git.diff import differences
-from pointgit.git.objects import MissingObject, TreeEntry
+from pointgit.git.objects import MissingObject
+from pointgit.git.parsing import TreeEntry
 from pointgit.git.renames import rename_source
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError

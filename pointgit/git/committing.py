@@ -4,21 +4,18 @@ dulwich's skips hooks, commits intent-to-add files as empty, leaves a merge half
 a garbage collection that destroys data.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from dulwich.objects import Commit, ShaFile
-
 from pointgit.git import hooks, merging, messages, reflog
 from pointgit.git.authorship import Person, people
 from pointgit.git.files import sync_directory
 from pointgit.git.locks import clear_abandoned, locked
-from pointgit.git.refs import Head, is_valid_name
+from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.refs import Head
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import Index, read_index
 from pointgit.git.worktree.writing import serialized, with_trees
@@ -198,7 +195,7 @@ def _write_commit(
         from pointgit.git.signing import signed
 
         content = signed(git, content, committer.address)
-    return git.objects.write(ShaFile.from_raw_string(Commit.type_num, content))
+    return git.objects.write("commit", content)
 
 
 @contextmanager

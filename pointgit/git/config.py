@@ -1,24 +1,22 @@
 """Git config, read as Git reads it and never written.
 
-dulwich parses each file. Its own stack rejects `yes` and `512m`, ignores a global `includeIf`
-and `git -c`, and ranks `config.worktree` too low.
+dulwich's stack rejects `yes` and `512m`, ignores a global `includeIf` and `git -c`, and ranks
+`config.worktree` too low.
 """
-
-from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from dulwich.config import ConfigFile, env_config
-
+from pointgit.git.config_syntax import parse
 from pointgit.model.errors import PointError
 
 Scope = Literal["system", "global", "local", "worktree", "command"]
 
 _TRUE = {"true", "yes", "on"}
 _FALSE = {"false", "no", "off", ""}
+_MAX_INCLUDE_DEPTH = 10
 _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30}
 
 
@@ -35,7 +33,7 @@ class Config:
         """Weakest first."""
         self._env = env
 
-    def only(self, *scopes: Scope) -> Config:
+    def only(self, *scopes: Scope) -> "Config":
         return Config((setting for setting in self.settings if setting.scope in scopes), self._env)
 
     def values(self, key: str) -> list[str]:
@@ -113,16 +111,35 @@ def _outer_files(env: Mapping[str, str]) -> Iterator[tuple[Path, Scope]]:
         yield Path(expand_home("~/.gitconfig", env)), "global"
 
 
-def _read(
-    path: Path, scope: Scope, env: Mapping[str, str], git_dir: Path | None, own: list[Setting]
-) -> list[Setting]:
-    conditions = _conditions(path.parent, env, git_dir, own) if git_dir else None
+def read_file(path: Path) -> list[tuple[str, str]]:
+    """One file's keys and values, without its includes. As for Git, one that cannot be opened has none."""
     try:
-        return list(_flatten(ConfigFile.from_path(path, condition_matchers=conditions), scope))
+        return list(parse(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
-        return []  # as for Git, a file that cannot be opened holds no settings
+        return []
     except ValueError as error:
         raise PointError("config", f"cannot read {path}: {error}", "correct that file") from None
+
+
+def _read(
+    path: Path, scope: Scope, env: Mapping[str, str], git_dir: Path | None, own: list[Setting], depth: int = 0
+) -> list[Setting]:
+    """`own` is the repository's settings so far, which a condition may ask about."""
+    if depth > _MAX_INCLUDE_DEPTH:
+        raise PointError("config", f"{path} is included in a loop", "correct that file")
+    settings: list[Setting] = []
+    for key, value in read_file(path):
+        settings.append(Setting(key, value, scope))
+        included = key == "include.path"
+        if git_dir and key.startswith("includeif.") and key.endswith(".path"):
+            condition = key.removeprefix("includeif.").removesuffix(".path")
+            tests = _conditions(path.parent, env, git_dir, own + settings).items()
+            included = any(
+                condition.startswith(name) and test(condition[len(name) :]) for name, test in tests
+            )
+        if included:
+            settings += _read(path.parent / expand_home(value, env), scope, env, git_dir, own, depth + 1)
+    return settings
 
 
 def _conditions(
@@ -171,8 +188,10 @@ def _matches(pattern: str, text: str) -> bool:
 
 def _from_environment(env: Mapping[str, str]) -> Iterator[Setting]:
     try:
-        if numbered := env_config(env):
-            yield from _flatten(numbered, "command")
+        for number in range(int(env.get("GIT_CONFIG_COUNT") or 0)):
+            yield Setting(
+                _canonical(env[f"GIT_CONFIG_KEY_{number}"]), env[f"GIT_CONFIG_VALUE_{number}"], "command"
+            )
         if quoted := env.get("GIT_CONFIG_PARAMETERS"):
             import shlex
 
@@ -185,12 +204,6 @@ def _from_environment(env: Mapping[str, str]) -> Iterator[Setting]:
                 yield Setting(_canonical(key), "true" if valueless else value, "command")
     except (KeyError, ValueError) as error:
         raise PointError("config", f"bad GIT_CONFIG_* variable: {error}", "correct or unset it") from None
-
-
-def _flatten(file: ConfigFile, scope: Scope) -> Iterator[Setting]:
-    for section in file.sections():
-        for name, value in file.items(section):
-            yield Setting(_canonical(os.fsdecode(b".".join((*section, name)))), os.fsdecode(value), scope)
 
 
 def _canonical(key: str) -> str:

@@ -1,12 +1,11 @@
 """The files that differ between two trees."""
 
-from __future__ import annotations
-
 import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pointgit.git.objects import Objects, TreeEntry
+from pointgit.git.objects import Objects
+from pointgit.git.parsing import TreeEntry
 
 SUBMODULE_MODE = 0o160000
 

@@ -8,11 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
-
-from dulwich.file import SharedPerm, adjust_shared_perm
+from typing import TYPE_CHECKING, BinaryIO
 
 from pointgit.model.errors import PointError
+
+if TYPE_CHECKING:
+    from dulwich.file import SharedPerm
 
 LOCK_PATIENCE = 120.0
 
@@ -47,7 +48,10 @@ class Files:
         self.shared = shared
 
     def share(self, path: Path) -> None:
-        adjust_shared_perm(path, self.shared)
+        if self.shared:
+            from dulwich.file import adjust_shared_perm
+
+            adjust_shared_perm(path, self.shared)
 
     def make_directory(self, path: Path) -> None:
         if not path.is_dir():

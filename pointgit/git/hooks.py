@@ -3,8 +3,6 @@
 dulwich ignores core.hooksPath, finds no hooks in a linked worktree and starts them in the wrong directory.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from pointgit.git.config import Config
-from pointgit.git.objects import Signature
+from pointgit.git.parsing import Signature
 from pointgit.model.errors import PointError
 
 Role = Literal["author", "committer"]

@@ -3,8 +3,6 @@
 dulwich's discovery ignores GIT_DIR and GIT_WORK_TREE, and misplaces a submodule's linked worktree.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path

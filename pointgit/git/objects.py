@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import struct
 import threading
 import time
 import zlib
@@ -10,18 +11,20 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from dulwich import errors
 from dulwich.object_format import ObjectFormat
-from dulwich.objects import Commit, ObjectID, ShaFile, Tree, parse_tree
 
 from pointgit.git.files import Files, attempts, sync_directory
 from pointgit.git.fresh import Fresh
+from pointgit.git.packs import Packs
+from pointgit.git.parsing import CommitRecord, Signature, TreeEntry, parse_commit, parse_tree
 from pointgit.model.errors import PointError
 
 if TYPE_CHECKING:
     from dulwich.object_store import DiskObjectStore
+    from dulwich.objects import ObjectID
 
 T = TypeVar("T")
 
@@ -29,36 +32,21 @@ FILE_MODE = 0o100644
 
 _TREE_MODE = 0o40000
 _KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
-_UNREADABLE = (zlib.error, ValueError, AssertionError, errors.FileFormatException, errors.ApplyDeltaError)
+_UNREADABLE = (
+    zlib.error,
+    ValueError,
+    AssertionError,
+    errors.FileFormatException,
+    errors.ApplyDeltaError,
+    errors.ChecksumMismatch,
+    struct.error,
+)
 # Higher levels take twice as long on transcripts, for a few percent. Git uses this level too.
 _COMPRESSION = 1
 _PATIENCE_SECONDS = 10.0
 _RESCANS = 5
 # After this long, Git too takes `gc.pid` for the remains of a crash.
 _GC_SECONDS = 12 * 3600
-
-
-class Signature(NamedTuple):
-    person: str
-    """`Name <address>`."""
-    time: int
-    offset: int
-    """Seconds east of UTC."""
-
-
-class CommitRecord(NamedTuple):
-    id: str
-    tree: str
-    parents: tuple[str, ...]
-    author: Signature
-    committer: Signature
-    message: str
-
-
-class TreeEntry(NamedTuple):
-    name: bytes
-    mode: int
-    id: str
 
 
 class MissingObject(PointError):
@@ -76,6 +64,7 @@ class Objects:
         self._alternates = alternates
         self._unsynced: set[Path] = set()
         self._fresh = Fresh(path)
+        self._packs = Packs(path, format.oid_length)
         self._lock = threading.RLock()  # dulwich's packs keep a file position and a cache
 
     @cached_property
@@ -92,12 +81,22 @@ class Objects:
     def close_packs(self) -> None:
         """They open again when they are needed."""
         with self._lock:
+            self._packs.close()
             if "store" in self.__dict__:
                 self.store.close()
 
     def __contains__(self, id: str) -> bool:
+        if id in self._fresh or self.is_loose(id) or self.is_packed(id):
+            return True
+        try:
+            return self._ask(lambda store: _dulwich_id(id) in store)  # in an alternate, or an old pack
+        except _UNREADABLE as error:
+            raise PointError("damaged", f"a pack is corrupt: {error}", "point doctor") from None
+
+    def is_packed(self, id: str) -> bool:
         with self._lock:
-            return id in self._fresh or self.is_loose(id) or ObjectID(id.encode()) in self.store
+            self._packs.scan()
+            return id in self._packs
 
     def is_loose(self, id: str) -> bool:
         return os.path.exists(self._loose_path(id))
@@ -114,7 +113,9 @@ class Objects:
     def read(self, id: str) -> tuple[str, bytes]:
         """An object's kind and content."""
         try:
-            return self._read_loose(id) or self._read_fresh(id) or self._read_stored(id)
+            with self._lock:
+                packed = self._packs.read(id)
+            return packed or self._read_loose(id) or self._read_fresh(id) or self._read_stored(id)
         except _UNREADABLE as error:
             raise PointError("damaged", f"object {id} is corrupt: {error}", "point doctor") from None
 
@@ -130,7 +131,7 @@ class Objects:
             with self._lock:
                 for pack in self.store.packs:
                     with suppress(KeyError, FileNotFoundError, PackFileDisappeared):  # elsewhere, or moved
-                        offset = pack.index.object_offset(ObjectID(id.encode()))
+                        offset = pack.index.object_offset(_dulwich_id(id))
                         with open(pack.data.path, "rb") as file:
                             return sizes.of_packed(file, offset, self.format.oid_length)
         except (*_UNREADABLE, IndexError) as error:
@@ -142,43 +143,47 @@ class Objects:
 
     def tree(self, id: str) -> list[TreeEntry]:
         try:
-            entries = parse_tree(self._read_as("tree", id), self.format.oid_length)
-            return [TreeEntry(name, mode, child.decode()) for name, mode, child in entries]
-        except _UNREADABLE as error:
+            return parse_tree(self._read_as("tree", id), self.format.oid_length)
+        except ValueError as error:
             raise PointError("damaged", f"tree {id} is malformed: {error}", "point doctor") from None
 
     def commit(self, id: str) -> CommitRecord:
         try:
-            commit = Commit.from_string(self._read_as("commit", id))
-            return CommitRecord(
-                id,
-                commit.tree.decode(),
-                tuple(parent.decode() for parent in commit.parents),
-                Signature(_text(commit.author), commit.author_time, commit.author_timezone),
-                Signature(_text(commit.committer), commit.commit_time, commit.commit_timezone),
-                _text(commit.message or b""),
-            )
-        except (*_UNREADABLE, AttributeError) as error:
+            return parse_commit(id, self._read_as("commit", id))
+        except ValueError as error:
             raise PointError("damaged", f"commit {id} is malformed: {error}", "point doctor") from None
 
+    def write(self, kind: str, content: bytes | bytearray) -> str:
+        """Write an fsynced loose object. Move the ref that will reach it through `anchor`."""
+        id, data = self.hash(kind, content), _deflated(kind, content)
+        self._fresh.add(id, data)
+        if not self._freshen(id):
+            self._store(id, data)
+        return id
+
     def write_blob(self, content: bytes | bytearray) -> str:
-        return self._write("blob", content)
+        return self.write("blob", content)
 
     def write_tree(self, entries: Iterable[TreeEntry]) -> str:
+        from dulwich.objects import Tree
+
         tree = Tree()
         tree.object_format = self.format
         for name, mode, id in entries:
-            tree.add(name, mode, ObjectID(id.encode()))
-        return self.write(tree)
+            tree.add(name, mode, _dulwich_id(id))
+        return self.write("tree", tree.as_raw_string())
 
-    def write_commit(
-        self, tree: str, parents: Iterable[str], author: Signature, committer: Signature, message: str
-    ) -> str:
-        return self.write(build_commit(tree, parents, author, committer, message))
+    def write_commit(self, tree: str, parents: Iterable[str], author: Signature, message: str) -> str:
+        """The author is the committer too."""
+        from dulwich.objects import Commit
 
-    def write(self, item: ShaFile) -> str:
-        """Write an fsynced loose object. Move the ref that will reach it through `anchor`."""
-        return self._write(item.type_name.decode(), item.as_raw_string())
+        commit = Commit()
+        commit.tree, commit.parents = _dulwich_id(tree), list(map(_dulwich_id, parents))
+        commit.author = commit.committer = author.person.encode("utf-8", "surrogateescape")
+        commit.author_time = commit.commit_time = author.time
+        commit.author_timezone = commit.commit_timezone = author.offset
+        commit.message = message.encode("utf-8", "surrogateescape")
+        return self.write("commit", commit.as_raw_string())
 
     def loosen(self, id: str) -> None:
         """Write a loose copy of a packed object, unparsed: a malformed one is not ours to judge."""
@@ -223,13 +228,6 @@ class Objects:
 
     def _loose_path(self, id: str) -> str:
         return f"{self.path}/{id[:2]}/{id[2:]}"
-
-    def _write(self, kind: str, content: bytes | bytearray) -> str:
-        id, data = self.hash(kind, content), _deflated(kind, content)
-        self._fresh.add(id, data)
-        if not self._freshen(id):
-            self._store(id, data)
-        return id
 
     def _freshen(self, id: str) -> bool:
         """If a sound loose copy exists, renew the grace period that `git gc` gives it."""
@@ -298,8 +296,11 @@ class Objects:
         return _inflated(data) if data else None
 
     def _read_stored(self, id: str) -> tuple[str, bytes]:
+        with self._lock:
+            if self._packs.scan() and (found := self._packs.read(id)):
+                return found
         try:
-            kind, content = self._ask(lambda store: store.get_raw(ObjectID(id.encode())))
+            kind, content = self._ask(lambda store: store.get_raw(_dulwich_id(id)))
         except KeyError:
             raise MissingObject(id) from None
         return _KINDS[kind], content
@@ -326,23 +327,6 @@ class Objects:
         return content
 
 
-def build_commit(
-    tree: str, parents: Iterable[str], author: Signature, committer: Signature, message: str
-) -> Commit:
-    commit = Commit()
-    commit.tree = ObjectID(tree.encode())
-    commit.parents = [ObjectID(parent.encode()) for parent in parents]
-    commit.author, commit.author_time, commit.author_timezone = (
-        _bytes(author.person),
-        author.time,
-        author.offset,
-    )
-    commit.committer, commit.commit_time = _bytes(committer.person), committer.time
-    commit.commit_timezone = committer.offset
-    commit.message = _bytes(message)
-    return commit
-
-
 def _deflated(kind: str, content: bytes | bytearray) -> bytes:
     deflater = zlib.compressobj(_COMPRESSION)
     header = b"%s %d\0" % (kind.encode(), len(content))
@@ -357,9 +341,5 @@ def _inflated(data: bytes) -> tuple[str, bytes]:
     return kind, content
 
 
-def _text(raw: bytes) -> str:
-    return raw.decode("utf-8", "surrogateescape")
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+def _dulwich_id(id: str) -> ObjectID:
+    return cast("ObjectID", id.encode())

@@ -8,6 +8,7 @@ another pack) is left to dulwich. As in Git's own reads, zlib's checksum is veri
 from __future__ import annotations
 
 import mmap
+import os
 import struct
 import zlib
 from pathlib import Path
@@ -43,9 +44,12 @@ class Packs:
                 return pack.read(offset)
         return None
 
+    def __contains__(self, id: str) -> bool:
+        return any(pack.find(bytes.fromhex(id)) for pack in self._open.values())
+
     def scan(self) -> bool:
         """Open new packs and let go of deleted ones. True if any is new."""
-        indexes = set(map(str, self._directory.glob("*.idx")))
+        indexes = set(_indexes(self._directory))
         for path in self._open.keys() - indexes:
             self._open.pop(path).close()
         known = len(self._open)
@@ -205,6 +209,11 @@ def _apply_delta(base: bytes, delta: bytes) -> bytes:
     if len(result) != size:
         raise ValueError("its delta does not fit its base")
     return result
+
+
+def _indexes(directory: Path) -> list[str]:
+    names = os.listdir(directory) if directory.is_dir() else []
+    return [f"{directory}/{name}" for name in names if name.endswith(".idx")]
 
 
 def _map(path: str) -> mmap.mmap:

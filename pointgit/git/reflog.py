@@ -1,7 +1,5 @@
 """Reflogs: appending to one, and reading what HEAD's has gained."""
 
-from __future__ import annotations
-
 import os
 import time
 from pathlib import Path

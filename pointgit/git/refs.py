@@ -6,19 +6,15 @@ is a hard link to one draft, made behind a guard that the system frees when its 
 the guard may therefore remove any lock that is the same file as the draft.
 """
 
-from __future__ import annotations
-
 import os
-import threading
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dulwich.objects import valid_hexsha
-from dulwich.refs import DiskRefsContainer, Ref, check_ref_format
-
 from pointgit.git.files import Files, attempts, lock_of, remove_if_older, sync_directory
+from pointgit.git.ref_reading import RefReader, is_object_id, is_valid_name
 from pointgit.model.errors import PointError
 
 # Git holds a ref's lock for milliseconds.
@@ -37,43 +33,27 @@ class Head(NamedTuple):
 class Refs:
     def __init__(self, common_dir: Path, git_dir: Path, files: Files, guard: Path) -> None:
         self._common_dir = common_dir
-        self._git_dir = git_dir
+        self._reader = RefReader(common_dir, git_dir)
         self._files = files
         self._guard = guard
         self._draft = guard.with_suffix(".draft")
         self._packed = common_dir / "packed-refs"
-        self._threads = threading.local()
-
-    @property
-    def _container(self) -> DiskRefsContainer:
-        """One a thread: while dulwich reloads packed-refs, other threads would see it half read."""
-        if not hasattr(self._threads, "container"):
-            self._threads.container = DiskRefsContainer(self._common_dir, self._git_dir)
-        container: DiskRefsContainer = self._threads.container
-        return container
 
     def head(self) -> Head:
-        names, commit = self._container.follow(Ref(b"HEAD"))
-        branch = os.fsdecode(names[-1]).removeprefix("refs/heads/") if len(names) > 1 else None
-        return Head(branch, commit.decode() if commit else None)
+        name, commit = self._reader.follow("HEAD")
+        return Head(None if name == "HEAD" else name.removeprefix("refs/heads/"), _checked(name, commit))
 
     def get(self, name: str) -> str | None:
-        _, value = self._container.follow(_ref(name))
-        if value is None:
-            return None
-        if not valid_hexsha(value):
-            raise PointError("damaged", f"{name} holds no object id", "point doctor")
-        return value.decode()
+        return _checked(*self._reader.follow(name))
 
     def under(self, prefix: str) -> dict[str, str]:
         """The refs below a prefix that ends in a slash, by the rest of their names, sorted."""
-        found = self._container.as_dict(_ref(prefix))
         return {
-            os.fsdecode(name): found[name].decode() for name in sorted(found) if valid_hexsha(found[name])
+            name: id for name, id in sorted(self._reader.below(prefix).items()) if id and is_object_id(id)
         }
 
     def clash(self, name: str) -> str | None:
-        """The ref, if any, that makes `name` impossible: `a` beside `a/b`. dulwich misses packed ones."""
+        """The ref, if any, that makes `name` impossible: `a` beside `a/b`."""
         parts = name.split("/")
         above = ("/".join(parts[:length]) for length in range(2, len(parts)))
         below = (f"{name}/{rest}" for rest in self.under(name + "/"))
@@ -89,15 +69,13 @@ class Refs:
         with self._files.lock(self._guard):
             self._clear_abandoned()
             if new is not None:
-                name = os.fsdecode(self._container.follow(_ref(name))[0][-1])
+                name = self._reader.follow(name)[0]
             if old is None and (other := self.clash(name)):
                 raise PointError("name", f"{name} cannot exist beside {other}", "choose another name")
             path = self._common_dir / name
             try:
                 self._files.create(self._draft, f"{new}\n".encode() if new else _DELETING)
                 with self._locked(path, break_stale_lock) as lock:
-                    with suppress(FileNotFoundError, IsADirectoryError):
-                        path.read_bytes()  # dulwich takes a ref that it cannot read for an absent one
                     if self.get(name) != old:
                         return False
                     if new:
@@ -168,10 +146,8 @@ class Refs:
     def _delete(self, name: str) -> None:
         """The lock on packed-refs also keeps a `git pack-refs` from bringing a loose ref back."""
         with self._locked(self._packed, break_stale=False):
-            if _ref(name) in self._container.get_packed_refs():
-                import re
-
-                entry = rb"(?m)^[0-9a-f]+ %s\n(\^.*\n)?" % re.escape(_ref(name))
+            if any(self._reader.packed(name + "\n")):
+                entry = rb"(?m)^[0-9a-f]+ %s\n(\^.*\n)?" % re.escape(os.fsencode(name))
                 draft = self._guard.with_suffix(".packed")
                 draft.unlink(missing_ok=True)
                 self._files.create(draft, re.sub(entry, b"", self._packed.read_bytes()))
@@ -184,9 +160,7 @@ class Refs:
                 (self._common_dir / parent).rmdir()
 
 
-def is_valid_name(name: str) -> bool:
-    return check_ref_format(_ref(name))
-
-
-def _ref(name: str) -> Ref:
-    return Ref(os.fsencode(name))
+def _checked(name: str, value: str | None) -> str | None:
+    if value is not None and not is_object_id(value):
+        raise PointError("damaged", f"{name} holds no object id", "point doctor")
+    return value

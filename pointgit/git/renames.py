@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable
 from posixpath import basename
 
-from pointgit.git.objects import Objects, TreeEntry
+from pointgit.git.objects import Objects
+from pointgit.git.parsing import TreeEntry
 
 _SIMILAR = 0.5
 # The only candidate with the same file name wins at this similarity, even if another is closer.

@@ -1,7 +1,7 @@
 """An open Git repository.
 
 dulwich's `Repo` fails on config that Git accepts, opens what it would corrupt, and trusts
-other users' repositories. So its object store and ref container are opened directly.
+other users' repositories. So the parts of a repository are opened one by one.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dulwich.file import SharedPerm
 from dulwich.object_format import SHA1, SHA256
 
 from pointgit.git import config as git_config
@@ -20,6 +20,9 @@ from pointgit.git.location import Location, locate
 from pointgit.git.objects import Objects
 from pointgit.git.refs import Refs
 from pointgit.model.errors import PointError
+
+if TYPE_CHECKING:
+    from dulwich.file import SharedPerm
 
 _HARMLESS_EXTENSIONS = {
     "noop",

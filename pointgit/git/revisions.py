@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pointgit.git.ancestry import shallow
-from pointgit.git.refs import is_valid_name
+from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 

@@ -25,8 +25,6 @@ nothing about a change. `sample` recognises a change that was mixed with others,
 No text is stored. Like an object id, a digest can only confirm a guess.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections import Counter

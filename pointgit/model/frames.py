@@ -22,6 +22,8 @@ _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 def printable(text: str) -> str:
     """Text that cannot drive a terminal: anything that could is shown as its escape."""
+    if text.isprintable():
+        return text
     text = text.replace("\r\n", "\n")
     return re.sub(_UNPRINTABLE, lambda found: found[0].encode("unicode_escape").decode(), text)
 

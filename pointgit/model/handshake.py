@@ -1,7 +1,5 @@
 """Whether a new code commit is the one that a capture was prepared for."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from pointgit.model.point import short

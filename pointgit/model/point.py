@@ -1,7 +1,5 @@
 """A Point, and the rules that every read of one applies."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A segment: the lines of the events that one save stores."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, overload

@@ -1,7 +1,5 @@
 """Which Session a command belongs to."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The commit handshake: prepare, then `git commit`, then finish or cancel."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator
@@ -46,7 +44,7 @@ class Cancelled(NamedTuple):
 def prepare(
     project: Project,
     identity: Identity,
-    events: Given | None = None,
+    events: "Given | None" = None,
     transcript: PathLike | None = None,
     message: str | None = None,
 ) -> Prepared:
@@ -64,7 +62,7 @@ def prepare(
 
 
 def record(
-    standing: Standing, events: Given | None, message: str | None, tree: str, preparer: str | None
+    standing: Standing, events: "Given | None", message: str | None, tree: str, preparer: str | None
 ) -> Prepared:
     """Put the Session's new events into a capture, after those of any capture that it replaces."""
     project, caller = standing.project, standing.caller

@@ -1,7 +1,5 @@
 """The code commit and its Commit Point, in one process."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,7 +38,7 @@ def commit(
     *,
     all: bool = False,
     paths: Sequence[PathLike] = (),
-    events: Given | None = None,
+    events: "Given | None" = None,
     transcript: PathLike | None = None,
     summary: str | None = None,
 ) -> Committed:
@@ -82,7 +80,7 @@ def commit(
     return Committed(made.id, saved, reason, made.hook_output)
 
 
-def _excuse(error: PointError, events: Given | None) -> str:
+def _excuse(error: PointError, events: "Given | None") -> str:
     """With no Session or nothing new in it, the code is still committed. Bad input stops everything."""
     if error.kind not in ("session", "empty") or events is not None:
         raise error

@@ -157,7 +157,9 @@ def track(
 ) -> dict[str, str]:
     """Make the tracking refs of the `wanted` names say what the remote holds. Returns the bad names."""
     prefix, refused = f"{REMOTES}{remote}/", {}
-    gone = {name: id for name, id in project.git.refs.under(prefix).items() if wanted(name) and name not in found}
+    gone = {
+        name: id for name, id in project.git.refs.under(prefix).items() if wanted(name) and name not in found
+    }
     # A name that is in a new one's way goes first. The rest go last, or gc could take a join's parents.
     for name in [old for old in gone if any(_nest(old, new) for new in found)]:
         project.branches.move(prefix + name, gone.pop(name), None)
@@ -182,7 +184,9 @@ def _nest(one: str, other: str) -> bool:
 
 
 def _is_about_objects(error: PointError) -> bool:
-    return any(words in error.message for words in ("corrupt", "is missing", "malformed", "transfers none over"))
+    return any(
+        words in error.message for words in ("corrupt", "is missing", "malformed", "transfers none over")
+    )
 
 
 def _follow(project: Project, branch: str, tip: str) -> str:

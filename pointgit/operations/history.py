@@ -1,7 +1,5 @@
 """Looking at Points without changing any lineage."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from pointgit.adapters import detect, point_log
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
-from pointgit.model import events, frames
+from pointgit.model import events
 from pointgit.model.errors import PointError
-from pointgit.model.events import Event
 from pointgit.model.segment import Line, batches, joined
 from pointgit.operations.caller import Caller, Identity, PathLike, identify
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing
+from pointgit.operations.stripping import Stripper
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
 from pointgit.sessions.state import find_origin
@@ -24,7 +24,6 @@ from pointgit.sessions.state import find_origin
 if TYPE_CHECKING:
     from pointgit.adapters.given import Given
     from pointgit.model.secrets.redactor import Redactor
-    from pointgit.store.lookup import Lookup
 
 _SCAN_BYTES = 2**20
 _FORK_SAMPLE = 20
@@ -37,7 +36,6 @@ class Intake:
     def __init__(self, standing: Standing) -> None:
         self._standing = standing
         self._digest = hashlib.sha256()
-        self._lookup: Lookup | None = None
         self.cursors: dict[str, Mapping[str, Any]] = {}
         self.unknown: Counter[str] = Counter()
         self.passed: list[str] = []
@@ -124,27 +122,15 @@ class Intake:
             yield Line(data)
 
     def _from_transcript(self, transcript: Transcript, taken: set[str]) -> Iterator[Line]:
-        after_json = False
+        stripper = Stripper(self._standing.project)
         for entry in self.entries(transcript, taken):
             data = entry.line or events.encode(entry.event)
             where = f"{transcript.path.name}, event {entry.event.get('id', entry.key)}"
             events.check_depth(entry.event, data, where)
-            after_json = after_json or frames.asks_for_json(data)
-            if frames.may_hold_restored(data, after_json):
-                data = self._without_restored(entry.event, data, after_json)
+            data = stripper.strip(entry.event, data)
             if len(data) > events.MAX_EVENT_BYTES:
                 raise events.too_large(where)
             yield Line(data, keys_of(entry))
-
-    def _without_restored(self, event: Event, data: bytes, after_json: bool) -> bytes:
-        """Parents already keep what a resume printed, so a child never stores it again."""
-        from pointgit.model.restored import without_restored
-        from pointgit.store.lookup import Lookup
-
-        project = self._standing.project
-        self._lookup = self._lookup or Lookup(project.points, project.branches)
-        stripped = without_restored(event, self._lookup, after_json)
-        return data if stripped == event else events.encode(stripped)
 
 
 def identify_source(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from pointgit.git.refs import is_valid_name
+from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import urls
 from pointgit.git.transport.connection import Connection

@@ -1,14 +1,12 @@
 """Turning a segment into a Point that a ref keeps."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pointgit.git import identity as git_identity
-from pointgit.git.objects import Signature
+from pointgit.git.parsing import Signature
 from pointgit.model.errors import PointError
 from pointgit.model.point import VERSION, Manifest
 from pointgit.model.segment import Line, Piece, batches, counting_title
@@ -58,7 +56,7 @@ class Stored(NamedTuple):
 def stash(
     project: Project,
     identity: Identity,
-    events: Given | None = None,
+    events: "Given | None" = None,
     transcript: PathLike | None = None,
     message: str | None = None,
     commit: str | None = None,

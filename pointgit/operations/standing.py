@@ -4,8 +4,6 @@ A save writes its intent, moves the ref, and then completes the intent. Whoever 
 lock completes an intent whose tip a ref reaches, and drops any other.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -53,7 +51,7 @@ class Intent(NamedTuple):
         return {**self._asdict(), "saved": self.saved._asdict()}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Intent:
+    def from_json(cls, stored: Mapping[str, Any]) -> "Intent":
         return cls(**{**stored, "saved": Saved(**stored["saved"])})
 
 

@@ -1,7 +1,5 @@
 """Where the Session stands, and what is waiting."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple

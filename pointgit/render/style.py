@@ -1,7 +1,5 @@
 """Colour, where the reader has it, and small habits of wording."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 Tone = Literal["id", "ref", "good", "warning", "bad", "strong", "faint"]

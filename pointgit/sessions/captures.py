@@ -12,8 +12,6 @@ Its suffix is its stage, and only a rename changes that.
     note                what prepare-commit-msg tells post-commit
 """
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A Session's record: where it stands, where its boundary is, and any save that it had begun."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,11 +1,10 @@
 """Describing a code commit, in the terms of `model.change`."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from pointgit.git.diff import SUBMODULE_MODE, Difference, differences
-from pointgit.git.objects import CommitRecord, MissingObject, Objects, Signature
+from pointgit.git.objects import MissingObject, Objects
+from pointgit.git.parsing import CommitRecord, Signature
 from pointgit.git.repository import GitRepository
 from pointgit.model.change import Change, CodeCommit, Edit, FileChange, hash_title, measure_edit
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pointgit.git.objects import FILE_MODE, Signature, TreeEntry
+from pointgit.git.objects import FILE_MODE
+from pointgit.git.parsing import Signature, TreeEntry
 from pointgit.git.repository import GitRepository
 from pointgit.model import events
 from pointgit.model.point import (
@@ -85,7 +86,7 @@ class Points:
         tree = self._objects.write_tree(
             TreeEntry(*entry, id) for entry, id in zip(_SHAPE, blobs, strict=True)
         )
-        return self._objects.write_commit(tree, manifest["parents"], author, author, message)
+        return self._objects.write_commit(tree, manifest["parents"], author, message)
 
     def close(self) -> None:
         if "_cache" in self.__dict__:

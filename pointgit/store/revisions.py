@@ -1,7 +1,5 @@
 """From what a user types to a Point."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

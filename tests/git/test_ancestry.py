@@ -3,7 +3,7 @@ import random
 import pytest
 
 from pointgit.git.ancestry import is_ancestor, shallow
-from pointgit.git.objects import Signature
+from pointgit.git.parsing import Signature
 
 
 def write_history(git, parents, times):
@@ -11,7 +11,7 @@ def write_history(git, parents, times):
     tree = git.objects.write_tree([])
     for number, (own, time) in enumerate(zip(parents, times, strict=True)):
         who = Signature("Dev <dev@example.com>", time, 0)
-        ids.append(git.objects.write_commit(tree, [ids[p] for p in own], who, who, f"{number}\n"))
+        ids.append(git.objects.write_commit(tree, [ids[p] for p in own], who, f"{number}\n"))
     return ids
 
 

@@ -1,7 +1,9 @@
 import os
+import random
 
 import pytest
 
+from pointgit.git.config import read_file
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 
@@ -72,3 +74,38 @@ def test_overrides_in_the_environment_come_last(repo):
         "true",
         "",
     ]
+
+
+PIECES = [
+    "[a]\n",
+    '[A "S\\"x"]',
+    "[a.B]",
+    "k",
+    "K-2",
+    " = ",
+    "=",
+    "v",
+    " ",
+    '"',
+    '" # "',
+    "\\n",
+    "\\q",
+    "\\\n",
+    ";c",
+    "\n",
+    "\r\n",
+]
+
+
+def test_any_file_is_parsed_or_refused_as_git_does_it(repo):
+    rng = random.Random(1)
+    for _ in range(250):
+        text = "[s]\nk = " * rng.randrange(2) + "".join(rng.choices(PIECES, k=rng.randrange(1, 9)))
+        path = repo.write("file", "\ufeff" * rng.randrange(2) + "[top]\n" + text)
+        listed = repo.run_git("config", "--file", path, "--list", "-z", check=False)
+        if listed.returncode:
+            with pytest.raises(PointError, match="line"):
+                read_file(path)
+        else:
+            items = (item.partition("\n") for item in listed.stdout.split("\0")[:-1])
+            assert read_file(path) == [(key, value if has else "true") for key, has, value in items], text

@@ -3,6 +3,7 @@ import stat
 
 import pytest
 
+from pointgit.git.ref_reading import is_valid_name
 from pointgit.model.errors import PointError
 
 
@@ -49,3 +50,46 @@ def test_refs_in_a_shared_repository_are_writable_by_the_group(repo, ids):
     repo.git("config", "core.sharedRepository", "group")
     repo.open().refs.swap("refs/x/a", None, ids[0])
     assert all((repo.path / ".git" / name).stat().st_mode & stat.S_IWGRP for name in ["refs/x", "refs/x/a"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a",
+        "é/b",
+        "-x",
+        "@",
+        "a.b",
+        "a..b",
+        ".a",
+        "a/.b",
+        "a.",
+        "a/",
+        "a//b",
+        "a.lock",
+        "a.lock/b",
+        "a@{b",
+        *" \t\x7f~^:?*[\\",
+    ],
+)
+def test_names_are_valid_when_they_are_for_git(repo, name):
+    refused = repo.run_git("check-ref-format", f"refs/x/{name}", check=False).returncode
+    assert is_valid_name(f"refs/x/{name}") == (not refused)
+
+
+def test_loose_packed_and_symbolic_refs_are_listed_as_git_lists_them(repo, ids):
+    for name in ("x/a", "x/ab", "x/deep/b", "xy/c"):
+        repo.git("update-ref", f"refs/{name}", ids[0])
+    repo.git("tag", "-a", "-m", "Annotated", "v1")
+    repo.git("pack-refs", "--all")
+    repo.git("update-ref", "refs/x/ab", ids[1])
+    repo.git("symbolic-ref", "refs/x/link", "refs/x/a")
+    repo.write(".git/refs/x/a.lock", ids[1])
+    refs = repo.open().refs
+    assert refs.under("refs/") == repo.refs("refs/") and refs.under("refs/x/") == repo.refs("refs/x/")
+    assert [refs.get(f"refs/x/{name}") for name in ("a", "ab", "link", "deep", "../x/a")] == [
+        *ids,
+        ids[0],
+        None,
+        None,
+    ]

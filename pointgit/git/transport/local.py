@@ -15,7 +15,7 @@ from pointgit.git import hooks
 from pointgit.git.ancestry import is_ancestor, shallow
 from pointgit.git.config import parse_boolean
 from pointgit.git.objects import MissingObject
-from pointgit.git.refs import is_valid_name
+from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import exchange, packs
 from pointgit.git.transport.exchange import Choose, Options, Plan, Refusal, Update, quote

@@ -14,7 +14,7 @@ from io import BytesIO
 from itertools import chain
 from typing import NamedTuple, Protocol
 
-from pointgit.git.refs import is_valid_name
+from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import exchange, packs
 from pointgit.git.transport.exchange import Choose, Options, Plan, Refusal, quote

@@ -4,8 +4,6 @@ dulwich misreads long paths in version 4, rejects split and sparse indexes, igno
 and commits an intent-to-add entry as an empty file.
 """
 
-from __future__ import annotations
-
 import os
 import struct
 from bisect import bisect_left

@@ -6,8 +6,6 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dulwich.objects import ObjectID
-
 from pointgit.git import programs
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout, stat_bytes
@@ -175,7 +173,7 @@ def _write_blob(checkout: Checkout, path: bytes, stat: os.stat_result, old: Entr
         content = conversion.apply(content, lambda: checkout.staged(old), storing=os.fsdecode(path))
     objects = checkout.git.objects
     id = objects.hash("blob", content)
-    return id if objects.store.contains_packed(ObjectID(id.encode())) else objects.write_blob(content)
+    return id if objects.is_packed(id) else objects.write_blob(content)
 
 
 def _cleaned(git: GitRepository, driver: str, path: bytes, content: bytes) -> bytes:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from dulwich.config import ConfigFile
-from dulwich.objects import parse_tree
-
-from pointgit.git.config import parse_boolean
+from pointgit.git.config import parse_boolean, read_file
 from pointgit.git.objects import MissingObject
+from pointgit.git.parsing import parse_tree
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout
 from pointgit.git.worktree.index import (
@@ -23,6 +22,7 @@ from pointgit.git.worktree.index import (
     canonical_mode,
     read_index,
 )
+from pointgit.model.errors import PointError
 
 
 def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
@@ -49,15 +49,13 @@ def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
 
 def _submodule_ignores(git: GitRepository, top: Path, path: bytes) -> str | None:
     """What a submodule's settings hide: `none`, `untracked`, `dirty` or `all`."""
-    try:
-        modules = ConfigFile.from_path(top / ".gitmodules")
-    except (FileNotFoundError, ValueError):
-        modules = ConfigFile()
-    for section in modules.sections():
-        settings = {name.lower(): value for name, value in modules.items(section)}
-        if settings.get(b"path") == path:
-            own = git.config.get(f"submodule.{os.fsdecode(section[-1])}.ignore")
-            if stated := own or os.fsdecode(settings.get(b"ignore", b"")):
+    modules: dict[str, str] = {}
+    with suppress(PointError):  # in the middle of a merge, it may hold conflict markers
+        modules.update(read_file(top / ".gitmodules"))
+    for key, value in modules.items():
+        if key.endswith(".path") and value == os.fsdecode(path):
+            ignore = key.removesuffix("path") + "ignore"
+            if stated := git.config.get(ignore) or modules.get(ignore):
                 return stated
     general = git.config.get("diff.ignoreSubmodules")
     return None if general == "none" else general  # only a submodule's own `none` beats showUntrackedFiles
@@ -109,7 +107,7 @@ def _has_staged(git: GitRepository, index: Index) -> bool:
     def children(tree: str | None) -> dict[bytes, tuple[int, str]]:
         content = b"" if tree is None else unwritten[tree] if tree in unwritten else objects.read(tree)[1]
         listed = parse_tree(content, objects.format.oid_length)
-        return {name: (canonical_mode(mode), id.decode()) for name, mode, id in listed}
+        return {name: (canonical_mode(mode), id) for name, mode, id in listed}
 
     def differ(*trees: str | None) -> bool:
         """Unequal ids prove nothing: other tools write trees with empty directories and odd modes."""

@@ -5,8 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Mapping
 
-from dulwich.objects import ObjectID, ShaFile, Tree
-
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import (
     DIRECTORY,
@@ -41,9 +39,7 @@ def with_trees(git: GitRepository, index: Index) -> Index:
 
     def store(content: bytes) -> str:
         id = objects.hash("tree", content)
-        if objects.store.contains_packed(ObjectID(id.encode())):
-            return id
-        return objects.write(ShaFile.from_raw_string(Tree.type_num, content, object_format=objects.format))
+        return id if objects.is_packed(id) else objects.write("tree", content)
 
     return index._replace(trees=build_trees(index, store))
 

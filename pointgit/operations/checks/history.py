@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from pointgit.git import pack_files, ref_files
 from pointgit.git.ref_files import RefFile
-from pointgit.git.refs import is_valid_name
+from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.model.errors import PointError
