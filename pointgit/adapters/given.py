@@ -29,7 +29,9 @@ def read(given: Given) -> Iterator[bytes]:
             raise PointError("input", f"cannot read {given}: {error.strerror}", "check the path") from None
         with file:
             yield from _read_stream(file, os.fspath(given))
-    elif isinstance(given, io.IOBase):
+    elif isinstance(given, io.TextIOBase):
+        raise PointError("input", "events is a text stream", 'open the file with "rb", or pass its path')
+    elif hasattr(given, "readinto"):
         yield from _read_stream(given, "input")
     elif isinstance(given, dict):
         raise PointError("input", "events is one event, not a list of them", "pass [event]")

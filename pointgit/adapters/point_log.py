@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
@@ -33,9 +35,10 @@ def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
 
 def _records(line: Line) -> tuple[list[bytes], bool]:
     """The records on a line, and False if more of it is still being written."""
-    if (line.terminated and b"}{" not in line.data) or len(line.data) > MAX_EVENT_BYTES:
-        return [line.data], True
-    text, records, start = line.data.decode("utf-8", "surrogateescape"), [], 0
+    data = line.data.removeprefix(BOM_UTF8)  # files joined with `cat` have one wherever each began
+    if (line.terminated and not re.search(rb"\}\s*\{|\r", data)) or len(data) > MAX_EVENT_BYTES:
+        return [data] if data.strip() else [], True
+    text, records, start = data.decode("utf-8", "surrogateescape"), [], 0
     decoder = json.JSONDecoder()
     while start < len(text):
         try:
@@ -43,7 +46,7 @@ def _records(line: Line) -> tuple[list[bytes], bool]:
         except (ValueError, RecursionError):
             break
         end += _spaces(text, end)
-        records.append(text[start:end].encode("utf-8", "surrogateescape"))
+        records.append(text[start:end].strip("\r").encode("utf-8", "surrogateescape"))
         start = end
     if start < len(text) and line.terminated:
         records.append(text[start:].encode("utf-8", "surrogateescape"))  # for `parse_event` to refuse
@@ -52,7 +55,7 @@ def _records(line: Line) -> tuple[list[bytes], bool]:
 
 def _spaces(text: str, start: int) -> int:
     end = start
-    while text[end : end + 1] in (" ", "\t"):
+    while text[end : end + 1] in (" ", "\t", "\r"):
         end += 1
     return end - start
 

@@ -73,13 +73,13 @@ def commit(
     all: bool = False,
     paths: Sequence[str | os.PathLike[str]] = (),
     author: str | None = None,
-    before_write: Callable[[str], None] | None = None,
+    before_write: Callable[[str, str], None] | None = None,
     skip_hook: Callable[[Path], bool] | None = None,
     hook_env: Mapping[str, str] | None = None,
 ) -> Committed:
     """Commit what is staged, or with `all` every change to a tracked file, or only `paths`.
 
-    `before_write` gets the tree once nothing else can refuse the commit. If it raises, nothing changes.
+    `before_write` gets the id and the tree once nothing else can refuse them. If it raises, nothing changes.
     """
     if git.worktree is None:
         raise PointError("commit", "there is no worktree to commit from", "run this in a checkout")
@@ -107,7 +107,7 @@ def commit(
             update = f"{head.commit or '0' * len(id)} {id} {ref}\n"
             with _transaction(git, head, ref, update, run):
                 if before_write:
-                    before_write(tree)
+                    before_write(id, tree)
                 # The index goes first: after a crash the changes are then staged, and not half committed.
                 if staged.successor:
                     staged.successor.replace(git.index_file)

@@ -30,7 +30,9 @@ class RefReader:
         for _ in range(_MAX_SYMBOLIC):
             if name != "HEAD" and not is_valid_name(name):
                 return name, None
-            content = self._loose(name) or dict(self.packed(name + "\n")).get("")
+            content = self._loose(name)
+            if content is None:
+                content = dict(self.packed(name + "\n")).get("")
             if not content or not content.startswith("ref:"):
                 return name, content
             name = content.removeprefix("ref:").strip()
@@ -49,7 +51,7 @@ class RefReader:
 
     def packed(self, start: str) -> Iterator[tuple[str, str]]:
         """(the rest of the name, id) for each packed ref that starts so. A line end asks for a whole name."""
-        content, needle = _read(f"{self._common_dir}/packed-refs"), b" " + os.fsencode(start)
+        content, needle = _read(f"{self._common_dir}/packed-refs") or b"", b" " + os.fsencode(start)
         at = content.find(needle)
         while at >= 0:
             end = content.find(b"\n", at)
@@ -57,9 +59,11 @@ class RefReader:
             yield os.fsdecode(content[at + len(needle) : end]), id.decode("latin-1")
             at = content.find(needle, end)
 
-    def _loose(self, name: str) -> str:
+    def _loose(self, name: str) -> str | None:
+        """An empty file is a damaged ref, not an absent one: a save must not start a new root over it."""
         own = name == "HEAD" or name.startswith(_PER_WORKTREE)
-        return os.fsdecode(_read(f"{self._git_dir if own else self._common_dir}/{name}").strip())
+        content = _read(f"{self._git_dir if own else self._common_dir}/{name}")
+        return None if content is None else os.fsdecode(content.strip())
 
 
 def is_valid_name(name: str) -> bool:
@@ -75,11 +79,11 @@ def is_object_id(text: str) -> bool:
     return len(text) in (40, 64) and not text.strip("0123456789abcdef")
 
 
-def _read(path: str) -> bytes:
+def _read(path: str) -> bytes | None:
     try:
         with open(path, "rb", buffering=0) as file:
             return file.readall()
     except OSError as error:
         if isinstance(error, (FileNotFoundError, NotADirectoryError)) or not os.path.isfile(path):
-            return b""
+            return None
         raise

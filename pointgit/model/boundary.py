@@ -13,8 +13,9 @@ _TALK_LINES = 8
 _TALK_CHARACTERS = 800
 _REPORT_CHARACTERS = 2000
 
-_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
-_OWN_COMMAND = r"\s*(\w+=\S*\s+)*(cd\s|(\S*/)?point(\s|$)|(cat|sed|head)\s.*point/SKILL\.md|$)"
+# The closing quote is optional, or each unclosed one would cost a scan to the end.
+_QUOTED = r"""'[^']*'?|"(?:[^"\\]|\\.)*"?"""
+_OWN_COMMAND = r"\s*(\w+=\S*\s+)*(cd\s|(\S*/)?point(\s|$)|(cat|sed -n|head)\s.*point/SKILL\.md|$)"
 
 
 def turn_start(events: Sequence[Event]) -> int:
@@ -60,7 +61,7 @@ def _is_own_call(call: Event) -> bool:
         return "point" in arguments.values()
     commands = [arguments.get("command") or arguments.get("cmd")]
     if isinstance(script := arguments.get("input"), str):  # Codex reaches its shell from JavaScript
-        found = re.findall(rf"""cmd["']?:\s*({_QUOTED}|`[^`]*`)""", script, re.S)
+        found = re.findall(rf"""cmd["']?:\s*({_QUOTED}|`[^`]*`?)""", script, re.S)
         commands = [re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], text[1:-1]) for text in found]
         if len(commands) != script.count("tools."):
             return False

@@ -1,6 +1,7 @@
 """Which Session a command belongs to."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,6 +72,16 @@ def session_if_known(project: Project, identity: Identity) -> str | None:
         return None
 
 
+def shell_sessions(project: Project, caller: Caller) -> list[str]:
+    """Who the caller's environment says it is, with and without POINT_SESSION: what a Git hook may see."""
+    found = [project.env.get("POINT_SESSION")]
+    if not (caller.transcript and caller.transcript.session == caller.session):
+        with suppress(PointError):  # the hook will be in the same doubt
+            running = detect.running(project.env, project.git.start)
+            found.append(running.session if running else None)
+    return list(filter(None, found))
+
+
 def _named(project: Project, path: Path) -> Transcript:
     if not path.is_file():
         raise PointError(
@@ -78,8 +89,9 @@ def _named(project: Project, path: Path) -> Transcript:
         )
     if native := detect.named(path, project.env, project.git.start):
         return native
-    # Inside the worktree the name is relative, so that the boundary survives a move of the repository.
-    path, top = path.resolve(), project.git.worktree or project.git.git_dir
+    # The name is the same from every worktree, and inside the main one it survives a move of the repository.
+    common = project.git.common_dir
+    path, top = path.resolve(), common.parent if common.name == ".git" else common
     return Transcript(
         point_log.AGENT, (path.relative_to(top) if path.is_relative_to(top) else path).as_posix(), path
     )

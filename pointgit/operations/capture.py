@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, NamedTuple
 from pointgit.git import reflog
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
-from pointgit.operations.caller import Identity, PathLike, identify, session_if_known
-from pointgit.operations.intake import Intake, identify_source, require_source
+from pointgit.operations.caller import Identity, PathLike, identify, session_if_known, shell_sessions
+from pointgit.operations.intake import Intake, continues_saves, identify_source, require_source
 from pointgit.operations.linking import caller_of, claim, link
 from pointgit.operations.project import Project
 from pointgit.operations.save import clean_message, git_relation, nothing_new
 from pointgit.operations.standing import Saved, Standing, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
-from pointgit.sessions.ledger import key_for
 from pointgit.sessions.state import record_for
 
 if TYPE_CHECKING:
     from pointgit.adapters.given import Given
 
 _RECEIPT_SECONDS = 24 * 3600
+_REPLAY_STATES = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 class Prepared(NamedTuple):
@@ -58,11 +58,16 @@ def prepare(
     with holding(project, caller) as standing:
         settle(standing)
         write_launcher(project.git.files, captures.directory_of(project.git.git_dir))
-        return record(standing, events, message, staged_tree(project.git), preparer)
+        return record(standing, events, message, staged_tree(project.git), preparer, transcript)
 
 
 def record(
-    standing: Standing, events: "Given | None", message: str | None, tree: str, preparer: str | None
+    standing: Standing,
+    events: "Given | None",
+    message: str | None,
+    tree: str,
+    preparer: str | None,
+    transcript: PathLike | None = None,
 ) -> Prepared:
     """Put the Session's new events into a capture, after those of any capture that it replaces."""
     project, caller = standing.project, standing.caller
@@ -79,8 +84,8 @@ def record(
         nonlocal count, redactions
         for count, line in enumerate(intake.lines(events), 1):
             redactions += line.redactions
-            yield line if line.keys else line._replace(keys=(key_for(f"{id} {count}"),))
-        if not count:
+            yield line if line.keys else line._replace(keys=(f"{captures.GIVEN}{id}-{count}",))
+        if not count and not continues_saves(standing, events):
             raise nothing_new(standing)
 
     def describe() -> Capture:
@@ -90,6 +95,9 @@ def record(
             agent=caller.agent,
             author=caller.author,
             preparer=preparer,
+            shells=shell_sessions(project, caller),
+            transcript=None if transcript is None else str(project.git.start / transcript),
+            replaying=any((project.git.git_dir / name).exists() for name in _REPLAY_STATES),
             created=time.time(),
             tree=tree,
             reflog=position,
@@ -103,8 +111,8 @@ def record(
         )
 
     slot = captures.slot_for(project.git, standing.record.key)
-    slot.remove_receipt()
     slot.write(keyed(), describe)
+    slot.remove_receipt()
     for other in captures.slots(project.git):
         other.remove_receipt(older_than=_RECEIPT_SECONDS)
     return Prepared(relation["head"], tree, count, redactions + text.redactions)
@@ -123,7 +131,9 @@ def finish(project: Project, identity: Identity, transcript: PathLike | None = N
     if capture := slot.read():
         with holding(project, caller_of(capture)) as standing:
             if (capture := slot.read()) and (reason := claim(project, slot, capture)):
-                raise PointError("capture", f"no Commit Point: {reason}", _next_step(_drop(standing, slot)))
+                raise PointError(
+                    "capture", f"no Commit Point: {reason}", _next_step(capture, _drop(standing, slot))
+                )
             if capture:
                 link(standing, slot, capture)
     receipt = slot.receipt()
@@ -143,17 +153,20 @@ def cancel(project: Project, identity: Identity, transcript: PathLike | None = N
 
 
 def _drop(standing: Standing, slot: Slot) -> Cancelled:
+    def given() -> Iterator[Line]:
+        return (line for line in Intake(standing).captured() if line.keys[0].startswith(captures.GIVEN))
+
     capture = slot.read()
-    unsaved = capture and capture.given and next(Intake(standing).captured(), None)
-    kept = slot.keep(capture, Intake(standing).captured()) if capture and unsaved else None
+    kept = slot.keep(capture, given()) if capture and capture.given and any(given()) else None
     slot.remove()
     return Cancelled(capture is not None, kept)
 
 
-def _next_step(cancelled: Cancelled) -> str:
+def _next_step(capture: Capture, cancelled: Cancelled) -> str:
     import shlex
 
-    stash = f"point stash {shlex.quote(str(cancelled.kept))}" if cancelled.kept else "point stash"
+    source = [str(cancelled.kept)] if cancelled.kept else ["--transcript", capture.transcript or ""]
+    stash = shlex.join(["point", "stash", *(source if all(source) else [])])
     return (
         f"the capture is cancelled, and no event is lost: {stash}\nif HEAD is your commit, add --commit HEAD"
     )

@@ -9,7 +9,7 @@ from pointgit.model.errors import PointError
 from pointgit.operations import capture
 from pointgit.operations.caller import Caller, Identity, PathLike
 from pointgit.operations.intake import identify_source
-from pointgit.operations.linking import link
+from pointgit.operations.linking import decline_elsewhere, link
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Saved, holding
 from pointgit.sessions import captures
@@ -51,15 +51,16 @@ def commit(
         reason = _excuse(error, events)
     earlier = _settle(project, caller)
 
-    def before_write(tree: str) -> None:
+    def before_write(id: str, tree: str) -> None:
         nonlocal reason
         if caller:
             with holding(project, caller) as standing:
                 try:
                     text = message.partition("\n")[0] + f"\n\n{summary}" if summary else None
-                    capture.record(standing, events, text, tree, caller.session)
+                    capture.record(standing, events, text, tree, caller.session, transcript)
                 except PointError as error:
                     reason = _excuse(error, events)
+        decline_elsewhere(project, id, caller, captured=not reason)
 
     try:
         made = committing.commit(
@@ -81,7 +82,7 @@ def commit(
 
 
 def _excuse(error: PointError, events: "Given | None") -> str:
-    """With no Session or nothing new in it, the code is still committed. Bad input stops everything."""
+    """With no Session or an empty one, the code is still committed. Bad input stops everything."""
     if error.kind not in ("session", "empty") or events is not None:
         raise error
     return error.message

@@ -13,20 +13,19 @@ from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import events
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line, batches, joined
+from pointgit.operations import forks
 from pointgit.operations.caller import Caller, Identity, PathLike, identify
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing
 from pointgit.operations.stripping import Stripper
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
-from pointgit.sessions.state import find_origin
 
 if TYPE_CHECKING:
     from pointgit.adapters.given import Given
     from pointgit.model.secrets.redactor import Redactor
 
 _SCAN_BYTES = 2**20
-_FORK_SAMPLE = 20
 _NATIVE_SAMPLE = 50
 
 
@@ -52,25 +51,33 @@ class Intake:
         """What the Session's capture still holds, then `given` or else the transcript's new events."""
         transcript = self._standing.caller.transcript
         taken: set[str] = set()
-        # Events that the caller gives have no keys, so a second copy is known by its bytes.
-        repeatable: Counter[int] = Counter()
+        captured: list[int] = []
         for line in self.captured():
             taken.add(line.keys[0])
             if self.given or given is not None:
-                repeatable[hash(line.data)] += 1
+                captured.append(hash(line.data))
             yield line
         new: Iterable[Line] = ()
         if given is not None:
             new = self._given(given)
         elif transcript:
             new = self._from_transcript(transcript, taken)
-        for line in _redacted(self._standing.project.redactor, new):
-            if repeatable and repeatable[hash(line.data)] > 0:
-                repeatable[hash(line.data)] -= 1
+        yield from self._unrepeated(_redacted(self._standing.project.redactor, new), captured)
+
+    def _unrepeated(self, lines: Iterator[Line], captured: list[int]) -> Iterator[Line]:
+        """Given events have no keys, so their second copy is known by its bytes.
+
+        That is input which starts the capture again, or is its end once more, or an event with an id.
+        """
+        opening = list(islice(lines, len(captured)))
+        hashes, known = [hash(line.data) for line in opening], set(captured)
+        repeats = hashes in (captured[: len(hashes)], captured[-len(hashes) :])
+        for line in opening:
+            if repeats or (hash(line.data) in known and b'"id"' in line.data):
                 self.passed += line.keys
             else:
-                repeatable.clear()
                 yield line
+        yield from lines
 
     def captured(self) -> Iterator[Line]:
         """The events of the Session's capture that no save has absorbed."""
@@ -93,8 +100,8 @@ class Intake:
         read = point_log.read if transcript.agent == point_log.AGENT else detect.read
         entries = read(transcript, bookmark)
         if not bookmark.cursor:
-            opening = list(islice(entries, _FORK_SAMPLE))
-            _adopt_origin(standing, transcript, opening)
+            opening = list(islice(entries, forks.SAMPLE))
+            forks.adopt_origin(standing, transcript, opening)
             entries = chain(opening, entries)
         ledger = standing.record.ledger(standing.state)
         for entry in entries:
@@ -152,29 +159,14 @@ def require_source(standing: Standing, events: Given | None) -> None:
         )
 
 
+def continues_saves(standing: Standing, events: Given | None) -> bool:
+    """Whether a commit may have a Point with no events: its Session's are all in the Point's parents."""
+    return events is None and bool(standing.caller.transcript) and standing.record.saves().path.exists()
+
+
 def keys_of(entry: Entry) -> tuple[str, ...]:
     """The entry's own key, then any by which a rewritten log or a fork can recognise it."""
-    return tuple(key_for(name) for name in (entry.key, entry.alias or _fork_mark(entry)) if name)
-
-
-def _fork_mark(entry: Entry) -> str | None:
-    said = entry.event["type"] == "message" and entry.line is None
-    return f"{entry.key} {entry.event.get('content')!s:.200}" if said else None
-
-
-def _adopt_origin(standing: Standing, transcript: Transcript, opening: list[Entry]) -> None:
-    """A transcript that opens with another Session's messages is its fork, and goes on from there."""
-    state = standing.state
-    own = transcript.agent != point_log.AGENT and transcript.session == standing.caller.session
-    if not own or state.origin or standing.record.ledger(state).path.exists():
-        return
-    if origin := find_origin(
-        standing.project.git, [key_for(mark) for mark in map(_fork_mark, opening) if mark]
-    ):
-        if state.tips is None:
-            theirs = origin.read()
-            state = state._replace(branch=theirs.branch, tips=theirs.tips, delivered=theirs.delivered)
-        standing.write(state._replace(origin=origin.directory.name))
+    return (key_for(entry.key), *([key_for(entry.alias)] if entry.alias else forks.marks([entry])))
 
 
 def _redacted(redactor: Redactor, lines: Iterable[Line]) -> Iterator[Line]:

@@ -27,9 +27,8 @@ def after_commit(project: Project) -> Saved | None:
     if not head or not waiting:
         return None
     committer = session_if_known(project, Identity())
-    own = [
-        (slot, capture) for slot, capture in waiting if committer in (None, capture.session, capture.preparer)
-    ]
+    own = [(slot, capture) for slot, capture in waiting if committer and committer == capture.session]
+    own = own or [(slot, capture) for slot, capture in waiting if _may_be(committer, capture)]
     chosen = own[0] if len(own) == 1 and not replayed else None
     for slot, _ in waiting:
         if not chosen or slot is not chosen[0]:
@@ -83,8 +82,22 @@ def link(standing: Standing, slot: Slot, capture: Capture) -> Saved:
     return save(standing, intake, intake.captured(), draft, allow_empty=True)
 
 
+def decline_elsewhere(project: Project, commit: str, committer: Caller | None, captured: bool) -> None:
+    """What the hook would do, for a commit that is made without it: keep other Sessions' captures off."""
+    session = committer.session if committer else None
+    for slot in captures.slots(project.git):
+        if (capture := slot.read()) is None or (captured and capture.session == session):
+            continue
+        if captured or not _may_be(session, capture):
+            slot.declined().add([commit])
+
+
 def caller_of(capture: Capture) -> Caller:
     return Caller(capture.session, capture.agent, capture.author, None)
+
+
+def _may_be(committer: str | None, capture: Capture) -> bool:
+    return committer in (None, capture.session, capture.preparer, *capture.shells)
 
 
 def _still_waiting(project: Project) -> list[tuple[Slot, Capture]]:
@@ -119,13 +132,16 @@ def _commits_since(git: GitRepository, capture: Capture, only: str | None = None
     """Oldest first. `only` is known to be a new commit, whatever the reflog calls the step that made it."""
     head, base = git.refs.head().commit, capture.git["head"]
     if reflog.position(git) is None:
-        return [_inferred(git, head, base)] if head and head != base and only in (None, head) else []
+        return [_inferred(git, head, capture)] if head and head != base and only in (None, head) else []
     entries = reflog.entries_since(git, capture.reflog)
     # A crash can log a move that never happened, which shows as a break in the chain.
     reached = [entry.old for entry in entries[1:]] + [head]
     return [
         NewCommit(
-            entry.new, git.objects.commit(entry.new).tree, entry.old, entry.message.startswith(_REPLAYS)
+            entry.new,
+            git.objects.commit(entry.new).tree,
+            entry.old,
+            capture.replaying or entry.message.startswith(_REPLAYS),
         )
         for entry, then in zip(entries, reached, strict=False)
         if entry.new == then
@@ -133,9 +149,11 @@ def _commits_since(git: GitRepository, capture: Capture, only: str | None = None
     ]
 
 
-def _inferred(git: GitRepository, head: str, base: str | None) -> NewCommit:
+def _inferred(git: GitRepository, head: str, capture: Capture) -> NewCommit:
     """With no reflog, an amend shows as a commit with the base's parents, and a revert by its message."""
-    commit = git.objects.commit(head)
+    commit, base = git.objects.commit(head), capture.git["head"]
     amends = base is not None and commit.parents == git.objects.commit(base).parents
     made_from = base if amends else next(iter(commit.parents), None)
-    return NewCommit(head, commit.tree, made_from, "\nThis reverts commit " in commit.message)
+    return NewCommit(
+        head, commit.tree, made_from, capture.replaying or "\nThis reverts commit " in commit.message
+    )

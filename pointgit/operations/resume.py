@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from pointgit.model import boundary, dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import DEFAULT_BRANCH, Point, short
+from pointgit.operations import forks
 from pointgit.operations.caller import Identity, PathLike, identify
 from pointgit.operations.intake import Intake, keys_of
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing, holding, looking
-from pointgit.sessions import reading
+from pointgit.sessions import captures, reading
 from pointgit.sessions.reading import Reading
 from pointgit.store.branches import HEADS, meant_for
 
@@ -89,8 +90,12 @@ def resume(
 ) -> Resumed:
     caller = identify(project, identity, transcript, reading=True)
     with holding(project, caller) as standing:
-        tips, attached = select(project, revisions, branch, join, budget)
-        passed = _events_to_pass(standing, discard)
+        tips, attached = select(project, revisions, branch, join, _flags(join, new, transcript, budget))
+        if captures.slot_for(project.git, standing.record.key).path:
+            from pointgit.operations.capture import settle
+
+            settle(standing)  # a commit that was made before the resume belongs where the Session stood
+        passed, marks = _events_to_pass(standing, discard, transcript)
         delivered = _readable(project, standing.state.delivered)
         outlined = _readable(project, reading.read(standing.record).outlined)
         had = [*delivered, *(outlined if budget else ())] if new else None
@@ -100,7 +105,7 @@ def resume(
         if branch and tips and project.branches.tip(branch) is None:
             project.branches.move(HEADS + branch, None, tips[0])
         project.branches.pin(standing.record.key, tips, project.branches.local().values())
-        standing.record.ledger(standing.state).add(key for keys in passed for key in keys)
+        standing.record.ledger(standing.state).add([*(key for keys in passed for key in keys), *marks])
         if resumed.excerpts is None and had in (None, delivered):
             delivered = dag.independent(project.load, [*tips, *delivered])
         else:
@@ -154,7 +159,7 @@ def _read(standing: Standing, resumed: Resumed, had: Sequence[str] | None, budge
 
 
 def select(
-    project: Project, revisions: Sequence[str], branch: str | None, join: bool, budget: Budget | None = None
+    project: Project, revisions: Sequence[str], branch: str | None, join: bool, flags: Sequence[str] = ()
 ) -> Selection:
     """The tips that the arguments name, and the branch that they attach to."""
     if branch is not None:
@@ -171,10 +176,17 @@ def select(
         import shlex
 
         words = [branch, *(text if len(text) < 40 else short(text) for text in revisions), "--branch", branch]
-        words += ["--budget", str(budget.tokens)] if budget else []
         message = f"{branch} holds Points that this selection does not include"
-        raise PointError("conflict", message, f"point resume {shlex.join(words)}")
+        raise PointError("conflict", message, f"point resume {shlex.join([*words, *flags])}")
     return Selection(tips, branch)
+
+
+def _flags(join: bool, new: bool, transcript: PathLike | None, budget: Budget | None) -> list[str]:
+    """The rest of the command line, for a hint that is to be run as it stands."""
+    values = {"transcript": transcript, "budget": budget and budget.tokens, "focus": budget and budget.focus}
+    return (
+        ["--join"] * join + ["--new"] * new + [f"--{name}={value}" for name, value in values.items() if value]
+    )
 
 
 def _select_one(project: Project, revision: str, join: bool) -> Selection:
@@ -186,19 +198,24 @@ def _select_one(project: Project, revision: str, join: bool) -> Selection:
     return Selection([id], branch)
 
 
-def _events_to_pass(standing: Standing, discard: bool) -> list[tuple[str, ...]]:
-    """The keys of the transcript's events before the turn in progress."""
+def _events_to_pass(
+    standing: Standing, discard: bool, named: PathLike | None
+) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The keys of the events before the turn in progress, and the marks by which a fork finds this resume."""
     if standing.caller.transcript is None:
-        return []
+        return [], []
     entries = list(Intake(standing).entries(standing.caller.transcript))
     before = entries[: boundary.turn_start([entry.event for entry in entries])]
     if not discard and boundary.holds_work([entry.event for entry in before]):
+        import shlex
+
+        stash = shlex.join(["point", "stash", *_flags(False, False, named, None)])
         raise PointError(
             "unsaved",
             f"this Session has {len(before)} unsaved events, which a resume would leave behind",
-            "save them first with point stash, or add --discard",
+            f"save them first: {stash}\nor add --discard",
         )
-    return [keys_of(entry) for entry in before]
+    return [keys_of(entry) for entry in before], forks.marks(entries[: forks.SAMPLE])
 
 
 def _undelivered(standing: Standing, tips: Sequence[str], had: Sequence[str]) -> list[Point]:

@@ -1,7 +1,7 @@
 """Turning a segment into a Point that a ref keeps."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +11,7 @@ from pointgit.model.errors import PointError
 from pointgit.model.point import VERSION, Manifest
 from pointgit.model.segment import Line, Piece, batches, counting_title
 from pointgit.operations.caller import Identity, PathLike
-from pointgit.operations.intake import Intake, identify_source, require_source
+from pointgit.operations.intake import Intake, continues_saves, identify_source, require_source
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Intent, Saved, Standing, holding
 from pointgit.sessions import captures
@@ -70,10 +70,12 @@ def stash(
     draft = Draft(clean_message(project, message), {**git_relation(project), "commit": commit}, commit or "")
     with holding(project, caller) as standing:
         require_source(standing, events)
-        if commit and commit == draft.git["head"]:
-            _spend_capture_on(standing, commit)
         intake = Intake(standing)
-        return save(standing, intake, intake.lines(events), draft, report)
+        lines = intake.lines(events)
+        if commit and commit == draft.git["head"]:
+            lines = _then_spend_capture(standing, lines, commit)
+        linkable = bool(commit) and continues_saves(standing, events) and not _is_linked(standing, commit)
+        return save(standing, intake, lines, draft, report, allow_empty=linkable)
 
 
 def save(
@@ -137,11 +139,16 @@ def author_of(project: Project, author: str | None, created: int | None = None) 
     return now if created is None else now._replace(time=created)
 
 
-def _spend_capture_on(standing: Standing, head: str) -> None:
-    """The caller says that this is the commit its capture was for, whatever a formatter did to the tree."""
+def _then_spend_capture(standing: Standing, lines: Iterable[Line], head: str) -> Iterator[Line]:
+    """The caller says that its capture was for `head`, whatever a formatter did. Only good input counts."""
+    yield from lines
     slot = captures.slot_for(standing.project.git, standing.record.key)
     if slot.is_pending and (capture := slot.read()) and capture.git["head"] != head:
         slot.claim(head)
+
+
+def _is_linked(standing: Standing, commit: str | None) -> bool:
+    return any(standing.project.load(tip).manifest["git"].get("commit") == commit for tip in standing.tips)
 
 
 def _store(project: Project, piece: Piece) -> Stored:
@@ -177,7 +184,10 @@ def _write_chain(
     project, caller, state = standing.project, standing.caller, standing.state
     author = author_of(project, caller.author, draft.created)
     events = sum(piece.events for piece in pieces)
-    message = draft.message.text or pieces[0].first_words or counting_title(events)
+    # Joining an event's lines into a title can bring a secret next to the word that gives it away.
+    message = (
+        draft.message.text or clean_message(project, pieces[0].first_words).text or counting_title(events)
+    )
     generation = max((project.load(parent).generation for parent in parents), default=0)
     source = {"agent": caller.agent, "session": caller.session, "resumed": state.tips is not None}
     ids: list[str] = []

@@ -74,12 +74,13 @@ def setup(result: Setup) -> Iterator[str]:
 
 def resumed_notes(result: Resumed, has_remote: bool) -> Iterator[str]:
     tips = " + ".join(map(short, result.tips))
+    given = count(len(result), "Point") if result.excerpts is None else "the history, trimmed"
     if not result.tips:
         yield f"{result.branch} has no Points yet" + (". To get published ones: point fetch" * has_remote)
     elif result.branch:
-        yield f"resumed {count(len(result), 'Point')}; the next save goes on {result.branch}, after {tips}"
+        yield f"resumed {given}; the next save goes on {result.branch}, after {tips}"
     else:
-        yield f"resumed {count(len(result), 'Point')}, detached at {tips}; --branch NAME gives saves a branch"
+        yield f"resumed {given}, detached at {tips}; --branch NAME gives saves a branch"
     if result.left_behind:
         yield f"left behind {count(result.left_behind, 'unsaved event')} from before this turn"
     if result.unjoined:

@@ -26,6 +26,8 @@ from pointgit.model.segment import Line
 from pointgit.sessions.ledger import Ledger
 
 LIFETIME_SECONDS = 3600
+GIVEN = "given-"
+"""Starts the key of a captured event that no transcript holds."""
 
 
 class Capture(NamedTuple):
@@ -35,6 +37,12 @@ class Capture(NamedTuple):
     author: str | None
     preparer: str | None
     """The Session of the shell that prepared it, which differs when `--transcript` named another."""
+    shells: Sequence[str]
+    """Other names under which the hook may know its Session: POINT_SESSION, and the runtime's."""
+    transcript: str | None
+    """The path that `--transcript` named."""
+    replaying: bool
+    """Whether a rebase, cherry-pick or revert was under way."""
     created: float
     tree: str
     reflog: str | None

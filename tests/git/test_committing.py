@@ -353,7 +353,7 @@ def test_hooks_may_restage_and_reword(edited, options):
     twin = copy_of(edited)
     twin.git("commit", "-mChange", *["-a"] * ("all" in options), *options.get("paths", []), env=DATES)
     seen = []
-    made = point_commit(edited, before_write=seen.append, **options)
+    made = point_commit(edited, before_write=lambda _, tree: seen.append(tree), **options)
     assert (made.id, *seen) == tuple(twin.git("rev-parse", "HEAD", "HEAD^{tree}").split())
     assert edited.git("status", "--porcelain") == twin.git("status", "--porcelain")
 
@@ -362,7 +362,9 @@ def test_hooks_may_restage_and_reword(edited, options):
 def test_a_refusing_hook_changes_nothing(edited, name, capfd):
     hook(edited, name, "echo $REASON; exit 1")
     options = {"all": True, "hook_env": {"REASON": "too long"}}
-    assert_refused(edited, f"{name} hook refused.*\ntoo long", before_write=pytest.fail, **options)
+    assert_refused(
+        edited, f"{name} hook refused.*\ntoo long", before_write=lambda *_: pytest.fail("called"), **options
+    )
     assert point_commit(edited, skip_hook=lambda path: path.name == name, **options).hook_output == ""
     assert capfd.readouterr() == ("", "")
 
@@ -373,7 +375,7 @@ def test_a_failing_post_commit_hook_is_only_reported(edited):
 
 
 def test_before_write_can_stop_the_commit(edited):
-    def refuse(tree):
+    def refuse(*_):
         raise PointError("input", "bad events")
 
     assert_refused(edited, "bad events", all=True, before_write=refuse)

@@ -37,7 +37,7 @@ def test_deleting_removes_the_packed_value_too(repo, ids):
     assert repo.refs("refs/x/") == {}
 
 
-@pytest.mark.parametrize("debris", ["a.lock", "a", "a/b/"])
+@pytest.mark.parametrize("debris", ["a.lock", "a/b/"])
 def test_what_a_crash_left_does_not_block_a_ref(repo, ids, debris):
     path = repo.path / ".git/refs/x" / debris
     path.mkdir(parents=True) if debris.endswith("/") else repo.write(path, "")

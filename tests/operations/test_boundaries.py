@@ -181,3 +181,33 @@ def test_a_runtime_whose_session_is_in_doubt_gets_no_guess(repo):
     repo.point("resume", env=env, session="named")
     assert repo.error("stash", env=env, session="named")["message"] == error["message"]
     assert repo.stash("exported", env=env, session="named")["events"] == 1
+
+
+def test_a_fork_does_not_descend_from_what_its_origin_saved_after_they_parted(repo, api):
+    origin = repo.write("../s1.jsonl", claude_rows("s1", "one").replace("2027", "2020"))
+    api.session().resume(transcript=origin)
+    shared = api.session().stash(transcript=origin)
+    append(origin, claude_rows("s1", "origin only"))
+    api.session().stash(transcript=origin)
+    fork = repo.write("../s2.jsonl", claude_rows("s2", "one", "fork only").replace("2027", "2020"))
+    saved = api.session().stash(transcript=fork)
+    assert (saved.parents, saved.diverged, saved.events) == ([shared.point], True, 1)
+
+
+def test_a_fork_made_before_any_save_keeps_its_origins_branch(repo, api):
+    api.session().resume(branch="idea", transcript=repo.write("../s1.jsonl", claude_rows("s1", "one")))
+    saved = api.session().stash(transcript=repo.write("../s2.jsonl", claude_rows("s2", "one", "two")))
+    assert (saved.branch, saved.events) == ("idea", 2)
+
+
+def test_a_log_has_one_boundary_from_every_worktree(repo, log, tmp_path):
+    for text, where in (("one", repo), ("two", repo.worktree(tmp_path / "linked"))):
+        append(log, jsonl(text))
+        where.point("stash", "--transcript", log, session="s")
+    assert repo.contents() == ["one", "two"]
+
+
+def test_the_hint_to_save_first_works_as_it_stands(repo, log):
+    append(log, jsonl("Test it.", call("pytest"), result("passed"), REPLY))
+    repo.point(*repo.error("resume", "--transcript", log)["hint"].split("\n")[0].split("point ")[1].split())
+    assert repo.json("resume", "--transcript", log)["left_behind"] == 0

@@ -329,3 +329,83 @@ def test_an_empty_segment_prepares_no_placeholder(repo):
         (agent := Agent(repo)).do(capture.prepare, transcript=agent.log)
     agent.commit("--allow-empty")
     assert repo.refs() == {}
+
+
+def test_point_commit_keeps_another_sessions_capture_off_its_commit(repo):
+    agent = Agent(repo, "a")
+    agent.prepare()
+    repo.point("commit", "-m", "Theirs", session="b")
+    with pytest.raises(PointError, match="another Session"):
+        agent.finish()
+
+
+@pytest.mark.parametrize("how", ["handshake", "point commit", "stash --commit"])
+def test_a_commit_is_linked_even_when_its_session_has_saved_everything(repo, how):
+    agent = Agent(repo)
+    agent.say("why")
+    saved = agent.stash()
+    source = ["--transcript", agent.log]
+    if how == "point commit":
+        repo.point("commit", "-m", "Work", repo.write("new", "x"), *source, session="agent")
+    elif how == "handshake":
+        agent.do(capture.prepare, transcript=agent.log)
+        agent.commit("--allow-empty")
+    else:
+        repo.point("stash", "--commit", "HEAD", *source, session="agent")
+        assert repo.error("stash", "--commit", "HEAD", *source, session="agent")["kind"] == "empty"
+    assert links(repo) == [None, repo.git("rev-parse", "HEAD")]
+    assert (repo.manifest()["parents"], repo.events()) == ([saved.point], [])
+
+
+def test_a_given_event_that_only_resembles_a_captured_one_is_kept(repo):
+    agent = Agent(repo)
+    agent.do(capture.prepare, [message("test"), message("continue")])
+    agent.stash([message("continue"), message("done")])
+    assert repo.contents() == ["test", "continue", "continue", "done"]
+
+
+def test_a_session_named_by_a_program_is_known_to_the_hook_that_its_commit_starts(repo, monkeypatch):
+    monkeypatch.setenv("POINT_SESSION", "outer")
+    agent = Agent(repo, "inner")
+    agent.prepare()
+    assert [repo.commit()] == links(repo)
+
+
+def test_a_commit_made_before_a_resume_is_linked_where_the_session_stood(repo, api):
+    agent = Agent(repo)
+    agent.do(capture.prepare, [message("why")])
+    agent.commit("--allow-empty", before=NO_HOOKS)
+    api.session("agent").resume(branch="idea")
+    assert agent.finish().branch == "master"
+
+
+def test_bad_input_to_stash_commit_does_not_claim_the_capture(repo):
+    agent = Agent(repo)
+    agent.prepare()
+    agent.commit("--allow-empty", "--only")
+    repo.error("stash", "--commit", "HEAD", "-", input="{", session="agent")
+    with pytest.raises(PointError, match="no Commit Point"):
+        agent.finish()
+
+
+def test_cancelling_keeps_only_what_no_transcript_holds_and_the_hint_names_the_transcript(repo):
+    agent = Agent(repo)
+    agent.prepare("logged")
+    with pytest.raises(PointError) as raised:
+        agent.finish()
+    assert f"point stash --transcript {agent.log}" in raised.value.hint
+    agent.do(capture.prepare, transcript=agent.log), agent.do(capture.prepare, [message("given")])
+    assert agent.do(capture.cancel).kept.read_text().count("\n") == 1
+
+
+@pytest.mark.parametrize("hooks", [True, False])
+def test_a_revert_concluded_after_a_conflict_gets_no_point(repo, hooks):
+    middle = repo.commit("Two", {"README.md": "two\n"})
+    repo.commit("Three", {"README.md": "three\n"})
+    repo.run_git("revert", middle, check=False)
+    repo.write("README.md", "mended\n"), repo.git("add", "README.md")
+    agent = Agent(repo)
+    agent.prepare()
+    agent.git(*(() if hooks else NO_HOOKS), "revert", "--continue")
+    with pytest.raises(PointError, match="revert"):
+        agent.finish()

@@ -29,8 +29,20 @@ def save(api, repo, how, content):
         b"\xfe\xff" + CLEAN.encode("utf-16-be"),
         ("\n" + CLEAN.replace("\n", "\n \t\n")).encode(),
         CLEAN.rstrip().encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        b"".join(f"{line}\n".encode("utf-8-sig") for line in CLEAN.split("\n")),
     ],
-    ids=["clean", "crlf", "bom", "powershell", "utf-16-be", "blank lines", "no last newline"],
+    ids=[
+        "clean",
+        "crlf",
+        "bom",
+        "powershell",
+        "utf-16-be",
+        "blank lines",
+        "no last newline",
+        "cr",
+        "joined files",
+    ],
 )
 def test_files_as_people_save_them_store_the_same_bytes(repo, api, how, content):
     save(api, repo, how, content)

@@ -177,3 +177,15 @@ def test_with_no_source_of_events_there_is_no_placeholder(repo, api):
     with pytest.raises(PointError, match="no events were given"):
         api.session().stash()
     assert repo.refs() == {}
+
+
+def test_an_emptied_ref_is_not_taken_for_a_branch_with_no_points(repo, api):
+    api.session().stash([message("one")])
+    repo.write(".git/refs/points/heads/master", "")
+    with pytest.raises(PointError, match="holds no object id"):
+        api.session().stash([message("two")])
+
+
+def test_a_title_made_from_an_event_is_scanned_as_it_will_stand(repo):
+    repo.git("config", "point.secretPattern", "door code [0-9]+")
+    assert "4711" not in repo.stash("The door code\n\n4711")["title"]
