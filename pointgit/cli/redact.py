@@ -1,6 +1,6 @@
 """Replace the unpublished Points that hold secrets, and move branches, Sessions and captures along.
 
-It removes what today's rules find, and a string that you pipe in or give with --stdin.
+It removes what today's rules find, and any string on stdin, where it waits one second unless you add --stdin.
 A Point that is published, or that a push may have sent, is never changed: rotate that secret.
 """
 
@@ -22,7 +22,9 @@ _PIPE_PATIENCE_SECONDS = 1.0
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="list what would change, and write nothing")
-    parser.add_argument("--stdin", action="store_true", help="also remove the string that stdin gives")
+    parser.add_argument(
+        "--stdin", action="store_true", help="wait for a string on stdin; on a terminal, ask for it"
+    )
     # Taken only to be refused in words that do not repeat it.
     parser.add_argument("string", nargs="*", help=SUPPRESS)
 

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
+from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.operations.project import Project
 from pointgit.sessions.ledger import Ledger
 
@@ -22,9 +23,10 @@ _SHOWN = 5
 
 def refuse_secrets(project: Project, points: Sequence[Point], progress: Callable[[str], None] | None) -> None:
     """A Point may have been saved under older rules, or before the user added one."""
-    found = {}
+    found, redactor = {}, project.redactor
     for number, point in enumerate(points, 1):
-        kinds = project.redactor.lines(point.segment)[1] + project.redactor.text(point.message)[1]
+        kinds = redactor.lines(point.segment)[1] + redactor.text(point.message)[1]
+        kinds += redacted_manifest(redactor, point.manifest)[1]
         if kinds:
             found[point.id] = f"{short(point.id)} ({', '.join(sorted(set(kinds)))})"
         if progress:

@@ -17,6 +17,7 @@ from pointgit.git.checkouts import git_dirs
 from pointgit.model import dag, events
 from pointgit.model.errors import Incomplete, Kind, PointError
 from pointgit.model.point import short
+from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.segment import Line
 from pointgit.operations import leaks, records
 from pointgit.operations.project import Project
@@ -73,12 +74,12 @@ def redact(
         dry_run=dry_run,
         replaced=list(found.replaced.values()),
         redactions=sum(len(each.kinds) for each in found.replaced.values()) + sum(run.files.values()),
-        branches=found.free_text(sorted(run.branches), []),
+        branches=[found.redactor.text(name)[0] for name in sorted(run.branches)],
         files=list(map(str, run.files)),
         exposed=[Exposed(id, kinds, id in published) for id, kinds in found.exposed.items()],
         unchecked=[*found.unreadable.values(), *run.unreadable],
     )
-    named = [marked for name in project.branches.local() if (marked := found.free_text(name, [])) != name]
+    named = [marked for name in project.branches.local() if (marked := found.redactor.text(name)[0]) != name]
     _refuse_remains(result, named)
     return result
 
@@ -155,7 +156,7 @@ class _Run:
     def _move_reading(self, record: Record) -> None:
         found, last = self.replacements, reading.read(record)
         moved = last._replace(
-            revisions=last.revisions and found.free_text(last.revisions, []),
+            revisions=last.revisions and [found.redactor.text(name)[0] for name in last.revisions],
             tips=last.tips and list(map(found.known, last.tips)),
             had=last.had and list(map(found.known, last.had)),
             focus=last.focus and found.redactor.text(last.focus)[0],
@@ -217,10 +218,11 @@ class _Run:
         if path is None or capture is None:
             return
         message, kinds = redactor.text(capture.message or "")
+        git, in_git = redacted_manifest(redactor, dict(capture.git))
         cleaned = capture._replace(
             message=message or None,
             message_redactions=capture.message_redactions + len(kinds),
-            git=self.replacements.free_text(capture.git, kinds),
+            git=git,
             cursors=self._clean_cursors(capture.cursors),
         )
 
@@ -233,7 +235,8 @@ class _Run:
             in_lines = sum(len(redactor.lines(line.data)[1]) for line in slot.lines())
         except ValueError:
             raise PointError("damaged", f"cannot read the events in {path}") from None
-        self.files |= {path: len(kinds) + in_lines} if kinds or in_lines else {}
+        if count := len(kinds) + len(in_git) + in_lines:
+            self.files[path] = count
         if self._dry_run:
             return
         if path.suffix != ".lapsed":  # a crash can leave one behind the capture that took its place
@@ -318,7 +321,7 @@ def _refuse_remains(result: Redacted, named: Sequence[str]) -> None:
     if result.exposed:
         hints.append(leaks.ROTATE)
     if named:
-        problems += [f"the branch {name} has the string in its name" for name in named]
+        problems += [f"the branch {name} has a secret in its name" for name in named]
         hints.append("rename it: point branch NEW OLD, then point branch -d OLD")
     if result.unchecked:
         problems += [f"not checked: {cause}" for cause in result.unchecked[:_SHOWN]]

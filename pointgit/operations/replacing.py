@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point
+from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.segment import Line, suggested_title
 from pointgit.operations.project import Project
+from pointgit.sessions.ledger import Ledger
 
-# Values that Point or Git made. Marking a part of one would break the format or a commit link.
-_STRUCTURAL = {"type", "created", "parents", "replaces", "head", "commit", "old", "new", "patch", "tree"}
 _PART = r" \(part \d+ of \d+\)$"
 
 
@@ -38,7 +38,7 @@ class Replacements:
         dry_run: bool,
         progress: Callable[[str], None] | None,
     ) -> None:
-        self._project, self._literals, self._frozen = project, literals, frozen
+        self._project, self._frozen = project, frozen
         self._dry_run, self._progress = dry_run, progress
         self.redactor = project.make_redactor(literals)
         self._seen: set[str] = set()
@@ -51,6 +51,7 @@ class Replacements:
 
     def of(self, tip: str) -> str:
         """What takes the place of `tip`, which is itself if its history is clean."""
+        git, pairs = self._project.git, []
         for id in parents_first(self._project, [tip], self._seen):
             try:
                 self._replace(self._project.points.read(id))
@@ -58,32 +59,25 @@ class Replacements:
                 if isinstance(error, PointError) and error.kind not in ("damaged", "unsupported"):
                     raise
                 self.unreadable[id] = str(error)
+            if self.known(id) != id:
+                pairs.append(f"{id} {self.known(id)}")
             if self._progress:
                 self._progress(f"Looking for secrets: {len(self._seen):,} Points")
+        # Transcripts still name the old Points, which a prune will remove once the refs have moved.
+        Ledger(git.state_dir / "replaced", git.files).add(pairs)
         return self.known(tip)
 
     def known(self, id: str) -> str:
         """The same, among the Points that have been scanned."""
         return (id in self.replaced and self.replaced[id].new) or id
 
-    def free_text(self, value: Any, kinds: list[str]) -> Any:
-        """A JSON value with the literals marked in its names and paths. Adds each find to `kinds`."""
-        if isinstance(value, dict):
-            return {k: v if k in _STRUCTURAL else self.free_text(v, kinds) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self.free_text(item, kinds) for item in value]
-        if isinstance(value, str) and any(literal in value for literal in self._literals):
-            value, found = self.redactor.text(value)
-            kinds += found
-        return value
-
     def _replace(self, point: Point) -> None:
         objects, stored = self._project.git.objects, point.segment
         segment, kinds = self.redactor.lines(stored)
         message, in_message = self.redactor.text(self._retitled(point, stored, segment))
         segment_id = None if kinds else point.segment_id
-        kinds += in_message
-        manifest = self.free_text(point.manifest, kinds)
+        manifest, in_manifest = redacted_manifest(self.redactor, point.manifest)
+        kinds += in_message + in_manifest
         if point.id in self._frozen:
             self.exposed |= {point.id: kinds} if kinds else {}
         elif kinds or any(parent in self.replaced for parent in point.parents):

@@ -265,3 +265,27 @@ def test_saves_alongside_are_kept_and_do_not_bring_the_secret_back(repo):
             worker.result()
     assert sorted(repo.contents()) == [MARK, *(f"{name} {number}" for name in "abc" for number in range(8))]
     assert_gone(repo)
+
+
+def test_a_secret_in_a_manifest_stops_the_push_until_it_is_replaced(repo, remote, api):
+    commit = repo.commit("Add", {f"clients/{SECRET}.txt": "x"})
+    api.session(f"job-{SECRET}").stash([message("clean")], commit=commit)
+    repo.git("config", "point.secretPattern", r"plum-\w+-\d+")
+    assert repo.error("push")["kind"] == "secret" and not remote.refs()
+    assert run_redact(repo, None).redactions == 2
+    repo.point("push")
+    manifest = remote.manifest()
+    assert SECRET not in str(manifest) and manifest["git"]["commit"] == commit
+
+
+def test_what_replaces_what_is_on_record_before_a_ref_moves(repo, monkeypatch):
+    old = [save(repo, SECRET), save(repo, "later")]
+    run_redact(repo, dry_run=True)
+    record = repo.path / ".git/point/replaced"
+    assert not record.exists()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("pointgit.store.branches.Branches.move", lambda *_: 1 / 0)
+        run_redact(repo)
+    lines = record.read_text().strip().splitlines()
+    run_redact(repo)
+    assert lines == [f"{before} {after}" for before, after in zip(old, repo.points(), strict=True)]
