@@ -15,7 +15,10 @@ GUTTER = "╎"
 EVENT_TYPE = r'"type": ?"(?:point|message|tool_call|tool_result)"'
 """JSONL has no gutter, and this is the sign that a line of output may be Point's."""
 
-_JSON_REQUEST = rb"point (resume|show|search|why)\b.*--(json|format.jsonl)"
+_JSON_REQUEST = rb"\bpoint(?:git)? (?:.{0,300} )?(?:resume|show|search|why)\b"
+_REDIRECT = rb"""(?:>|\btee )[ \\"']{0,4}([\w./-]{3,200})"""
+# Runtimes move long output to a file in a directory with one of these names.
+_SIDECARS = {b"tool-results", b"tool-output"}
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
@@ -50,14 +53,17 @@ def quote(text: str) -> str:
     return f"{GUTTER} " + printable(text).rstrip("\n").replace("\n", f"\n{GUTTER} ")
 
 
-def asks_for_json(event: bytes) -> bool:
-    """Whether an encoded event runs Point for output that has no gutter."""
-    start = event[:4000]
-    return (b"--json" in start or b"jsonl" in start) and bool(re.search(_JSON_REQUEST, start))
+def json_destinations(call: bytes) -> set[bytes]:
+    """If an encoded call runs Point for output with no gutter: parts of the paths where that may end up."""
+    start = call[:4000]
+    if not ((b"--json" in start or b"jsonl" in start) and re.search(_JSON_REQUEST, start)):
+        return set()
+    paths = (path for path in re.findall(_REDIRECT, start) if not path.startswith(b"/dev/"))
+    return {*_SIDECARS, *filter(None, (path.rpartition(b"/")[2] for path in paths))}
 
 
-def may_hold_restored(event: bytes, after_json: bool) -> bool:
+def may_hold_restored(event: bytes, asked: bool) -> bool:
     """A quick look at an encoded event, to spare nearly all of them the close one."""
-    if GUTTER.encode() in event or b"u254e" in event or (after_json and b'\\"' in event):
+    if asked or GUTTER.encode() in event or b"u254e" in event:
         return True
     return b'\\"type\\"' in event and bool(re.search(EVENT_TYPE.replace('"', r'\\"').encode(), event))

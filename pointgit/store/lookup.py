@@ -2,55 +2,114 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from functools import cached_property
+from itertools import chain, product, tee
+from pathlib import Path
 
-from pointgit.model import dag
+from pointgit.model import dag, events
 from pointgit.model.errors import PointError
 from pointgit.store.branches import Branches
 from pointgit.store.points import Points
 
 # Only text that has lost its frame is searched for, and only in this much of the newest history.
 _NEWEST_BYTES, _FAR_BYTES = 4_000_000, 100_000_000
+# All the searches of one save read no more than this, however many of them find nothing.
+_SAVE_BYTES = 500_000_000
 _BYTES_PER_READ = 10_000  # what opening a Point costs, so that many small ones count too
+_LABEL_DIGITS = 7
 
 
 class Lookup:
-    """A Point that cannot be read holds nothing here, so the text is then simply kept."""
+    """Serves one save. A Point that cannot be read holds nothing here, so the text is then simply kept."""
 
-    def __init__(self, points: Points, branches: Branches) -> None:
+    def __init__(self, points: Points, branches: Branches, replaced: Path) -> None:
+        """`replaced` has a line `OLD NEW` for each Point that was redacted."""
         self._points = points
-        self._branches = branches
+        self._replaced = replaced
         self._named: dict[str, str | None] = {}
         self._stored: dict[str, bytes] = {}
+        self._events: dict[tuple[str, bool], set[bytes]] = {}
+        self._newest, self._unindexed = tee(_newest_first(points, branches))
+        self._index: dict[bytes, str] = {}
+        self._indexed = self._searched = 0
 
     def named(self, prefix: str) -> str | None:
         if prefix not in self._named:
-            self._named[prefix] = None
+            self._named[prefix] = self._replacement(prefix)
             with suppress(PointError):
-                for id in self._points.starting_with(prefix):
+                for id in () if self._named[prefix] else self._points.starting_with(prefix):
                     # A frame names each Point twice, with more digits in its heading than in its labels.
-                    self._named[prefix] = self._named[id[:7]] = id
+                    self._named[prefix] = self._named[id[:_LABEL_DIGITS]] = id
         return self._named[prefix]
 
-    def holding(self, stored: Sequence[bytes], near: Sequence[str], far: bool) -> str | None:
-        allowance = _FAR_BYTES if far else _NEWEST_BYTES
-        newest = dag.readable_history(self._points.load, self._branches.everything().values(), [])
-        for id in chain(near[:2], (point.id for point in newest)):
-            content = self._bytes_of(id)
-            if any(piece in content for piece in stored):
+    def with_event(self, line: bytes, near: Sequence[str], far: bool) -> str | None:
+        for id, compact in product(near[:2], (False, True)):
+            if line in self._events_of(id, compact):
                 return id
-            allowance -= len(content) + _BYTES_PER_READ
-            if allowance < 0:
+        while line not in self._index and self._indexed < (_FAR_BYTES if far else _NEWEST_BYTES):
+            if (older := next(self._unindexed, None)) is None:
                 break
+            self._indexed += self._cost(older)
+            for stored in self._bytes_of(older).split(b"\n"):
+                self._index.setdefault(stored, older)
+        return self._index.get(line)
+
+    def holding(self, pieces: Sequence[bytes], near: Sequence[str]) -> str | None:
+        limit = min(self._searched + _FAR_BYTES, _SAVE_BYTES)
+        self._newest, newest = tee(self._newest)
+        for id in chain(near[:2], newest):
+            if self._searched >= limit:
+                break
+            self._searched += self._cost(id)
+            if any(piece in self._bytes_of(id) for piece in pieces):
+                return id
         return None
+
+    def _replacement(self, prefix: str) -> str | None:
+        """The end of the chain of redactions that began with this Point."""
+        seen: list[str] = []
+        while pair := self._replacements.get(prefix[:_LABEL_DIGITS]):
+            old, new = pair
+            if not old.startswith(prefix) or new in seen:
+                break
+            seen.append(prefix := new)
+        return seen[-1] if seen else None
+
+    @cached_property
+    def _replacements(self) -> dict[str, list[str]]:
+        try:
+            rows = self._replaced.read_text("ascii", "replace").splitlines()
+        except FileNotFoundError:
+            return {}
+        pairs = (pair for pair in map(str.split, rows) if len(pair) == 2 and len(pair[0]) == len(pair[1]))
+        return {pair[0][:_LABEL_DIGITS]: pair for pair in pairs}
+
+    def _events_of(self, id: str, compact: bool) -> set[bytes]:
+        """As they are stored, or `compact` as a budget prints them."""
+        if (id, compact) not in self._events:
+            self._events[id, compact] = set()
+            with suppress(PointError, ValueError):
+                point = self._points.load(id)
+                self._events[id, compact].update(map(events.encode, point.events) if compact else point.lines)
+        return self._events[id, compact]
+
+    def _cost(self, id: str) -> int:
+        return len(self._bytes_of(id)) + _BYTES_PER_READ
 
     def _bytes_of(self, id: str) -> bytes:
         if id not in self._stored:
-            try:
+            self._stored[id] = b""
+            with suppress(PointError):
                 point = self._points.load(id)
-                self._stored[id] = point.segment + point.message.encode("utf-8", "surrogateescape")
-            except PointError:
-                self._stored[id] = b""
+                self._stored[id] = b"\n%s\n%s" % (
+                    point.segment,
+                    point.message.encode("utf-8", "surrogateescape"),
+                )
         return self._stored[id]
+
+
+def _newest_first(points: Points, branches: Branches) -> Iterator[str]:
+    for point in dag.readable_history(points.load, branches.everything().values(), []):
+        yield point.id

@@ -6,7 +6,9 @@ import re
 import pytest
 
 from pointgit.model.point import short
-from pointgit.render import conversation, streams
+from pointgit.model.restored import without_restored
+from pointgit.render import conversation, pages, streams
+from pointgit.store import lookup
 from support import jsonl, message
 
 TEXTS = [
@@ -37,6 +39,12 @@ def numbered(pattern):
     return lambda text: "".join(pattern.format(n, line) for n, line in enumerate(text.splitlines(True), 1))
 
 
+def grepped(path):
+    return lambda text: "".join(
+        f"{path}:{n}:{line}\n" for n, line in enumerate(text.split("\n")) if "1.2" in line
+    )
+
+
 HANDLING = {
     "whole": lambda text: text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
@@ -48,9 +56,8 @@ HANDLING = {
     "middle, in one line": lambda text: f"{text[:900]}…1000 tokens truncated…{after(text, 'STORED 2.9')}",
     "read by claude": numbered("{:6}→{}"),
     "read by opencode": numbered("{}: {}"),
-    "grep": lambda text: "".join(
-        f"/tmp/out.txt:{n}:{line}\n" for n, line in enumerate(text.split("\n")) if "1.2" in line
-    ),
+    "grep": grepped("/tmp/out.txt"),
+    "grep, with a space in the path": grepped("my files/my out.txt"),
 }
 
 
@@ -128,3 +135,124 @@ def test_asking_for_json_puts_no_other_output_at_risk(repo, api, points):
         {**cut, "content": f"[restored from Point {short(points[2].id)}]\n"},
         *others,
     ]
+
+
+def ran(command, output, id="c"):
+    return [
+        {"type": "tool_call", "call_id": id, "arguments": {"command": command}},
+        {"type": "tool_result", "call_id": id, "content": output},
+    ]
+
+
+def saved(repo, api, *events):
+    api.session("later").stash(transcript=repo.write("../log.jsonl", jsonl(*events)))
+    return repo.events()
+
+
+def test_source_code_that_starts_like_an_event_is_kept(repo, api, points):
+    stored = points[0].lines[0].decode()
+    source = f"EVENTS = [\n    {stored[: stored.index(',') + 1]}\n    # omitted\n    {stored[:-1]},\n]\n"
+    write = {"type": "tool_call", "arguments": {"file_path": "events.jsonl", "content": stored}}
+    events = [*ran("cat events.py", source), write]
+    assert saved(repo, api, *events) == events
+
+
+def test_a_request_for_json_covers_its_own_result_and_reads_of_it(repo, api):
+    note = {"type": "note", "content": "A custom type of event."}
+    settings = '{"name": "demo", "retries": 3, "mode": "fast"}\n'
+    point = api.session("earlier").stash([note, *ran("cat c.json", settings)]).point
+    line = repo.point("show", f"{point}:1-1", "--format", "jsonl").stdout
+    reference = f"[restored from Point {short(point)}]\n"
+    commands = {
+        "point -C . show master:1-1 --format jsonl | tee /tmp/shown.txt": (line, reference),
+        "cat c.json": (settings, settings),
+        "cat notes.txt": (line, line),
+        "cat /tmp/shown.txt": (line, reference),
+        "cat ~/.claude/projects/p/s/tool-results/1.txt": (line, reference),
+        "point search demo --json >/dev/null; cat c.json": (settings, settings),
+    }
+    events = [event for command, (output, _) in commands.items() for event in ran(command, output, command)]
+    results = [event["content"] for event in saved(repo, api, *events)[1::2]]
+    assert results == [expected for _, expected in commands.values()]
+
+
+@pytest.mark.parametrize("options", [[], ["--budget", "1500"]])
+def test_a_header_does_not_vouch_for_the_line_after_it(repo, api, points, options):
+    header = repo.point("resume", "--format", "jsonl", *options).stdout.partition("\n")[0]
+    others = '\n{"type": "tests", "passed": 3}\n{"tests": "passed"}\n'
+    assert saved_as(repo, api, header + others) == f"[restored from Point {short(points[0].id)}]{others}"
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_what_follows_a_cut_in_mid_line_is_kept_if_it_is_not_stored(repo, api, points, format):
+    text = FORMATS[format](points)
+    content = saved_as(repo, api, text[: text.index("STORED 0.9")] + "…90 tokens truncated…3 passed")
+    assert "STORED" not in content and content.endswith("3 passed")
+
+
+def test_numbers_between_two_frames_are_kept(repo, api, points):
+    assert "]\n42\n12:30\n[" in saved_as(repo, api, "42\n12:30\n".join([FORMATS["text"](points)] * 2))
+
+
+def test_a_drawing_with_the_gutter_is_no_frame(repo, api, points):
+    drawing = message(f"tree:\n╎· src has two files\n╎ {TEXTS[0][:60]}\nend")
+    assert saved(repo, api, drawing) == [drawing]
+
+
+def test_a_page_with_no_id_is_known_by_any_of_points_remarks(repo, api):
+    layout = conversation.Layout()
+    page = pages.page(["╎ x\n" * 5000], 2, "point show", layout).splitlines(True)
+    parts = page[:-1], page[1:], [*page[1:-1], layout.remark(conversation.CLOSING)]
+    events = saved(repo, api, *(message("".join(part)) for part in parts))
+    assert [event["content"] for event in events] == ["[restored from Points]\n"] * 3
+
+
+@pytest.mark.parametrize("command", ["resume", "show", "search STORED"])
+def test_json_that_a_formatter_laid_out_is_found(repo, api, points, command):
+    other = json.dumps({"id": points[0].id, "passed": 3}, indent=2)
+    output = f"{json.dumps(repo.json(*command.split()), indent=4)}\n{other}"
+    content = saved(repo, api, *ran(f"point {command} --json | python -m json.tool", output))[1]["content"]
+    assert re.fullmatch(rf"\[restored from Point.*\]\n{re.escape(other)}", content)
+
+
+@pytest.mark.parametrize("format", ["text", "jsonl", "json"])
+def test_output_that_names_a_redacted_point_leads_to_its_last_replacement(repo, api, points, format):
+    old, between, new = "a" * 40, "b" * 40, points[0].id
+    output = FORMATS[format](points[:1]).replace("STORED", "SECRET")
+    for digits in (40, 12, 7):
+        output = output.replace(new[:digits], old[:digits])
+    repo.write(".git/point/replaced", f"{old} {between}\n{between} {new}\n{new} 12")
+    content = saved_as(repo, api, output)
+    assert "SECRET" not in content and f"[restored from Point {short(new)}]" in content
+
+
+def test_a_redacted_secret_does_not_come_back_with_an_earlier_resume(repo, api):
+    api.session("earlier").stash([message("The codename is BLUEBIRD-SEVEN.")], message="Work")
+    output = repo.point("resume").stdout
+    new = repo.json("redact", "--stdin", input="BLUEBIRD-SEVEN")["replaced"][0]["new"]
+    repo.git("gc", "-q", "--prune=now")
+    repo.point("stash", "--transcript", repo.write("../log.jsonl", jsonl(message(output))))
+    assert repo.events() == [message(f"[restored from Point {short(new)}]\n")]
+
+
+def test_searches_that_find_nothing_stop_at_a_limit_for_the_save(repo, api, points, monkeypatch):
+    monkeypatch.setattr(lookup, "_SAVE_BYTES", 100_000)
+    unknown = "".join(f"╎ row number {n} of some table\nplain\n" for n in range(10))
+    bare = f"╎ {TEXTS[0][:60]}"
+    events = saved(repo, api, *map(message, (bare, unknown, bare, FORMATS["text"](points))))
+    assert [event["content"].startswith("[restored") for event in events] == [True, False, False, True]
+
+
+class NoHistory:
+    def named(self, *_, **__):
+        return None
+
+    with_event = holding = named
+
+
+@pytest.mark.parametrize("start", ["╎ x\n", "╎ ", "x\\n╎ a", '{"type":"message"', '{"branch": 1, "tips": '])
+def test_long_repetitive_text_is_passed_over(start):
+    """At this length, a pattern that backtracks would take minutes."""
+    for unit in (" ", "\\n╎", "## ", "\\n", "1-", "…1", "╎·", "a.a:", "\x1b[1", "... (", '"points": ['):
+        text = start + unit * 30_000 + "x"
+        assert without_restored(text, NoHistory(), "asked") == text
