@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from pointgit.model import dag
 from pointgit.model.digest import strings
-from pointgit.model.edits import split_edits
+from pointgit.model.edits import Diff, split_edits
 from pointgit.model.events import Event
 from pointgit.model.point import Point
 
-_MAX_TRAIL = 50
+_MAX_TRAIL, _MAX_WALK = 50, 500
 _REQUESTS = 3
 _CONTEXT_LINES = 6
 # A shorter line may be in any command by chance.
 _TELLING_LENGTH = 8
+_WORD = r"""[^\s"'<>|;&()=,]+"""
+# What follows a redirection is the file written. These programs may write any file that they name.
+_REDIRECT = rf""">\s?["']?({_WORD})"""
+_WRITER = r"\b(?:tee|patch|git apply|(?:sed|perl)\b.{0,80} (?:-\w{0,4}i|--in-place))|(?i:write)\w{0,12}\("
 
 
 class Moment(NamedTuple):
@@ -25,6 +31,15 @@ class Moment(NamedTuple):
     point: str
     number: int
     event: Event
+
+
+class Written(NamedTuple):
+    """A line of a file."""
+
+    path: str
+    text: str
+    others: Sequence[str]
+    """The paths that were committed with it."""
 
 
 class Reasons(NamedTuple):
@@ -40,10 +55,12 @@ class Reasons(NamedTuple):
     """All of the above, oldest first."""
 
 
-def find_reasons(load: dag.Load, point: Point, path: str | None = None, text: str = "") -> Reasons:
-    """For the Commit Point `point`, and optionally for the line `text` of the file `path`."""
+def find_reasons(load: dag.Load, point: Point, line: Written | None = None) -> Reasons:
+    """For the Commit Point `point`, and optionally for one line that it committed."""
     own, earlier = _own_and_earlier(load, point)
-    start, diff = _edit(own, path, text.strip()) if path and text.strip() else (None, [])
+    start, diff = (
+        _edit(own, line._replace(text=line.text.strip())) if line and line.text.strip() else (None, [])
+    )
     before = own if start is None else own[start + 1 :]
     requests = list(islice(filter(_is_request, before), _REQUESTS))
     if not requests:  # one request can lead to several commits
@@ -65,15 +82,10 @@ def _own_and_earlier(load: dag.Load, point: Point) -> tuple[list[Moment], Iterat
 
 
 def _trail(load: dag.Load, point: Point) -> Iterator[Point]:
-    """A Session's later saves each have its previous one for their only parent."""
-    while True:
-        yield point
-        if len(point.parents) != 1 or not dag.is_readable(load, point.parents[0]):
-            return
-        parent = load(point.parents[0])
-        if _saver(parent) != _saver(point):
-            return
-        point = parent
+    """The Session's saves, newest first. Other Sessions on the branch may have saved between them."""
+    saver, history = _saver(point), islice(dag.readable_history(load, [point.id], []), _MAX_WALK)
+    # Only an unbroken run shows that saves with no Session belong together.
+    return (filter if saver[0] else takewhile)(lambda each: _saver(each) == saver, history)
 
 
 def _saver(point: Point) -> tuple[object, str]:
@@ -89,27 +101,66 @@ def _is_request(moment: Moment) -> bool:
     return moment.event.get("role") == "user" or moment.event.get("type") == "task"
 
 
-def _edit(moments: list[Moment], path: str, text: str) -> tuple[int | None, list[str]]:
-    """The place of the newest edit that added the line, or failing that of a command that holds it."""
+def _edit(moments: list[Moment], line: Written) -> tuple[int | None, list[str]]:
+    """The place of the newest edit that added the whole line, else a part of it, else of such a command."""
     failed = [m.event.get("call_id") for m in moments if m.event.get("is_error") and "command" not in m.event]
-    command = None
+    edits: list[tuple[int, Diff]] = []
+    commands = []
     for at, (_, _, event) in enumerate(moments):
         arguments = event.get("arguments")
-        if event.get("type") != "tool_call" or not isinstance(arguments, dict):
-            continue
-        diffs, _ = split_edits(str(event.get("name")), arguments)
-        for diff in diffs if event.get("call_id") not in failed else ():
-            added = [
-                n for n, line in enumerate(diff.lines) if line[:1] == "+" and _writes(line[1:].strip(), text)
-            ]
-            if added and f"/{diff.path}".replace("\\", "/").endswith(f"/{path}"):
-                return at, diff.lines[max(added[0] - _CONTEXT_LINES, 0) : added[0] + _CONTEXT_LINES + 1]
-        if command is None and not diffs and len(text) >= _TELLING_LENGTH:
-            name = path.rpartition("/")[2]
-            command = at if any(text in each and name in each for each in strings(arguments)) else None
-    return command, []
+        if event.get("type") == "tool_call" and isinstance(arguments, dict):
+            diffs, _ = split_edits(str(event.get("name")), arguments)
+            edits += [(at, diff) for diff in diffs if event.get("call_id") not in failed]
+            commands += [] if diffs else [(at, command) for command in strings(arguments)]
+    edits = _of_file(edits, line)
+    for matches in (str.__eq__, _is_part):
+        for at, (_, lines) in edits:
+            for n, each in enumerate(lines):
+                if each[:1] == "+" and matches(each[1:].strip(), line.text):
+                    return at, lines[max(n - _CONTEXT_LINES, 0) : n + _CONTEXT_LINES + 1]
+    return next((at for at, command in commands if _writes(command, line)), None), []
 
 
-def _writes(added: str, text: str) -> bool:
-    """An edit may replace only a part of a line."""
-    return added == text or (len(added) >= _TELLING_LENGTH and added in text)
+def _is_part(added: str, text: str) -> bool:
+    return len(added) >= _TELLING_LENGTH and added in text
+
+
+def _of_file(edits: list[tuple[int, Diff]], line: Written) -> list[tuple[int, Diff]]:
+    """Tools name a file from the root of a machine that may not be this one, so only the end is known."""
+    tops = {diff.path: _top(diff.path, line) for _, diff in edits}
+    known = {top for top in tops.values() if top is not None}
+    # Of /a/conf.py and /a/sub/conf.py, only the first can be conf.py.
+    outermost = {top for top in known if not any(top.startswith(f"{other}/") for other in known if other)}
+    return [(at, diff) for at, diff in edits if tops[diff.path] in outermost]
+
+
+def _top(named: str, line: Written) -> str | None:
+    """Where the worktree is if `named` is the line's file, or None if it cannot be."""
+    named = _normal(named)
+    if named == line.path:
+        return ""
+    is_rooted = named.startswith(("/", "../", "~")) or named[1:3] == ":/"
+    if not is_rooted or not named.endswith(f"/{line.path}") or _is_another(named, line):
+        return None
+    return named.removesuffix(f"/{line.path}")
+
+
+def _writes(command: str, line: Written) -> bool:
+    """Whether a command holds the line and writes its file, as a search for the line does not."""
+    if len(line.text) < _TELLING_LENGTH or line.text not in command:
+        return False
+    rest, name = command.replace(line.text, " "), posixpath.basename(line.path)
+    # The command may have changed directory, so the file's own name has to do.
+    paths = map(_normal, re.findall(_WORD if re.search(_WRITER, rest) else _REDIRECT, rest))
+    return any(posixpath.basename(path) == name and not _is_another(path, line) for path in paths)
+
+
+def _is_another(named: str, line: Written) -> bool:
+    """Whether it better fits another file of the commit."""
+    named = f"/{named}"
+    fitted = len(line.path) if named.endswith(f"/{line.path}") else 0
+    return any(len(other) > fitted and "/" in other and named.endswith(f"/{other}") for other in line.others)
+
+
+def _normal(path: str) -> str:
+    return posixpath.normpath(path.replace("\\", "/"))

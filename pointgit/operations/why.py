@@ -13,10 +13,10 @@ from pointgit.cache.links import LinkIndex, using_link_index
 from pointgit.git.ancestry import is_ancestor, shallow
 from pointgit.git.revisions import resolve_commit
 from pointgit.model import dag, links
-from pointgit.model.change import read_change
+from pointgit.model.change import Change, read_change
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point
-from pointgit.model.reasons import Reasons, find_reasons
+from pointgit.model.reasons import Reasons, Written, find_reasons
 from pointgit.operations.project import Project
 from pointgit.store.changes import examine
 
@@ -74,15 +74,27 @@ def why(project: Project, target: str, progress: Progress | None = None) -> Why:
         return links.find_links(examine(git, record), lookup, partial(is_ancestor, git)), damage
 
     found, damage = using_link_index(project.points.cache_dir, git.files, work)
-    points = [project.load(link.point) for link in found]
-    linked = [
-        Linked(point, link.kind, find_reasons(project.load, point, answer.path, answer.text or ""))
-        for point, link in zip(points, found, strict=True)
-    ]
+    linked = [_explained(project, link, answer) for link in found]
+    # A squash links to every commit in it, and only some of them touched the file.
+    linked = [each for each in linked if _may_touch(_change(each.point), answer.path)] or linked
     if caveats and not any(each.reasons.edit for each in linked):
         linked = []
     linked.sort(key=lambda each: (not each.reasons.edit, each.point.generation, each.id))
     return answer._replace(title=record.message.partition("\n")[0], points=linked, caveats=caveats + damage)
+
+
+def _explained(project: Project, link: links.Link, answer: Why) -> Linked:
+    point = project.load(link.point)
+    line = Written(answer.path, answer.text or "", _paths(_change(point))) if answer.path else None
+    return Linked(point, link.kind, find_reasons(project.load, point, line))
+
+
+def _may_touch(change: Change, path: str | None) -> bool:
+    return path is None or change["truncated"] or path in _paths(change)
+
+
+def _paths(change: Change) -> list[str]:
+    return [file["path"] for file in change["files"]]
 
 
 def _commit_named(project: Project, text: str) -> str:
@@ -134,12 +146,12 @@ def _candidates(project: Project, index: LinkIndex, keys: set[str]) -> Iterator[
 
 
 def _candidate(point: Point) -> links.Candidate | None:
-    manifest = point.manifest
-    commit = manifest["git"].get("commit")
-    if not isinstance(commit, str):
-        return None
+    commit = point.manifest["git"].get("commit")
+    return links.Candidate(point.id, commit, _change(point)) if isinstance(commit, str) else None
+
+
+def _change(point: Point) -> Change:
     try:
-        change = read_change(manifest.get("change") or _NO_CHANGE)
+        return read_change(point.manifest.get("change") or _NO_CHANGE)
     except (LookupError, TypeError, AttributeError):
-        change = read_change(_NO_CHANGE)  # plain git fetched it unchecked, and it can still link exactly
-    return links.Candidate(point.id, commit, change)
+        return read_change(_NO_CHANGE)  # plain git fetched it unchecked, and it can still link exactly

@@ -55,6 +55,43 @@ def test_a_line_leads_to_its_request_and_its_edit_across_a_rename(repo, api, edi
     )
 
 
+def test_the_trail_passes_over_what_other_sessions_saved_in_between(repo, api):
+    stash = api.session("agent").stash([message("Bound the retries."), EDITS["write"]])
+    api.session("other").stash([message("Something else."), EDITS["write"]])
+    repo.write("src/retry.py", CODE)
+    api.session("agent").commit("Bound retries", events=[message("Commit it.")], paths=["src"])
+    reasons = api.why("src/retry.py:3").points[0].reasons
+    assert [moment.point for moment in (*reasons.requests, reasons.edit)] == [stash.point] * 2
+
+
+LINE = "if wait > limit: stop()"
+WRITE = call("Write", file_path="/top/conf.py", content=LINE)
+ECHO = call("Bash", command=f"echo '{LINE}' > conf.py")
+
+
+@pytest.mark.parametrize(
+    ("right", "later"),
+    [
+        (WRITE, call("Write", file_path="/top/sub/conf.py", content=LINE)),
+        (WRITE, call("Write", file_path="/top/ignored/conf.py", content=LINE)),
+        (WRITE, call("Write", file_path="ignored/conf.py", content=LINE)),
+        (WRITE, call("Edit", file_path="/top/conf.py", old_string="x", new_string="wait > limit")),
+        (ECHO, call("Write", file_path="/top/sub/conf.py", content=LINE)),
+        (ECHO, call("Bash", command=f"echo '{LINE}' > sub/conf.py")),
+        (ECHO, call("Bash", command=f"grep -n '{LINE}' conf.py 2>/dev/null")),
+        (
+            call("Bash", command=f"sed -i 's/x/{LINE}/' ./conf.py"),
+            call("Bash", command=f"rg '{LINE}' conf.py"),
+        ),
+    ],
+)
+def test_a_later_call_that_only_resembles_the_edit_is_not_named(repo, api, right, later):
+    for path in ("conf.py", "sub/conf.py"):
+        repo.write(path, LINE + "\n")
+    api.session("agent").commit("Limit", events=[right, later], paths=["conf.py", "sub"])
+    assert api.why("conf.py:1").points[0].reasons.edit.event == right
+
+
 def test_a_commit_shows_its_requests_in_order(repo, api):
     work(repo, api)
     quoted = [line[2:] for line in repo.point("why", "HEAD").stdout.splitlines() if line.startswith("╎ ")]
@@ -91,8 +128,13 @@ def test_a_squash_on_the_server_is_found_from_a_clone_that_never_had_the_commits
     teammate = repo.clone(tmp_path / "teammate", "--single-branch")
     teammate.point("fetch")
     assert teammate.run_git("cat-file", "-e", first.commit, check=False).returncode
-    found = [(point["id"], point["link"]) for point in teammate.json("why", "src/retry.py:3")["points"]]
-    assert found == [(first.point, "squashed"), (second.point, "squashed")]
+    for target, points in (
+        ("HEAD", [first, second]),
+        ("src/retry.py:3", [first]),
+        ("src/jitter.py:2", [second]),
+    ):
+        found = [(point["id"], point["link"]) for point in teammate.json("why", target)["points"]]
+        assert found == [(made.point, "squashed") for made in points]
 
 
 def test_the_index_follows_the_refs_and_may_be_destroyed(repo, api):
