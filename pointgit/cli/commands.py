@@ -49,6 +49,10 @@ _GROUPS = {
     },
 }
 COMMANDS = [name for group in _GROUPS.values() for name in group]
+_TERMS = """\
+-C DIR runs the command as if in DIR.
+A Session is one conversation with an agent, and a Point is a saved part of one. In a supported
+agent's shell, Point finds the Session itself. Elsewhere, name it in the variable POINT_SESSION."""
 _MODULES = {"import": "import_"}
 
 
@@ -69,6 +73,9 @@ def dispatch(argv: Sequence[str], env: Mapping[str, str]) -> int:
         error = explain(cause, env)
         terminal.error(error.kind, error.message, error.hint)
         return 2 if error.kind == "usage" else 1
+    except MemoryError:
+        terminal.error("io", "out of memory", None)
+        return 1
     except KeyboardInterrupt:
         return 130
 
@@ -108,7 +115,8 @@ def _run(argv: list[str], env: Mapping[str, str], terminal: Terminal) -> int:
 
 
 def _overview() -> str:
-    lines = ["usage: point [-C DIR] COMMAND [--json] [--help]", "", str(pointgit.__doc__).partition("\n")[0]]
+    lines = ["usage: point [-C DIR] COMMAND [--json] [--help]", "       point --version"]
+    lines += ["", str(pointgit.__doc__).partition("\n")[0]]
     for title, commands in _GROUPS.items():
         lines += ["", title, *(f"  {name:<10} {summary}" for name, summary in commands.items())]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", _TERMS])

@@ -15,7 +15,9 @@ from pointgit.render import importing
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="list the Points to be, and save nothing")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="list the Points that it would make, and save nothing"
+    )
 
 
 def run(args: Namespace, context: Context) -> None:

@@ -13,10 +13,8 @@ from pointgit.render import pages
 from pointgit.render.conversation import Layout
 
 
-def add_page(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--page", type=_page, metavar="N|all", help="in an agent's shell, long output comes in pages"
-    )
+def add_page(parser: ArgumentParser, help: str = "in an agent's shell, long output comes in pages") -> None:
+    parser.add_argument("--page", type=_page, metavar="N|all", help=help)
 
 
 def is_text(args: Namespace, context: Context) -> bool:
@@ -37,6 +35,7 @@ def stream(
     args: Namespace,
     context: Context,
     again: Sequence[str],
+    notes: Iterable[str] = (),
     framed: bool = True,
 ) -> None:
     """Print all of `chunks`, or one page. `again` is the command line that gives the same output."""
@@ -48,7 +47,17 @@ def stream(
         command = shlex.join(["point", *place, *again, *(["--format", format] if format != "text" else [])])
         layout = Layout(markdown=format == "markdown") if framed else None
         chunks = [pages.page(cast("Iterable[str]", chunks), number, command, layout)]
+        # A runtime shows both streams as one, and a page has to end with the command for the next.
+        context.terminal.notes(notes)
+        notes = ()
     context.terminal.stream(chunks, context.project.git.config)
+    context.terminal.notes(notes)
+
+
+def options(**values: object) -> list[str]:
+    """The words that give these options again."""
+    flags = ((f"--{name.replace('_', '-')}", value) for name, value in values.items())
+    return [flag if value is True else f"{flag}={value}" for flag, value in flags if value]
 
 
 def _page(text: str) -> int | str:

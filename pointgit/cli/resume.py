@@ -7,13 +7,24 @@ unless --branch is given. The worktree, the Git branch and every Point stay as t
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from pointgit.cli import paging
 from pointgit.cli.context import Context, add_format, add_transcript, natural
+from pointgit.model.budget import Prices
+from pointgit.model.errors import PointError
+from pointgit.model.point import short
 from pointgit.operations.caller import Identity
-from pointgit.operations.resume import budget_of, last_reading, reread, resume
+from pointgit.operations.resume import Budget, Resumed, budget_of, last_reading, reread, resume
 from pointgit.render import outcomes, pages, recall
+from pointgit.sessions import reading
+
+_Budgeting = Callable[[int | None, str | None], Budget | None]
+
+# Every page ends with a command, and a budget sets only so much aside for that.
+_SHORT_COMMAND = 120
+_ONLY_READ = "--page N only re-reads, and this Session's last resume was not of these Points"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,37 +47,59 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--focus", metavar="TEXT", help="spend the budget on the Points that match")
     add_transcript(parser)
     add_format(parser)
-    paging.add_page(parser)
+    paging.add_page(parser, "N only re-reads a page of a resume, and changes no parents; all: no pages")
 
 
 def run(args: Namespace, context: Context) -> None:
-    project, terminal = context.project, context.terminal
+    terminal = context.terminal
     format: recall.Format = "json" if terminal.json else args.format
-    paged = paging.page_wanted(args, context) is not None
-    budget = partial(
-        budget_of,
-        prices=partial(recall.prices, format),
-        progress=terminal.progress,
-        reserve=pages.TOKEN_SHARE * paged,
-    )
-    if isinstance(args.page, int):
-        standing, last = last_reading(project, Identity(), args.revisions, args.join, args.transcript)
-        resumed = reread(standing, last, budget(args.budget or last.budget, args.focus or last.focus))
-        again, notes = ["resume", *args.revisions, *_given(args, "join", "budget", "focus", "transcript")], []
-    else:
-        options = {key: getattr(args, key) for key in ("branch", "join", "new", "discard", "transcript")}
-        resumed = resume(
-            project, Identity(), args.revisions, budget=budget(args.budget, args.focus), **options
+    reserve = pages.TOKEN_SHARE if paging.page_wanted(args, context) else 0
+
+    def prices(resumed: Resumed) -> Prices:
+        return recall.prices(format, resumed)._replace(reserve=reserve)
+
+    def budget(tokens: int | None, focus: str | None) -> Budget | None:
+        return budget_of(tokens, focus, prices, terminal.progress)
+
+    resumed, again, notes = (_reread if isinstance(args.page, int) else _resume)(args, context, budget)
+    again = ["resume", *again, *paging.options(transcript=args.transcript)]
+    paging.stream(recall.output(resumed, format, terminal.style), args, context, again, notes)
+
+
+class _Read(NamedTuple):
+    resumed: Resumed
+    again: list[str]
+    """The arguments for another page of it."""
+    notes: list[str]
+
+
+def _resume(args: Namespace, context: Context, budget: _Budgeting) -> _Read:
+    project = context.project
+    options = {key: getattr(args, key) for key in ("branch", "join", "new", "discard", "transcript")}
+    resumed = resume(project, Identity(), args.revisions, budget=budget(args.budget, args.focus), **options)
+    has_remote = any(project.git.config.section("remote"))
+    again = [] if args.new else _spelled_out(resumed.tips, args.budget, args.focus)
+    return _Read(resumed, again, [*outcomes.resumed_notes(resumed, has_remote), *recall.notes(resumed)])
+
+
+def _reread(args: Namespace, context: Context, budget: _Budgeting) -> _Read:
+    if args.branch is not None:
+        raise PointError(
+            "usage",
+            "--page N only re-reads, so it cannot set a branch",
+            "leave out --page to resume, or --branch to read a page",
         )
-        has_remote = any(project.git.config.section("remote"))
-        again = ["resume", *_given(args, "transcript")]
-        notes = [*outcomes.resumed_notes(resumed, has_remote), *recall.notes(resumed)]
-    # A runtime shows both streams as one, and a page has to end with the command for the next.
-    terminal.notes(notes * paged)
-    paging.stream(recall.output(resumed, format, terminal.style), args, context, again)
-    terminal.notes(notes * (not paged))
+    standing, last = last_reading(context.project, Identity(), args.revisions, args.join, args.transcript)
+    tokens, focus = args.budget or last.budget, args.focus or last.focus
+    resumed = reread(standing, last, budget(tokens, focus))
+    again = _spelled_out(resumed.tips, tokens, focus) if last.had is None else []
+    as_given = [*args.revisions, *paging.options(join=args.join, budget=args.budget, focus=args.focus)]
+    is_own = reading.read(standing.record).tips == resumed.tips
+    return _Read(resumed, again or as_given, [] if is_own else [_ONLY_READ])
 
 
-def _given(args: Namespace, *names: str) -> list[str]:
-    values = ((name, getattr(args, name)) for name in names)
-    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in values if value]
+def _spelled_out(tips: Sequence[str], tokens: int | None, focus: str | None) -> list[str]:
+    """Arguments that give the same history in any Session. If they are long, its record has to do."""
+    words = [*map(short, tips), *paging.options(budget=tokens, focus=focus)]
+    line = " ".join(words)
+    return words if line.isprintable() and len(line.encode()) <= _SHORT_COMMAND else []

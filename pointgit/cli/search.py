@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 
+from pointgit.cli import paging
 from pointgit.cli.context import Context, natural
 from pointgit.operations.search import search
 from pointgit.render import search as render
@@ -30,6 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     for name, (metavar, help) in _FILTERS.items():
         parser.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=help)
     parser.add_argument("-n", "--limit", type=natural, default=20, metavar="N", help="default: 20 hits")
+    paging.add_page(parser)
     # People search for `->` and `--force`. argparse lets an unknown option be text only if it is a number.
     parser._negative_number_matcher = re.compile("-")
 
@@ -37,9 +40,25 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
     filters = {name: getattr(args, name) for name in _FILTERS}
-    found = search(project, " ".join(args.text), limit=args.limit, progress=terminal.progress, **filters)
+    text = " ".join(args.text)
+    found = search(project, text, limit=args.limit, progress=terminal.progress, **filters)
+    notes = [*_not_options(args.text, bool(found.hits)), *render.notes(found)]
     if terminal.json:
         terminal.report(render.as_json(found), [])
+        terminal.notes(notes)
     else:
-        terminal.stream(render.text(found, terminal.style), project.git.config)
-    terminal.notes(render.notes(found))
+        # After a space, no text can be taken for an option.
+        again = ["search", " " * text.startswith("-") + text, *paging.options(limit=args.limit, **filters)]
+        paging.stream(render.text(found, terminal.style), args, context, again, notes)
+
+
+def _not_options(words: list[str], has_hits: bool) -> Iterator[str]:
+    """An unknown option is text to find, which would otherwise hide a slip of the finger."""
+    names = [name.replace("_", "-") for name in (*_FILTERS, "limit", "page", "json")]
+    for given in (found[1] for word in words if (found := re.match(r"--([a-z][\w-]{0,30})", word))):
+        from difflib import get_close_matches
+
+        meant = get_close_matches(given, names, 1, 0.75)
+        if given not in names and (meant or not has_hits):
+            advice = f"did you mean --{meant[0]}?" if meant else "point search --help lists the options"
+            yield f"--{given} is no option, so it was searched for as text; {advice}"

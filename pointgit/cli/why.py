@@ -24,6 +24,7 @@ def run(args: Namespace, context: Context) -> None:
     answer = why(context.project, args.target, terminal.progress)
     if terminal.json:
         terminal.report(render.as_json(answer), [])
+        terminal.notes(render.notes(answer))
     else:
-        paging.stream(render.text(answer, terminal.style), args, context, ["why", args.target])
-    terminal.notes(render.notes(answer))
+        text = render.text(answer, terminal.style)
+        paging.stream(text, args, context, ["why", args.target], render.notes(answer))

@@ -56,6 +56,11 @@ class Prices(NamedTuple):
     """All of an excerpt but its events and the gap before it."""
     event: Callable[[Point, int, Event], float]
     gap: float
+    reserve: float = 0
+    """The share of a budget that the caller keeps for lines of its own."""
+
+    def room(self, budget: int) -> int:
+        return budget - int(budget * self.reserve)
 
 
 class Source(NamedTuple):
@@ -122,7 +127,7 @@ _NEAR_A_TIP = 4
 def fit(source: Source, budget: int, prices: Prices, find_focus: Callable[[], Focus | None]) -> Fitted:
     walk = _Walk(source.points)
     costs = (cost for point in walk for cost in prices.whole(point, source.events(point)))
-    if _within(chain([prices.frame], costs), budget):
+    if _within(chain([prices.frame], costs), prices.room(budget)):
         return Fitted(walk.seen[::-1], None, None)
     plan, focus = _Plan(source, prices, walk), find_focus()
     plan.choose(budget, focus if focus and focus.matches else None)
@@ -179,17 +184,19 @@ class _Plan:
         tips = [tip for line in lines for tip in islice(line, 1)]
         turns = [self._last_turn(line) for line in lines]
         self._keep_turns(tips[:1], turns[:1], _TURN_WIDTHS[0])
-        if self._spent > budget:
+        room = self._prices.room(budget)
+        if self._spent > room:
             message = f"a budget of {budget} tokens is too small to hold even the newest turn"
-            raise PointError("usage", message, f"give --budget {math.ceil(self._spent)} or more")
+            least = math.ceil(math.ceil(self._spent) / (1 - self._prices.reserve))
+            raise PointError("usage", message, f"give --budget {least} or more")
 
         def spend(share: float, work: Callable[[], None]) -> None:
-            self._limit = min(budget, self._spent + share * budget)
+            self._limit = min(room, self._spent + share * room)
             with suppress(_Full):
                 work()
 
         spend(1, lambda: self._keep_turns(tips, turns, _TURN_WIDTHS[0]))
-        share = max(0.2, min(0.6, _ROOM_FOR_A_TURN / budget))
+        share = max(0.2, min(0.6, _ROOM_FOR_A_TURN / room))
         spend(share / 3 if focus else share, lambda: self._widen_turns(turns))
         if focus:
             self._matching = {point.id: numbers for point, numbers in focus.matches}
@@ -202,7 +209,7 @@ class _Plan:
         spend(0.1, lambda: self._raise(near, _RICH))
         spend(0.06, lambda: self._raise(self._walk, _RICH))
         spend(0.14, lambda: self._raise(self._walk, _BRIEF))
-        spend(0.9 * (1 - self._spent / budget), lambda: self._raise(self._walk, _REQUESTS))
+        spend(0.9 * (1 - self._spent / room), lambda: self._raise(self._walk, _REQUESTS))
         spend(1, lambda: self._raise(self._walk, _TITLES, _REQUESTS, *_FULLER))
 
     def excerpts(self) -> list[Excerpt]:

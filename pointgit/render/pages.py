@@ -12,7 +12,7 @@ from pointgit.render.conversation import OPENING, Layout
 _PAGE_BYTES = 23_000
 _PAGE_LINES = 1_950
 _LINE_CHARACTERS = 4_000
-TOKEN_SHARE = 0.02
+TOKEN_SHARE = 0.03
 """How much of a budget the lines that open and close its pages may take."""
 _FENCE = "```\n"
 

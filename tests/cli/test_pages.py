@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -62,3 +63,34 @@ def test_show_comes_in_pages_too(repo, history):
 )
 def test_the_whole_stream_can_be_had(repo, history, flags, env):
     assert "長" * 20_000 in repo.point("resume", *flags, env=env).stdout
+
+
+@pytest.mark.parametrize("options", [[], ["--budget", "12000", "--focus", "line word"]])
+def test_the_command_for_the_next_page_needs_no_session(repo, api, history, options):
+    api.create_branch("idea", "master")
+    api.session("writer").resume("idea")
+    api.session("writer").stash([message(f"Request {n}: " + "please do the thing " * 60) for n in range(40)])
+    first, second, *_ = pages(repo, "resume", "idea", *options)
+    elsewhere = repo.point(*shlex.split(first.rpartition("run: point ")[2]), session="stranger")
+    assert elsewhere.stdout == second and "only re-reads" in elsewhere.stderr
+    assert not repo.point("resume", "--page", "2", env=AGENT).stderr
+
+
+def test_a_page_cannot_set_a_branch(repo, history):
+    refusal = repo.point("resume", "--branch", "idea", "--page", "1", check=False)
+    assert refusal.returncode == 2 and "only re-reads" in refusal.stderr
+
+
+def test_the_budget_that_a_refusal_names_is_enough_in_pages(repo, history):
+    refusal = repo.point("resume", "--budget", "50", env=AGENT, check=False).stderr
+    assert "a budget of 50 " in refusal
+    least = re.search(r"--budget (\d+)", refusal)[1]
+    assert 0 < estimate(repo.point("resume", "--budget", least, env=AGENT).stdout) <= int(least)
+
+
+def test_search_comes_in_pages_too(repo, api):
+    api.session("writer").stash(
+        [message(f"hit-{n}-end --role {'重試 ' * 100}") for n in range(100)], message="Work"
+    )
+    read = list(pages(repo, "search", "-n", "90", "--role", "user", "--", "--role"))
+    assert len(read) > 1 and len(set(re.findall(r"hit-\d+-end", "".join(read)))) == 90
