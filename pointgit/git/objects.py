@@ -113,9 +113,9 @@ class Objects:
     def read(self, id: str) -> tuple[str, bytes]:
         """An object's kind and content."""
         try:
-            with self._lock:
-                packed = self._packs.read(id)
-            return packed or self._read_loose(id) or self._read_fresh(id) or self._read_stored(id)
+            return (
+                self._packs.read(id) or self._read_loose(id) or self._read_fresh(id) or self._read_stored(id)
+            )
         except _UNREADABLE as error:
             raise PointError("damaged", f"object {id} is corrupt: {error}", "point doctor") from None
 

@@ -28,7 +28,10 @@ _uint32 = struct.Struct(">I").unpack_from
 
 
 class Packs:
-    """An open pack stays readable after `git gc` deletes it. Damage raises ValueError or zlib.error."""
+    """An open pack stays readable after `git gc` deletes it. Damage raises ValueError or zlib.error.
+
+    Threads may read at once, and beside one `scan` or `close`.
+    """
 
     def __init__(self, objects_dir: Path, oid_length: int) -> None:
         self._directory = objects_dir / "pack"
@@ -49,21 +52,18 @@ class Packs:
 
     def scan(self) -> bool:
         """Open new packs and let go of deleted ones. True if any is new."""
-        indexes = set(_indexes(self._directory))
-        for path in self._open.keys() - indexes:
-            self._open.pop(path).close()
-        known = len(self._open)
-        for path in indexes - self._open.keys():
+        known, found = self._open, {}
+        for path in _indexes(self._directory):
             try:
-                self._open[path] = _Pack(path, self._oid_length, self._cache)
+                found[path] = known.get(path) or _Pack(path, self._oid_length, self._cache)
             except (OSError, ValueError):
                 continue  # Being written, being deleted or in another format: dulwich has the last word.
-        self._open = dict(sorted(self._open.items(), key=lambda item: -item[1].count))
-        return len(self._open) > known
+        self._open = dict(sorted(found.items(), key=lambda item: -item[1].count))
+        return not found.keys() <= known.keys()
 
     def close(self) -> None:
-        while self._open:
-            self._open.popitem()[1].close()
+        """A pack is unmapped once the last thread that is reading it has finished."""
+        self._open = {}
 
 
 class _Cache:
@@ -104,10 +104,6 @@ class _Pack:
         self._oid_length = oid_length
         self._cache = cache
         self._key = cache.reserve(len(self._data))
-
-    def close(self) -> None:
-        self._index.close()
-        self._data.close()
 
     def find(self, id: bytes) -> int:
         """The object's offset, or 0."""

@@ -181,6 +181,8 @@ def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft
 def _write_chain(
     standing: Standing, parents: list[str], pieces: list[Stored], draft: Draft, unknown: Mapping[str, int]
 ) -> Saved:
+    from pointgit.model.secrets.manifests import redacted_manifest
+
     project, caller, state = standing.project, standing.caller, standing.state
     author = author_of(project, caller.author, draft.created)
     events = sum(piece.events for piece in pieces)
@@ -191,6 +193,7 @@ def _write_chain(
     generation = max((project.load(parent).generation for parent in parents), default=0)
     source = {"agent": caller.agent, "session": caller.session, "resumed": state.tips is not None}
     ids: list[str] = []
+    redactions = 0
     for number, piece in enumerate(pieces, 1):
         last = number == len(pieces)
         commit = draft.git["commit"] if last else None
@@ -211,6 +214,9 @@ def _write_chain(
             from pointgit.store.changes import describe
 
             manifest["change"] = describe(project.git, project.git.objects.commit(commit))
+        manifest, finds = redacted_manifest(project.redactor, manifest)
+        manifest["redactions"] += len(finds)
+        redactions += manifest["redactions"]
         part = "" if last else f" (part {number} of {len(pieces)})"
         text = message if last else message.partition("\n")[0] + part
         ids.append(project.points.write(manifest, piece.blob, text + "\n", author))
@@ -224,7 +230,7 @@ def _write_chain(
         ref="",
         commit=draft.git["commit"],
         events=events,
-        redactions=sum(piece.redactions for piece in pieces) + draft.message.redactions,
+        redactions=redactions,
         published=False,
         points=ids,
         unknown=dict(unknown),

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
+from pointgit.model.errors import PointError
 from pointgit.model.point import Point
+
+_LARGE_SEGMENT = 16_000
 
 
 def jsonl(points: Iterable[Point]) -> Iterator[bytes]:
     """For each Point, a header line and then its `events` stored lines."""
-    for point in points:
-        segment = point.segment
+    for point, segment in _with_segments(points):
         yield b'{"type":"point","id":"%s","manifest":%s}\n' % (point.id.encode(), _manifest(point))
         yield segment if segment[-1:] in b"\n" else segment + b"\n"
 
@@ -31,6 +35,28 @@ def json_history(points: Iterable[Point], more: Mapping[str, object]) -> Iterato
     for index, point in enumerate(points):
         yield b",\n" * bool(index) + json_point(point)
     yield b"\n]}\n"
+
+
+def _with_segments(points: Iterable[Point]) -> Iterator[tuple[Point, bytes]]:
+    """Inflating is most of the work and frees the interpreter, so large segments are read two at a time."""
+    remaining, large = iter(points), False
+    for point in remaining:
+        following = next(remaining, None) if large else None
+        if following is None:
+            yield point, (segment := point.segment)
+        else:
+            ahead: list[bytes] = []
+            reader = threading.Thread(target=_read_into, args=(following, ahead))
+            reader.start()
+            yield point, point.segment
+            reader.join()
+            yield following, (segment := ahead[0] if ahead else following.segment)
+        large = len(segment) > _LARGE_SEGMENT
+
+
+def _read_into(point: Point, result: list[bytes]) -> None:
+    with suppress(PointError, OSError):  # the main thread then reads it again, and raises in order
+        result.append(point.segment)
 
 
 def _manifest(point: Point) -> bytes:

@@ -156,3 +156,16 @@ def test_bad_usage_exits_2(repo, words):
 def test_the_overview_lists_every_command(repo):
     overview = repo.point("--help").stdout
     assert all(f"  {name} " in overview for name in COMMANDS)
+
+
+def test_large_segments_stream_in_order_up_to_any_damage(repo, api):
+    ids = [api.session().stash([message(f"{n} " * 20_000)]).point for n in range(7)]
+    repo.git("gc", "-q")
+    lines = repo.point("resume", "--format", "jsonl").stdout.splitlines()
+    assert [json.loads(line)["id"] for line in lines[::2]] == ids
+    assert [json.loads(line)["content"][0] for line in lines[1::2]] == list("0123456")
+    api.session().stash([message("x" * 20_000)]), api.session().stash([message("lost")])
+    blob = repo.git("rev-parse", "refs/points/heads/master:session.jsonl")
+    (repo.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    done = repo.point("resume", "--format", "jsonl", check=False)
+    assert done.stdout.count("\n") == 16 and done.stderr.startswith(f"error: object {blob} is missing")

@@ -189,3 +189,10 @@ def test_an_emptied_ref_is_not_taken_for_a_branch_with_no_points(repo, api):
 def test_a_title_made_from_an_event_is_scanned_as_it_will_stand(repo):
     repo.git("config", "point.secretPattern", "door code [0-9]+")
     assert "4711" not in repo.stash("The door code\n\n4711")["title"]
+
+
+def test_secrets_are_removed_from_the_manifest(repo):
+    repo.git("config", "point.secretPattern", "acme_[0-9a-f]+")
+    repo.git("checkout", "-q", "-b", "fix-acme_01ab")
+    assert repo.stash("fine", session="w-acme_23cd")["redactions"] == 2
+    assert "acme_" not in json.dumps(repo.manifest())
