@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,8 +26,12 @@ class Repository:
     """Threads may share one. Close it, or use it in a `with` statement."""
 
     def __init__(self, project: Project) -> None:
-        self._project = project
-        self._latest = threading.local()
+        self._opened = project
+        self._sessions: dict[str | None, Identity] = {}
+
+    @property
+    def _project(self) -> Project:
+        return self._opened.refreshed()
 
     def session(
         self, id: str | None = None, *, agent: str | None = None, author: str | None = None
@@ -37,8 +40,8 @@ class Repository:
 
         `agent` names the program in manifests. `author` is `Name <address>`, in place of the Git identity.
         """
-        self._latest.identity = Identity(id, agent, author)
-        return Session(self._project, self._latest.identity)
+        identity = self._sessions[id] = Identity(id, agent, author)
+        return Session(self._opened, identity)
 
     def log(self, *revisions: str, all: bool = False, limit: int | None = None) -> Iterator[history.Listed]:
         """Points, newest first."""
@@ -72,15 +75,15 @@ class Repository:
         code: bool = False,
         code_branch: str | None = None,
     ) -> Pushed:
-        """Publish the named branches, or else that of the Session last opened here on this thread."""
+        """Publish the named branches, or else the one that all the Sessions opened here are on."""
         from pointgit.operations.fetch import Access
         from pointgit.operations.push import push
 
-        identity, access = getattr(self._latest, "identity", Identity()), Access(remote, token)
+        sessions = list(self._sessions.values()) or [Identity()]
         return push(
             self._project,
-            identity,
-            access,
+            sessions,
+            Access(remote, token),
             branches,
             all=all,
             dry_run=dry_run,
@@ -151,7 +154,7 @@ class Repository:
         return doctor(self._project, fix=fix)
 
     def close(self) -> None:
-        self._project.close()
+        self._opened.close()
 
     def __enter__(self) -> Repository:
         return self

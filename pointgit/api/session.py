@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import partial
-from typing import overload
+from typing import TYPE_CHECKING, overload
 
 from pointgit.adapters.given import Given
 from pointgit.api.recalled import Recalled, recalled
@@ -15,13 +16,20 @@ from pointgit.operations.project import Project
 from pointgit.operations.standing import Saved
 from pointgit.render import recall
 
+if TYPE_CHECKING:
+    from pointgit import Pushed
+
 
 class Session:
     """Its state is in the repository, so another process with the same id is the same Session."""
 
     def __init__(self, project: Project, identity: Identity) -> None:
-        self._project = project
+        self._opened = project
         self._identity = identity
+
+    @property
+    def _project(self) -> Project:
+        return self._opened.refreshed()
 
     def stash(
         self,
@@ -94,7 +102,7 @@ class Session:
         *,
         events: Given | None = None,
         transcript: PathLike | None = None,
-        paths: Sequence[PathLike] = (),
+        paths: PathLike | Sequence[PathLike] = (),
         all: bool = False,
         summary: str | None = None,
     ) -> Committed:
@@ -104,7 +112,7 @@ class Session:
             self._identity,
             message,
             all=all,
-            paths=paths,
+            paths=[paths] if isinstance(paths, str | os.PathLike) else paths,
             events=events,
             transcript=transcript,
             summary=summary,
@@ -122,6 +130,24 @@ class Session:
 
     def cancel(self) -> capture.Cancelled:
         return capture.cancel(self._project, self._identity)
+
+    def push(
+        self,
+        remote: str | None = None,
+        *,
+        token: str | None = None,
+        dry_run: bool = False,
+        code: bool = False,
+        code_branch: str | None = None,
+    ) -> Pushed:
+        """Publish this Session's branch."""
+        from pointgit.operations.fetch import Access
+        from pointgit.operations.push import push
+
+        access = Access(remote, token)
+        return push(
+            self._project, [self._identity], access, dry_run=dry_run, code=code, code_branch=code_branch
+        )
 
     def status(self) -> status.Status:
         return status.status(self._project, self._identity)

@@ -34,7 +34,9 @@ def run(args: Namespace, context: Context) -> None:
 
     options = {key: getattr(args, key) for key in ("all", "dry_run", "code", "code_branch")}
     try:
-        report(push(context.project, Identity(), access(args, context), args.branches, **options), whole=True)
+        report(
+            push(context.project, [Identity()], access(args, context), args.branches, **options), whole=True
+        )
     except Incomplete as error:
         report(error.result, whole=False)
         raise

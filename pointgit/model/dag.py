@@ -6,12 +6,11 @@ its parents, so it can stop as soon as its answer is known.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import islice
 
 from pointgit.model.errors import PointError
-from pointgit.model.point import Point, damaged
+from pointgit.model.point import Point, damaged, short
 
 Load = Callable[[str], Point]
 
@@ -54,7 +53,21 @@ def readable_history(load: Load, tips: Iterable[str], problems: list[str]) -> It
 def contains(load: Load, tips: Iterable[str], id: str) -> bool:
     """Whether the history of `tips` includes `id`."""
     tips = list(tips)
-    return id in tips or (bool(tips) and not any(islice(newest_first(load, [id], tips), 1)))
+    if id in tips or not tips:
+        return id in tips
+    return any(id in parents for parents in _parents_above(load, tips, load(id).generation))
+
+
+def contained(load: Load, tips: Iterable[str], ids: Iterable[str]) -> set[str]:
+    """Those of the readable `ids` that the history of `tips` includes, in one walk."""
+    tips, sought = list(tips), {id for id in ids if is_readable(load, id)}
+    lacking = sought.difference(tips)
+    if lacking:
+        for parents in _parents_above(load, tips, min(load(id).generation for id in lacking)):
+            lacking.difference_update(parents)
+            if not lacking:
+                break
+    return sought - lacking
 
 
 def independent(load: Load, tips: Iterable[str]) -> list[str]:
@@ -70,7 +83,7 @@ def independent(load: Load, tips: Iterable[str]) -> list[str]:
 def destination(load: Load, tip: str, branch: str, refs: Mapping[str, str], spare: str) -> str:
     """The divergence rule: the name of the ref that keeps `tip`.
 
-    `refs` holds the branch, if it exists, and its diverged refs. `spare` is an unused name for a new one.
+    `refs` holds the branch, if it exists, and its diverged refs. `spare` is the name wanted for a new one.
     The ref that is named either contains the tip already, or may be moved to it.
     """
     if branch not in refs or contains(load, [refs[branch]], tip) or contains(load, [tip], refs[branch]):
@@ -79,11 +92,20 @@ def destination(load: Load, tip: str, branch: str, refs: Mapping[str, str], spar
 
 
 def diverged_destination(load: Load, tip: str, diverged: Mapping[str, str], spare: str) -> str:
-    """The diverged ref that contains `tip`, else one that it descends from, else `spare`."""
-    sound = {name: id for name, id in diverged.items() if is_readable(load, id)}
-    holders = (name for name, id in sound.items() if contains(load, [id], tip))
-    ancestors = (name for name, id in sound.items() if contains(load, [tip], id))
-    return next(holders, None) or next(ancestors, spare)
+    """The diverged ref that contains `tip`, else one that it descends from, else a new one."""
+    if contains(load, diverged.values(), tip):
+        return next(name for name, id in diverged.items() if contains(load, [id], tip))
+    below = contained(load, [tip], diverged.values())
+    return next((name for name, id in diverged.items() if id in below), unused_name(spare, tip, diverged))
+
+
+def unused_name(name: str, tip: str, taken: Container[str]) -> str:
+    """`name`, or a diverged name like it. A ref keeps its name when its tip advances or is replaced."""
+    digits = short(tip)
+    while name in taken:
+        name = f"{name.rpartition('/')[0]}/{digits}"
+        digits = f"{int(digits, 16) + 1:012x}"[-len(digits) :]
+    return name
 
 
 def is_readable(load: Load, id: str) -> bool:
@@ -93,6 +115,17 @@ def is_readable(load: Load, id: str) -> bool:
     except PointError:
         return False
     return True
+
+
+def _parents_above(load: Load, tips: Iterable[str], generation: int) -> Iterator[Sequence[str]]:
+    """The parents of each Point above a generation that `tips` reach without passing damage."""
+    pending = list(dict.fromkeys(tips))
+    seen = set(pending)
+    for id in pending:
+        if is_readable(load, id) and (point := load(id)).generation > generation:
+            yield point.parents
+            pending += [parent for parent in point.parents if parent not in seen]
+            seen.update(point.parents)
 
 
 def _walk(

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from pointgit.git.transport import remotes
+from pointgit.git.transport import remotes, urls
 from pointgit.git.transport.connection import Connection, connect
 from pointgit.model import dag
 from pointgit.model.errors import Incomplete, PointError
@@ -58,6 +58,7 @@ class Receiver:
 
         def choose(refs: dict[str, str]) -> list[str]:
             found.update(branches_in(refs))
+            self.recognise(found.values())
             return [id for name, id in found.items() if wanted(name) and not self.has(id)]
 
         try:
@@ -65,20 +66,22 @@ class Receiver:
         except PointError as error:
             lacking = set(choose({}))
             # A remote that has lost an object of one branch refuses to pack any, so ask for each alone.
-            if len(lacking) < 2 or not _is_about_objects(error):
+            if not lacking or not _is_about_objects(error):
                 raise
             for tip in sorted(lacking):
                 self._download_alone(tip)
-        for name, id in found.items():
-            if wanted(name) and id not in self.problems and not self.has(id):
-                self._verify(id)
+        self._verify([id for name, id in found.items() if wanted(name) and self.is_unknown(id)])
         return found
 
+    def recognise(self, ids: Iterable[str]) -> None:
+        """Count as sound those of `ids` that lie below a sound tip."""
+        self.sound |= dag.contained(self._project.load, self.sound, filter(self.is_unknown, ids))
+
     def has(self, id: str) -> bool:
-        load = self._project.load
-        if id not in self.sound and dag.is_readable(load, id) and self._is_below_sound(id):
-            self.sound.add(id)
-        return id in self.sound and dag.is_readable(load, id)
+        return id in self.sound and dag.is_readable(self._project.load, id)
+
+    def is_unknown(self, id: str) -> bool:
+        return id not in self.problems and not self.has(id)
 
     def _download(self, choose: Callable[[dict[str, str]], list[str]]) -> None:
         # A remote must not be told of history that ends in damage, which this fetch may replace.
@@ -94,29 +97,32 @@ class Receiver:
                 raise
             self.problems[tip] = error.message
         else:
-            self._verify(tip)
+            self._verify([tip])
 
-    def _is_below_sound(self, id: str) -> bool:
-        return id not in self.problems and dag.contains(self._project.load, self.sound, id)
-
-    def _verify(self, tip: str) -> None:
+    def _verify(self, tips: Sequence[str]) -> None:
+        """In one walk, which is halved until the tips that fail stand alone."""
         try:
-            for point in dag.newest_first(self._project.load, [tip], without=self.sound):
+            for point in dag.newest_first(self._project.load, tips, without=self.sound) if tips else ():
                 if point.id not in self.verified:
                     verify(self._project.points, point.id)
                     self.verified.add(point.id)
                 if self._progress:
                     self._progress(f"Checking Points: {len(self.verified):,}")
         except PointError as error:
-            self.problems[tip] = error.message
+            if half := len(tips) // 2:
+                self._verify(tips[:half])
+                self._verify(tips[half:])
+            else:
+                self.problems[tips[0]] = error.message
         else:
-            self.sound.add(tip)
+            self.sound.update(tips)
 
 
 def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fetched:
     """Raises `Incomplete` if any branch is refused, once the others are in."""
     git, remote = project.git, remotes.resolve(project.git, access.remote, "fetch")
-    families = set(map(meant_for, branches))
+    families = families_named(branches)
+    project.note_token(access.token)
 
     def wanted(name: str) -> bool:
         return not families or meant_for(name) in families
@@ -157,11 +163,10 @@ def track(
 ) -> dict[str, str]:
     """Make the tracking refs of the `wanted` names say what the remote holds. Returns the bad names."""
     prefix, refused = f"{REMOTES}{remote}/", {}
-    gone = {
-        name: id for name, id in project.git.refs.under(prefix).items() if wanted(name) and name not in found
-    }
+    gone = {name: id for name, id in project.git.refs.under(prefix).items() if name not in found}
+    above = {outer for name in found for outer in _outer_names(name)}
     # A name that is in a new one's way goes first. The rest go last, or gc could take a join's parents.
-    for name in [old for old in gone if any(_nest(old, new) for new in found)]:
+    for name in [old for old in gone if old in above or any(map(found.__contains__, _outer_names(old)))]:
         project.branches.move(prefix + name, gone.pop(name), None)
     for name, tip in found.items():
         try:
@@ -170,8 +175,8 @@ def track(
                 project.branches.move(prefix + name, old, tip)
         except PointError as error:
             refused[name] = error.message
-    for name, id in gone.items():
-        project.branches.move(prefix + name, id, None)
+    for name in filter(wanted, gone):
+        project.branches.move(prefix + name, gone[name], None)
     return refused
 
 
@@ -179,13 +184,18 @@ def branches_in(refs: Mapping[str, str]) -> dict[str, str]:
     return {name.removeprefix(HEADS): id for name, id in sorted(refs.items()) if name.startswith(HEADS)}
 
 
-def _nest(one: str, other: str) -> bool:
-    return one.startswith(other + "/") or other.startswith(one + "/")
+def families_named(arguments: Iterable[str]) -> set[str]:
+    """A URL given where a branch belongs is named in the error, so its credential goes here."""
+    return {meant_for(urls.redact(name)) for name in arguments}
+
+
+def _outer_names(name: str) -> list[str]:
+    return [name[:at] for at, letter in enumerate(name) if letter == "/"]
 
 
 def _is_about_objects(error: PointError) -> bool:
     return any(
-        words in error.message for words in ("corrupt", "is missing", "malformed", "transfers none over")
+        words in error.message for words in ("corrupt", "is missing", "malformed", "fetches none over")
     )
 
 

@@ -18,6 +18,7 @@ ROTATE = (
     "then let push and redact pass the dead value, which point show ID prints: "
     "git config --add point.secretAllow VALUE"
 )
+RENAME = "rename it: point branch NEW OLD, then point branch -d OLD"
 _SHOWN = 5
 
 
@@ -35,11 +36,19 @@ def refuse_secrets(project: Project, points: Sequence[Point], progress: Callable
         more = f" and {len(found) - _SHOWN} more" * (len(found) > _SHOWN)
         listed = ", ".join(list(found.values())[:_SHOWN])
         hint = "point redact\nif a value is no secret: git config --add point.secretAllow VALUE"
-        if found.keys() <= set(sent(project)):
+        published = dag.contained(project.load, project.branches.tracking().values(), found)
+        if found.keys() <= published.union(sent(project)):
             hint = f"an earlier push may have sent them, so point redact will not change them\n{ROTATE}"
         raise PointError(
             "secret", f"nothing was published, because there are secrets in {listed}{more}", hint
         )
+
+
+def refuse_names(project: Project, branches: Iterable[str]) -> None:
+    for marked, kinds in map(project.redactor.text, sorted(branches)):
+        if kinds:
+            message = f"nothing was published, because the branch {marked} has a secret in its name"
+            raise PointError("secret", message, RENAME)
 
 
 def guard(project: Project) -> AbstractContextManager[BinaryIO]:
@@ -51,7 +60,7 @@ def note_sending(project: Project, tips: Iterable[str]) -> None:
     """Under the guard. Even a push that fails or is refused may have delivered its objects."""
     tips, branches = list(tips), project.branches
     # A push reads its tips before it takes the guard, and its scan does not know a string that was redacted.
-    if not all(dag.contains(project.load, branches.local().values(), tip) for tip in tips):
+    if dag.contained(project.load, branches.local().values(), tips) != set(tips):
         raise PointError("busy", "a branch was rewritten while this push ran", "point push")
     # Each Point is named, since a tip that is deleted and pruned no longer leads to its parents.
     leaving = dag.newest_first(project.load, tips, without=branches.tracking().values())

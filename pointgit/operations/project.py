@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pointgit.git import config
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.store import revisions
@@ -24,20 +24,32 @@ class Project:
         self.points = Points(self.git)
         self.load = self.points.load
         self.branches = Branches(self.git, self.load)
+        self._tokens: set[str] = set()
+        self._redactor: tuple[object, Redactor] | None = None
 
-    @cached_property
+    @property
     def redactor(self) -> Redactor:
-        return self.make_redactor()
+        rules, made = self._rules(), self._redactor
+        if made is None or made[0] != rules:
+            made = self._redactor = rules, self.make_redactor()
+        return made[1]
 
     def make_redactor(self, literals: Iterable[str] = ()) -> Redactor:
         from pointgit.model.secrets.redactor import Redactor
 
-        return Redactor(
-            env=self.env,
-            patterns=self.git.config.values("point.secretPattern"),
-            allowed=self.git.config.values("point.secretAllow"),
-            literals=literals,
-        )
+        patterns, allowed, tokens = self._rules()
+        given = {f"POINT_TOKEN_{number}": token for number, token in enumerate(tokens)}
+        return Redactor(env={**self.env, **given}, patterns=patterns, allowed=allowed, literals=literals)
+
+    def note_token(self, token: str | None) -> None:
+        """From now on, treat a token that came as an argument like the value of POINT_TOKEN."""
+        if token:
+            self._tokens.add(token)
+
+    def refreshed(self) -> Project:
+        """With Git's settings read again, for a program that keeps the repository open."""
+        self.git.config = config.load(self.env, self.git.git_dir, self.git.common_dir)
+        return self
 
     def resolve(self, revision: str) -> revisions.Revision:
         return revisions.resolve(self.points, self.branches, revision)
@@ -48,3 +60,7 @@ class Project:
     def close(self) -> None:
         self.points.close()
         self.git.close()
+
+    def _rules(self) -> tuple[list[str], list[str], list[str]]:
+        values = self.git.config.values
+        return values("point.secretPattern"), values("point.secretAllow"), sorted(self._tokens)

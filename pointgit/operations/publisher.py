@@ -7,16 +7,17 @@ so a refusal can orphan nothing.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pointgit.git.files import attempts
 from pointgit.git.transport.connection import Connection
 from pointgit.model import dag
+from pointgit.model.errors import PointError
 from pointgit.model.point import Point
 from pointgit.operations import leaks
 from pointgit.operations.fetch import Progress, Receiver, branches_in, track
 from pointgit.operations.project import Project
-from pointgit.store.branches import HEADS, REMOTES, diverged_name, family, meant_for
+from pointgit.store.branches import HEADS, REMOTES, diverged_name, meant_for
 
 _PATIENCE_SECONDS = 3
 _MIN_ROUNDS = 10
@@ -31,10 +32,12 @@ class Publisher:
         tips: Mapping[str, str],
         progress: Progress | None,
     ) -> None:
-        """`tips` holds local branches, each before its diverged refs."""
+        """`remote` names the tracking refs. `tips` holds local branches, each before its diverged refs."""
         self._project, self._link, self._remote, self._tips = project, link, remote, tips
         self._progress = progress
+        self._families = set(map(meant_for, tips))
         self._receiver = Receiver(project, link, progress)
+        self._receiver.recognise(tips.values())
         self._held: dict[str, str] = {}
         self._updates: dict[str, str] = {}
         self._placed: dict[str, str] = {}
@@ -45,20 +48,21 @@ class Publisher:
 
     def rehearse(self) -> None:
         """Find what would leave, and refuse if it holds a secret. No ref moves on either side."""
-        self._plan(self._receiver.receive(self._is_ours))
+        self._learn(self._receiver.receive(self._is_ours))
+        self._plan()
 
     def publish(self) -> None:
         contested: dict[str, str] = {}
         for _ in attempts(_PATIENCE_SECONDS, at_least=_MIN_ROUNDS) if self._tips else ():
             contested = self._round()
-            if not contested and not self._needless():
+            if not contested and self._needless() <= self._tried_removing:
                 break
         self.refused |= contested
 
     def accepted(self) -> tuple[list[Point], dict[str, str]]:
         """The Points that were new to the remote, and where it holds each local branch."""
         placed = {name: target for name, target in self._placed.items() if target not in self.refused}
-        points = sorted(self._leaving.values(), key=lambda point: (point.generation, point.id))
+        points = list(self._leaving.values())
         if self.refused:
             kept = {
                 point.id
@@ -81,62 +85,84 @@ class Publisher:
                 (contested if refusal.retry else self.refused)[name] = str(refusal)
         ours = {name: id for name, id in self._held.items() if self._is_ours(name)}
         unsound = [name for name, id in ours.items() if not self._receiver.has(id)]
-        track(self._project, self._remote, ours, self._is_ours, skip=unsound)
+        untracked = track(self._project, self._remote, ours, self._is_ours, skip=unsound)
+        if causes := [untracked[name] for name in self._placed.values() if name in untracked]:
+            message = f"the remote has the Points, but that could not be recorded here: {causes[0]}"
+            raise PointError("busy", message, "mend that, then: point fetch")
         return contested
 
     def _commands(self, advertised: dict[str, str]) -> dict[str, str | None]:
-        held, receiver = branches_in(advertised), self._receiver
-        if any(
-            self._is_ours(name) and not (receiver.has(id) or id in receiver.problems)
-            for name, id in held.items()
-        ):
-            receiver.receive(self._is_ours)
+        self._learn(branches_in(advertised))
         with leaks.guard(self._project):
-            self._plan(held)
+            self._plan()
             leaks.note_sending(self._project, self._updates.values())
-        needless = self._needless()
+        needless = sorted(self._needless() - self._tried_removing)
         self._tried_removing.update(needless)
         return {HEADS + name: tip for name, tip in {**dict.fromkeys(needless), **self._updates}.items()}
 
-    def _plan(self, held: dict[str, str]) -> None:
-        load, has = self._project.load, self._receiver.has
-        self._held, self._updates = held, {}
-        for name, tip in self._tips.items():
-            branch, refs = meant_for(name), {**held, **self._updates}
-            spare = name if name != branch and name not in refs else diverged_name(branch, tip)
-            sound = {ref: id for ref, id in family(refs, branch).items() if has(id)}
-            if branch in refs and branch not in sound:  # nothing can be known to advance it
-                target = dag.diverged_destination(load, tip, sound, spare)
-            else:
-                target = dag.destination(load, tip, branch, sound, spare)
-            self._placed[name] = target
-            if target in refs and target not in sound:
-                self.refused[target] = "it holds a Point that cannot be read"
-            elif target not in self.refused and not dag.contains(
-                load, filter(None, [sound.get(target)]), tip
-            ):
-                self._updates[target] = tip
-        self._check_leaving([id for id in held.values() if id in self._receiver.sound])
+    def _learn(self, held: dict[str, str]) -> None:
+        """Download as much of what the remote holds as it takes to tell what it lacks."""
+        self._held = held
+        self._receive(self._families)
+        # Another branch that has moved since the last fetch may still hold our history. Its tracking ref
+        # is a reason to look, but no proof: the URL may have changed, or the remote may have lost it.
+        seen = self._project.git.refs.under(f"{REMOTES}{self._remote}/")
+        if any(map(self._receiver.is_unknown, held.values())):
+            lacking = (point.id for point in self._lacking(self._tips.values()))
+            if dag.contained(self._project.load, seen.values(), lacking):
+                self._receive(set(map(meant_for, seen)))
 
-    def _check_leaving(self, held: list[str]) -> None:
-        seen = self._project.git.refs.under(f"{REMOTES}{self._remote}/").values()
-        history = dag.oldest_first(self._project.load, self._updates.values(), without=[*held, *seen])
-        new = [point for point in history if point.id not in self._leaving]
-        leaks.refuse_secrets(self._project, new, self._progress)
+    def _receive(self, families: set[str]) -> None:
+        receiver = self._receiver
+        receiver.recognise(self._held.values())
+        if any(meant_for(name) in families and receiver.is_unknown(id) for name, id in self._held.items()):
+            receiver.receive(lambda name: meant_for(name) in families)
+            receiver.recognise(self._held.values())  # the remote may have moved on between the two
+
+    def _lacking(self, tips: Iterable[str]) -> Iterator[Point]:
+        """The history of `tips` that the remote is not known to hold at this moment."""
+        return dag.newest_first(self._project.load, tips, filter(self._receiver.has, self._held.values()))
+
+    def _plan(self) -> None:
+        load, sound, needless = self._project.load, self._sound(), self._needless()
+        taken, self._updates = set(self._held), {}
+        for name, tip in self._tips.items():
+            branch = meant_for(name)
+            refs, spare = sound[branch], diverged_name(branch, tip) if name == branch else name
+            if refs.get(name) == tip and name not in needless:
+                target = name
+            elif branch in taken and branch not in refs:  # nothing can be known to advance it
+                target = dag.diverged_destination(load, tip, refs, dag.unused_name(spare, tip, taken))
+            else:
+                target = dag.destination(load, tip, branch, refs, dag.unused_name(spare, tip, taken))
+            self._placed[name] = target
+            advances = target not in taken or (
+                refs[target] != tip and dag.contains(load, [tip], refs[target])
+            )
+            if advances and target not in self.refused:
+                self._updates[target] = refs[target] = tip
+                taken.add(target)
+        new = [point for point in self._lacking(self._updates.values()) if point.id not in self._leaving]
+        leaks.refuse_names(self._project, self._families.difference(map(meant_for, self._held)))
+        leaks.refuse_secrets(self._project, new[::-1], self._progress)
         self._leaving |= {point.id: point for point in new}
 
-    def _needless(self) -> list[str]:
+    def _sound(self) -> dict[str, dict[str, str]]:
+        """For each of our branches, the remote's refs of that family whose history is here."""
+        families: dict[str, dict[str, str]] = {branch: {} for branch in self._families}
+        for name, id in self._held.items():
+            if self._is_ours(name) and self._receiver.has(id):
+                families[meant_for(name)][name] = id
+        return families
+
+    def _needless(self) -> set[str]:
         """The remote's diverged refs that its own branch contains already."""
-        has, held = self._receiver.has, self._held
-        return [
-            name
-            for name, id in held.items()
-            if (branch := meant_for(name)) != name
-            and self._is_ours(name)
-            and name not in self._tried_removing
-            if branch in held and has(held[branch]) and has(id)
-            if dag.contains(self._project.load, [held[branch]], id)
-        ]
+        needless: set[str] = set()
+        for branch, refs in self._sound().items():
+            if tip := refs.pop(branch, None):
+                joined = dag.contained(self._project.load, [tip], refs.values())
+                needless.update(name for name, id in refs.items() if id in joined)
+        return needless
 
     def _is_ours(self, name: str) -> bool:
-        return meant_for(name) in map(meant_for, self._tips)
+        return meant_for(name) in self._families

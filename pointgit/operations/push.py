@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from pointgit.git.transport import remotes
@@ -10,7 +11,7 @@ from pointgit.git.transport.connection import connect
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.point import Point, short
 from pointgit.operations.caller import Identity, identify
-from pointgit.operations.fetch import Access
+from pointgit.operations.fetch import Access, families_named
 from pointgit.operations.project import Project
 from pointgit.operations.publisher import Publisher
 from pointgit.operations.push_code import CodePush, code_to_push, push_code
@@ -34,7 +35,7 @@ class Pushed(NamedTuple):
 
 def push(
     project: Project,
-    identity: Identity,
+    sessions: Sequence[Identity],
     access: Access,
     branches: Sequence[str] = (),
     *,
@@ -43,50 +44,89 @@ def push(
     code: bool = False,
     code_branch: str | None = None,
 ) -> Pushed:
-    """Raises `Incomplete` if the code or any branch is refused, once the rest is published."""
+    """By default, the branch that all of `sessions` are on.
+
+    Raises `Incomplete` if the code or any branch is refused, once the rest is published.
+    """
     git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
+    project.note_token(access.token)
     planned = code_to_push(git, code_branch) if code or code_branch else None
-    tips = _tips_to_publish(project, identity, branches, all, may_be_empty=bool(planned))
-    with connect(
-        git, remote, token=access.token, interactive=access.interactive, progress=access.progress
-    ) as link:
-        publisher = Publisher(project, link, remote.name, tips, access.progress)
-        if dry_run or planned:
-            publisher.rehearse()  # a secret stops the code too
-        if not dry_run:
-            planned = planned and push_code(git, link, remote, planned)
-            publisher.publish()
-    result = Pushed(
-        remote.display, dry_run, *publisher.accepted(), publisher.removed, publisher.refused, planned
-    )
-    problems = [f"{remote.display} refused {name}: {reason}" for name, reason in result.refused.items()]
-    if planned and planned.refused:
-        problems.insert(
-            0, f"commit {short(planned.commit)} was not pushed to {planned.branch}: {planned.refused}"
-        )
-    if problems:
+    tips = _tips_to_publish(project, sessions, branches, all, may_be_empty=bool(planned))
+    with ExitStack() as stack:
+        publishers = {}
+        for url in dict.fromkeys(remote.urls):
+            link = stack.enter_context(
+                connect(
+                    git,
+                    remote,
+                    url,
+                    token=access.token,
+                    interactive=access.interactive,
+                    progress=access.progress,
+                )
+            )
+            name = remotes.tracked_as(git, remote.configured, url)
+            publishers[link] = Publisher(project, link, name, tips, access.progress)
+        if dry_run or planned or len(publishers) > 1:
+            for publisher in publishers.values():
+                publisher.rehearse()  # a secret stops the code too, and every URL
+        results = []
+        for link, publisher in publishers.items():
+            sent = planned and push_code(git, link, remote, planned, dry_run)
+            if not dry_run:
+                publisher.publish()
+            where = link.where if len(publishers) > 1 else remote.display
+            results.append(
+                Pushed(where, dry_run, *publisher.accepted(), publisher.removed, publisher.refused, sent)
+            )
+    result = _combined(remote.display, results)
+    if problems := [problem for each in results for problem in _problems(each)]:
         hint = "mend that and push again"
         if not result.refused:
-            hint = f"the context is published; for the code, {hint}, or: point push --code --code-branch NAME"
+            hint = f"for the code, {hint}, or: point push --code --code-branch NAME"
+            hint = hint if dry_run else f"the context is published; {hint}"
         raise Incomplete("rejected", "\n".join(problems), hint, result)
     return result
 
 
+def _problems(result: Pushed) -> Iterator[str]:
+    if (code := result.code) and code.refused:
+        verb = "would not be" if result.dry_run else "was not"
+        yield f"commit {short(code.commit)} {verb} pushed to {code.branch} on {result.remote}: {code.refused}"
+    for name, reason in result.refused.items():
+        yield f"{result.remote} refused {name}: {reason}"
+
+
+def _combined(remote: str, results: Sequence[Pushed]) -> Pushed:
+    """One result for a remote's URLs. A Point has left if any took it, and one refusal counts."""
+    points = {point.id: point for each in results for point in each.points}
+    branches = {
+        name: next((each.branches[name] for each in results if each.branches[name] != name), name)
+        for name in results[0].branches
+        if all(name in each.branches for each in results)
+    }
+    codes = [each.code for each in results if each.code]
+    code = max(codes, key=lambda code: bool(code.refused), default=None)
+    return Pushed(
+        remote,
+        results[0].dry_run,
+        sorted(points.values(), key=lambda point: (point.generation, point.id)),
+        branches,
+        sorted({name for each in results for name in each.removed}),
+        {name: reason for each in results for name, reason in each.refused.items()},
+        code and code._replace(hook_output="".join(each.hook_output for each in codes)),
+    )
+
+
 def _tips_to_publish(
-    project: Project, identity: Identity, named: Sequence[str], all: bool, may_be_empty: bool
+    project: Project, sessions: Sequence[Identity], named: Sequence[str], all: bool, may_be_empty: bool
 ) -> dict[str, str]:
     """The branches and their diverged tips, each branch before its own."""
     local = project.branches.local()
     known = set(map(meant_for, local))
-    chosen = set(map(meant_for, named)) | (known - {IMPORTED} if all else set())
+    chosen = families_named(named) | (known - {IMPORTED} if all else set())
     if not named and not all:
-        standing = looking(project, identify(project, identity))
-        branch = standing.state.branch
-        if branch is None:
-            hint = (
-                f"name one: point resume {' '.join(map(short, standing.tips))} --branch NAME, then point push"
-            )
-            raise PointError("conflict", "this Session is detached, so it has no branch to publish", hint)
+        branch = _branch_of(project, sessions)
         if branch == IMPORTED:
             raise PointError("conflict", f"{branch} is published only by name", f"point push REMOTE {branch}")
         chosen = {branch} & known if may_be_empty else {branch}
@@ -96,3 +136,17 @@ def _tips_to_publish(
         (name for name in local if meant_for(name) in chosen), key=lambda name: name != meant_for(name)
     )
     return {name: local[name] for name in names}
+
+
+def _branch_of(project: Project, sessions: Sequence[Identity]) -> str:
+    standings = [looking(project, identify(project, identity)) for identity in sessions]
+    branches = {standing.state.branch for standing in standings}
+    if len(branches) > 1:
+        listed = ", ".join(sorted(branch or "none (detached)" for branch in branches))
+        message = f"the Sessions that were opened here are on different branches: {listed}"
+        raise PointError("conflict", message, "call session.push(), or name the branches")
+    if (branch := branches.pop()) is None:
+        tips = " ".join(map(short, standings[0].tips))
+        hint = f"name one: point resume {tips} --branch NAME, then point push"
+        raise PointError("conflict", "this Session is detached, so it has no branch to publish", hint)
+    return branch

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import urls
 from pointgit.git.transport.connection import Connection
 from pointgit.git.transport.remotes import Remote
 from pointgit.model.errors import PointError
@@ -27,17 +26,19 @@ class CodePush(NamedTuple):
 
 def code_to_push(git: GitRepository, name: str | None) -> CodePush:
     head = git.refs.head()
-    branch = name or head.branch
+    branch = name.removeprefix(_HEADS) if name else head.branch
     if head.commit is None:
         raise PointError("revision", "there is no code commit to push", "leave out --code")
     if branch is None:
         raise PointError("revision", "HEAD is on no Git branch", "point push --code --code-branch NAME")
-    if not is_valid_name(_HEADS + branch) or branch.startswith("-") or branch == "HEAD":
+    if not is_valid_name(_HEADS + branch) or branch.startswith(("-", "refs/")) or branch == "HEAD":
         raise PointError("name", f"{branch!r} is not a valid Git branch name", "choose another --code-branch")
     return CodePush(head.commit, _HEADS + head.branch if head.branch else "HEAD", branch)
 
 
-def push_code(git: GitRepository, link: Connection, remote: Remote, code: CodePush) -> CodePush:
+def push_code(
+    git: GitRepository, link: Connection, remote: Remote, code: CodePush, dry_run: bool
+) -> CodePush:
     """A refusal is returned, not raised, because the context is published either way."""
     from pointgit.git import hooks
     from pointgit.git.ancestry import is_ancestor
@@ -50,8 +51,10 @@ def push_code(git: GitRepository, link: Connection, remote: Remote, code: CodePu
             return {}
         if old and not (old in git.objects and is_ancestor(git, old, code.commit)):
             raise PointError("rejected", "the remote branch has commits that it lacks (not a fast-forward)")
+        if dry_run:
+            return {}
         update = f"{code.source} {code.commit} {ref} {old or '0' * len(code.commit)}\n"
-        arguments = [remote.display, urls.redact(remote.urls[0])]
+        arguments = [remote.display, link.where]
         if ran := hooks.run(git, "pre-push", arguments, os.fsencode(update)):
             output.append(ran.output)
             if ran.status:
@@ -64,7 +67,7 @@ def push_code(git: GitRepository, link: Connection, remote: Remote, code: CodePu
         if error.kind == "auth":
             raise
         refusal = error.message
-    if refusal is None:
+    if refusal is None and not dry_run:
         _track(git, remote, code)
     return code._replace(refused=None if refusal is None else str(refusal), hook_output="".join(output))
 

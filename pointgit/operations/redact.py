@@ -322,7 +322,7 @@ def _refuse_remains(result: Redacted, named: Sequence[str]) -> None:
         hints.append(leaks.ROTATE)
     if named:
         problems += [f"the branch {name} has a secret in its name" for name in named]
-        hints.append("rename it: point branch NEW OLD, then point branch -d OLD")
+        hints.append(leaks.RENAME)
     if result.unchecked:
         problems += [f"not checked: {cause}" for cause in result.unchecked[:_SHOWN]]
         hints.append("point doctor, then run point redact again")

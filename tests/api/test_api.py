@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -46,3 +47,47 @@ def test_saving_loads_no_transport_index_or_page(repo):
     script = "import pointgit, sys; pointgit.open().session().resume(); print(*sys.modules)"
     loaded = run([sys.executable, "-c", script], repo.path).stdout.split()
     assert not {"jsonschema", "urllib3", "sqlite3", "markdown_it", "dulwich.repo"} & set(loaded)
+
+
+@pytest.fixture
+def remote(repo, tmp_path):
+    remote = repo.clone(tmp_path / "remote.git", "--bare")
+    repo.git("remote", "add", "origin", remote.path)
+    return remote
+
+
+def test_a_pattern_that_is_added_later_counts_at_once(repo, remote, api):
+    session = api.session("loop")
+    session.stash([message("ACME-1")])
+    repo.git("config", "point.secretPattern", r"ACME-\d")
+    with pytest.raises(pointgit.PointError, match="secrets in"):
+        api.push()
+    repo.git("config", "--add", "point.secretPattern", r"INC-\d")
+    assert session.stash([message("ACME-2 INC-3")]).redactions == 2
+
+
+def test_a_token_argument_is_a_known_secret(remote, api):
+    session, first, second = api.session("loop"), "q8Lw2nX5vB7k", "z3Hd9mT1cR6p"
+    api.fetch(token=first)
+    assert session.stash([message(f"{first} and {second}")]).redactions == 1
+    with pytest.raises(pointgit.PointError, match="secrets in"):
+        api.push(token=second)
+
+
+def test_push_does_not_guess_between_the_branches_of_sessions(remote, api):
+    public, private = api.session("public"), api.session("private")
+    tip = public.stash([message("for all")]).point
+    assert api.push(dry_run=True).branches == {"master": "master"}
+    for choice in ({"branch": "private"}, {}):
+        private.resume(tip, **choice)
+        with pytest.raises(pointgit.PointError, match="different branches"):
+            api.push()
+    public.push()
+    assert remote.refs() == {"heads/master": tip}
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_commit_takes_a_lone_path(repo, api, kind):
+    repo.write("retry.py", "retries = 3\n")
+    api.session("loop").commit("Retry", events=[message("why")], paths=kind("retry.py"))
+    assert repo.git("show", "--format=", "--name-only") == "retry.py"

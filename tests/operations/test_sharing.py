@@ -1,14 +1,17 @@
 """Push and fetch, against real servers, with no git on the client's PATH."""
 
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from servers import NETWORK, PASSWORD, TRANSPORTS, install_hook, serve
 
 import pointgit
 from pointgit import Incomplete, PointError
+from pointgit.operations.project import Project
 from support import Repo, chain, forge, jsonl, message, run, snapshot
 
 MASTER = "refs/points/heads/master"
@@ -320,3 +323,125 @@ def test_a_secret_saved_under_older_rules_stops_the_push(repo, remote, flags):
     error = repo.error("push", *flags)
     assert error["kind"] == "secret" and tip[:12] in error["message"] and "XYZZY" not in str(error)
     assert remote.refs("refs/") == before and "point redact" in error["hint"]
+
+
+@pytest.mark.parametrize("change", ["url", "pushurl", "lost"])
+def test_tracking_refs_do_not_excuse_a_point_from_the_scan_or_the_list(repo, remote, tmp_path, change):
+    tip = save(repo, "the door code is ACME-4711")
+    call(repo, "push")
+    if change == "lost":
+        remote.git("update-ref", "-d", MASTER)
+    else:
+        remote = Repo.init(tmp_path / "public.git", "--bare")
+        repo.git("config", f"remote.origin.{change}", remote.path)
+    repo.git("config", "point.secretPattern", r"ACME-\d+")
+    assert repo.error("push")["kind"] == "secret" and not remote.refs()
+    repo.git("config", "--unset", "point.secretPattern")
+    assert [point.id for point in call(repo, "push").points] == [tip]
+
+
+def test_history_that_a_moved_remote_branch_holds_is_not_new(repo, remote, clone):
+    save(repo, "root"), call(repo, "push")
+    other = clone("other")
+    call(other, "fetch"), save(other, "further"), call(other, "push")
+    call(repo, "create_branch", "idea")
+    tip = save(repo, "aside", branch="idea")
+    assert [point.id for point in call(repo, "push").points] == [tip]
+
+
+@pytest.fixture
+def mirror(repo, remote, clone):
+    mirror = clone("mirror.git", "--bare")
+    repo.git("config", "--add", "remote.origin.url", mirror.path)
+    return mirror
+
+
+@pytest.mark.parametrize("refuser", [0, 1])
+def test_each_push_url_answers_for_itself(repo, remote, mirror, refuser):
+    tip = save(repo, "one")
+    closed, open_ = [remote, mirror] if refuser == 0 else [mirror, remote]
+    install_hook(closed, "pre-receive", "exit 1")
+    with pytest.raises(Incomplete, match=f"{closed.path} refused master") as raised:
+        call(repo, "push")
+    assert raised.value.result.branches == {} and open_.refs() == {"heads/master": tip}
+    assert repo.refs("refs/points/remotes/origin/") == remote.refs("refs/points/heads/")
+    (closed.path / "hooks/pre-receive").unlink()
+    assert [point.id for point in call(repo, "push").points] == [tip]
+
+
+def test_a_push_url_that_has_moved_is_tracked_apart_and_can_be_joined(repo, remote, mirror):
+    theirs, ours = forge(mirror, chain(1))[0], save(repo, "ours")
+    assert call(repo, "push").branches == {"master": f"diverged/master/{ours[:12]}"}
+    assert repo.refs("refs/points/remotes/origin/") == {"master": ours}
+    joined = save(repo, "join", join=True)
+    call(repo, "push")
+    assert remote.refs() == mirror.refs() == {"heads/master": joined} and theirs in remote.points()
+
+
+@pytest.mark.parametrize("side", ["remote", "local"])
+def test_a_diverged_name_that_is_taken_is_never_moved_backwards(repo, remote, side):
+    ids = forge(repo, {"ours": [], "other": [], "theirs": []}, "refs/scratch")
+    forge(repo, {"ours": []}), forge(repo, {"other": []}, "refs/other")
+    holder = remote if side == "remote" else repo
+    taken = f"refs/points/heads/diverged/master/{ids['ours'][:12]}"
+    repo.git("push", "-qf", holder.path, f"{ids['theirs']}:{MASTER}", f"{ids['other']}:{taken}")
+    if side == "remote":
+        name = call(repo, "push").branches["master"]
+        assert sorted(remote.refs().values()) == sorted(ids.values())
+    else:
+        with closing(Project(repo.path, dict(os.environ))) as project:
+            name, old = project.branches.destination("master", ids["ours"])
+        assert old is None
+    assert re.fullmatch("diverged/master/[0-9a-f]{12}", name) and not taken.endswith(name)
+
+
+@pytest.mark.parametrize("command", ["push", "fetch"])
+def test_a_repository_is_not_its_own_remote(repo, tmp_path, command):
+    save(repo, "one")
+    for path in (".", repo.worktree(tmp_path / "linked").path):
+        assert "this same repository" in repo.error(command, path)["message"]
+    assert list(repo.refs()) == ["heads/master"]
+
+
+@pytest.mark.parametrize("command", ["push", "fetch"])
+def test_a_url_in_a_branchs_place_does_not_show_its_token(repo, remote, command):
+    assert "hush" not in str(
+        repo.point(command, "origin", "http://u:hush@host.test/r.git", check=False).stderr
+    )
+
+
+@pytest.mark.parametrize(("stale", "name"), [("w/a", "w"), ("w", "w/a")])
+def test_a_stale_tracking_ref_gives_way(repo, remote, stale, name):
+    tip = save(repo, "one", branch=name)
+    repo.git("update-ref", f"refs/points/remotes/origin/{stale}", tip)
+    call(repo, "push")
+    assert repo.refs("refs/points/remotes/origin/") == {name: tip}
+
+
+def test_a_secret_in_a_branchs_name_stops_the_push(repo, remote):
+    save(repo, "one"), call(repo, "create_branch", "ACME-4711")
+    repo.git("config", "point.secretPattern", r"ACME-\d+")
+    error = repo.error("push", "--all")
+    assert error["kind"] == "secret" and "4711" not in str(error) and not remote.refs()
+
+
+def test_a_dry_run_knows_that_the_code_would_be_refused(repo, remote):
+    repo.git("commit", "-q", "--amend", "-m", "Rewritten")
+    before = repo.refs("refs/"), remote.refs("refs/")
+    done = repo.point("push", "--code", "--dry-run", check=False)
+    assert done.returncode == 1 and "fast-forward" in done.stderr and "Would push" not in done.stdout
+    assert "Would push" in repo.point("push", "--code-branch", "other", "--dry-run").stdout
+    assert (repo.refs("refs/"), remote.refs("refs/")) == before
+
+
+def test_a_code_branch_may_be_a_full_name(repo, remote):
+    call(repo, "push", code_branch="refs/heads/y")
+    assert list(remote.refs("refs/heads/")) == ["main", "y"]
+    assert repo.error("push", "--code-branch", "refs/tags/y")["kind"] == "name"
+
+
+def test_the_limit_on_fetched_objects_does_not_hold_for_pushed_code(repo, remote, monkeypatch):
+    monkeypatch.setattr("pointgit.git.transport.packs.MAX_OBJECT_BYTES", 1000)
+    commit = repo.commit("Big", {"big": bytes(2000)})
+    call(repo, "push", code=True)
+    assert remote.git("rev-parse", "main") == commit

@@ -17,10 +17,12 @@ DEFAULT_TIMEOUT = 60
 
 
 class Connection:
-    """Each call is a conversation of its own, so a `plan` may fetch."""
+    """To one URL. Each call is a conversation of its own, so a `plan` may fetch."""
 
-    def __init__(self, peers: dict[str, Peer]) -> None:
-        self._peers = peers
+    def __init__(self, peer: Peer, where: str) -> None:
+        self._peer = peer
+        self.where = where
+        """The URL without credentials."""
 
     def fetch(self, prefix: str, choose: Choose, haves: Iterable[str]) -> dict[str, str]:
         """List the refs under `prefix` by full name, and download the ids that `choose` picks from them.
@@ -29,52 +31,44 @@ class Connection:
         checks that what arrived is complete. It is safe from `git gc` until the connection closes.
         """
         with _file_errors():
-            return next(iter(self._peers.values())).fetch(prefix, choose, list(haves))
+            return self._peer.fetch(prefix, choose, list(haves))
 
-    def push(self, plan: Plan, *, haves_prefix: str, atomic: bool = False) -> dict[str, Refusal | None]:
+    def push(self, plan: Plan, *, haves_prefix: str) -> dict[str, Refusal | None]:
         """Apply the updates that `plan` makes of the remote's refs, each only if its ref has not moved since.
 
         None deletes a ref. Nothing here checks for a fast-forward. In the result, None means accepted.
-        With several URLs, `plan` is called for each, and a ref is accepted if none refused it.
         """
-        result: dict[str, Refusal | None] = {}
-        for url, peer in self._peers.items():
-            with _file_errors():
-                verdicts = peer.push(plan, haves_prefix, atomic)
-            for ref, refusal in verdicts.items():
-                if refusal is not None and len(self._peers) > 1:
-                    refusal = Refusal(f"{urls.redact(url)}: {refusal}", refusal.retry)
-                result[ref] = result.get(ref) or refusal
-        return result
+        with _file_errors():
+            return self._peer.push(plan, haves_prefix)
 
 
 @contextmanager
 def connect(
     git: GitRepository,
     remote: Remote,
+    url: str | None = None,
     *,
     token: str | None = None,
     interactive: bool = False,
     progress: Progress | None = None,
 ) -> Iterator[Connection]:
-    """`progress` gets single lines of plain text. `interactive` allows prompts on the terminal."""
+    """To one of the remote's URLs, by default the first.
+
+    `progress` gets single lines of plain text. `interactive` allows prompts on the terminal.
+    """
     timeout = git.config.integer("point.timeout", DEFAULT_TIMEOUT)
     if not 0 <= timeout < 10**6:
         raise PointError("config", f"bad value for point.timeout: {timeout}", "give seconds, or 0 for none")
-    token = (token or git.env.get("POINT_TOKEN", "")).strip() or None
-    addresses = {url: urls.parse(url) for url in remote.urls}
+    url = url or remote.urls[0]
+    address, where = urls.parse(url), urls.redact(url)
+    entitled = urls.parse(remote.urls[0]).may_share_with(address)
+    token = (token or git.env.get("POINT_TOKEN", "")).strip() if entitled else None
+    options = Options(remote.configured, token or None, interactive, timeout or None, progress)
     with ExitStack() as stack:
         inbox = Inbox(git)
         stack.callback(_file_errors()(inbox.close))
         inbox.sweep()
-        peers = {}
-        for url, address in addresses.items():
-            entitled = addresses[remote.urls[0]].may_share_with(address)
-            options = Options(
-                remote.configured, token if entitled else None, interactive, timeout or None, progress
-            )
-            peers[url] = _peer(git, address, urls.redact(url), inbox, options, stack)
-        yield Connection(peers)
+        yield Connection(_peer(git, address, where, inbox, options, stack), where)
 
 
 def _peer(
@@ -85,7 +79,10 @@ def _peer(
         from pointgit.git.transport.local import Neighbour, open_repository
 
         with _file_errors():
-            return Neighbour(git, stack.enter_context(open_repository(git, address.path)), inbox, options)
+            other = stack.enter_context(open_repository(git, address.path))
+            if other.common_dir.samefile(git.common_dir):
+                raise PointError("config", f"{where} is this same repository", "name another as the remote")
+        return Neighbour(git, other, inbox, options)
     from pointgit.git.transport.wire import Server
 
     if address.scheme in ("http", "https"):

@@ -54,7 +54,7 @@ class Neighbour:
             self._inbox.receive(self._their_pack(theirs, wants, negotiation.common))
         return refs
 
-    def push(self, plan: Plan, haves_prefix: str, atomic: bool) -> dict[str, Refusal | None]:
+    def push(self, plan: Plan, haves_prefix: str) -> dict[str, Refusal | None]:
         self._other.refs.recover()
         self._other.objects.sweep()
         refs = _refs(self._other, "refs/")
@@ -67,11 +67,12 @@ class Neighbour:
         )
         reception = _Reception(self._git, self._other, ids, self._progress)
         connected = shallow(self._git).isdisjoint(ids) and not shallow(self._other)
-        return result | reception.run(updates, atomic, connected)
+        return result | reception.run(updates, connected)
 
     def _their_pack(self, theirs: History, wants: list[str], common: list[str]) -> Iterator[bytes]:
         try:
-            yield from packs.build(self._other.objects, theirs.missing(wants, common), self._progress)
+            ids = theirs.missing(wants, common)
+            yield from packs.build(self._other.objects, ids, self._progress, limited=True)
         except PointError as error:
             where = self._other.git_dir
             raise PointError("transport", f"in {where}, {error}", f"git -C {where} fsck") from None
@@ -89,19 +90,15 @@ class _Reception:
         self._progress = progress
         self._words = ""
 
-    def run(self, updates: list[Update], atomic: bool, connected: bool) -> dict[str, Refusal | None]:
+    def run(self, updates: list[Update], connected: bool) -> dict[str, Refusal | None]:
         """`connected` is false if a shallow boundary on either side may have left a gap below the objects."""
         if not self._screen(updates):
             return {ref: self._refusal("pre-receive hook declined") for ref, _, _ in updates}
-        with closing(packs.Inbox(self._git)) as inbox:
+        with closing(packs.Inbox(self._git, limited=False)) as inbox:
             if self._ids:
                 inbox.receive(packs.build(self._source.objects, self._ids, self._progress))
             result = {update.ref: self._objection(update, connected) for update in updates}
-            if not (atomic and any(result.values())):
-                result |= self._apply([update for update in updates if not result[update.ref]], atomic)
-        if atomic and (first := next(filter(None, result.values()), None)):
-            failure = Refusal("atomic push failure", first.retry)
-            return {ref: refusal or failure for ref, refusal in result.items()}
+            result |= {update.ref: self._swap(update) for update in updates if not result[update.ref]}
         if done := [update for update in updates if not result[update.ref]]:
             self._hook("post-receive", [], done)
             self._hook("post-update", [update.ref for update in done])
@@ -123,7 +120,7 @@ class _Reception:
             }
             with (
                 GitRepository(self._git.start, {**self._git.env, **env}) as quarantine,
-                closing(packs.Inbox(quarantine)) as inbox,
+                closing(packs.Inbox(quarantine, limited=False)) as inbox,
             ):
                 inbox.receive(packs.build(self._source.objects, self._ids, None))
             return self._hook("pre-receive", [], updates, env)
@@ -155,18 +152,6 @@ class _Reception:
         if not self._hook("update", [ref, self._spelled(old), self._spelled(new)]):
             return self._refusal("hook declined")
         return None
-
-    def _apply(self, updates: list[Update], atomic: bool) -> dict[str, Refusal | None]:
-        """Under a lock, so that no other Point push builds on a part of an atomic one that is then undone."""
-        result: dict[str, Refusal | None] = {}
-        with self._git.files.lock(self._git.state_dir / "receive.guard"):
-            for done, update in enumerate(updates):
-                result[update.ref] = self._swap(update)
-                if atomic and result[update.ref]:
-                    for ref, old, new in updates[:done]:
-                        self._git.refs.swap(ref, new, old)
-                    break
-        return result
 
     def _swap(self, update: Update) -> Refusal | None:
         try:

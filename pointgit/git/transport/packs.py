@@ -38,13 +38,15 @@ _CORRUPT = (
 _UNPACK_BYTES = 2**23
 
 
-def build(objects: Objects, ids: Sequence[str], progress: Callable[[str], None] | None) -> Iterator[bytes]:
-    """A pack of `ids`, one object at a time."""
+def build(
+    objects: Objects, ids: Sequence[str], progress: Callable[[str], None] | None, *, limited: bool = False
+) -> Iterator[bytes]:
+    """A pack of `ids`, one object at a time. `limited` refuses an object that is too big to fetch."""
     checksum = objects.format.new_hash()
     header = b"".join(pack.pack_header_chunks(len(ids)))
     checksum.update(header)
     yield header
-    for number, entry in enumerate(_entries(objects, ids), 1):
+    for number, entry in enumerate(_entries(objects, ids, limited), 1):
         checksum.update(entry)
         yield entry
         if progress and (number % 64 == 0 or number == len(ids)):
@@ -52,7 +54,7 @@ def build(objects: Objects, ids: Sequence[str], progress: Callable[[str], None] 
     yield checksum.digest()
 
 
-def _entries(objects: Objects, ids: Sequence[str]) -> Iterator[bytes]:
+def _entries(objects: Objects, ids: Sequence[str], limited: bool) -> Iterator[bytes]:
     """What is packed already is copied as it is, and so is a delta whose base goes along."""
     rest = dict.fromkeys(ids)
     for source in objects.store.packs:
@@ -66,22 +68,24 @@ def _entries(objects: Objects, ids: Sequence[str]) -> Iterator[bytes]:
             for id in rest:
                 with suppress(KeyError):
                     here[index.object_offset(ObjectID(id.encode()))] = id
-            for id, entry in _copies(objects.format, data, file, here):
+            for id, entry in _copies(objects.format, data, file, here, limited):
                 del rest[id]
                 yield entry
     for id in rest:
-        _check_size(objects.size(id), f"object {id}")
+        if limited:
+            _check_size(objects.size(id), f"object {id}")
         yield pack_entry(objects.format, *objects.read(id))
 
 
 def _copies(
-    format: ObjectFormat, data: pack.PackData, file: BinaryIO, here: dict[int, str]
+    format: ObjectFormat, data: pack.PackData, file: BinaryIO, here: dict[int, str], limited: bool
 ) -> Iterator[tuple[str, bytes]]:
     """The entries of those objects in one pack, given by offset, that can go as they are."""
     going = set(here.values())
     for offset, id in sorted(here.items()):
         try:
-            _check_size(sizes.of_packed(file, offset, format.oid_length), f"object {id}")
+            if limited:
+                _check_size(sizes.of_packed(file, offset, format.oid_length), f"object {id}")
             stored = data.get_unpacked_object_at(offset, include_comp=True)
         except _CORRUPT:
             continue  # there may be a sound copy, and if not, reading it names the damage
@@ -95,14 +99,13 @@ def _copies(
         yield id, b"".join([pack.pack_object_header(kind, raw, size, format), *(stored.comp_chunks or ())])
 
 
-def _check_size(size: int, what: str) -> int:
+def _check_size(size: int, what: str) -> None:
     if size > MAX_OBJECT_BYTES:
         raise PointError(
             "input",
-            f"{what} takes {size:,} bytes, and Point transfers none over {MAX_OBJECT_BYTES // 10**6} MB",
-            "name only the branches that do not hold it; for code, use git",
+            f"{what} takes {size:,} bytes, and Point fetches none over {MAX_OBJECT_BYTES // 10**6} MB",
+            "name only the branches that do not hold it",
         )
-    return size
 
 
 class Inbox:
@@ -111,8 +114,10 @@ class Inbox:
     dulwich inflates each object three times, syncs nothing, and leaves the pack open to pruning.
     """
 
-    def __init__(self, git: GitRepository) -> None:
+    def __init__(self, git: GitRepository, *, limited: bool = True) -> None:
+        """Only the user's own push is not `limited` in the size of an object."""
         self._git = git
+        self._limited = limited
         self._held = ExitStack()
         self._small: dict[Path, list[str]] = {}
 
@@ -160,7 +165,9 @@ class Inbox:
 
         def measure(offset: int) -> int:
             size = sizes.of_packed(ahead, offset, format.oid_length)
-            return _check_size(size, "unless the pack that arrived is corrupt, an object in it")
+            if self._limited:
+                _check_size(size, "unless the pack that arrived is corrupt, an object in it")
+            return size
 
         try:
             _, count = pack.read_pack_header(ahead.read)

@@ -49,8 +49,19 @@ def resolve(git: GitRepository, name_or_url: str | None, operation: Operation) -
     for name in known:
         own = (*_configured_urls(git, name, "fetch"), *_configured_urls(git, name, "push"))
         if identity in map(_identity, own):
-            return Remote(component(name), (url,), urls.redact(given), name)
-    return Remote(_derived_name(identity), (url,), urls.redact(given))
+            return Remote(tracked_as(git, name, url), (url,), urls.redact(given), name)
+    return Remote(tracked_as(git, None, url), (url,), urls.redact(given))
+
+
+def tracked_as(git: GitRepository, configured: str | None, url: str) -> str:
+    """The ref component for what one URL holds. A remote's further push URLs are other repositories."""
+    identity = _identity(url)
+    if configured:
+        fetched = _identity(_configured_urls(git, configured, "fetch")[0])
+        pushed = list(map(_identity, _configured_urls(git, configured, "push")))
+        if identity == fetched or (fetched not in pushed and identity == pushed[0]):
+            return component(configured)
+    return _derived_name(identity)
 
 
 def component(name: str) -> str:

@@ -28,7 +28,7 @@ _KEPT_WORDS = 2**16
 # How Git's versions, JGit and the forges say that a ref had moved or was locked.
 _CONTENTION = (
     "failed to (update|lock|delete)|cannot lock|lock fail|incorrect old value|stale info"
-    "|reference (already exists|does not exist)|atomic transaction failed|but expected"
+    "|reference (already exists|does not exist)|but expected"
 )
 _LASTING = "exists; cannot create|Permission denied|Read-only file system|No space left"
 
@@ -93,19 +93,18 @@ class Server:
                 self._inbox.receive(talk.band())
             return refs
 
-    def push(self, plan: Plan, haves_prefix: str, atomic: bool) -> dict[str, Refusal | None]:
+    def push(self, plan: Plan, haves_prefix: str) -> dict[str, Refusal | None]:
         with closing(self._dial("git-receive-pack", 0)) as channel:
             talk = _Conversation(channel, self._where, self._progress)
             _, offered, refs = self._advertisement(talk)
             updates, result = exchange.planned(plan, refs)
             if not updates:
                 return result
-            for needed in ["report-status", *["atomic"] * atomic]:
-                if needed not in offered:
-                    raise PointError("unsupported", f"{self._where} lacks {needed}", "upgrade that server")
+            if "report-status" not in offered:
+                raise PointError("unsupported", f"{self._where} lacks report-status", "upgrade that server")
             absent = "0" * self._git.objects.format.hex_length
             commands = [f"{old or absent} {new or absent} {ref}" for ref, old, new in updates]
-            asked = _agreed(offered, "report-status", "side-band-64k", "quiet", *["atomic"] * atomic)
+            asked = _agreed(offered, "report-status", "side-band-64k", "quiet")
             commands[0] += "\0" + " ".join(asked)
             request: Iterable[bytes] = [b"".join(map(packet, commands)) + FLUSH]
             if wants := [update.new for update in updates if update.new]:

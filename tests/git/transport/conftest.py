@@ -42,11 +42,11 @@ class Side(Repo):
             self.git("update-ref", "--stdin", input="".join(f"update {r} {id}\n" for r, id in refs.items()))
         return refs
 
-    def push(self, url, env=None, updates=None, prefix=PREFIX, atomic=False, **options):
+    def push(self, url, env=None, updates=None, prefix=PREFIX, **options):
         """Push all branches, or `updates` by short name. The result has short names too."""
         planned = {prefix + name: id for name, id in (updates or self.refs(prefix)).items()}
         with self.connect(url, env, **options) as link:
-            result = link.push(lambda _: planned, haves_prefix=prefix, atomic=atomic)
+            result = link.push(lambda _: planned, haves_prefix=prefix)
         return {ref.removeprefix(prefix): refusal for ref, refusal in result.items()}
 
     def pack_files(self):

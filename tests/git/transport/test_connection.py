@@ -229,31 +229,14 @@ def test_pre_receive_sees_the_objects_and_its_words_come_back(transport, start, 
 
 
 @pytest.mark.parametrize("transport", KINDS)
-@pytest.mark.parametrize("atomic", [False, True])
-def test_update_declines_one_ref_and_post_receive_hears_of_the_rest(transport, atomic, start, ours, theirs):
+def test_update_declines_one_ref_and_post_receive_hears_of_the_rest(transport, start, ours, theirs):
     install_hook(theirs, "update", 'case $1 in *bad) echo "not $1"; exit 1;; esac')
     install_hook(theirs, "post-receive", "cat > received")
     tip = ours.grow()
-    result = ours.push(start(transport).url, updates={"good": tip, "bad": tip}, atomic=atomic)
+    result = ours.push(start(transport).url, updates={"good": tip, "bad": tip})
     assert f"hook declined\nnot {PREFIX}bad" in result["bad"]
-    assert (result["good"] is not None) == atomic
-    assert theirs.refs(PREFIX) == ({} if atomic else {"good": tip})
-    if not atomic:
-        assert (theirs.path / "received").read_text() == f"{'0' * 40} {tip} {PREFIX}good\n"
-
-
-@pytest.mark.parametrize("transport", KINDS)
-def test_an_atomic_push_that_loses_a_race_moves_nothing(transport, start, ours, theirs):
-    tip = ours.grow()
-
-    def plan(_):
-        theirs.grow()
-        return {PREFIX + "first": tip, MASTER: tip, PREFIX + "last": tip}
-
-    with ours.connect(start(transport).url) as link:
-        result = link.push(plan, haves_prefix=PREFIX, atomic=True)
-    assert [refusal.retry for refusal in result.values()] == [True] * 3
-    assert list(theirs.refs(PREFIX)) == ["master"]
+    assert result["good"] is None and theirs.refs(PREFIX) == {"good": tip}
+    assert (theirs.path / "received").read_text() == f"{'0' * 40} {tip} {PREFIX}good\n"
 
 
 @pytest.mark.parametrize("transport", KINDS)
@@ -350,13 +333,3 @@ def test_a_directory_inside_a_repository_is_no_remote(ours):
     os.makedirs(ours.path / "sub/.git")
     with pytest.raises(PointError, match="no Git repository"):
         ours.fetch("./sub")
-
-
-def test_every_push_url_gets_the_push(ours, theirs, side):
-    second = side("second.git", "--bare")
-    for remote in (theirs, second):
-        ours.git("config", "--add", "remote.origin.url", remote.path)
-    tip = ours.grow()
-    second.grow(branch="master/x")
-    assert ours.push("origin")["master"].startswith(str(second.path))
-    assert theirs.refs(PREFIX) == {"master": tip}

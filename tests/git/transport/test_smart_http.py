@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 from servers import PASSWORD, USER, Proxy
 
+import pointgit
 from pointgit.model.errors import PointError
 
 ANSWER = f"echo username={USER}; echo 'password={PASSWORD}'"
@@ -43,9 +44,9 @@ def test_a_token_goes_to_the_first_push_urls_host_alone(server, start, ours):
     mirror = start("http")
     for url in (server.plain_url, mirror.plain_url):
         ours.git("config", "--add", "remote.origin.url", url)
-    ours.grow()
-    with pytest.raises(PointError, match="needs a credential"):
-        ours.push("origin", token=PASSWORD)
+    with pointgit.open(ours.path) as opened, pytest.raises(PointError, match="needs a credential"):
+        opened.session().stash([{"type": "message"}])
+        opened.push("origin", token=PASSWORD)
     assert server.seen("Authorization")
     assert not mirror.seen("Authorization")
 
