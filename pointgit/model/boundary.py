@@ -18,14 +18,17 @@ _QUOTED = r"""'[^']*'?|"(?:[^"\\]|\\.)*"?"""
 _OWN_COMMAND = r"\s*(\w+=\S*\s+)*(cd\s|(\S*/)?point(\s|$)|(cat|sed -n|head)\s.*point/SKILL\.md|$)"
 
 
-def turn_start(events: Sequence[Event]) -> int:
-    """The index at which the turn in progress starts, or the length if no turn is in progress."""
-    if not events or (events[-1].get("type") == "message" and events[-1].get("role") == "assistant"):
-        return len(events)
+def turn_start(events: Sequence[Event], running: bool = False) -> int:
+    """The index at which the turn in progress starts, or the length if no turn is in progress.
+
+    `running` says that the runtime started this command. Its call may not be written yet, so a last turn
+    that looks finished is kept too, unless it holds work and so cannot be left behind unnoticed.
+    """
     start = max((index for index, event in enumerate(events) if _is_request(event)), default=0)
     while start and (_is_request(events[start - 1]) or events[start - 1]["type"] == "attachment"):
         start -= 1
-    return start
+    answered = not events or (events[-1].get("type") == "message" and events[-1].get("role") == "assistant")
+    return len(events) if answered and (not running or holds_work(events[start:])) else start
 
 
 def holds_work(events: Sequence[Event]) -> bool:

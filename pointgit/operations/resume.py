@@ -58,8 +58,6 @@ class Budget(NamedTuple):
     """For the format in which the result will be printed."""
     focus: str | None
     progress: Callable[[str], None] | None
-    reserve: float = 0
-    """The share of `tokens` that the caller keeps for lines of its own."""
 
 
 def budget_of(
@@ -67,13 +65,12 @@ def budget_of(
     focus: str | None,
     prices: Callable[[Resumed], Prices],
     progress: Callable[[str], None] | None = None,
-    reserve: float = 0,
 ) -> Budget | None:
     if tokens is None and focus is not None:
         raise PointError(
             "usage", "a focus says how to spend a budget, and none is given", "add --budget 24000"
         )
-    return None if tokens is None else Budget(tokens, prices, focus, progress, reserve)
+    return None if tokens is None else Budget(tokens, prices, focus, progress)
 
 
 def resume(
@@ -153,8 +150,9 @@ def _read(standing: Standing, resumed: Resumed, had: Sequence[str] | None, budge
 
         return focus_on(project, budget.focus, resumed.tips, only, budget.progress)
 
-    tokens = budget.tokens - int(budget.tokens * budget.reserve)
-    points, excerpts, focused = recall(project, resumed.tips, only, tokens, budget.prices(resumed), focus)
+    points, excerpts, focused = recall(
+        project, resumed.tips, only, budget.tokens, budget.prices(resumed), focus
+    )
     return replace(resumed, points=points, excerpts=excerpts, focused=focused)
 
 
@@ -205,7 +203,7 @@ def _events_to_pass(
     if standing.caller.transcript is None:
         return [], []
     entries = list(Intake(standing).entries(standing.caller.transcript))
-    before = entries[: boundary.turn_start([entry.event for entry in entries])]
+    before = entries[: boundary.turn_start([entry.event for entry in entries], running=named is None)]
     if not discard and boundary.holds_work([entry.event for entry in before]):
         import shlex
 

@@ -181,51 +181,30 @@ def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft
 def _write_chain(
     standing: Standing, parents: list[str], pieces: list[Stored], draft: Draft, unknown: Mapping[str, int]
 ) -> Saved:
-    from pointgit.model.secrets.manifests import redacted_manifest
-
-    project, caller, state = standing.project, standing.caller, standing.state
-    author = author_of(project, caller.author, draft.created)
-    events = sum(piece.events for piece in pieces)
+    """A Point for each piece. The last one alone has the whole message and any commit."""
+    project, events = standing.project, sum(piece.events for piece in pieces)
+    author = author_of(project, standing.caller.author, draft.created)
     # Joining an event's lines into a title can bring a secret next to the word that gives it away.
     message = (
         draft.message.text or clean_message(project, pieces[0].first_words).text or counting_title(events)
     )
-    generation = max((project.load(parent).generation for parent in parents), default=0)
-    source = {"agent": caller.agent, "session": caller.session, "resumed": state.tips is not None}
+    title = message.partition("\n")[0]
     ids: list[str] = []
     redactions = 0
     for number, piece in enumerate(pieces, 1):
         last = number == len(pieces)
-        commit = draft.git["commit"] if last else None
-        extras = {"budget": state.budget if number == 1 else None, "unknown": dict(unknown) if last else None}
-        manifest: Manifest = {
-            "version": VERSION,
-            "type": "commit" if commit else "stash",
-            "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(author.time)),
-            "parents": ids[-1:] or parents,
-            "generation": generation + number,
-            "branch": state.branch,
-            "source": {**source, "range": piece.range or None, **{k: v for k, v in extras.items() if v}},
-            "events": piece.events,
-            "redactions": piece.redactions + draft.message.redactions * last,
-            "git": {**draft.git, "commit": commit},
-        }
-        if commit:
-            from pointgit.store.changes import describe
-
-            manifest["change"] = describe(project.git, project.git.objects.commit(commit))
-        manifest, finds = redacted_manifest(project.redactor, manifest)
-        manifest["redactions"] += len(finds)
-        redactions += manifest["redactions"]
-        part = "" if last else f" (part {number} of {len(pieces)})"
-        text = message if last else message.partition("\n")[0] + part
+        own = draft if last else Draft(Message(None), {**draft.git, "commit": None})
+        extras = {"budget": number == 1 and standing.state.budget, "unknown": last and dict(unknown)}
+        manifest = _manifest(standing, ids[-1:] or parents, piece, own, extras, author.time)
+        text = message if last else f"{title} (part {number} of {len(pieces)})"
         ids.append(project.points.write(manifest, piece.blob, text + "\n", author))
+        redactions += manifest["redactions"]
     return Saved(
         point=ids[-1],
         type=manifest["type"],
-        title=message.partition("\n")[0],
+        title=title,
         parents=manifest["parents"],
-        branch=state.branch,
+        branch=standing.state.branch,
         diverged=False,
         ref="",
         commit=draft.git["commit"],
@@ -235,3 +214,40 @@ def _write_chain(
         points=ids,
         unknown=dict(unknown),
     )
+
+
+def _manifest(
+    standing: Standing,
+    parents: list[str],
+    piece: Stored,
+    draft: Draft,
+    extras: Mapping[str, object],
+    created: int,
+) -> Manifest:
+    from pointgit.model.secrets.manifests import redacted_manifest
+
+    project, caller, commit = standing.project, standing.caller, draft.git["commit"]
+    manifest: Manifest = {
+        "version": VERSION,
+        "type": "commit" if commit else "stash",
+        "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(created)),
+        "parents": parents,
+        "generation": 1 + max((project.load(parent).generation for parent in parents), default=0),
+        "branch": standing.state.branch,
+        "source": {
+            "agent": caller.agent,
+            "session": caller.session,
+            "resumed": standing.state.tips is not None,
+            "range": piece.range or None,
+            **{key: value for key, value in extras.items() if value},
+        },
+        "events": piece.events,
+        "redactions": piece.redactions + draft.message.redactions,
+        "git": dict(draft.git),
+    }
+    if commit:
+        from pointgit.store.changes import describe
+
+        manifest["change"] = describe(project.git, project.git.objects.commit(commit))
+    manifest, finds = redacted_manifest(project.redactor, manifest)
+    return {**manifest, "redactions": manifest["redactions"] + len(finds)}

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from transcripts import claude_row
 
 import pointgit
 from pointgit import PointError
@@ -211,3 +212,12 @@ def test_the_hint_to_save_first_works_as_it_stands(repo, log):
     append(log, jsonl("Test it.", call("pytest"), result("passed"), REPLY))
     repo.point(*repo.error("resume", "--transcript", log)["hint"].split("\n")[0].split("point ")[1].split())
     assert repo.json("resume", "--transcript", log)["left_behind"] == 0
+
+
+def test_a_request_is_kept_when_the_call_that_resumes_is_not_written_yet(repo, home):
+    rows = (
+        claude_row("u", "user", "Resume, then fix it."),
+        claude_row("a", "assistant", "I will resume first."),
+    )
+    repo.write(home / ".claude/projects/repo/s1.jsonl", jsonl(*rows))
+    assert repo.json("resume", env={"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "s1"})["left_behind"] == 0
