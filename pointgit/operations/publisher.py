@@ -48,7 +48,7 @@ class Publisher:
 
     def rehearse(self) -> None:
         """Find what would leave, and refuse if it holds a secret. No ref moves on either side."""
-        self._learn(self._receiver.receive(self._is_ours))
+        self._learn(self._receiver.receive(self._families.__contains__))
         self._plan()
 
     def publish(self) -> None:
@@ -104,20 +104,21 @@ class Publisher:
         """Download as much of what the remote holds as it takes to tell what it lacks."""
         self._held = held
         self._receive(self._families)
-        # Another branch that has moved since the last fetch may still hold our history. Its tracking ref
-        # is a reason to look, but no proof: the URL may have changed, or the remote may have lost it.
-        seen = self._project.git.refs.under(f"{REMOTES}{self._remote}/")
+        # A diverged ref or another branch that is new to us may hold our history too. A tracking ref is
+        # a reason to look, but no proof: the URL may have changed, or the remote may have lost it.
         if any(map(self._receiver.is_unknown, held.values())):
+            seen = self._project.git.refs.under(f"{REMOTES}{self._remote}/")
             lacking = (point.id for point in self._lacking(self._tips.values()))
             if dag.contained(self._project.load, seen.values(), lacking):
-                self._receive(set(map(meant_for, seen)))
+                families = self._families.union(map(meant_for, seen))
+                self._receive({name for name in held if meant_for(name) in families})
 
-    def _receive(self, families: set[str]) -> None:
-        receiver = self._receiver
-        receiver.recognise(self._held.values())
-        if any(meant_for(name) in families and receiver.is_unknown(id) for name, id in self._held.items()):
-            receiver.receive(lambda name: meant_for(name) in families)
-            receiver.recognise(self._held.values())  # the remote may have moved on between the two
+    def _receive(self, names: set[str]) -> None:
+        receiver, held = self._receiver, self._held
+        receiver.recognise(held.values())
+        if any(receiver.is_unknown(held[name]) for name in names.intersection(held)):
+            receiver.receive(names.__contains__)
+            receiver.recognise(held.values())  # what has arrived may contain some of the others
 
     def _lacking(self, tips: Iterable[str]) -> Iterator[Point]:
         """The history of `tips` that the remote is not known to hold at this moment."""

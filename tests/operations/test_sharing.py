@@ -150,7 +150,9 @@ def test_eight_clones_pushing_at_once_lose_nothing(remote, clone, transport):
     remote.fsck()
 
 
-def test_each_of_a_second_wave_of_fifty_resumes_all_of_the_first(remote, tmp_path):
+def test_each_of_a_second_wave_of_fifty_resumes_all_of_the_first(remote, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # a hundred clones share one disk here
+
     def start(name):
         opened = pointgit.open(Repo.init(tmp_path / name).path)
         opened.fetch(str(remote.path))
@@ -445,3 +447,17 @@ def test_the_limit_on_fetched_objects_does_not_hold_for_pushed_code(repo, remote
     commit = repo.commit("Big", {"big": bytes(2000)})
     call(repo, "push", code=True)
     assert remote.git("rev-parse", "main") == commit
+
+
+def test_a_push_downloads_a_diverged_tip_only_if_that_may_hold_its_own(repo, remote, clone):
+    other, third = clone("other"), clone("third")
+    forge(remote, chain(1)), save(other, "sibling"), call(other, "push")
+    ours = save(repo, "ours")
+    name = call(repo, "push").branches["master"]
+    assert repo.contents() in (["0", "ours"], ["ours", "0"])
+    third.git("fetch", "-q", "origin", f"refs/points/heads/{name}:{MASTER}")
+    further = save(third, "further")
+    assert call(third, "push").branches == {"master": name}
+    again = call(repo, "push")
+    assert (again.points, again.branches) == ([], {"master": name})
+    assert remote.refs()[f"heads/{name}"] == further and ours not in remote.refs().values()
