@@ -62,9 +62,11 @@ class Database:
         if not self._in_memory and not self.path.exists():
             self._files.open(self.path).close()
         target = ":memory:" if self._in_memory else self.path
-        self._connection = connection = sqlite3.connect(target, self._patience, check_same_thread=False)
+        self._connection = connection = sqlite3.connect(
+            target, timeout=self._patience, check_same_thread=False
+        )
         if self._copying:
-            with closing(sqlite3.connect(self.path, self._patience)) as file:
+            with closing(sqlite3.connect(self.path, timeout=self._patience)) as file:
                 file.backup(connection)
         connection.execute("PRAGMA synchronous = OFF")
         wanted = zlib.crc32(self._schema.encode()) >> 1
