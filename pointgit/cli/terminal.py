@@ -109,9 +109,11 @@ class Terminal:
 
 
 def _write(file: BinaryIO, chunks: Iterable[str | bytes]) -> None:
-    for chunk in chunks:
-        file.write(chunk if isinstance(chunk, bytes) else chunk.encode("utf-8", "backslashreplace"))
-    file.flush()
+    try:
+        for chunk in chunks:
+            file.write(chunk if isinstance(chunk, bytes) else chunk.encode("utf-8", "backslashreplace"))
+    finally:
+        file.flush()  # the process ends without doing so, and what came before an error should be whole
 
 
 def _escaped_json(chunk: bytes) -> str:
