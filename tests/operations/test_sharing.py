@@ -159,16 +159,13 @@ def test_each_of_a_second_wave_of_fifty_resumes_all_of_the_first(remote, tmp_pat
         session = opened.session(name)
         return opened, session, {point.events[0]["content"] for point in session.resume(join=True)}
 
-    def end(name, opened, session):
-        with opened:
-            session.stash([message(name)])
-            opened.push(str(remote.path), "master")
-
     for wave, expected in (("first", set()), ("second", {f"first{n}" for n in range(50)})):
         started = {name: start(name) for name in (f"{wave}{n}" for n in range(50))}
         assert all(seen == expected for _, _, seen in started.values())
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda item: end(item[0], *item[1][:2]), started.items()))
+        for name, (opened, session, _) in started.items():
+            with opened:
+                session.stash([message(name)])
+                session.push(str(remote.path))
     assert len(remote.points()) == 100 and len(remote.refs()) == 50
 
 
