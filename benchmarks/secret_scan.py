@@ -21,6 +21,7 @@ from pointgit.model.secrets.redactor import Redactor
 sys.path += [str(Path(__file__).parent), str(Path(__file__).parent.parent / "tests")]
 secret_holdout = importlib.import_module("secret_holdout")
 secret_samples = importlib.import_module("secret_samples")
+secret_transcripts = importlib.import_module("secret_transcripts")
 
 SUFFIXES = {".py", ".js", ".mjs", ".ts", ".rs", ".c", ".h", ".sh", ".md", ".rst", ".txt", ".html", ".css"}
 SUFFIXES |= {".json", ".lock", ".toml", ".yml", ".yaml", ".cfg", ".ini", ".svg", ".xml"}
@@ -89,6 +90,11 @@ def peer_marks(path, text):
     return [find.type for find in peer_scan(text, path.suffix)]
 
 
+def marked(texts, marks=point_marks):
+    """The share of the texts that get a mark."""
+    return round(sum(bool(marks(Path("sample.txt"), text)) for text in texts) / len(texts), 4)
+
+
 def false_marks(files, marks=point_marks, show=False):
     """Every mark in ordinary files counts as false."""
     count = size = 0
@@ -122,9 +128,12 @@ def speed(files, depth=0):
 def measure(directories=(), peer=False, show=False):
     files = list(corpus(directories or [sysconfig.get_path("stdlib")]))
     sets = {"main": list(secret_samples.samples(2, 5000)), "second": list(secret_holdout.samples(2, 2000))}
+    sets["transcripts"] = list(secret_transcripts.samples(3, 3000))
+    look_alikes = [sample.text for sample in secret_transcripts.look_alikes(3, 1500)]
     results = {
         "point": {
             "recall": {name: recall(samples) for name, samples in sets.items()},
+            "look-alikes marked": marked(look_alikes),
             "false marks": false_marks(files, show=show),
             "MB/s": speed(files),
         }
@@ -133,6 +142,7 @@ def measure(directories=(), peer=False, show=False):
         with peer_settings():
             results["detect-secrets"] = {
                 "recall": {name: recall(samples, peer_finds) for name, samples in sets.items()},
+                "look-alikes marked": marked(look_alikes, peer_marks),
                 "false marks": false_marks(files, peer_marks),
             }
     return results

@@ -65,12 +65,73 @@ def test_the_mark_names_the_kind(kind):
         ("CREATE USER app IDENTIFIED BY '§';", "otter77"),
         ("get(url, auth=('app', '§'))", "otter77"),
         ("the password is §, thanks", "otter77"),
+        ("DB_PASSWORD=§", "otter77)"),
+        ("connect(password=§)", "<a20>"),
+        ("{user: app, password: §}", "k7$(Qz{B}x<9>Lm2"),
+        ('{"api_keys": ["§"]}', "<a32>"),
+        ('API_KEYS = [\n    "§",\n]', "<h32>"),
+        ("passwords:\r\n  - § # rotate\r\nusers: []", "otter77"),
+        ("     1\tpasswords:\n     2\t- '§'", "otter77"),
+        ("**Password:** `§`", "otter77"),
+        ("**API key**: `§`", "<h32>"),
+        ("- `DB_PASSWORD`: `§`", "maple-harbor-violet"),
+        ("| DB_PASSWORD | § |", "otter77"),
+        ("| `API_KEY` | `§` | staging |", "<a32>"),
+        ("Here is the password:\n\n§\n\nThanks", "otter77"),
+        ("password:\n\n```\n§\n```", "otter77"),
+        ("+client_secret: >-\n+  §", "<u43>"),
+        ("password    §\nusername    app", "otter77"),
+        ("AWS Secret Access Key [None]: §", "<b40>"),
+        ("my api key is §.", "<a32>"),
+        ("process.env.API_KEY || '§'", "<a32>"),
+        ('variable "db_password" {\n  default = "§"\n}', "otter77"),
+        ("gh secret set DEPLOY_TOKEN --body §", "<a40>"),
+        ("requirepass §", "otter77"),
+        ("HASH_SALT=§", "<a32>"),
+        ("tls.key: §", "LS0tLS1CRUdJTiB" + "QUklWQVRF<b200>"),
+        ('{"Type": "SecureString", "Value": "§"}', "otter77"),
+        ('{"permissions": "FULL", "value": "§"}', "<b86>=="),
+        ("::add-mask::§", "<a32>"),
+        ("db:5432:shop:app:§", "otter77"),
+        ("app:§@tcp(db:3306)/shop", "otter77"),
+        ("https://mainnet.infura.io/v3/§", "<h32>"),
+        ("curl -u §: https://a.example", "<a32>"),
+        ("curl https://a.example -b '§'", "sid=<a32>"),
+        ("sqlcmd -U sa -P '§'", "otter77"),
+        ("echo '§' | sudo -S ls", "otter77"),
+        ("echo § | docker login --password-stdin", "otter77"),
+        ("echo 'app:§' | chpasswd", "otter77"),
+        ('ConvertTo-SecureString "§" -AsPlainText', "otter77"),
+        ("page.fill('#password', '§')", "otter77"),
     ],
 )
 def test_exactly_the_value_is_replaced(place, secret):
     text, kinds = Redactor().text(place.replace("§", fill(secret, random.Random(5))))
     assert len(kinds) == 1
     assert text == place.replace("§", f"[REDACTED:{kinds[0]}]")
+
+
+@pytest.mark.parametrize("place", ["DB_PASSWORD=§", "password: §", '{"password": "§"}', "DB_PASSWORD='§'"])
+def test_a_generated_password_goes_whole_whatever_symbols_it_holds(place):
+    rng, redactor = random.Random(12), Redactor()
+    results = [redactor.text(place.replace("§", fill("<s20>", rng))) for _ in range(1000)]
+    marked = [text for text, kinds in results if kinds]
+    assert len(marked) >= 995
+    assert set(marked) == {place.replace("§", "[REDACTED:password]")}
+
+
+@pytest.mark.parametrize("depth", range(3))
+def test_each_secret_in_a_list_is_found(depth):
+    text = fill(
+        '{"api_keys": ["<a32>", "unused", "<h40>"]}\npasswords:\n- otter77\n- <s20>', random.Random(13)
+    )
+    assert Redactor().lines(event(text, depth))[1] == ["secret", "secret", "password", "password"]
+
+
+def test_a_long_batch_gives_the_same_result_as_its_lines():
+    redactor = Redactor()
+    lines = [event(sample.text + " " * 1000) for sample in samples(14, 300)]
+    assert redactor.lines(b"".join(lines))[0] == b"".join(redactor.lines(line)[0] for line in lines)
 
 
 @pytest.mark.parametrize(
@@ -106,11 +167,33 @@ def test_exactly_the_value_is_replaced(place, secret):
         "docker run mysql -p 3306:3306",
         "use the --password option instead",
         "PWD=/home/dev/project",
+        '"password": "Mot de passe"',
+        '"password": "Passwort"',
+        "/etc/passwd:root:x:0:0",
+        "JWT_SECRET=<generate one>",
+        "DB_PASSWORD=${cfg[dbPw]:-$X}",
+        "passwd = HTTPPasswordMgr()",
+        "password = options.password ?? options.password1;",
+        "password: {{ .Values.password | b64enc | quote }}",
+        "| password | varchar(255) |\n| password | argon2id |\n| API_KEY | `string` |",
+        "**Password:** at least 12 characters",
+        "To reset the password:\n\n1. Open the settings",
+        "secrets:\n  - db_password\n  - stripe_key_v2",
+        "'password': ['required', 'min:12']",
+        '"keys": ["<h8>-<h4>-<h4>-<h4>-<h12>"]',
+        "docker run -u 1000 -p 8080:80/tcp app",
+        'echo "$TOKEN" | docker login --password-stdin',
+        "Cache restored from key: Linux-node-<h64>",
+        "Sec-WebSocket-Key: <b22>==",
+        "STARSHIP_SESSION_KEY=<d16>",
+        "fromToken: '0x<h40>'",
+        "-PASS: test-base64.sh",
         "max_tokens=4096",
         "PASS: test_login_2",
         "--- PASS: TestLogin2/case_10 (0.00s)",
         "PASS src/oauth2.test.js",
         "commit <h40>",
+        "<b9>1//" + "0<a90>+<b9>",
         '{"key": "<h8>-<h4>-<h4>-<h4>-<h12>", "cache_key": "<a32>", "nextPageToken": "<a40>"}',
         '{"call_id": "toolu_01<a22>", "id": "call_<a24>"}',
         '"integrity": "sha512-<b86>=="',

@@ -2,50 +2,31 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
+from pointgit.model.secrets.names import SIGNS, kind_of, name_before, secrecy
 from pointgit.model.secrets.signs import Signs, compiled
 from pointgit.model.secrets.values import (
     has_digit,
     is_constant,
     is_credential,
     is_generated,
+    is_key,
     is_password,
     is_random,
+    is_scrambled,
     words,
 )
 from pointgit.model.secrets.view import EDGE
 
-# Every secret name holds one of these.
-_SIGNS = (b"pass", b"pw", b"secret", b"token", b"key", b"auth", b"credential", b"cookie", b"_pat")
-
-_PASSWORD_ENDS = (b"password", b"passwd", b"passphrase", b"secret", b"secretkey", b"requirepass", b"sshpass")
-_SHORT_PASSWORDS = {b"pass", b"pwd", b"pw"}
-_CREDENTIAL_ENDS = (b"token", b"apikey", b"accesskey", b"privatekey", b"credential", b"credentials")
-_SECRET_KEYS = set(
-    b"""access account admin api app auth client consumer encryption hmac jwt license master private service
-    session shared signing subscription""".split()
-)
-# A key or token of one of these sorts opens nothing.
-_HARMLESS = set(
-    b"""cache cancel change client continuation csrf cursor foreign gpg host idempotency lock next object page
-    pagination partition primary pub public publishable request resume row site sort sync xsrf""".split()
-)
-# These follow a secret's name and leave it a secret: SECRET_KEY_BASE, DB_PASSWORD_PROD.
-_QUALIFIERS = set(
-    b"""b backup base confirmation data dev hex live local new old prod production staging string test v
-    value""".split()
-)
-_DESCRIPTIONS = {b"arn", b"digest", b"fingerprint", b"hash", b"id", b"ids", b"name", b"sha", b"version"}
 _SHORTEST = {"password": 4, "credential": 10, "key": 20}
 _LINE_ENDS = b"\r\n\v\xff"
-_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 # The rest of the name, and what joins it to the value.
 _OPERATOR = (
     rb"([\w-]{0,40})(?![\w-])("
-    rb"""["'\xff]?\]?(?:: ?[\w&\[\]]{3,14} (?==))?[ \t]{0,40}(?:=>|[:?]?=(?!=)|:(?!:))[ \t]{0,40}"""
+    rb"""=(?=(?:=|(?<=[A-Z]=)>)[^\s"']{11})"""  # a generated value may start with = or >
+    rb"""|["'\xff]?\]?(?:: ?[\w&\[\]]{3,14} (?==))?[ \t]{0,40}(?:=>|[:?]?=(?!=)|:(?!:))[ \t]{0,40}"""
     rb"""(?:(?:[|>]-?)?\r?[\n\v][ \t]{1,40}(?=\S+[\r\n\v\xff]))?"""  # the value on a line of its own
     # name: NAME, and then value: ...
     rb"""|["'\xff]?,?(?: ?|\r?[\n\v][^\n\v\xff]{0,60}?)["'\xff]?(?<![\w.-])[vV]alue["'\xff]?[:=] ?"""
@@ -60,6 +41,7 @@ _QUOTED_BY[EDGE] = rb"\xff([^\xff]*)\xff"
 # A quote may be left open where output was cut short.
 _BARE = rb"""["']?([^\s"'`\x00\xff]{1,%s})"""
 _BARE_END = rb"&(?:amp;)?[a-z_]\w{0,29}[a-z]=|;[A-Za-z][A-Za-z ]{1,28}[a-z]=|&&|</"
+_OPEN_BRACKET = rb"""[(\[{][^)\]}"\n\v\xff]*\Z"""
 _CODE = (
     rb"[(\[{<*&!@$|>~+-]\D*$|0x[\da-fA-F]{1,16}\b|[A-Z]\{\w+\}"  # an operator, a number or markup
     rb"|![!01]|.*[\])}][,;.(]."  # minified code
@@ -69,41 +51,8 @@ _CODE = (
 )
 
 
-@lru_cache(maxsize=1024)
-def secrecy(name: bytes) -> str | None:
-    """What a name promises: a "password", a "credential", a "key" that may be either, or nothing."""
-    parts = words(name)
-    while len(parts) > 1 and parts[-1] in _QUALIFIERS:
-        parts.pop()
-    before, last = [b"", b"", *parts][-2:]
-    if last == b"secret" and before in (b"existing", b"pull", b"tls"):  # the name of a Kubernetes Secret
-        return None
-    if last.endswith(_PASSWORD_ENDS) or (before, last) == (b"secret", b"key"):
-        return "password"
-    if last in _SHORT_PASSWORDS or last in (b"dbpass", b"pgpass"):
-        return (
-            "password"
-            if name.isupper() or last != b"pass" or before in (b"", b"db", b"smtp")
-            else "credential"
-        )
-    if last == b"key" and before in _SECRET_KEYS:
-        return "credential"
-    if before in _HARMLESS:
-        return None
-    if last.endswith(_CREDENTIAL_ENDS) or last in (b"auth", b"authorization"):
-        return "credential"
-    if last in (b"key", b"keys", b"tokens", b"secrets", b"cookie", b"pat"):
-        return "key"
-    if b"apikey" in b"".join(parts[:-1]) and last != b"id":
-        return "key"
-    # GITHUB_TOKEN_CI is a secret and SECRET_ID is not.
-    if last in _DESCRIPTIONS:
-        return None
-    return "key" if {b"password", b"secret", b"token"} & set(parts) else None
-
-
 def find_assignments(text: bytes, signs: Signs) -> Iterator[tuple[int, int, str]]:
-    for sign in _SIGNS:
+    for sign in SIGNS:
         done = 0
         for end in signs.ends(sign):
             match = end > done and compiled(_OPERATOR).match(text, end)
@@ -113,7 +62,7 @@ def find_assignments(text: bytes, signs: Signs) -> Iterator[tuple[int, int, str]
 
 
 class _Assignment(NamedTuple):
-    before: bytes  # the byte before the name
+    before: bytes  # the text before the name
     name: bytes
     operator: bytes
 
@@ -124,25 +73,23 @@ class _Assignment(NamedTuple):
 
 
 def _assigned(text: bytes, match: re.Match[bytes]) -> tuple[int, int, str] | None:
-    lead = text[max(0, match.end(1) - 100) : match.end(1)]
-    before = lead.rstrip(_NAME_BYTES)
-    name, operator = lead[len(before) :], match[2]
+    (before, name), operator = name_before(text, match.end(1)), match[2]
     if operator.isspace() and not (name.startswith(b"--") or name.isupper() or b"_" in name):
         return None
     if not (sort := secrecy(name)):
         return None
     if before.endswith(b":") and operator == b":":  # a part of an ARN
         return None
-    if name == b"PASS" and b"=" not in operator:  # a test runner's report
+    if name in (b"PASS", b"-PASS") and b"=" not in operator:  # a test runner's report
         return None
     if operator == b">" and not before.endswith(b"<"):
         return None
     if before.endswith(b"${") and operator == b":" and text[match.end() : match.end() + 1] == b"-":
-        assignment, start = _Assignment(b"{", name, b":-"), match.end() + 1
+        assignment, start = _Assignment(before, name, b":-"), match.end() + 1
     else:
-        assignment, start = _Assignment(before[-1:], name, operator), match.end()
+        assignment, start = _Assignment(before, name, operator), match.end()
     span = _value(text, start, sort, assignment)
-    return span and (*span, "password" if b"pass" in name.lower() else "secret")
+    return span and (*span, kind_of(name))
 
 
 def _quoted(text: bytes, start: int) -> tuple[int, int] | None:
@@ -159,11 +106,20 @@ def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> tuple
         value = text[span[0] : span[1]]
         # The quote in `"?password="+name+"&"` closes a string.
         is_between = value[:1] in b" )," or value[:1] == value[-1:] == b"+"
+        is_between = is_between and not is_scrambled(value)
         return span if not is_between and _fits(sort, assignment, value) else None
     if not (bare := compiled(_BARE % b"200").match(text, start)):
         return None
     start, end = bare.span(1)
     if end - start < _SHORTEST[sort]:
+        return None
+    whole = bare[1].rstrip(b",;.\\")
+    # In a query or a tag, what follows the value belongs to the next one.
+    stands_alone = assignment.is_setting or assignment.operator.endswith(b" ") or whole.startswith(b"=")
+    if stands_alone and sort != "key" and end - start < 200 and is_scrambled(whole):
+        is_secret = _fits(sort, assignment, whole)
+        return (start, start + len(_unbracketed(whole, assignment.before))) if is_secret else None
+    if assignment.operator == b"=" and whole.startswith((b"=", b">")):  # a comparison or an arrow
         return None
     if (cut := compiled(_BARE_END).search(text, start, end + 30)) and cut.start() < end:
         end = cut.start()
@@ -172,27 +128,35 @@ def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> tuple
     if value.count(assignment.name) > 2 or (sort == "key" and not is_generated(value)):
         return None
     may_be_code = start > bare.start() or _is_code(assignment, value, text[start:end], text[end : end + 2])
-    if (may_be_code and not is_generated(value)) or not _fits(sort, assignment, value):
+    if may_be_code and not (is_generated(value) or is_scrambled(value)):
         return None
-    if end - start == 200 and (whole := compiled(_BARE % b"").match(text, start)):
-        return whole.span(1)
-    return start, start + len(value)
+    if not _fits(sort, assignment, value):
+        return None
+    if end - start == 200 and (rest := compiled(_BARE % b"").match(text, start)):
+        return rest.span(1)
+    return start, start + len(_unbracketed(text[start:end].rstrip(b",;.\\"), assignment.before))
+
+
+def _unbracketed(value: bytes, before: bytes) -> bytes:
+    """The value without the brackets at its end, if they close one that opened before its name."""
+    is_enclosed = compiled(_OPEN_BRACKET).search(before)
+    return value.rstrip(b",;.)]}") if is_enclosed else value
 
 
 def _fits(sort: str, assignment: _Assignment, value: bytes) -> bool:
     """Is the value a secret, given how much the name and the operator promise?"""
     name, operator = assignment.name, assignment.operator
     if sort == "key":
-        # Outside the environment, a key in hex is a checksum or an id.
-        is_digest = value.islower() or not value.strip(b"0123456789ABCDEF-")
-        return is_generated(value) and has_digit(value) and (name.isupper() or not is_digest)
+        return is_key(name, value)
     if not name.startswith(b"--"):
         # Neighbours in a list or a sentence are seldom a name and its value.
         if operator.isspace() or operator.translate(None, b" \t\r") in (b":\n", b":\v", b"=\n", b"=\v"):
-            return is_credential(value) and (name.isupper() or is_random(value))
+            return is_credential(value) and (name.isupper() or is_random(value) or is_scrambled(value))
         if operator.rstrip().endswith(b",") and (value.isupper() or not name.isupper()):
             return is_generated(value) and has_digit(value)
     if sort == "credential":
+        if value.isdigit() or (value.startswith(b"0x") and len(value) == 42):  # an id, a coin's address
+            return False
         may_be_words = assignment.is_setting or name.lower().endswith(b"key")
         if not may_be_words or len(value) < 12 or (b"_" in value and assignment.operator != b"="):
             return is_credential(value)
@@ -217,7 +181,7 @@ def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: b
     if operator.isspace() and value.isalpha():
         return after[:1] not in _LINE_ENDS and after != b" -"
     if not value.replace(b"_", b"").isalnum():
-        return not has_digit(value) and after[:1] == b" " and operator != b"=" and after != b" #"
+        return not has_digit(value) and after[:1] == b" " and operator != b"=" and after not in (b" #", b" -")
     if value.isdigit():
         return len(value) < 6 and not assignment.is_setting
     if assignment.is_setting and after[:1] not in b",)":
@@ -228,7 +192,7 @@ def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: b
     if b"_" in value or after[:1] in b",)}" or not (value.islower() or has_digit(value)):
         return True
     if operator == b"=":
-        return after[:1] == b";" and assignment.before != b";"
+        return after[:1] == b";" and not assignment.before.endswith(b";")
     ends_line = after[:1] in _LINE_ENDS or after == b" #"
-    unindented = assignment.before not in b" ."
+    unindented = assignment.before[-1:] not in b" ."
     return not (ends_line and (operator.strip().endswith(b":") or unindented or has_digit(value)))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from pointgit.model.errors import PointError
-from pointgit.model.secrets.assignments import secrecy
+from pointgit.model.secrets.names import secrecy
 from pointgit.model.secrets.scan import Find, scan
 from pointgit.model.secrets.signs import MARK
 from pointgit.model.secrets.values import is_generated, is_location, is_stand_in, is_stock

@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterator
 
 from pointgit.model.secrets.assignments import find_assignments
-from pointgit.model.secrets.rules import CONTEXTS, TOKENS
+from pointgit.model.secrets.labels import find_labelled
+from pointgit.model.secrets.rules import CONTEXTS, INFIXED_TOKENS, LEADS, TOKENS
 from pointgit.model.secrets.signs import Signs, compiled, long_words
-from pointgit.model.secrets.values import is_random, is_stand_in
+from pointgit.model.secrets.values import is_password, is_random, is_stand_in
 
 Find = tuple[int, int, str]  # start, end, kind
 
@@ -30,7 +31,9 @@ def scan(text: bytes) -> Iterator[Find]:
     yield from _tokens(text)
     signs = Signs(text)
     yield from _contexts(text, signs)
+    yield from _leads(text, signs)
     yield from find_assignments(text, signs)
+    yield from find_labelled(text, signs)
 
 
 def _tokens(text: bytes) -> Iterator[Find]:
@@ -46,6 +49,12 @@ def _tokens(text: bytes) -> Iterator[Find]:
             for match in re.finditer(pattern + body + rb"[\w-]*", text):
                 if not is_stand_in(match[0]) and not _is_phrase(match[0][len(prefix) :]):
                     yield match.start(), match.end(), kind
+    for kind, infix, before, after in INFIXED_TOKENS:
+        if infix in candidates:
+            fixed = re.escape(infix)
+            for match in re.finditer(b"%s(?<=(%s)%s)%s" % (fixed, before, fixed, after), text):
+                if not is_stand_in(text[match.start(1) : match.end()]):
+                    yield match.start(1), match.end(), kind
 
 
 def _is_phrase(body: bytes) -> bool:
@@ -55,16 +64,26 @@ def _is_phrase(body: bytes) -> bool:
 
 
 def _contexts(text: bytes, signs: Signs) -> Iterator[Find]:
-    for kind, sign, needs, pattern, is_secret in CONTEXTS:
+    for kind, sign, needs, pattern, is_secret, reach in CONTEXTS:
         done = 0
         for end in signs.ends(sign):
-            if end < done or not signs.follows(needs, end):
+            if end < done or not signs.holds(needs, end - len(sign) - 1, end + reach):
                 continue
             if match := compiled(pattern).match(text, end):
                 done = match.end()
                 spans = [span for span in map(match.span, range(1, match.re.groups + 1)) if span[0] >= 0]
                 if spans and is_secret(text[spans[0][0] : spans[-1][1]]):
                     yield spans[0][0], spans[-1][1], kind
+
+
+def _leads(text: bytes, signs: Signs) -> Iterator[Find]:
+    for kind, sign, pattern in LEADS:
+        done = 0
+        for end in signs.ends(sign):
+            match = compiled(pattern + rb"\Z").search(text, max(done, end - 300), end - len(sign))
+            if match and is_password(match[1]):
+                yield match.start(1), match.end(1), kind
+            done = end
 
 
 def _private_keys(text: bytes) -> Iterator[Find]:

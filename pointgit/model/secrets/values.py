@@ -6,6 +6,7 @@ import re
 
 _SMALL = b"abcdefghijklmnopqrstuvwxyz"
 _DIGITS = b"0123456789"
+_HEX = _DIGITS + b"abcdef"
 _ENCODED = _SMALL + _SMALL.upper() + _DIGITS + b"+/=_-.~%"
 _SHAPE = bytes(
     ord("a" if byte in _SMALL else "A" if byte in _SMALL.upper() else "0" if byte in _DIGITS else " ")
@@ -23,6 +24,9 @@ _STOCK_WORDS = frozenset(
     replace required reset s same secret secrets secure session set some str string test testing text the
     this to todo token tokens true type undefined unknown unset user username valid value var word wrong xyz
     yes tiger mypass mypassword mysecret mytoken newpassword somepassword testpass testpassword""".split()
+    # The label of a password field in other languages
+    + b"""adgangskode contrasena de geslo haslo heslo jelszo kata kennwort lozinka mot parola parool passe
+    passord passwort salasana sandi senha wachtwoord""".split()
 )
 _STAND_INS = (
     *(b"example", b"your", b"placeholder", b"redacted", b"changeme", b"dummy", b"sample"),
@@ -34,7 +38,13 @@ _TEMPLATE = (
     rb"|^@?<.*>|^\[.*\]$|&lt;|^%\w+%$|(?:^|[ :=])%[sdrvq](?:$|[ :/@,])|^(?:__|@)\w+(?:__|@)$"  # a slot
     rb"|\[(?:\^|a-z|A-Z|0-9|-?\d\])|\(\?:|^\\[wdsS]"  # a regex or an index
     rb"|^--[a-z-]+$|^[\^~v]?\d+(?:\.\d+)+$"  # an option or a version
+    rb"|^<[a-zA-Z_-]+$|:[x*]:\d+:\d"  # the first word of a slot, or a line of /etc/passwd
 )
+_SYMBOLS = b"!@#$%^&*()[]{}<>:?"
+_SCRAMBLED = _SMALL + _SMALL.upper() + _DIGITS + _SYMBOLS + b"-_=+~"
+_WHOLE_TEMPLATE = rb"(?:[$#{]\{|\$\()[A-Za-z_]\w|\{\w\w.*\}$|<[\w-]+>$"
+_NO_WORD = rb"[(\[{<=/:]|\.[a-z]+$|\.(?:pass|secret)"  # code, a path or a file name
+_TECHNICAL = rb"(?i)(?:sha|md|base|utf|argon|pbkdf|aes|rsa|[hr]s|oauth|u?int|v|x)-?\d+(?:id|[-_][\w-]*)?$"
 
 
 def words(name: bytes) -> list[bytes]:
@@ -85,6 +95,24 @@ def is_random(value: bytes, length: int = 16) -> bool:
     return changes * 8 >= len(shape) and (in_words * 1.3 < len(shape) or b"A" not in shape)
 
 
+def is_scrambled(value: bytes) -> bool:
+    """Is it a generator's mix of letters and symbols, in which a `$(` or a `{` is there by chance?"""
+    if len(value) < 12 or value.translate(None, _SCRAMBLED) or value.translate(None, _SYMBOLS) == value:
+        return False
+    value = value[:200]
+    shape = value.translate(_SHAPE)
+    # Short code may look random too, but has one case or one name.
+    if b"a" not in shape or (b"A" not in shape and (len(value) < 32 or b"0" not in shape)):
+        return False
+    if value.rstrip(b")").removesuffix(b"(").isalpha() and b"(" in value:
+        return False
+    spoken = sum(
+        len(word) for word in words(value) if len(word) > 2 and word.translate(None, b"aeiou") != word
+    )
+    letters = shape.count(b"a") + shape.count(b"A")
+    return spoken < letters * 0.7 and not re.match(_WHOLE_TEMPLATE, value)
+
+
 def is_password(value: bytes) -> bool:
     """Could a person have chosen this as a password?"""
     if len(value) < 4 or len(set(value)) < 3 or is_stand_in(value) or is_stock(value) or is_location(value):
@@ -94,7 +122,9 @@ def is_password(value: bytes) -> bool:
         plain = value.replace(b" ", b"").isalnum() and (value.count(b" ") > 1 or has_digit(value))
         return plain and _STOCK_WORDS.isdisjoint(words(value))
     # A word in another script is a translation of the label.
-    return (value.isascii() or has_digit(value)) and not re.search(_TEMPLATE, value[:200])
+    return (value.isascii() or has_digit(value)) and (
+        not re.search(_TEMPLATE, value[:200]) or is_scrambled(value)
+    )
 
 
 def is_credential(value: bytes) -> bool:
@@ -109,9 +139,26 @@ def is_generated(value: bytes) -> bool:
     return not value.translate(None, _ENCODED) and is_random(value, 20) and is_password(value)
 
 
+def is_key(name: bytes, value: bytes) -> bool:
+    """Is it a secret, although its name may as well be that of a key in a table?"""
+    # Outside the environment, a key in hex is a checksum or an id.
+    is_digest = value.islower() or not value.strip(b"0123456789ABCDEF-") or not value[-32:].strip(_HEX)
+    return is_generated(value) and has_digit(value) and (name.isupper() or not is_digest)
+
+
 def is_strong(value: bytes) -> bool:
     """Is it a password that could not be the next word of a sentence?"""
     return len(value) >= 6 and has_digit(value) and is_password(value)
+
+
+def is_unmistakable(value: bytes) -> bool:
+    """Is it a password that could not be a word, a type, a number or a piece of code either?"""
+    if is_scrambled(value) or (value.isalnum() and is_random(value)) or is_generated(value):
+        return is_password(value)
+    if is_constant(value) or not words(value) or re.search(_NO_WORD, value):
+        return False
+    is_phrase = value.count(b"-") > 1 and _STOCK_WORDS.isdisjoint(words(value)) and len(value) > 15
+    return (is_strong(value) or (is_phrase and is_password(value))) and not re.match(_TECHNICAL, value)
 
 
 def holds_generated(cookies: bytes) -> bool:

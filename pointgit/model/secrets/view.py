@@ -46,7 +46,9 @@ class View:
 def exact_view(jsonl: bytes) -> View:
     """Each string as a JSON parser reads it, between two EDGEs. The rest of the line is unchanged."""
     padded = jsonl.replace(b"\\\\", _PAD + _HELD[:1]).replace(b'\\"', _PAD + _HELD[1:])
-    padded = padded.replace(b"\\n", _PAD + b"\n").replace(b"\\t", _PAD + b"\t")
+    padded = padded.replace(b"\\n", _PAD + b"\n")
+    if b"\\" in padded:  # one byte is far quicker to look for than two
+        padded = padded.replace(b"\\t", _PAD + b"\t")
     if b"\\" not in padded:
         return View(padded.translate(_RESTORE))
     buffer = bytearray(padded)
