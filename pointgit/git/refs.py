@@ -8,7 +8,7 @@ the guard may therefore remove any lock that is the same file as the draft.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -73,13 +73,15 @@ class Refs:
             if old is None and (other := self.clash(name)):
                 raise PointError("name", f"{name} cannot exist beside {other}", "choose another name")
             path = self._common_dir / name
+            # The ref's own directory, and the parent of each that is about to be made.
+            changed = path.parents[: 1 + sum(not parent.is_dir() for parent in path.parents)]
             try:
                 self._files.create(self._draft, f"{new}\n".encode() if new else _DELETING)
                 with self._locked(path, break_stale_lock) as lock:
                     if self.get(name) != old:
                         return False
                     if new:
-                        self._set(path, lock, created=old is None)
+                        self._set(path, lock, changed, created=old is None)
                     elif old:
                         self._delete(name)
             finally:
@@ -132,14 +134,13 @@ class Refs:
                 if os.path.samestat(lock.stat(), identity):
                     lock.unlink()
 
-    def _set(self, path: Path, lock: Path, created: bool) -> None:
+    def _set(self, path: Path, lock: Path, changed: Sequence[Path], created: bool) -> None:
         if created:
             for directory, _, _ in os.walk(path, topdown=False):  # empty, or there would be a clash
                 with suppress(FileNotFoundError):
                     os.rmdir(directory)
         lock.replace(path)
-        depth = len(path.relative_to(self._common_dir).parts) - 1 if created else 1
-        for parent in path.parents[:depth]:
+        for parent in changed:
             with suppress(FileNotFoundError):  # `git pack-refs` has taken the ref over
                 sync_directory(parent)
 
