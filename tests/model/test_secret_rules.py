@@ -87,6 +87,8 @@ def test_the_mark_names_the_kind(kind):
         ('variable "db_password" {\n  default = "§"\n}', "otter77"),
         ("gh secret set DEPLOY_TOKEN --body §", "<a40>"),
         ("requirepass §", "otter77"),
+        ("OTLP_HEADERS=x-honeycomb-team=§", "<a22>"),
+        ("https://§:x@git.example/a", "<h40>"),
         ("HASH_SALT=§", "<a32>"),
         ("tls.key: §", "LS0tLS1CRUdJTiB" + "QUklWQVRF<b200>"),
         ('{"Type": "SecureString", "Value": "§"}', "otter77"),
@@ -234,6 +236,13 @@ def test_a_private_key_is_found_in_other_layouts():
     for content in [lines, " ".join(lines), "\r\n".join(encrypted), json.dumps({"k": "\n".join(lines)})]:
         line, _ = Redactor().lines(event(content))
         assert not any(part.encode() in line for part in lines)
+
+
+def test_a_json_web_key_loses_only_its_private_members():
+    rng = random.Random(15)
+    key = {name: fill("<u86>", rng) for name in ["d", "dp", "dq", "kid", "kty", "n", "p", "q", "qi"]}
+    text, _ = Redactor().text(json.dumps(key, indent=2))
+    assert {name for name, value in json.loads(text).items() if value == key[name]} == {"kid", "kty", "n"}
 
 
 def test_the_markers_of_a_private_key_alone_are_no_secret():

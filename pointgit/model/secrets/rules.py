@@ -7,6 +7,7 @@ has an upper bound unless nothing after it can fail.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pointgit.model.secrets.signs import MARK
 from pointgit.model.secrets.values import (
     holds_generated,
     is_credential,
@@ -154,6 +155,8 @@ _IN_COMMAND = rb"(?:[^\n\v|;\xff]|(?<=\\)[\n\v]|(?<= )\v)"  # nested JSON hides 
 _NEXT_VALUE = rb"""["'\xff],[^{}]{0,160}?["'\xff][vV]alue["'\xff]: ?["'\xff]([^"\n\xff]{1,1000})["\xff]"""
 _COOKIES = rb"""["'\xff]?: ?["'\xff]?([^\n\r\v"'\xff]{20,})"""
 _AUTH_PAIR = rb"""(?<=[aA]uth) ?=? ?\(["'][^\s"'\xff]{1,80}["'], ?(?=["'])"""
+# The colon in a mark does not end the user's name.
+_URL_USER = rb"""(?:%s|(?!\[REDACTED:)[^\s/:"'<>\xff]{0,128})""" % MARK
 _FAR = 1000
 _USER_OPTION = rb"(?:-[a-zA-Z]{0,4}[uU]|--(?:proxy-)?user)"
 
@@ -185,10 +188,10 @@ def _url(
 
 
 CONTEXTS = [
-    # URLs: user:password@host, the same with a slash in the password, and token@host
-    _url("url-password", b"@", rb"""[^\s/:"'<>\xff]{0,128}:([^\s/"<>\xff]{1,1000})@""", is_password),
+    # URLs: user:password@host, the same with a slash in the password, and a token as the user
+    _url("url-password", b"@", _URL_USER + rb""":([^\s/"<>\xff]{1,1000})@""", is_password),
     _url("url-password", b"@", rb"[\w.-]{0,128}:(?!\d{1,5}/)([\w+/=]{8,128})@[\w-]", is_password),
-    _url("url-password", b"@", rb"([\w-]{20,128})(?::|:x-oauth-basic)?@", is_generated),
+    _url("url-password", b"@", rb"([\w-]{20,128})(?::[\w-]{0,128})?@", is_generated),
     _url("url-signature", b"sig=", _QUERY + rb"[?&;]sig=" + _SIGNATURE, is_generated),
     _url("url-signature", b"signature=", _QUERY + rb"[?&-]Signature=" + _SIGNATURE, is_generated),
     _url("url-key", b"alchemy.", rb"[\w.-]{1,40}\.alchemy\.com/v2/([\w-]{20,})", is_credential, 50),
@@ -200,6 +203,7 @@ CONTEXTS = [
     # Headers
     Context("authorization", b"auth", b"orization", _SCHEME + _BEARER),
     Context("authorization", b"bearer", b"bearer ", b" " + _BEARER, is_generated),
+    Context("secret", b"x-honeycomb-team", b"", rb"""["'\xff]?[=:] ?["'\xff]?(\w+)""", is_generated),
     Context("cookie", b"cookie", b"=", _COOKIES, holds_generated, _FAR),
     # Commands
     _command(b"curl", b":", b" " + _option(_USER_OPTION + _LOGIN)),

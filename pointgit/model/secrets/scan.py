@@ -13,7 +13,7 @@ from pointgit.model.secrets.assignments import find_assignments
 from pointgit.model.secrets.labels import find_labelled
 from pointgit.model.secrets.rules import CONTEXTS, INFIXED_TOKENS, LEADS, TOKENS
 from pointgit.model.secrets.signs import Signs, compiled, long_words
-from pointgit.model.secrets.values import is_password, is_random, is_stand_in
+from pointgit.model.secrets.values import is_generated, is_password, is_random, is_stand_in
 
 Find = tuple[int, int, str]  # start, end, kind
 
@@ -22,6 +22,7 @@ _MAX_KEY = 16_000
 # Between two lines of a key: line numbers, diff signs, quotes, or the comma of a JSON array.
 _BREAK = rb"(?:[\n\v]\v?|\xff ?, ?\xff)"
 _KEY_LINE = rb"[A-Za-z0-9+/=]{40,}"
+_PRIVATE_MEMBER = rb"""[\s"'\xff](?:[dkpq]|d[pq]|qi)["'\xff]?: ?["'\xff]([\w-]{20,})"""
 _CUT_LINE = _BREAK + rb"[^A-Za-z\n\v\xff]{0,20}[A-Za-z0-9+/=]{16,}"
 
 
@@ -30,6 +31,7 @@ def scan(text: bytes) -> Iterator[Find]:
     yield from _private_keys(text)
     yield from _tokens(text)
     signs = Signs(text)
+    yield from _web_keys(text, signs)
     yield from _contexts(text, signs)
     yield from _leads(text, signs)
     yield from find_assignments(text, signs)
@@ -84,6 +86,18 @@ def _leads(text: bytes, signs: Signs) -> Iterator[Find]:
             if match and is_password(match[1]):
                 yield match.start(1), match.end(1), kind
             done = end
+
+
+def _web_keys(text: bytes, signs: Signs) -> Iterator[Find]:
+    """The private members of a JSON Web Key, which stand on either side of its `kty`."""
+    done = 0
+    for end in signs.ends(b"kty"):
+        if end > done:
+            start = max(done, text.rfind(b"{", done, end))
+            done = text.find(b"}", end) + 1 or len(text)
+            for member in compiled(_PRIVATE_MEMBER).finditer(text, start, done):
+                if is_generated(member[1]):
+                    yield *member.span(1), "private-key"
 
 
 def _private_keys(text: bytes) -> Iterator[Find]:
