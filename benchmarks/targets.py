@@ -25,7 +25,21 @@ REAL = {"real-packed": "Real, packed", "real-loose": "Real, loose"}
 TRANSPORTS = {"path": "a local path", "http": "HTTP"}
 MAX_MEMORY = 100e6
 # Beginnings of secrets that never end, which make a careless pattern quadratic.
-HOSTILE = ["a", "A1", " ", "\\", '"', "eyJ", "eyJa.", "sk-", "password=", "token: '", "a://b:", "-----BEGIN "]
+HOSTILE = [
+    "a",
+    "A1",
+    " ",
+    "\\",
+    '"',
+    "eyJ",
+    "eyJa.",
+    "sk-",
+    "password=",
+    "token: '",
+    "a://b:",
+    "-----BEGIN ",
+    "- passwords:\n",
+]
 
 
 class Measured(NamedTuple):
@@ -173,7 +187,8 @@ def hostile_scan(bench):
 
     found = [
         Measured(
-            *bench.medians(*(partial(scanning, text, n) for n in (80_000, 10_000))), note=f"for `{text}`…"
+            *bench.medians(*(partial(scanning, text, n) for n in (80_000, 10_000))),
+            note=f"for `{text.strip()}`…",
         )
         for text in HOSTILE
     ]
