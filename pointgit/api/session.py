@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, get_args, overload
 
 from pointgit.adapters.given import Given
 from pointgit.api.recalled import Recalled, recalled
+from pointgit.model.errors import PointError
 from pointgit.operations import capture, resume, save, status
 from pointgit.operations.caller import Identity, PathLike
 from pointgit.operations.commit import Committed, commit
@@ -83,6 +84,8 @@ class Session:
 
         With a `budget`, the history is trimmed until it takes at most that many tokens in `format`.
         """
+        if format not in get_args(recall.Format):
+            raise PointError("usage", f"unknown format: {format!r}", "use text, markdown, jsonl or json")
         resumed = resume.resume(
             self._project,
             self._identity,

@@ -129,7 +129,7 @@ def _notes(
             "`point view ID` starts a page at an older Point"
         )
     if not prose.available:
-        yield "messages are plain text: `pip install 'pointgit[view]'` adds Markdown"
+        yield "messages are plain text: `pip install markdown-it-py` adds Markdown"
 
 
 def _document(history: History, articles: Sequence[str], notes: Sequence[str]) -> bytes:

@@ -91,3 +91,9 @@ def test_commit_takes_a_lone_path(repo, api, kind):
     repo.write("retry.py", "retries = 3\n")
     api.session("loop").commit("Retry", events=[message("why")], paths=kind("retry.py"))
     assert repo.git("show", "--format=", "--name-only") == "retry.py"
+
+
+def test_an_unknown_format_is_refused_before_anything_changes(api):
+    with pytest.raises(pointgit.PointError, match="unknown format"):
+        api.session().resume(budget=1000, format="html")
+    assert not api.session().status().resumed

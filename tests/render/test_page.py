@@ -86,7 +86,7 @@ def test_without_the_markdown_library_text_is_plain_and_a_note_says_so(repo, mon
     result = rendered(repo)
     assert b"**bold** &lt;i&gt;" in result.html
     assert not result.markdown
-    assert "pointgit[view]" in result.notes[0]
+    assert "markdown-it-py" in result.notes[0]
 
 
 def test_results_go_with_their_calls_and_other_events_stay_in_order(repo):
