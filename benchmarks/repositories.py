@@ -13,11 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from conversations import Conversation, jsonl
-from scratch import EMAIL, NAME, Repo, environment
-
 from pointgit.git.repository import GitRepository
 from pointgit.model.point import VERSION
 from pointgit.store.changes import describe
+from scratch import EMAIL, NAME, Repo, environment
 
 MASTER = "refs/points/heads/master"
 HOT_FILE = "src/retry.py"

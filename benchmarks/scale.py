@@ -7,6 +7,7 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
+import pointgit
 import subjects
 from conversations import jsonl
 from repositories import HOT_FILE, NEEDLE
@@ -23,8 +24,6 @@ from timing import (
     selected,
     timed,
 )
-
-import pointgit
 
 SIZES = {"ten": 10, "1k": 1000, "100k": 100_000}
 # A command is not run again once its runs have taken this many seconds.

@@ -232,7 +232,7 @@ def oldest_change(repo):
 
 def why(repo, line=False):
     commit = oldest_change(repo)
-    first = repo.git("rev-list", "--reverse", MASTER).split()[:100]
+    first = repo.git("rev-list", "--reverse", MASTER).split()[:2000]
     point = repo.git("grep", "-l", f'"commit":"{commit}"', *first, "--", "manifest.json")
     return plain(repo, POINT, "why", f"{HOT_FILE}:1" if line else commit, shows=point[:7])
 

@@ -12,11 +12,10 @@ from statistics import median
 from typing import NamedTuple
 
 import subjects
+from pointgit.model.secrets.redactor import Redactor
 from repositories import HOT_FILE, MASTER
 from scratch import PEER
 from timing import POINT, Bench, duration, failure, peak_memory, print_head, print_row, selected
-
-from pointgit.model.secrets.redactor import Redactor
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 

@@ -15,10 +15,9 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
+import pointgit
 from repositories import repository
 from scratch import Failed, Repo, environment, expect
-
-import pointgit
 
 POINT = Path(sys.executable).with_name("point")
 PATIENCE = 120

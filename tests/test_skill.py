@@ -5,10 +5,10 @@ import os
 import re
 
 import pytest
-from skill_text import SECTIONS, SKILL, blocks
-from transcripts import append, claude_call, claude_result, claude_row
 
+from skill_text import SECTIONS, SKILL, blocks
 from support import Repo, run
+from transcripts import append, claude_call, claude_result, claude_row
 
 ((SAVE,),) = blocks("Save")
 SCENARIOS = {}

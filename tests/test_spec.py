@@ -4,10 +4,10 @@ import json
 import re
 
 import pytest
-from skill_text import SKILL
-from transcripts import append
 
+from skill_text import SKILL
 from support import Repo, jsonl, message, snapshot
+from transcripts import append
 
 
 @pytest.fixture

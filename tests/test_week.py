@@ -3,7 +3,6 @@
 import shutil
 
 from servers import serve
-
 from support import Repo, jsonl, message
 
 FORMATTER = "#!/bin/sh\nfor file in *.py; do sed -i 's/ *$//' $file; done\ngit add -u\n"

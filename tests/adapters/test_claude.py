@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from transcripts import Follower, append, claude_call, claude_result, claude_row, events, outline
 
 from pointgit.model.events import encode
+from transcripts import Follower, append, claude_call, claude_result, claude_row, events, outline
 
 
 @pytest.fixture

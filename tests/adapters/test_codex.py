@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from transcripts import Follower, append, events, install, outline
 
 from pointgit.adapters import detect
+from transcripts import Follower, append, events, install, outline
 
 
 def row(ordinal, stream, minute=0, **payload):

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from transcripts import FIXTURES, RUNTIMES, append, claude_call, claude_result, claude_row, install
 
 from pointgit.adapters import claude, detect
 from pointgit.model.errors import PointError
 from support import run
+from transcripts import FIXTURES, RUNTIMES, append, claude_call, claude_result, claude_row, install
 
 AGENTS = dict(zip(RUNTIMES, ["claude-code", "codex", "gemini-cli", "opencode"], strict=True))
 # As the runtimes set them for the `in-flight` scenarios.

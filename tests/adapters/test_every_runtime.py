@@ -6,10 +6,10 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from transcripts import FIXTURES, RUNTIMES, Follower, events, install, outline
 
 from pointgit.adapters import detect
 from pointgit.model.events import encode
+from transcripts import FIXTURES, RUNTIMES, Follower, events, install, outline
 
 SCENARIOS = [(path.parent.name, path.name) for path in sorted(FIXTURES.glob("*/*")) if path.is_dir()]
 LOGS = [scenario for scenario in SCENARIOS if scenario[0] != "opencode"]

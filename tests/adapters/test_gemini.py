@@ -2,9 +2,9 @@ import hashlib
 import json
 
 import pytest
-from transcripts import append, events, outline
 
 from pointgit.adapters import detect
+from transcripts import append, events, outline
 
 HEADER = {"sessionId": "s1", "projectHash": "h", "startTime": "2026-01-15T20:00:00.000Z"}
 TOUCH = {"$set": {"lastUpdated": "now"}}

@@ -3,10 +3,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from transcripts import Follower, events, install, outline
 
 from pointgit.adapters import detect
 from pointgit.model.errors import PointError
+from transcripts import Follower, events, install, outline
 
 
 def execute(path, statement, *values):

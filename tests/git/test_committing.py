@@ -6,11 +6,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from random_worktrees import PATHS, disturb, populate
 
 from pointgit.git.committing import commit
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
+from random_worktrees import PATHS, disturb, populate
 from support import Repo, run
 
 DATES = {"GIT_AUTHOR_DATE": "1700000000 +0530", "GIT_COMMITTER_DATE": "1700000001 -0100"}

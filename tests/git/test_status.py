@@ -5,12 +5,12 @@ import re
 import shutil
 
 import pytest
-from random_worktrees import disturb, populate
 
 from pointgit.git.worktree.checkout import Checkout
 from pointgit.git.worktree.index import read_index
 from pointgit.git.worktree.status import is_dirty
 from pointgit.model.errors import PointError
+from random_worktrees import disturb, populate
 from support import Repo
 
 SEEDS = range(12)

@@ -5,11 +5,11 @@ import tracemalloc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from secret_samples import event, fill, samples
 
 from pointgit.model.errors import PointError
 from pointgit.model.events import encode
 from pointgit.model.secrets.redactor import Redactor
+from secret_samples import event, fill, samples
 
 TOKEN = fill("ghp_<a36>", random.Random(1))
 OTHER = fill("ghp_<a36>", random.Random(2))

@@ -8,10 +8,10 @@ import tokenize
 from pathlib import Path
 
 import pytest
-from secret_samples import LISTINGS, TOKENS, event, fill, private_key, samples, survives
 
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.secrets.rules import TOKENS as RULES
+from secret_samples import LISTINGS, TOKENS, event, fill, private_key, samples, survives
 
 
 def test_at_least_98_percent_of_generated_secrets_are_removed():

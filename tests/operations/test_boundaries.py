@@ -2,11 +2,11 @@ import json
 import shutil
 
 import pytest
-from transcripts import claude_row
 
 import pointgit
 from pointgit import PointError
 from support import Repo, jsonl, message
+from transcripts import claude_row
 
 REPLY = message("Done.", "assistant")
 

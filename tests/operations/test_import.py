@@ -2,10 +2,10 @@ import json
 from collections import Counter
 
 import pytest
-from transcripts import RUNTIMES, append, claude_call, claude_result, claude_row, events, install
 
 from pointgit.adapters import detect
 from support import Repo
+from transcripts import RUNTIMES, append, claude_call, claude_result, claude_row, events, install
 
 IMPORTED = "refs/points/heads/imported"
 TOKEN = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"

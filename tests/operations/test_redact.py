@@ -8,13 +8,13 @@ from contextlib import closing
 from itertools import count
 
 import pytest
-from servers import install_hook
 
 import pointgit
 from pointgit import Incomplete, PointError
 from pointgit.operations import leaks
 from pointgit.operations.project import Project
 from pointgit.operations.redact import redact
+from servers import install_hook
 from support import POINT, Repo, chain, forge, jsonl, message
 
 SECRET = "plum-velvet-4711"

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from servers import NETWORK, PASSWORD, TRANSPORTS, install_hook, serve
 
 import pointgit
 from pointgit import Incomplete, PointError
 from pointgit.operations.project import Project
+from servers import NETWORK, PASSWORD, TRANSPORTS, install_hook, serve
 from support import Repo, chain, forge, jsonl, message, run, snapshot
 
 MASTER = "refs/points/heads/master"

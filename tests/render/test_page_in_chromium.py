@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from browser import CHROMIUM, Browser
 
+from browser import CHROMIUM, Browser
 from support import chain, forge, jsonl, message
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")

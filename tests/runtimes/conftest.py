@@ -4,8 +4,8 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from runtimes.programs import PROGRAMS
 
+from runtimes.programs import PROGRAMS
 from support import OUTER_ENV, Repo
 
 collect_ignore_glob = [] if "POINT_TEST_AGENTS" in OUTER_ENV else ["test_*"]

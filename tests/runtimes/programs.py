@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 from runtimes.model import Model, Reply
-
 from support import OUTER_ENV, POINT, Repo, run
 
 

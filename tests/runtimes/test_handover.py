@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 
 import pytest
+
 from runtimes.model import Reply
 from runtimes.programs import PROGRAMS
 from skill_text import SKILL, blocks

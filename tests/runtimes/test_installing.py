@@ -3,9 +3,9 @@
 import json
 
 import pytest
+
 from runtimes.programs import PROGRAMS, search_path
 from skill_text import SKILL
-
 from support import ROOT, Repo, run
 
 

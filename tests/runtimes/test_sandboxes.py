@@ -4,7 +4,6 @@ import re
 
 from servers import PASSWORD, USER, serve
 from skill_text import blocks
-
 from support import ROOT
 
 ((SAVE,),) = blocks("Save")

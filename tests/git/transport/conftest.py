@@ -2,11 +2,11 @@ import os
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from servers import serve
 
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport.connection import connect
 from pointgit.git.transport.remotes import resolve
+from servers import serve
 from support import Repo
 
 PREFIX = "refs/points/heads/"

@@ -5,9 +5,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from servers import NETWORK, TRANSPORTS, install_hook
 
 from pointgit.model.errors import PointError
+from servers import NETWORK, TRANSPORTS, install_hook
 
 PREFIX = "refs/points/heads/"
 MASTER = PREFIX + "master"

@@ -7,10 +7,10 @@ import traceback
 from urllib.parse import quote
 
 import pytest
-from servers import PASSWORD, USER, Proxy
 
 import pointgit
 from pointgit.model.errors import PointError
+from servers import PASSWORD, USER, Proxy
 
 ANSWER = f"echo username={USER}; echo 'password={PASSWORD}'"
 BASIC = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()

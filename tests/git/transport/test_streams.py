@@ -1,9 +1,9 @@
 import os
 
 import pytest
-from servers import SSH
 
 from pointgit.model.errors import PointError
+from servers import SSH
 
 
 def program(path, body):
