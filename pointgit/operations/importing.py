@@ -32,7 +32,6 @@ from pointgit.sessions.state import Record, record_for
 from pointgit.store.branches import IMPORTED
 
 _NO_GIT_RELATION = {"branch": None, "head": None, "dirty": False, "commit": None}
-_IN_MEMORY_BYTES = 32 * 2**20
 
 
 class ImportedPoint(NamedTuple):
@@ -86,7 +85,7 @@ def import_sessions(
     with ExitStack() as stack:
         importer = Caller(None, None, author, None)
         standing = None if dry_run else stack.enter_context(holding(project, importer, record))
-        plan = _Plan(project, record, stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)))
+        plan = _Plan(project, record, stack.enter_context(tempfile.TemporaryFile()))
         # A busy Session is read again at the end, to learn which of its events a fork has brought in.
         for number, transcript in enumerate([*transcripts, *busy], 1):
             progress(f"Reading Session {min(number, len(transcripts))} of {len(transcripts)}")

@@ -1,7 +1,7 @@
 import json
-import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -149,8 +149,8 @@ def test_threads_can_share_a_repository(repo, api):
 @pytest.mark.parametrize("step", range(1, 5))
 def test_a_save_that_fails_at_any_rename_can_be_repeated(repo, api, monkeypatch, step):
     """The renames that matter are the last four: the commit, the intent, the ref and the state."""
-    session, rename, renames = api.session("s"), os.replace, []
-    monkeypatch.setattr(os, "replace", lambda *paths: (renames.append(paths), rename(*paths)))
+    session, rename, renames = api.session("s"), Path.replace, []
+    monkeypatch.setattr(Path, "replace", lambda *paths: (renames.append(paths), rename(*paths)))
     session.stash([message("one")])
     allowed = iter(range(len(renames) - step))
 
@@ -159,10 +159,10 @@ def test_a_save_that_fails_at_any_rename_can_be_repeated(repo, api, monkeypatch,
             raise KeyboardInterrupt
         rename(*paths)
 
-    monkeypatch.setattr(os, "replace", failing)
+    monkeypatch.setattr(Path, "replace", failing)
     with pytest.raises(KeyboardInterrupt):
         session.stash([message("two")])
-    monkeypatch.setattr(os, "replace", rename)
+    monkeypatch.setattr(Path, "replace", rename)
     assert session.stash([message("two")]).point == repo.refs()["heads/master"]
     assert repo.contents() == ["one", "two"]
 

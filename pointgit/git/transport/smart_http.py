@@ -183,7 +183,7 @@ class Site:
             message, hint = "cannot reach {} through the proxy", "check http.proxy, https_proxy and no_proxy"
         elif any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
             message, hint = "cannot trust {}", "name its certificate authority in http.sslCAInfo"
-        elif any(isinstance(cause, (exceptions.ProtocolError, ssl.SSLEOFError)) for cause in causes):
+        elif isinstance(error, exceptions.ProtocolError) or "EOF" in detail:  # as TLS reports it
             message, hint = "the connection to {} ended early", "try again"
         else:
             message, hint = "cannot reach {}", "check the URL and the network"
