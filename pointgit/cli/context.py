@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeVar
 
 from pointgit.cli.terminal import Terminal
+from pointgit.model.errors import Incomplete
 from pointgit.operations.project import Project
 from pointgit.render import outcomes
 
 if TYPE_CHECKING:
     from pointgit.operations.standing import Saved
+
+T = TypeVar("T")
+Show = Callable[[Mapping[str, object], Iterable[str]], None]
+"""Prints a result: the mapping under --json, and otherwise the lines."""
 
 
 class Context:
@@ -35,6 +40,15 @@ class Context:
     def report_save(self, saved: Saved) -> None:
         self.terminal.report(saved._asdict(), [outcomes.saved(saved, self.terminal.style)])
         self.terminal.notes(outcomes.saved_notes(saved))
+
+    def report_outcome(self, operation: Callable[[], T], report: Callable[[T, Show], None]) -> None:
+        """Run an operation and report its result, also the part that succeeded before an `Incomplete`."""
+        try:
+            result = operation()
+        except Incomplete as error:
+            report(error.result, self.terminal.report_part)
+            raise
+        report(result, self.terminal.report)
 
     def __enter__(self) -> Context:
         return self

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from pointgit.cli.context import Context
-from pointgit.model.errors import Incomplete
-from pointgit.operations.fetch import Access, fetch
+from pointgit.cli.context import Context, Show
+from pointgit.operations.fetch import Access, Fetched, fetch
 from pointgit.render import sharing
 
 
@@ -19,12 +18,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
-    try:
-        result = fetch(context.project, access(args, context), args.branches)
-    except Incomplete as error:
-        terminal.report_part(error.result._asdict(), sharing.fetched(error.result, terminal.style))
-        raise
-    terminal.report(result._asdict(), sharing.fetched(result, terminal.style))
+
+    def report(result: Fetched, show: Show) -> None:
+        show(result._asdict(), sharing.fetched(result, terminal.style))
+
+    context.report_outcome(lambda: fetch(context.project, access(args, context), args.branches), report)
 
 
 def add_remote(parser: ArgumentParser, branch_help: str) -> None:

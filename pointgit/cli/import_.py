@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from pointgit.cli.context import Context
-from pointgit.model.errors import Incomplete
+from pointgit.cli.context import Context, Show
 from pointgit.operations.importing import Imported, import_sessions
 from pointgit.render import importing
 
@@ -23,13 +22,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
 
-    def report(result: Imported, whole: bool) -> None:
-        show = terminal.report if whole else terminal.report_part
+    def report(result: Imported, show: Show) -> None:
         show(importing.as_json(result), importing.lines(result, terminal.style))
         terminal.notes(importing.notes(result))
 
-    try:
-        report(import_sessions(context.project, dry_run=args.dry_run, progress=terminal.progress), whole=True)
-    except Incomplete as error:
-        report(error.result, whole=False)
-        raise
+    context.report_outcome(
+        lambda: import_sessions(context.project, dry_run=args.dry_run, progress=terminal.progress), report
+    )

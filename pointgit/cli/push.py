@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from pointgit.cli.context import Context
+from pointgit.cli.context import Context, Show
 from pointgit.cli.fetch import access, add_remote
-from pointgit.model.errors import Incomplete
 from pointgit.operations.caller import Identity
 from pointgit.operations.push import Pushed, push
 from pointgit.render import sharing
@@ -27,16 +26,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
 
-    def report(result: Pushed, whole: bool) -> None:
+    def report(result: Pushed, show: Show) -> None:
         terminal.relay(result.code.hook_output if result.code else "")
-        show = terminal.report if whole else terminal.report_part
         show(sharing.pushed_json(result), sharing.pushed(result, terminal.style))
 
     options = {key: getattr(args, key) for key in ("all", "dry_run", "code", "code_branch")}
-    try:
-        report(
-            push(context.project, [Identity()], access(args, context), args.branches, **options), whole=True
-        )
-    except Incomplete as error:
-        report(error.result, whole=False)
-        raise
+    context.report_outcome(
+        lambda: push(context.project, [Identity()], access(args, context), args.branches, **options), report
+    )

@@ -12,8 +12,8 @@ import stat
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
-from pointgit.cli.context import Context
-from pointgit.model.errors import Incomplete, PointError
+from pointgit.cli.context import Context, Show
+from pointgit.model.errors import PointError
 from pointgit.operations.redact import MAX_LITERAL, Redacted, redact
 from pointgit.render import redaction
 
@@ -36,16 +36,13 @@ def run(args: Namespace, context: Context) -> None:
         raise PointError("usage", message, "point redact --stdin")
     literal = _literal(args.stdin, context)
 
-    def report(result: Redacted, whole: bool) -> None:
-        show = terminal.report if whole else terminal.report_part
+    def report(result: Redacted, show: Show) -> None:
         show(redaction.as_json(result), redaction.lines(result, terminal.style))
         terminal.notes(redaction.notes(result, literal is not None))
 
-    try:
-        report(redact(project, literal, dry_run=args.dry_run, progress=terminal.progress), whole=True)
-    except Incomplete as error:
-        report(error.result, whole=False)
-        raise
+    context.report_outcome(
+        lambda: redact(project, literal, dry_run=args.dry_run, progress=terminal.progress), report
+    )
 
 
 def _literal(wanted: bool, context: Context) -> str | None:
