@@ -33,6 +33,10 @@ class Committed(NamedTuple):
     hook_output: str
 
 
+class NothingToCommit(PointError):
+    """The tree is that of HEAD."""
+
+
 class _Staged(NamedTuple):
     content: Index
     """What is to be committed."""
@@ -168,7 +172,7 @@ def _tree(git: GitRepository, index: Index, parents: tuple[str, ...]) -> str:
     tree = with_trees(git, index).trees[b""]
     before = git.objects.commit(parents[0]).tree if parents else git.objects.hash("tree", b"")
     if tree == before and len(parents) < 2:
-        raise PointError(
+        raise NothingToCommit(
             "commit", "nothing to commit", "name the files to commit, or use -a for tracked ones"
         )
     return tree

@@ -73,8 +73,8 @@ def commit(
             skip_hook=launcher.is_only_points,
             hook_env=launcher.HOOKS_OFF,
         )
-    except PointError as error:
-        if earlier and earlier.commit and error.message == "nothing to commit":
+    except committing.NothingToCommit:
+        if earlier and earlier.commit:
             return Committed(earlier.commit, earlier, None, "")  # this repeats a command that was cut short
         raise
     saved = _link(project, caller, made.id) if caller and not reason else None
