@@ -18,7 +18,7 @@ from dulwich.object_format import ObjectFormat
 
 from pointgit.git.files import Files, attempts, sync_directory
 from pointgit.git.fresh import Fresh
-from pointgit.git.packs import Packs
+from pointgit.git.packs import KINDS, Packs
 from pointgit.git.parsing import CommitRecord, Signature, TreeEntry, parse_commit, parse_tree
 from pointgit.model.errors import PointError
 
@@ -31,7 +31,6 @@ T = TypeVar("T")
 FILE_MODE = 0o100644
 
 _TREE_MODE = 0o40000
-_KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
 _UNREADABLE = (
     zlib.error,
     ValueError,
@@ -303,7 +302,7 @@ class Objects:
             kind, content = self._ask(lambda store: store.get_raw(_dulwich_id(id)))
         except KeyError:
             raise MissingObject(id) from None
-        return _KINDS[kind], content
+        return KINDS[kind], content
 
     def _ask(self, question: Callable[[DiskObjectStore], T]) -> T:
         """When `git gc` replaces a pack under it, dulwich raises in some calls, and gives up in others."""

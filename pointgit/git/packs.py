@@ -13,7 +13,7 @@ import struct
 import zlib
 from pathlib import Path
 
-_KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
+KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
 _OFFSET_DELTA, _ID_DELTA = 6, 7
 _INDEX_HEADER = b"\xfftOc\0\0\0\2"
 _IDS_START = len(_INDEX_HEADER) + 256 * 4
@@ -129,8 +129,8 @@ class _Pack:
         try:
             while not (found := cache.young.get(key + offset) or cache.old.get(key + offset)):
                 kind, base, content = self._entry(offset)
-                if kind in _KINDS:
-                    found = _KINDS[kind], content
+                if kind in KINDS:
+                    found = KINDS[kind], content
                     if deltas:
                         cache.add(key + offset, found)
                     break

@@ -31,18 +31,17 @@ def oldest_first(load: Load, tips: Iterable[str], without: Iterable[str] = ()) -
     return list(newest_first(load, tips, without))[::-1]
 
 
-def readable_history(load: Load, tips: Iterable[str], problems: list[str]) -> Iterator[Point]:
-    """Each Point that `tips` reach without passing damage, newest first. The damage goes into `problems`."""
+def readable_history(load: Load, tips: Iterable[str]) -> Iterator[Point]:
+    """Each Point that `tips` reach without passing damage, newest first."""
     queue: list[tuple[int, str, Point]] = []
     seen: set[str] = set()
 
     def reach(ids: Iterable[str]) -> None:
         for id in sorted(set(ids) - seen):
             seen.add(id)
-            try:
-                heappush(queue, (-load(id).generation, id, load(id)))
-            except PointError as error:
-                problems.append(error.message)
+            if is_readable(load, id):
+                point = load(id)
+                heappush(queue, (-point.generation, id, point))
 
     reach(tips)
     while queue:

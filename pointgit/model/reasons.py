@@ -83,7 +83,7 @@ def _own_and_earlier(load: dag.Load, point: Point) -> tuple[list[Moment], Iterat
 
 def _trail(load: dag.Load, point: Point) -> Iterator[Point]:
     """The Session's saves, newest first. Other Sessions on the branch may have saved between them."""
-    saver, history = _saver(point), islice(dag.readable_history(load, [point.id], []), _MAX_WALK)
+    saver, history = _saver(point), islice(dag.readable_history(load, [point.id]), _MAX_WALK)
     # Only an unbroken run shows that saves with no Session belong together.
     return (filter if saver[0] else takewhile)(lambda each: _saver(each) == saver, history)
 

@@ -236,7 +236,7 @@ def _busy(project: Project, transcripts: Sequence[Transcript]) -> list[Transcrip
 def _stored_ids(project: Project) -> set[str]:
     """The `id` of every event in a local or fetched Point. An adapter gives an event its key as its id."""
     ids: set[str] = set()
-    for point in dag.readable_history(project.load, project.branches.everything().values(), []):
+    for point in dag.readable_history(project.load, project.branches.everything().values()):
         with suppress(PointError):  # what cannot be read is not saved, so importing it again is right
             ids.update(id for event in point.events if isinstance(id := event.get("id"), str))
     return ids

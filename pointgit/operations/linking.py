@@ -62,8 +62,9 @@ def claim(project: Project, slot: Slot, capture: Capture) -> str | None:
             or rivals
             or any(other.linked_commit == commit.id for other in others)
         ):
-            for rival, _ in rivals:
-                rival.declined().add([commit.id] * (commit.id not in slot.declined()))
+            if commit.id not in slot.declined():  # it may be ours, so no rival can be sure of it either
+                for rival, _ in rivals:
+                    rival.declined().add([commit.id])
             reason = f"{short(commit.id)} was a replay, or may be another Session's commit"
             continue
         slot.claim(commit.id)

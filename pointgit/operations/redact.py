@@ -176,7 +176,7 @@ class _Run:
 
     def _move_branches(self) -> bool:
         branches, found = self._project.branches, self.replacements
-        with nullcontext() if self._dry_run else self._git.files.lock(self._git.state_dir / "save.guard"):
+        with nullcontext() if self._dry_run else branches.guard():
             old = branches.local()
             new = {name: found.of(tip) for name, tip in old.items()}
             self.branches.update(name for name, tip in old.items() if tip in found.replaced)

@@ -161,7 +161,7 @@ def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft
     project, branch = standing.project, standing.state.branch
     keys = [*intake.passed, *standing.passing.keys]
     # Taking turns spares Sessions that follow one branch from rebuilding their Points over and over.
-    with project.git.files.lock(project.git.state_dir / "save.guard"):
+    with project.branches.guard():
         while True:
             parents = standing.tips
             saved = _write_chain(standing, parents, pieces, draft, intake.unknown)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
+from typing import BinaryIO
 
 from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
@@ -64,6 +66,10 @@ class Branches:
         names = {id: name for name, id in reversed(self.relatives(branch).items()) if id not in tips}
         readable = [id for id in reversed(names) if dag.is_readable(self._load, id)]
         return {names[id]: id for id in dag.independent(self._load, [*tips, *readable]) if id in names}
+
+    def guard(self) -> AbstractContextManager[BinaryIO]:
+        """Held while a command chooses parents from the branches, or replaces their tips."""
+        return self._git.files.lock(self._git.state_dir / "save.guard")
 
     def move(self, ref: str, old: str | None, new: str | None) -> bool:
         """Compare and swap a full ref name, once the objects below `new` are safe."""

@@ -111,5 +111,5 @@ class Lookup:
 
 
 def _newest_first(points: Points, branches: Branches) -> Iterator[str]:
-    for point in dag.readable_history(points.load, branches.everything().values(), []):
+    for point in dag.readable_history(points.load, branches.everything().values()):
         yield point.id
