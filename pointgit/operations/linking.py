@@ -16,6 +16,7 @@ from pointgit.operations.standing import Saved, Standing, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 
+_MAX_TITLE = 1000
 _REPLAYS = ("rebase", "cherry-pick", "revert", "commit (cherry-pick)", "pull", "am")
 
 
@@ -78,7 +79,10 @@ def link(standing: Standing, slot: Slot, capture: Capture) -> Saved:
     assert commit
     message = Message(capture.message, capture.message_redactions)
     if message.text is None:
-        message = clean_message(project, project.git.objects.commit(commit).message.partition("\n")[0][:1000])
+        # Cut only after redacting, since no rule would know half a secret.
+        title, finds = project.redactor.text(project.git.objects.commit(commit).message.partition("\n")[0])
+        cleaned = clean_message(project, title[:_MAX_TITLE])
+        message = cleaned._replace(redactions=cleaned.redactions + len(finds))
     intake, draft = Intake(standing), Draft(message, {**capture.git, "commit": commit}, request=capture.id)
     return save(standing, intake, intake.captured(), draft, allow_empty=True)
 
