@@ -415,6 +415,6 @@ def test_a_long_commit_title_is_redacted_before_it_is_cut(repo, api):
     secret = "gh" + "p_" + "a1B2c3D4e5F6" * 3
     session = api.session("s")
     session.prepare([message("why")])
-    repo.commit("x" * 974 + f" {secret}")
+    repo.commit("x" * 985 + f" {secret}")
     title = session.finish().title
     assert secret[:12] not in title and len(title) <= 1000
