@@ -96,7 +96,11 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> list[Transcript
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """The visible events after the bookmark, in order. One may come twice, under the same key."""
-    return _adapter(transcript.agent).read(transcript, bookmark)
+    if transcript.is_native:
+        return _adapter(transcript.agent).read(transcript, bookmark)
+    from pointgit.adapters import point_log
+
+    return point_log.read(transcript, bookmark)
 
 
 def _recognise(path: Path, record: Record) -> Transcript | None:

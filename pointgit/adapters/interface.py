@@ -10,13 +10,20 @@ from pointgit.model.events import Event
 Record = dict[str, Any]
 """One JSON object as a runtime wrote it."""
 
+POINT_JSONL = "point-jsonl"
+"""Stands for the agent of a growing log that is in Point's own format."""
+
 
 class Transcript(NamedTuple):
-    """A runtime's own record of one Session. A sub-agent has a `session` of its own."""
+    """The record of one Session. A sub-agent has a `session` of its own."""
 
     agent: str
     session: str
     path: Path
+
+    @property
+    def is_native(self) -> bool:
+        return self.agent != POINT_JSONL
 
 
 class Entry(NamedTuple):

@@ -13,8 +13,6 @@ from pointgit.adapters.logfile import Line, LogFile
 from pointgit.model.events import MAX_EVENT_BYTES
 from pointgit.model.validation import parse_event
 
-AGENT = "point-jsonl"
-
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """Events need no id and may repeat, so an event's key is a digest of the log up to it."""

@@ -8,10 +8,11 @@ from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.events import Event
 from pointgit.model.point import Point
 from pointgit.operations.branch import Branch
-from pointgit.operations.capture import Cancelled, Prepared
+from pointgit.operations.capture import Prepared
 from pointgit.operations.commit import Committed
 from pointgit.operations.doctor import Checkup
 from pointgit.operations.fetch import Fetched
+from pointgit.operations.finish import Cancelled
 from pointgit.operations.history import Listed
 from pointgit.operations.importing import Imported
 from pointgit.operations.push import Pushed

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, get_args, overload
 from pointgit.adapters.given import Given
 from pointgit.api.recalled import Recalled, recalled
 from pointgit.model.errors import PointError
-from pointgit.operations import capture, resume, save, status
+from pointgit.operations import capture, finish, resume, save, status
 from pointgit.operations.caller import Identity, PathLike
 from pointgit.operations.commit import Committed, commit
+from pointgit.operations.finish import Cancelled
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Saved
 from pointgit.render import recall
@@ -129,10 +130,10 @@ class Session:
 
     def finish(self) -> Saved:
         """The capture's Commit Point. If no commit matches, the capture is cancelled and this raises."""
-        return capture.finish(self._project, self._identity)
+        return finish.finish(self._project, self._identity)
 
-    def cancel(self) -> capture.Cancelled:
-        return capture.cancel(self._project, self._identity)
+    def cancel(self) -> Cancelled:
+        return finish.cancel(self._project, self._identity)
 
     def push(
         self,

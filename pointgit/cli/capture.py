@@ -12,8 +12,8 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, add_message, add_transcript, message_of
 from pointgit.model.errors import PointError
-from pointgit.operations import capture
 from pointgit.operations.caller import Identity
+from pointgit.operations.finish import cancel, finish
 from pointgit.render import outcomes
 
 
@@ -27,14 +27,16 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
     if args.step == "prepare":
+        from pointgit.operations.capture import prepare
+
         events = context.segment(args.file)
-        prepared = capture.prepare(project, Identity(), events, args.transcript, message_of(args))
+        prepared = prepare(project, Identity(), events, args.transcript, message_of(args))
         terminal.report(prepared._asdict(), [outcomes.prepared(prepared)])
     elif args.file or args.message:
         raise PointError("usage", f"{args.step} takes no FILE and no message", "point capture --help")
     elif args.step == "finish":
-        context.report_save(capture.finish(project, Identity(), args.transcript))
+        context.report_save(finish(project, Identity(), args.transcript))
     else:
-        cancelled = capture.cancel(project, Identity(), args.transcript)
+        cancelled = cancel(project, Identity(), args.transcript)
         kept = cancelled.kept and str(cancelled.kept)
         terminal.report({"cancelled": cancelled.cancelled, "kept": kept}, [outcomes.cancelled(cancelled)])

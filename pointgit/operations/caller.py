@@ -3,12 +3,15 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from pointgit.adapters import detect, point_log
-from pointgit.adapters.interface import Transcript
+from pointgit.adapters import detect
+from pointgit.adapters.interface import POINT_JSONL, Transcript
 from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
+
+if TYPE_CHECKING:
+    from pointgit.sessions.captures import Capture
 
 PathLike = str | os.PathLike[str]
 
@@ -55,7 +58,7 @@ def identify(
                 return Caller(session, agent, identity.author, None, doubt=error)
             hint = f"{error.hint}\nor give this Session a name in POINT_SESSION, and its events as JSONL"
             raise PointError(error.kind, error.message, hint) from None
-    if source and source.agent != point_log.AGENT:
+    if source and source.is_native:
         return Caller(session or source.session, agent or source.agent, identity.author, source)
     if source and not session:
         return identify(project, identity)._replace(transcript=source)
@@ -70,6 +73,10 @@ def session_if_known(project: Project, identity: Identity) -> str | None:
         if error.kind != "session":
             raise
         return None
+
+
+def caller_of(capture: "Capture") -> Caller:
+    return Caller(capture.session, capture.agent, capture.author, None)
 
 
 def shell_sessions(project: Project, caller: Caller) -> list[str]:
@@ -92,6 +99,5 @@ def _named(project: Project, path: Path) -> Transcript:
     # The name is the same from every worktree, and inside the main one it survives a move of the repository.
     common = project.git.common_dir
     path, top = path.resolve(), common.parent if common.name == ".git" else common
-    return Transcript(
-        point_log.AGENT, (path.relative_to(top) if path.is_relative_to(top) else path).as_posix(), path
-    )
+    name = path.relative_to(top) if path.is_relative_to(top) else path
+    return Transcript(POINT_JSONL, name.as_posix(), path)

@@ -100,10 +100,8 @@ def _settle(project: Project, caller: Caller | None) -> Saved | None:
 
 def _link(project: Project, caller: Caller, id: str) -> Saved:
     with holding(project, caller) as standing:
-        slot = captures.slot_for(project.git, standing.record.key)
-        if (held := slot.read()) is None:
-            raise PointError(
-                "capture", f"{id} was made, but its capture is gone", "point stash --commit HEAD"
-            )
-        slot.claim(id)
-        return link(standing, slot, held)
+        if (held := standing.slot.read()) is None:
+            message = f"{id} was made, but its capture is gone"
+            raise PointError("capture", message, "point stash --commit HEAD")
+        standing.slot.claim(id)
+        return link(standing, held)

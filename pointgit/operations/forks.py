@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from pointgit.adapters import detect, point_log
+from pointgit.adapters import detect
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import dag
 from pointgit.operations.standing import Standing
@@ -24,7 +24,7 @@ def marks(entries: Iterable[Entry]) -> list[str]:
 def adopt_origin(standing: Standing, transcript: Transcript, opening: Sequence[Entry]) -> None:
     """From then on the two share one ledger, so neither stores what the other has."""
     state = standing.state
-    own = transcript.agent != point_log.AGENT and transcript.session == standing.caller.session
+    own = transcript.is_native and transcript.session == standing.caller.session
     if not own or state.origin or standing.record.ledger(state).path.exists():
         return
     if origin := find_origin(standing.project.git, marks(opening)):

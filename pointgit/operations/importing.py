@@ -22,9 +22,10 @@ from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.segment import Line, suggested_title
 from pointgit.model.stretches import stretches
 from pointgit.operations.caller import Caller, Identity, identify
+from pointgit.operations.drafts import Draft, Message
 from pointgit.operations.intake import Intake, keys_of
 from pointgit.operations.project import Project
-from pointgit.operations.save import Draft, Message, save
+from pointgit.operations.save import save
 from pointgit.operations.standing import Standing, holding
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import Ledger

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from pointgit.adapters import detect, point_log
+from pointgit.adapters import detect
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import events
 from pointgit.model.errors import PointError
@@ -18,7 +18,6 @@ from pointgit.operations.caller import Caller, Identity, PathLike, identify
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing
 from pointgit.operations.stripping import Stripper
-from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
 
 if TYPE_CHECKING:
@@ -82,10 +81,9 @@ class Intake:
     def captured(self) -> Iterator[Line]:
         """The events of the Session's capture that no save has absorbed."""
         standing = self._standing
-        slot = captures.slot_for(standing.project.git, standing.record.key)
-        if capture := slot.read():
+        if capture := standing.slot.read():
             ledger = standing.record.ledger(standing.state)
-            for line in slot.lines():
+            for line in standing.slot.lines():
                 if line.keys[0] not in ledger:
                     self.given = capture.given
                     self.cursors, self.unknown = dict(capture.cursors), Counter(capture.unknown)
@@ -97,8 +95,7 @@ class Intake:
         standing, seen = self._standing, set(taken)
         name = key_for(f"{transcript.agent} {transcript.session}")
         bookmark = Bookmark(cursor=dict(self.cursors.get(name) or standing.state.cursors.get(name, {})))
-        read = point_log.read if transcript.agent == point_log.AGENT else detect.read
-        entries = read(transcript, bookmark)
+        entries = detect.read(transcript, bookmark)
         if not bookmark.cursor:
             opening = list(islice(entries, forks.SAMPLE))
             forks.adopt_origin(standing, transcript, opening)
@@ -150,8 +147,7 @@ def identify_source(
 
 
 def require_source(standing: Standing, events: Given | None) -> None:
-    slot = captures.slot_for(standing.project.git, standing.record.key)
-    if events is None and not (standing.caller.transcript or slot.path):
+    if events is None and not (standing.caller.transcript or standing.slot.path):
         raise standing.caller.doubt or PointError(
             "session",
             "no events were given, and no supported agent runtime is running this command",
@@ -162,6 +158,12 @@ def require_source(standing: Standing, events: Given | None) -> None:
 def continues_saves(standing: Standing, events: Given | None) -> bool:
     """Whether a commit may have a Point with no events: its Session's are all in the Point's parents."""
     return events is None and bool(standing.caller.transcript) and standing.record.saves().path.exists()
+
+
+def nothing_new(standing: Standing) -> PointError:
+    if standing.caller.transcript:
+        return PointError("empty", "the transcript has no new events since the last boundary", "point log")
+    return PointError("empty", "the segment is empty: it holds no events", "give at least one JSON line")
 
 
 def keys_of(entry: Entry) -> tuple[str, ...]:

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from pointgit.git import reflog
-from pointgit.git.repository import GitRepository
-from pointgit.model.handshake import NewCommit, mismatch
-from pointgit.model.point import short
-from pointgit.operations.caller import Caller, Identity, session_if_known
+from pointgit.operations.caller import Caller, Identity, caller_of, session_if_known
+from pointgit.operations.drafts import Draft, Message, clean_message
 from pointgit.operations.intake import Intake
+from pointgit.operations.matching import matching
 from pointgit.operations.project import Project
-from pointgit.operations.save import Draft, Message, clean_message, save
+from pointgit.operations.save import save
 from pointgit.operations.standing import Saved, Standing, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 
 _MAX_TITLE = 1000
-_REPLAYS = ("rebase", "cherry-pick", "revert", "commit (cherry-pick)", "pull", "am")
 
 
 def after_commit(project: Project) -> Saved | None:
     """What the post-commit hook does: link HEAD to the one capture that it may belong to."""
     git = project.git
     head, replayed = git.refs.head().commit, captures.take_note(git) == "replay"
-    waiting = _matching(git, _still_waiting(project), head)
+    waiting = matching(git, _still_waiting(project), head)
     if not head or not waiting:
         return None
     committer = session_if_known(project, Identity())
@@ -41,41 +36,12 @@ def after_commit(project: Project) -> Saved | None:
         if not slot.is_pending or (current := slot.read()) is None or current.id != capture.id:
             return None  # its Session finished, cancelled or replaced it meanwhile
         slot.claim(head)
-        return link(standing, slot, capture)
+        return link(standing, capture)
 
 
-def claim(project: Project, slot: Slot, capture: Capture) -> str | None:
-    """Claim the capture for the first commit that has matched it since it was prepared, or say why not."""
-    git = project.git
-    if slot.claimed_commit:
-        return None
-    if not slot.is_pending or captures.is_expired(capture):
-        return "the capture waited for over an hour"
-    reason = "no commit has been made since the capture"
-    others = [other for other in captures.slots(git) if other.key != slot.key]
-    for commit in _commits_since(git, capture):
-        if problem := mismatch(commit, capture.git["head"], capture.tree):
-            reason = problem
-            continue
-        rivals = _matching(git, [(other, held) for other in others if (held := other.read())], commit.id)
-        if (
-            commit.id in slot.declined()
-            or rivals
-            or any(other.linked_commit == commit.id for other in others)
-        ):
-            if commit.id not in slot.declined():  # it may be ours, so no rival can be sure of it either
-                for rival, _ in rivals:
-                    rival.declined().add([commit.id])
-            reason = f"{short(commit.id)} was a replay, or may be another Session's commit"
-            continue
-        slot.claim(commit.id)
-        return None
-    return reason
-
-
-def link(standing: Standing, slot: Slot, capture: Capture) -> Saved:
+def link(standing: Standing, capture: Capture) -> Saved:
     """Make the Point of a claimed capture. Completing the save leaves a receipt in the capture's place."""
-    project, commit = standing.project, slot.claimed_commit
+    project, commit = standing.project, standing.slot.claimed_commit
     assert commit
     message = Message(capture.message, capture.message_redactions)
     if message.text is None:
@@ -97,10 +63,6 @@ def decline_elsewhere(project: Project, commit: str, committer: Caller | None, c
             slot.declined().add([commit])
 
 
-def caller_of(capture: Capture) -> Caller:
-    return Caller(capture.session, capture.agent, capture.author, None)
-
-
 def _may_be(committer: str | None, capture: Capture) -> bool:
     return committer in (None, capture.session, capture.preparer, *capture.shells)
 
@@ -117,48 +79,3 @@ def _still_waiting(project: Project) -> list[tuple[Slot, Capture]]:
                 if slot.is_pending and (current := slot.read()) and captures.is_expired(current):
                     slot.lapse()
     return waiting
-
-
-def _matching(
-    git: GitRepository, held: Sequence[tuple[Slot, Capture]], id: str | None
-) -> list[tuple[Slot, Capture]]:
-    """The live captures that the commit `id` matches, and that have not been told to leave it."""
-    return [
-        (slot, capture)
-        for slot, capture in held
-        if id and slot.is_pending and not captures.is_expired(capture) and id not in slot.declined()
-        if any(
-            not mismatch(made, capture.git["head"], capture.tree) for made in _commits_since(git, capture, id)
-        )
-    ]
-
-
-def _commits_since(git: GitRepository, capture: Capture, only: str | None = None) -> list[NewCommit]:
-    """Oldest first. `only` is known to be a new commit, whatever the reflog calls the step that made it."""
-    head, base = git.refs.head().commit, capture.git["head"]
-    if reflog.position(git) is None:
-        return [_inferred(git, head, capture)] if head and head != base and only in (None, head) else []
-    entries = reflog.entries_since(git, capture.reflog)
-    # A crash can log a move that never happened, which shows as a break in the chain.
-    reached = [entry.old for entry in entries[1:]] + [head]
-    return [
-        NewCommit(
-            entry.new,
-            git.objects.commit(entry.new).tree,
-            entry.old,
-            capture.replaying or entry.message.startswith(_REPLAYS),
-        )
-        for entry, then in zip(entries, reached, strict=False)
-        if entry.new == then
-        and (entry.new == only if only else entry.message.startswith(("commit", *_REPLAYS)))
-    ]
-
-
-def _inferred(git: GitRepository, head: str, capture: Capture) -> NewCommit:
-    """With no reflog, an amend shows as a commit with the base's parents, and a revert by its message."""
-    commit, base = git.objects.commit(head), capture.git["head"]
-    amends = base is not None and commit.parents == git.objects.commit(base).parents
-    made_from = base if amends else next(iter(commit.parents), None)
-    return NewCommit(
-        head, commit.tree, made_from, capture.replaying or "\nThis reverts commit " in commit.message
-    )

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from pointgit.git import config
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
-from pointgit.store import revisions
 from pointgit.store.branches import Branches
 from pointgit.store.points import Points
 
 if TYPE_CHECKING:
     from pointgit.model.secrets.redactor import Redactor
+    from pointgit.store.revisions import Revision
 
 
 class Project:
@@ -51,8 +51,10 @@ class Project:
         self.git.config = config.load(self.env, self.git.git_dir, self.git.common_dir)
         return self
 
-    def resolve(self, revision: str) -> revisions.Revision:
-        return revisions.resolve(self.points, self.branches, revision)
+    def resolve(self, revision: str) -> Revision:
+        from pointgit.store.revisions import resolve
+
+        return resolve(self.points, self.branches, revision)
 
     def is_published(self, id: str) -> bool:
         return dag.contains(self.load, self.branches.tracking().values(), id)

@@ -14,7 +14,7 @@ from pointgit.operations.caller import Identity, PathLike, identify
 from pointgit.operations.intake import Intake, keys_of
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing, holding, looking
-from pointgit.sessions import captures, reading
+from pointgit.sessions import reading
 from pointgit.sessions.reading import Reading
 from pointgit.store.branches import HEADS, meant_for
 
@@ -88,7 +88,7 @@ def resume(
     caller = identify(project, identity, transcript, reading=True)
     with holding(project, caller) as standing:
         tips, attached = select(project, revisions, branch, join, _flags(join, new, transcript, budget))
-        if captures.slot_for(project.git, standing.record.key).path:
+        if standing.slot.path:
             from pointgit.operations.capture import settle
 
             settle(standing)  # a commit that was made before the resume belongs where the Session stood

@@ -1,20 +1,18 @@
 """Turning a segment into a Point that a ref keeps."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from __future__ import annotations
 
-from pointgit.git import identity as git_identity
-from pointgit.git.parsing import Signature
-from pointgit.model.errors import PointError
-from pointgit.model.point import VERSION, Manifest
-from pointgit.model.segment import Line, Piece, batches, counting_title
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pointgit.model.segment import Line, Piece, batches
 from pointgit.operations.caller import Identity, PathLike
-from pointgit.operations.intake import Intake, continues_saves, identify_source, require_source
+from pointgit.operations.chain import Stored, store_piece, write_chain
+from pointgit.operations.drafts import Draft, clean_message, git_relation
+from pointgit.operations.intake import Intake, continues_saves, identify_source, nothing_new, require_source
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Intent, Saved, Standing, holding
-from pointgit.sessions import captures
 from pointgit.store.branches import HEADS, pin_ref
 
 if TYPE_CHECKING:
@@ -23,40 +21,11 @@ if TYPE_CHECKING:
 Report = Callable[[Saved], object]
 """Told of a save before the Session forgets its intent. Until it returns, a crash can store nothing twice."""
 
-_FALLBACK_NAME, _FALLBACK_EMAIL = "Point", "point@point.invalid"
-_MAX_MESSAGE = 100_000
-
-
-class Message(NamedTuple):
-    text: str | None
-    redactions: int = 0
-
-
-class Draft(NamedTuple):
-    """What a save says besides its events."""
-
-    message: Message
-    git: Mapping[str, Any]
-    """The manifest's `git`. A `commit` in it makes a Commit Point."""
-    request: str = ""
-    """With the input, what makes a request the same as an earlier one."""
-    created: int | None = None
-
-
-class Stored(NamedTuple):
-    """What is remembered of a piece once its blob is written."""
-
-    blob: str
-    events: int
-    redactions: int
-    range: list[str | None]
-    first_words: str | None
-
 
 def stash(
     project: Project,
     identity: Identity,
-    events: "Given | None" = None,
+    events: Given | None = None,
     transcript: PathLike | None = None,
     message: str | None = None,
     commit: str | None = None,
@@ -88,7 +57,7 @@ def save(
     allow_empty: bool = False,
 ) -> Saved:
     """Under the Session's lock: the objects, the intent, the ref, and then the Session's state."""
-    store = partial(_store, standing.project)
+    store = partial(store_piece, standing.project)
     # `map` lets go of each piece before it asks for the next.
     pieces = list(map(store, batches(standing.passing.noting(lines), into=Piece)))
     digest = intake.digest + draft.request
@@ -106,54 +75,16 @@ def save(
     return saved
 
 
-def git_relation(project: Project) -> dict[str, Any]:
-    from pointgit.git.worktree.status import is_dirty
-
-    head = project.git.refs.head()
-    return {"branch": head.branch, "head": head.commit, "dirty": is_dirty(project.git), "commit": None}
-
-
-def clean_message(project: Project, message: str | None) -> Message:
-    if message and len(message) > _MAX_MESSAGE:
-        raise PointError("input", f"the message is over {_MAX_MESSAGE:,} characters", "shorten it")
-    text = (message or "").encode("utf-8", "backslashreplace").decode()
-    text, finds = project.redactor.text(text.replace("\0", "").replace("\r\n", "\n").strip())
-    title, _, summary = text.partition("\n")
-    # Git takes everything up to the first blank line as the title.
-    return Message("\n\n".join(filter(None, (title, summary.strip("\n")))) or None, len(finds))
-
-
-def nothing_new(standing: Standing) -> PointError:
-    if standing.caller.transcript:
-        return PointError("empty", "the transcript has no new events since the last boundary", "point log")
-    return PointError("empty", "the segment is empty: it holds no events", "give at least one JSON line")
-
-
-def author_of(project: Project, author: str | None, created: int | None = None) -> Signature:
-    if author:
-        name, email = git_identity.parse(author)
-    else:
-        found = git_identity.configured("author", project.git.config, project.env)
-        name, email = found[0] or _FALLBACK_NAME, found[1] or _FALLBACK_EMAIL
-    now = git_identity.signed_now(name, email)
-    return now if created is None else now._replace(time=created)
-
-
 def _then_spend_capture(standing: Standing, lines: Iterable[Line], head: str) -> Iterator[Line]:
     """The caller says that its capture was for `head`, whatever a formatter did. Only good input counts."""
     yield from lines
-    slot = captures.slot_for(standing.project.git, standing.record.key)
+    slot = standing.slot
     if slot.is_pending and (capture := slot.read()) and capture.git["head"] != head:
         slot.claim(head)
 
 
 def _is_linked(standing: Standing, commit: str | None) -> bool:
     return any(standing.project.load(tip).manifest["git"].get("commit") == commit for tip in standing.tips)
-
-
-def _store(project: Project, piece: Piece) -> Stored:
-    blob = project.git.objects.write_blob(piece.content)
-    return Stored(blob, piece.events, piece.redactions, piece.id_range, piece.first_words)
 
 
 def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft, digest: str) -> Intent:
@@ -164,8 +95,8 @@ def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft
     with project.branches.guard():
         while True:
             parents = standing.tips
-            saved = _write_chain(standing, parents, pieces, draft, intake.unknown)
-            name, old = (branch, next(iter(parents), None))
+            saved = write_chain(standing, parents, pieces, draft, intake.unknown)
+            name, old = branch, next(iter(parents), None)
             if branch and standing.state.tips is not None:
                 name, old = project.branches.destination(branch, saved.point)
             ref = HEADS + name if name else pin_ref(standing.record.key, saved.point)
@@ -176,78 +107,3 @@ def _land(standing: Standing, intake: Intake, pieces: list[Stored], draft: Draft
     if name and parents != [old]:
         project.branches.tidy(name)
     return intent
-
-
-def _write_chain(
-    standing: Standing, parents: list[str], pieces: list[Stored], draft: Draft, unknown: Mapping[str, int]
-) -> Saved:
-    """A Point for each piece. The last one alone has the whole message and any commit."""
-    project, events = standing.project, sum(piece.events for piece in pieces)
-    author = author_of(project, standing.caller.author, draft.created)
-    # Joining an event's lines into a title can bring a secret next to the word that gives it away.
-    message = (
-        draft.message.text or clean_message(project, pieces[0].first_words).text or counting_title(events)
-    )
-    title = message.partition("\n")[0]
-    ids: list[str] = []
-    redactions = 0
-    for number, piece in enumerate(pieces, 1):
-        last = number == len(pieces)
-        own = draft if last else Draft(Message(None), {**draft.git, "commit": None})
-        extras = {"budget": number == 1 and standing.state.budget, "unknown": last and dict(unknown)}
-        manifest = _manifest(standing, ids[-1:] or parents, piece, own, extras, author.time)
-        text = message if last else f"{title} (part {number} of {len(pieces)})"
-        ids.append(project.points.write(manifest, piece.blob, text + "\n", author))
-        redactions += manifest["redactions"]
-    return Saved(
-        point=ids[-1],
-        type=manifest["type"],
-        title=title,
-        parents=manifest["parents"],
-        branch=standing.state.branch,
-        diverged=False,
-        ref="",
-        commit=draft.git["commit"],
-        events=events,
-        redactions=redactions,
-        published=False,
-        points=ids,
-        unknown=dict(unknown),
-    )
-
-
-def _manifest(
-    standing: Standing,
-    parents: list[str],
-    piece: Stored,
-    draft: Draft,
-    extras: Mapping[str, object],
-    created: int,
-) -> Manifest:
-    from pointgit.model.secrets.manifests import redacted_manifest
-
-    project, caller, commit = standing.project, standing.caller, draft.git["commit"]
-    manifest: Manifest = {
-        "version": VERSION,
-        "type": "commit" if commit else "stash",
-        "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(created)),
-        "parents": parents,
-        "generation": 1 + max((project.load(parent).generation for parent in parents), default=0),
-        "branch": standing.state.branch,
-        "source": {
-            "agent": caller.agent,
-            "session": caller.session,
-            "resumed": standing.state.tips is not None,
-            "range": piece.range or None,
-            **{key: value for key, value in extras.items() if value},
-        },
-        "events": piece.events,
-        "redactions": piece.redactions + draft.message.redactions,
-        "git": dict(draft.git),
-    }
-    if commit:
-        from pointgit.store.changes import describe
-
-        manifest["change"] = describe(project.git, project.git.objects.commit(commit))
-    manifest, finds = redacted_manifest(project.redactor, manifest)
-    return {**manifest, "redactions": manifest["redactions"] + len(finds)}

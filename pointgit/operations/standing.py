@@ -62,6 +62,8 @@ class Standing:
         self.record = record
         self.state = record.read()
         self.passing = Passing(record.directory, project.git.files)
+        self.slot = captures.slot_for(project.git, record.key)
+        """Where its capture in this worktree lies, if it has one."""
 
     @property
     def tips(self) -> list[str]:
@@ -77,14 +79,13 @@ class Standing:
 
     def complete(self, intent: Intent) -> State:
         """Do what follows the ref's move, all of which can be done twice, and return the state to write."""
-        saved, branches = intent.saved, self.project.branches
+        saved, slot = intent.saved, self.slot
         ledger = self.record.ledger(self.state)
         self.passing.move_to(ledger)
         ledger.add(intent.keys)
         self.record.saves().add(saved.points)
         if self.state.tips:
-            branches.unpin(self.record.key, self.state.tips)
-        slot = captures.slot_for(self.project.git, self.record.key)
+            self.project.branches.unpin(self.record.key, self.state.tips)
         if saved.commit and slot.claimed_commit == saved.commit and (capture := slot.read()):
             slot.write_receipt({"saved": saved._asdict(), "preparer": capture.preparer, "reported": False})
             slot.remove()

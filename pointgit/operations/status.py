@@ -8,10 +8,9 @@ from pointgit.hooks import installer
 from pointgit.model import dag
 from pointgit.model.point import Point
 from pointgit.operations.caller import Identity, PathLike, identify
+from pointgit.operations.drafts import git_relation
 from pointgit.operations.project import Project
-from pointgit.operations.save import git_relation
 from pointgit.operations.standing import looking
-from pointgit.sessions import captures
 
 _COUNT_LIMIT = 100
 
@@ -58,7 +57,7 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
         tips=[project.load(tip) for tip in tips],
         unpublished=len(list(islice(local, _COUNT_LIMIT))),
         unjoined=project.branches.unjoined(branch, tips) if branch else {},
-        capture=captures.slot_for(project.git, standing.record.key).path is not None,
+        capture=standing.slot.path is not None,
         hooks=installer.state(project.git),
         git=relation,
     )

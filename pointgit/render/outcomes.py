@@ -10,7 +10,8 @@ from pointgit.model.point import short
 from pointgit.render.style import Style, count, published_or_local
 
 if TYPE_CHECKING:
-    from pointgit.operations.capture import Cancelled, Prepared
+    from pointgit.operations.capture import Prepared
+    from pointgit.operations.finish import Cancelled
     from pointgit.operations.resume import Resumed
     from pointgit.operations.setup import Setup
     from pointgit.operations.standing import Saved

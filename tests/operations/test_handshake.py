@@ -7,7 +7,7 @@ import pytest
 
 import pointgit
 from pointgit import PointError
-from pointgit.operations import capture, setup
+from pointgit.operations import capture, finish, setup
 from pointgit.operations.caller import Identity
 from pointgit.operations.project import Project
 from support import Repo, jsonl, message
@@ -49,7 +49,7 @@ class Agent:
         return self.repo.git("rev-parse", "HEAD")
 
     def finish(self):
-        return self.do(capture.finish)
+        return self.do(finish.finish)
 
     def stash(self, events=None):
         with pointgit.open(self.repo.path) as opened:
@@ -226,7 +226,7 @@ def test_a_replay_that_makes_the_captured_tree_from_the_base_gets_no_point(repo,
 def test_with_no_capture_python_does_not_start(repo):
     agent = Agent(repo)
     agent.prepare()
-    agent.do(capture.cancel)
+    agent.do(finish.cancel)
     repo.write(".git/point/captures/launch", "touch started\n")
     agent.commit()
     assert repo.refs() == {} and not (repo.path / "started").exists()
@@ -395,7 +395,7 @@ def test_cancelling_keeps_only_what_no_transcript_holds_and_the_hint_names_the_t
         agent.finish()
     assert f"point stash --transcript {agent.log}" in raised.value.hint
     agent.do(capture.prepare, transcript=agent.log), agent.do(capture.prepare, [message("given")])
-    assert agent.do(capture.cancel).kept.read_text().count("\n") == 1
+    assert agent.do(finish.cancel).kept.read_text().count("\n") == 1
 
 
 @pytest.mark.parametrize("hooks", [True, False])

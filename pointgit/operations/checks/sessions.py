@@ -15,9 +15,10 @@ from pointgit.model.errors import PointError
 from pointgit.model.point import short
 from pointgit.model.validation import parse_event
 from pointgit.operations import records
+from pointgit.operations.caller import caller_of
 from pointgit.operations.checks.findings import Problem, is_held, quoted
 from pointgit.operations.checks.history import History
-from pointgit.operations.linking import caller_of, link
+from pointgit.operations.linking import link
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Intent, Saved, holding
 from pointgit.sessions import captures
@@ -183,7 +184,7 @@ def _end(project: Project, git_dir: Path, slot: Slot, capture: Capture) -> str |
         if (current := slot.read()) is None or current.id != capture.id:
             return None
         if (commit := slot.claimed_commit) and commit in there.git.objects:
-            link(standing, slot, capture)
+            link(standing, capture)
             return None
         ledger = standing.record.ledger(standing.state)
         unsaved = [line for line in slot.lines() if line.keys[0] not in ledger] if capture.given else []
