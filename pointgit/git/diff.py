@@ -7,8 +7,6 @@ from typing import NamedTuple
 from pointgit.git.objects import Objects
 from pointgit.git.parsing import TreeEntry
 
-SUBMODULE_MODE = 0o160000
-
 
 class Difference(NamedTuple):
     path: bytes

@@ -18,6 +18,7 @@ from dulwich.object_format import ObjectFormat
 
 from pointgit.git.files import Files, attempts, sync_directory
 from pointgit.git.fresh import Fresh
+from pointgit.git.modes import DIRECTORY
 from pointgit.git.packs import KINDS, Packs
 from pointgit.git.parsing import CommitRecord, Signature, TreeEntry, parse_commit, parse_tree
 from pointgit.model.errors import PointError
@@ -28,9 +29,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FILE_MODE = 0o100644
-
-_TREE_MODE = 0o40000
 _UNREADABLE = (
     zlib.error,
     ValueError,
@@ -269,7 +267,7 @@ class Objects:
                 commit = self.commit(id)
                 waiting += [(commit.tree, "tree"), *((parent, "commit") for parent in commit.parents)]
             elif kind == "tree":
-                waiting += [(e.id, "tree" if e.mode == _TREE_MODE else "blob") for e in self.tree(id)]
+                waiting += [(e.id, "tree" if e.mode == DIRECTORY else "blob") for e in self.tree(id)]
         return list(found)
 
     def _keep_if_threatened(self, ids: list[str], held: ExitStack) -> bool:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from pointgit.git.diff import SUBMODULE_MODE, Difference, differences
+from pointgit.git.diff import Difference, differences
+from pointgit.git.modes import GITLINK
 from pointgit.git.objects import MissingObject, Objects
 from pointgit.git.parsing import CommitRecord, Signature
 from pointgit.git.repository import GitRepository
@@ -72,7 +73,7 @@ def _changed_files(objects: Objects, commit: CommitRecord, limit: int) -> tuple[
 
 def _contents(objects: Objects, difference: Difference) -> list[bytes] | None:
     entries = (difference.old, difference.new)
-    if any(entry and entry.mode == SUBMODULE_MODE for entry in entries):
+    if any(entry and entry.mode == GITLINK for entry in entries):
         return None
     try:
         return [objects.blob(entry.id) if entry else b"" for entry in entries]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pointgit.git.objects import FILE_MODE
+from pointgit.git.modes import FILE
 from pointgit.git.parsing import Signature, TreeEntry
 from pointgit.git.repository import GitRepository
 from pointgit.model import events
@@ -22,7 +22,7 @@ from pointgit.model.point import (
 if TYPE_CHECKING:
     from pointgit.cache.graph import GraphCache
 
-_SHAPE = [(MANIFEST_FILE.encode(), FILE_MODE), (SEGMENT_FILE.encode(), FILE_MODE)]
+_SHAPE = [(MANIFEST_FILE.encode(), FILE), (SEGMENT_FILE.encode(), FILE)]
 # Opening the cache costs about as much as reading this many Points.
 _SHORT_WALK = 120
 
@@ -71,7 +71,7 @@ class Points:
         for entry in self._objects.tree(self._objects.commit(id).tree)[: len(_SHAPE)]:
             is_manifest = entry.name == MANIFEST_FILE.encode()
             limit = MAX_MANIFEST_BYTES if is_manifest else events.MAX_OBJECT_BYTES
-            if entry.mode == FILE_MODE and self._objects.size(entry.id) > limit:
+            if entry.mode == FILE and self._objects.size(entry.id) > limit:
                 raise damaged(
                     id, f"its {'manifest' if is_manifest else 'segment'} is over {limit // 10**6} MB"
                 )

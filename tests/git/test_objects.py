@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from pointgit.git.objects import FILE_MODE, MissingObject
+from pointgit.git.modes import FILE
+from pointgit.git.objects import MissingObject
 from pointgit.git.parsing import Signature, TreeEntry
 from pointgit.model.errors import PointError
 from support import Repo
@@ -14,7 +15,7 @@ def test_objects_round_trip_through_git(tmp_path, format, packed):
     repo = Repo.init(tmp_path / "repo", f"--object-format={format}")
     who = Signature("Zoë <z@example.com>", 1700000000, -3600)
     with repo.open() as git:
-        entry = TreeEntry(b"a", FILE_MODE, git.objects.write_blob(b"text"))
+        entry = TreeEntry(b"a", FILE, git.objects.write_blob(b"text"))
         tree = git.objects.write_tree([entry])
         commit = git.objects.write_commit(tree, [], who, "Title\n")
         git.refs.swap("refs/heads/main", None, commit)

@@ -14,20 +14,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pointgit.git.location import locate
+from pointgit.git.modes import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
-    DIRECTORY,
-    EXECUTABLE,
-    FILE,
-    GITLINK,
     INTENT_TO_ADD,
     SKIP_WORKTREE,
     STAGE,
-    SYMLINK,
     Entry,
     Index,
-    canonical_mode,
     parent,
     prefixes,
     tree_entries,
@@ -69,7 +64,8 @@ class Checkout:
         real = self._real_directories.get(directory)
         if real is None:
             found = self.stat(directory[:-1])
-            real = self._real_directories[directory] = bool(found and found.st_mode & 0o170000 == DIRECTORY)
+            real = bool(found and canonical_mode(found.st_mode) == DIRECTORY)
+            self._real_directories[directory] = real
         try:
             return os.lstat(self._root + path) if real else None
         except (FileNotFoundError, NotADirectoryError):

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 from dulwich.object_format import ObjectFormat
 
+from pointgit.git.modes import DIRECTORY, canonical_mode
 from pointgit.git.objects import Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
-
-DIRECTORY, FILE, EXECUTABLE, SYMLINK, GITLINK = 0o040000, 0o100644, 0o100755, 0o120000, 0o160000
 
 # An entry's flags, with its extended flags in the upper half.
 NAME_LENGTH, STAGE, EXTENDED, ASSUME_UNCHANGED = 0x0FFF, 0x3000, 0x4000, 0x8000
@@ -139,12 +138,6 @@ def tree_entries(objects: Objects, tree: str, prefix: bytes, flags: int = 0) -> 
             yield from tree_entries(objects, id, prefix + name + b"/", flags)
         else:
             yield Entry(prefix + name, flags, canonical_mode(mode), id, NO_STAT)
-
-
-def canonical_mode(mode: int) -> int:
-    """Of a file's permissions, Git keeps only whether its owner may run it."""
-    kind = mode & 0o170000
-    return kind if kind != 0o100000 else EXECUTABLE if mode & 0o100 else FILE
 
 
 def _parse(data: bytes, format: ObjectFormat) -> tuple[int, list[Entry], dict[bytes, bytes]]:

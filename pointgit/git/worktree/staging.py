@@ -7,22 +7,17 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pointgit.git import programs
+from pointgit.git.modes import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout, stat_bytes
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
-    DIRECTORY,
-    EXECUTABLE,
-    FILE,
-    GITLINK,
     INTENT_TO_ADD,
     NO_STAT,
     SKIP_WORKTREE,
     STAGE,
-    SYMLINK,
     Entry,
     Index,
-    canonical_mode,
     prefixes,
 )
 from pointgit.git.worktree.writing import updated

@@ -5,9 +5,9 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Mapping
 
+from pointgit.git.modes import DIRECTORY
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import (
-    DIRECTORY,
     EXTENDED,
     INTENT_TO_ADD,
     NAME_LENGTH,
