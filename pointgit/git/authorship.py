@@ -1,37 +1,24 @@
 """The author and the committer of a code commit."""
 
+from __future__ import annotations
+
 import re
 import time
-from typing import NamedTuple
 
-from pointgit.git.identity import Role, configured
+from pointgit.git import identity
+from pointgit.git.parsing import Signature, parse_signature
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 
 
-class Person(NamedTuple):
-    name: str
-    email: str
-    date: str
-    """Seconds since 1970 and a zone: `1798880826 +0100`."""
-
-    @property
-    def address(self) -> str:
-        return f"{self.name} <{self.email}>"
-
-    @property
-    def line(self) -> str:
-        return f"{self.address} {self.date}"
-
-
-def people(git: GitRepository, author: str | None) -> tuple[Person, Person]:
+def signatures(git: GitRepository, author: str | None) -> tuple[Signature, Signature]:
     """The author and the committer. A given `author` is also the committer where none is set."""
-    given = _parse(git, author) if author is not None else (None, None)
+    given = None if author is None else identity.parse(author)
     now = int(time.time())
 
-    def person(role: Role) -> Person:
-        name, email = configured(role, git.config, git.env)
-        if author is not None and (role == "author" or not (name and email)):
+    def signature(role: identity.Role) -> Signature:
+        name, email = identity.configured(role, git.config, git.env)
+        if given and (role == "author" or not (name and email)):
             name, email = given
         if not (name and email):
             raise PointError(
@@ -40,25 +27,18 @@ def people(git: GitRepository, author: str | None) -> tuple[Person, Person]:
                 "git config --global user.name NAME && git config --global user.email ADDRESS\n"
                 "with no git, add `name = NAME` and `email = ADDRESS` under [user] in ~/.gitconfig",
             )
-        variable = f"GIT_{role.upper()}_DATE"
+        person, variable = f"{name} <{email}>", f"GIT_{role.upper()}_DATE"
         stated = git.env.get(variable)
-        return Person(name, email, _date(variable, stated.strip()) if stated else _stamp(now))
+        return _dated(person, variable, stated.strip()) if stated else identity.signed(person, now)
 
-    return person("author"), person("committer")
-
-
-def _parse(git: GitRepository, author: str) -> tuple[str | None, str | None]:
-    name, _, email = author.strip().partition("<")
-    cleaned = configured("author", git.config.only(), {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email})
-    if not (all(cleaned) and email.endswith(">")):
-        raise PointError("usage", f"not an author: {author!r}", "write it as: Name <name@example.com>")
-    return cleaned
+    return signature("author"), signature("committer")
 
 
-def _date(variable: str, text: str) -> str:
+def _dated(person: str, variable: str, text: str) -> Signature:
     """The forms that Git documents: its own, ISO 8601 and RFC 2822."""
-    if raw := re.fullmatch(r"(?:@|(?=\d{9}))(\d+)(?: ([+-]\d{4}))?", text, re.ASCII):
-        return f"{int(raw[1])} {raw[2]}" if raw[2] else _stamp(int(raw[1]))
+    if raw := re.fullmatch(r"(?:@|(?=\d{9}))(\d+)( [+-]\d{4})?", text, re.ASCII):
+        seconds = int(raw[1])
+        return parse_signature(f"{person} {seconds}{raw[2]}") if raw[2] else identity.signed(person, seconds)
     from datetime import datetime
     from email.utils import parsedate_to_datetime
 
@@ -73,8 +53,7 @@ def _date(variable: str, text: str) -> str:
         raise PointError(
             "commit", f"cannot read {variable}: {text!r}", "write it as: 2027-01-02T09:06:05+01:00"
         ) from None
-    return f"{int(moment.timestamp())} {moment:%z}" if moment.tzinfo else _stamp(int(moment.timestamp()))
-
-
-def _stamp(seconds: int) -> str:
-    return f"{seconds} {time.strftime('%z', time.localtime(seconds))}"
+    seconds, zone = int(moment.timestamp()), moment.utcoffset()
+    if zone is None:
+        return identity.signed(person, seconds)
+    return Signature(person, seconds, int(zone.total_seconds()))

@@ -10,10 +10,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git import hooks, merging, messages, reflog
-from pointgit.git.authorship import Person, people
+from pointgit.git import hooks, identity, merging, messages, reflog
+from pointgit.git.authorship import signatures
 from pointgit.git.files import sync_directory
 from pointgit.git.locks import clear_abandoned, locked
+from pointgit.git.parsing import Signature
 from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.refs import Head
 from pointgit.git.repository import GitRepository
@@ -89,7 +90,7 @@ def commit(
         raise PointError("commit", "there is no worktree to commit from", "run this in a checkout")
     if all and paths:
         raise PointError("usage", "-a and paths exclude each other", "give one or the other")
-    writer, committer = people(git, author)
+    writer, committer = signatures(git, author)
     run = _Hooks(git, {**_author_variables(writer), "GIT_EDITOR": ":", **(hook_env or {})}, skip_hook)
     with git.files.lock(git.git_dir / "point" / "commit.guard"):
         head = git.refs.head()
@@ -124,12 +125,9 @@ def commit(
     return Committed(id, tree, parents, head.branch, head.commit, run.output)
 
 
-def _author_variables(author: Person) -> dict[str, str]:
-    return {
-        "GIT_AUTHOR_NAME": author.name,
-        "GIT_AUTHOR_EMAIL": author.email,
-        "GIT_AUTHOR_DATE": f"@{author.date}",
-    }
+def _author_variables(author: Signature) -> dict[str, str]:
+    name, email = identity.parse(author.person)
+    return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": f"@{author.date}"}
 
 
 def _ref_of(git: GitRepository, head: Head) -> str:
@@ -190,7 +188,12 @@ def _message(git: GitRepository, message: str, run: _Hooks) -> bytes:
 
 
 def _write_commit(
-    git: GitRepository, tree: str, parents: tuple[str, ...], author: Person, committer: Person, message: bytes
+    git: GitRepository,
+    tree: str,
+    parents: tuple[str, ...],
+    author: Signature,
+    committer: Signature,
+    message: bytes,
 ) -> str:
     headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
     headers += [f"author {author.line}", f"committer {committer.line}"]
@@ -198,7 +201,7 @@ def _write_commit(
     if git.config.boolean("commit.gpgSign"):
         from pointgit.git.signing import signed
 
-        content = signed(git, content, committer.address)
+        content = signed(git, content, committer.person)
     return git.objects.write("commit", content)
 
 
@@ -218,7 +221,7 @@ def _transaction(git: GitRepository, head: Head, ref: str, update: str, run: _Ho
             raise
 
 
-def _move(git: GitRepository, ref: str, old: str | None, new: str, committer: Person, reason: str) -> None:
+def _move(git: GitRepository, ref: str, old: str | None, new: str, committer: Signature, reason: str) -> None:
     file = _ref_file(git, ref)
     draft = git.git_dir / "point" / "commit.ref"  # beside the ref, a crash would leave it as a branch
     draft.unlink(missing_ok=True)

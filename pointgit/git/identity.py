@@ -35,14 +35,15 @@ def configured(role: Role, config: Config, env: Mapping[str, str]) -> tuple[str 
 def parse(person: str) -> tuple[str, str]:
     """The name and address in `Name <address>`."""
     name, email = map(_clean, person.partition("<")[::2])
-    if not name or not email:
+    if not (name and email and person.rstrip().endswith(">")):
         raise PointError("usage", f"not an author: {person!r}", "write it as Name <address>")
     return name, email
 
 
-def signed_now(name: str, email: str) -> Signature:
-    now = int(time.time())
-    return Signature(f"{name} <{email}>", now, time.localtime(now).tm_gmtoff)
+def signed(person: str, seconds: int | None = None) -> Signature:
+    """In the local time zone, and by default now."""
+    seconds = int(time.time()) if seconds is None else seconds
+    return Signature(person, seconds, time.localtime(seconds).tm_gmtoff)
 
 
 def _clean(text: str | None) -> str | None:

@@ -14,6 +14,16 @@ class Signature(NamedTuple):
     offset: int
     """Seconds east of UTC."""
 
+    @property
+    def date(self) -> str:
+        """As Git stores it: `1798880826 +0100`."""
+        hours, minutes = divmod(abs(self.offset) // 60, 60)
+        return f"{self.time} {'-' if self.offset < 0 else '+'}{hours:02}{minutes:02}"
+
+    @property
+    def line(self) -> str:
+        return f"{self.person} {self.date}"
+
 
 class CommitRecord(NamedTuple):
     id: str
@@ -45,7 +55,7 @@ def parse_links(content: bytes, id_length: int) -> tuple[str, list[str], bytes]:
 def parse_commit(id: str, content: bytes) -> CommitRecord:
     tree, parents, rest = parse_links(content, len(id))
     headers, _, message = rest.decode("utf-8", "surrogateescape").partition("\n\n")
-    return CommitRecord(id, tree, tuple(parents), _signature(headers.partition("\n")[0]), message)
+    return CommitRecord(id, tree, tuple(parents), parse_signature(headers.partition("\n")[0]), message)
 
 
 def parse_tree(content: bytes, id_bytes: int) -> list[TreeEntry]:
@@ -55,7 +65,7 @@ def parse_tree(content: bytes, id_bytes: int) -> list[TreeEntry]:
     return [TreeEntry(name, int(mode, 8), id.hex()) for mode, name, id in found]
 
 
-def _signature(line: str) -> Signature:
+def parse_signature(line: str) -> Signature:
     """Old histories have lines with no date or a garbled one, which Git reads as the start of 1970."""
     person, bracket, date = line.rpartition(">")
     time, _, zone = date.strip().partition(" ")

@@ -75,8 +75,7 @@ def _author(project: Project, author: str | None, created: int | None) -> Signat
     else:
         found = identity.configured("author", project.git.config, project.env)
         name, email = found[0] or _FALLBACK_NAME, found[1] or _FALLBACK_EMAIL
-    now = identity.signed_now(name, email)
-    return now if created is None else now._replace(time=created)
+    return identity.signed(f"{name} <{email}>", created)
 
 
 def _manifest(

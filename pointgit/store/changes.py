@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pointgit.git.diff import Difference, differences
 from pointgit.git.modes import GITLINK
 from pointgit.git.objects import MissingObject, Objects
-from pointgit.git.parsing import CommitRecord, Signature
+from pointgit.git.parsing import CommitRecord
 from pointgit.git.repository import GitRepository
 from pointgit.model.change import Change, CodeCommit, Edit, FileChange, hash_title, measure_edit
 
@@ -48,7 +48,7 @@ def _survey(objects: Objects, commit: CommitRecord, limits: _Limits) -> CodeComm
         files.append(FileChange(path=path, old=old, new=new, patch=edit.patch, sample=edit.sample))
         marks[path] = edit.marks
     change = Change(
-        author=_author_line(commit.author),
+        author=commit.author.line.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace"),
         title=hash_title(commit.message),
         parents=list(commit.parents),
         truncated=truncated,
@@ -79,9 +79,3 @@ def _contents(objects: Objects, difference: Difference) -> list[bytes] | None:
         return [objects.blob(entry.id) if entry else b"" for entry in entries]
     except MissingObject:  # a partial clone
         return None
-
-
-def _author_line(author: Signature) -> str:
-    hours, minutes = divmod(abs(author.offset) // 60, 60)
-    person = author.person.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-    return f"{person} {author.time} {'-' if author.offset < 0 else '+'}{hours:02}{minutes:02}"
