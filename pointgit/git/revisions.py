@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import repeat
 
 from pointgit.git.ancestry import shallow
 from pointgit.git.ref_reading import is_valid_name
@@ -14,27 +16,37 @@ _REF_PATTERNS = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", 
 
 def resolve_commit(git: GitRepository, text: str) -> str:
     """The commit named by HEAD, a ref or an id prefix, with any `~n` and `^n` after it."""
-    parsed = re.fullmatch(r"([^~^]+)((?:[~^][0-9]{0,9})*)", text)
-    if not parsed:
-        raise _unknown(text)
-    found = _named(git, "HEAD" if parsed[1] == "@" else parsed[1])
+    name, steps = split_steps(text)
+    found = _named(git, "HEAD" if name == "@" else name)
     if len(found) > 1:
-        raise PointError("revision", f"{parsed[1]} is ambiguous", f"use one of: {' '.join(sorted(found))}")
+        raise PointError("revision", f"{name} is ambiguous", f"use one of: {' '.join(sorted(found))}")
     if not found:
         raise _unknown(text)
-    commit = found.pop()
-    boundary = shallow(git)
-    for operator, digits in re.findall(r"([~^])([0-9]*)", parsed[2]):
-        number = int(digits or 1)
-        steps, position = (number, 1) if operator == "~" else (min(number, 1), number)
-        for _ in range(steps):
-            if commit in boundary:
-                raise PointError("revision", f"{text} is beyond this shallow clone", "git fetch --unshallow")
-            parents = git.objects.commit(commit).parents
-            if position > len(parents):
-                raise _unknown(text)
-            commit = parents[position - 1]
+    commit, boundary = found.pop(), shallow(git)
+    for step in steps:
+        if commit in boundary:
+            raise PointError("revision", f"{text} is beyond this shallow clone", "git fetch --unshallow")
+        parents = git.objects.commit(commit).parents
+        if step >= len(parents):
+            raise _unknown(text)
+        commit = parents[step]
     return commit
+
+
+def split_steps(text: str) -> tuple[str, Iterator[int]]:
+    """A revision's name, and the index of each parent that the `~n` and `^n` after it lead through.
+
+    With anything else after it, all of the text is the name, which nothing has.
+    """
+    parsed = re.fullmatch(r"([^~^]+)((?:[~^][0-9]{0,9})*)", text)
+    name, suffix = parsed.groups() if parsed else (text, "")
+
+    def steps() -> Iterator[int]:
+        for operator, digits in re.findall(r"([~^])([0-9]*)", suffix):
+            if number := int(digits or 1):
+                yield from repeat(0, number) if operator == "~" else [number - 1]
+
+    return name, steps()
 
 
 def _named(git: GitRepository, name: str) -> set[str]:

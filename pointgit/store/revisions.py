@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from pointgit.git.revisions import split_steps
 from pointgit.model.errors import PointError
 from pointgit.model.point import DEFAULT_BRANCH, short
 from pointgit.store.branches import Branches, meant_for
@@ -17,23 +18,16 @@ class Revision(NamedTuple):
 
 def resolve(points: Points, branches: Branches, text: str) -> Revision:
     """A branch, `remote/branch` or a unique id prefix, with any `~N` and `^N` steps after it."""
-    name = re.split("[~^]", text)[0]
-    steps = text[len(name) :]
-    if not re.fullmatch(r"([~^][0-9]{0,9})*", steps):
-        raise _unknown(text)
+    name, steps = split_steps(text)
     if id := branches.local().get(name):
-        branch = None if steps else meant_for(name)
+        branch = meant_for(name) if name == text else None
     else:
         id, branch = branches.tracking().get(name) or _by_prefix(points, name), None
-    for operator, digits in re.findall(r"([~^])([0-9]*)", steps):
-        count = int(digits or 1)
-        for _ in range(count if operator == "~" else min(count, 1)):
-            parents, index = points.load(id).parents, 0 if operator == "~" else count - 1
-            if index >= len(parents):
-                raise PointError(
-                    "revision", f"{text} goes past the parents of {short(id)}", "point log --graph"
-                )
-            id = parents[index]
+    for step in steps:
+        parents = points.load(id).parents
+        if step >= len(parents):
+            raise PointError("revision", f"{text} goes past the parents of {short(id)}", "point log --graph")
+        id = parents[step]
     return Revision(points.load(id).id, branch)
 
 
