@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 from pointgit.adapters.entries import iso
 from pointgit.adapters.interface import Call, Process
+from pointgit.adapters.places import inside, related
 from pointgit.model.errors import PointError
 
 # A runtime that crashed leaves its call running for ever.
 _STALE_SECONDS = 3600
-GONE_SECONDS = 86400
 
 
 def ours(calls: Sequence[Call], process: Process) -> list[Call]:
@@ -90,44 +89,6 @@ def runs_point(call: Call) -> bool:
 def words(command: str) -> list[str]:
     """What is left of a command however a runtime quotes it."""
     return re.findall(r"\w+", command)
-
-
-def inside(path: str | Path, directories: Iterable[str | Path]) -> bool:
-    """Whether `path` is in or below one of `directories`."""
-    if not path:
-        return False
-    real = Path(os.path.realpath(path))
-    return any(directory and real.is_relative_to(os.path.realpath(directory)) for directory in directories)
-
-
-def belongs(path: str, projects: Sequence[Path]) -> bool:
-    """Whether `path` is in one of `projects`, and not in another project that is checked out inside it."""
-    tops = {Path(os.path.realpath(project)) for project in projects}
-    real = Path(os.path.realpath(path))
-    nearest = next((up for up in (real, *real.parents) if up in tops or os.path.lexists(up / ".git")), None)
-    return bool(path) and nearest in tops
-
-
-def related(cwd: Path, directory: str) -> bool:
-    return inside(cwd, [directory]) or inside(directory, [cwd])
-
-
-def resolve(directory: str, argument: object) -> str:
-    """Where a call runs that was given `argument` as its working directory."""
-    return os.path.join(directory, argument) if isinstance(argument, str) else directory
-
-
-def age(path: Path) -> float:
-    """Seconds since a transcript was written to. Its runtime may have just deleted it."""
-    try:
-        return time.time() - path.stat().st_mtime
-    except FileNotFoundError:
-        return float("inf")
-
-
-def home(env: Mapping[str, str]) -> Path:
-    """The home directory, or with none a path that holds nothing."""
-    return Path(env.get("HOME") or env.get("USERPROFILE") or os.devnull)
 
 
 def _within(command: list[str], line: list[str]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pointgit.adapters import calls, records
+from pointgit.adapters import calls, places, records
 from pointgit.adapters.entries import Stamp, between, digest, placeholder, sidecar, without
 from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
@@ -202,7 +202,7 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
             readable = bool(row or any(records.first(path)) or not path.stat().st_size)
         except PointError:
             row, readable = None, False
-        if row and calls.belongs(str(row["cwd"]), directories):
+        if row and places.belongs(str(row["cwd"]), directories):
             yield str(row["timestamp"]), recognise(path, row) or _transcript(path)
         elif not readable and path.relative_to(projects).parts[0] in map(_slug, directories):
             yield "", _transcript(path)  # Reading it will say what is wrong.
@@ -230,7 +230,7 @@ def running(process: Process, settle: bool) -> Call:
         return calls.choose(found, process, "Claude Code")
     if not paths:
         raise calls.unsure(f"Claude Code has written no transcript for Session {session}")
-    if any(not turns[path].over and calls.age(path) < _IDLE_SECONDS for path in paths[1:]):
+    if any(not turns[path].over and places.age(path) < _IDLE_SECONDS for path in paths[1:]):
         raise calls.unsure(
             "a sub-agent is at work, and no running call shows whose command this is",
             f"run it in the foreground, or for the main Session add --transcript {paths[0]}",
@@ -247,18 +247,13 @@ def _candidates(process: Process, session: str | None) -> list[Path]:
         found = [path for project in nearby if (path := project / name).is_file()]
         found = found or [path for project in projects.glob("*") if (path := project / name).is_file()]
         # A Session that moved to another directory leaves its old file behind.
-        sessions = sorted(found, key=calls.age)[:1]
+        sessions = sorted(found, key=places.age)[:1]
     else:  # Earlier versions give a command no id.
-        sessions = [
-            path
-            for project in nearby
-            for path in project.glob("*.jsonl")
-            if calls.age(path) < calls.GONE_SECONDS
-        ]
+        sessions = [path for project in nearby for path in project.glob("*.jsonl") if places.is_recent(path)]
     helpers = [
         path for main in sessions for path in (main.with_suffix("") / "subagents").rglob("agent-*.jsonl")
     ]
-    return sessions + [path for path in helpers if calls.age(path) < calls.GONE_SECONDS]
+    return sessions + [path for path in helpers if places.is_recent(path)]
 
 
 class _Turn(NamedTuple):
@@ -314,7 +309,7 @@ def _transcript(path: Path) -> Transcript:
 
 
 def _projects(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or calls.home(env) / ".claude") / "projects"
+    return Path(env.get("CLAUDE_CONFIG_DIR") or places.home(env) / ".claude") / "projects"
 
 
 def _slug(directory: Path) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pointgit.adapters import calls, records
+from pointgit.adapters import calls, places, records
 from pointgit.adapters.entries import SKILL, Stamp, digest, placeholder
 from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
@@ -245,7 +245,7 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
             except PointError:
                 yield "", Transcript(AGENT, path.stem[-36:], path)  # Reading it will say what is wrong.
                 continue
-            if calls.belongs(str(_payload(header).get("cwd", "")), directories):
+            if places.belongs(str(_payload(header).get("cwd", "")), directories):
                 threads.setdefault(str(_payload(header).get("id")), []).append(
                     (str(header["timestamp"]), path)
                 )
@@ -296,4 +296,4 @@ def _payload(record: Record) -> Record:
 
 
 def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or calls.home(env) / ".codex")
+    return Path(env.get("CODEX_HOME") or places.home(env) / ".codex")

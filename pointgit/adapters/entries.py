@@ -1,5 +1,6 @@
 """The events that adapters make, so that every runtime's look alike."""
 
+import hashlib
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -56,8 +57,6 @@ def placeholder(media_type: object) -> str:
 
 def digest(*parts: object) -> str:
     """A key for an event whose own id is missing, not unique, or changed by a fork."""
-    import hashlib
-
     return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pointgit.adapters import calls, records
+from pointgit.adapters import calls, places, records
 from pointgit.adapters.entries import SKILL, Stamp, between, digest, placeholder, sidecar, without
 from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
@@ -194,7 +194,7 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
     # Earlier versions name a project only by the hash of its path.
     hashes = tuple(digest(directory) for directory in directories)
     for project in _projects(env):
-        if not (project.name.startswith(hashes) or calls.belongs(_root(project), directories)):
+        if not (project.name.startswith(hashes) or places.belongs(_root(project), directories)):
             continue
         # Resuming a single document copies it to JSONL.
         documents = [path for path in project.glob("chats/*.json") if not path.with_suffix(".jsonl").exists()]
@@ -212,7 +212,7 @@ def running(process: Process, settle: bool) -> Call:
         call
         for project in _projects(process.env)
         for path in _chats(project)
-        if calls.age(path) < calls.GONE_SECONDS
+        if places.is_recent(path)
         for call in _scheduled(path, project)
     ]
     return calls.choose(calls.within_reach(found, process), process, "Gemini CLI")
@@ -225,12 +225,12 @@ def _scheduled(path: Path, project: Path) -> Iterator[Call]:
         if use.get("name") == "run_shell_command" and use.get("status") not in _FINISHED:
             transcript = recognise(path, next(records.first(path), {})) or Transcript(AGENT, path.stem, path)
             arguments = use.get("args") or {}
-            directory = calls.resolve(_root(project), arguments.get("dir_path"))
+            directory = places.resolve(_root(project), arguments.get("dir_path"))
             yield Call(transcript, str(arguments.get("command")), str(use.get("timestamp")), directory)
 
 
 def _projects(env: Mapping[str, str]) -> Iterator[Path]:
-    return Path(env.get("GEMINI_CLI_HOME") or calls.home(env), ".gemini", "tmp").glob("*")
+    return Path(env.get("GEMINI_CLI_HOME") or places.home(env), ".gemini", "tmp").glob("*")
 
 
 def _chats(project: Path) -> Iterator[Path]:

@@ -16,7 +16,7 @@ _FINGERPRINT_BYTES = 4096
 _BLOCK_BYTES = 1 << 16
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     number: int
     data: bytes
     """UTF-8, without the line end. A line over the limit is cut short, but is still over the limit."""
@@ -41,7 +41,7 @@ class LogFile:
         """Count the unterminated line just given as read."""
         self._consumed = True
 
-    def __iter__(self) -> Iterator[Line]:
+    def __iter__(self) -> Iterator[LogLine]:
         with open_binary(self._path) as file:
             start, encoding = _encoding(file)
             offset, number = self._position(file) or (start, 1)
@@ -54,7 +54,7 @@ class LogFile:
                 data = _utf8(raw, encoding)
                 terminated = _ends_line(raw, newline)
                 if data and not data.isspace():
-                    yield Line(number, data, terminated)
+                    yield LogLine(number, data, terminated)
                 while not whole and not terminated and (rest := _read_line(file, newline, size)):
                     terminated = _ends_line(rest, newline)
                 if terminated or self._consumed:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from pointgit.adapters import calls, records
+from pointgit.adapters import calls, places, records
 from pointgit.adapters.entries import SKILL, Stamp, digest, iso, placeholder, sidecar, without
 from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
 from pointgit.model.errors import PointError
@@ -17,6 +17,7 @@ AGENT = "opencode"
 _HIDDEN_PARTS = ("reasoning", "step-start", "step-finish", "patch", "snapshot", "agent", "retry")
 _SHELL = "The following tool was executed by the user"
 _RECENT_SESSIONS = 100
+_EXPORT_HINT = "opencode export ID > session.json, then give --transcript session.json"
 
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
@@ -54,7 +55,7 @@ def _stored(transcript: Transcript, bookmark: Bookmark) -> Iterator[Record]:
             yield {"info": {**info, "id": message}, "parts": _parts(database, message)}
     # A crash leaves a reply unfinished for ever, which must not hold the cursor back for ever.
     cursor["since"] = min(
-        [newest, *(time for time in unfinished if time > newest - calls.GONE_SECONDS * 1000)]
+        [newest, *(time for time in unfinished if time > newest - places.GONE_SECONDS * 1000)]
     )
 
 
@@ -151,12 +152,9 @@ def in_database(path: Path, process: Process) -> Transcript:
     if process.env.get("OPENCODE") and (found := calls.within_reach(_running(path), process)):
         return calls.choose(found, process, "OpenCode").transcript
     if len(sessions) > 1:
-        sessions = [row for row in sessions if calls.related(process.cwd, row[1])]
+        sessions = [row for row in sessions if places.related(process.cwd, row[1])]
     if len(sessions) != 1:
-        raise calls.unsure(
-            f"{path} holds {len(sessions)} OpenCode Sessions for this directory",
-            "opencode export ID > session.json, then give --transcript session.json",
-        )
+        raise calls.unsure(f"{path} holds {len(sessions)} OpenCode Sessions for this directory", _EXPORT_HINT)
     return Transcript(AGENT, sessions[0][0], path)
 
 
@@ -169,7 +167,7 @@ def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[
             yield "", Transcript(AGENT, "", path)  # Reading it will say what is wrong.
             continue
         for session, directory, created in sessions:
-            if calls.belongs(directory, directories):
+            if places.belongs(directory, directories):
                 yield iso(created), Transcript(AGENT, session, path)
 
 
@@ -198,7 +196,7 @@ def _running(path: Path) -> list[Call]:
                 state = part.get("state", {})
                 if part.get("tool") == "bash" and state.get("status") == "running":
                     arguments, started = state["input"], iso(state["time"]["start"])
-                    where = calls.resolve(directory, arguments.get("workdir"))
+                    where = places.resolve(directory, arguments.get("workdir"))
                     found.append(
                         Call(Transcript(AGENT, session, path), arguments.get("command", ""), started, where)
                     )
@@ -216,7 +214,7 @@ def _decode(data: str) -> Record:
 
 
 def _databases(env: Mapping[str, str]) -> list[Path]:
-    data = Path(env.get("XDG_DATA_HOME") or calls.home(env) / ".local" / "share") / "opencode"
+    data = Path(env.get("XDG_DATA_HOME") or places.home(env) / ".local" / "share") / "opencode"
     # Each release channel has a file of its own.
     paths = [data / env["OPENCODE_DB"]] if env.get("OPENCODE_DB") else sorted(data.glob("opencode*.db"))
     return [path for path in paths if path.is_file()]
@@ -231,7 +229,5 @@ def _database(path: Path) -> Iterator[sqlite3.Connection]:
             yield database
     except sqlite3.Error as error:
         raise PointError(
-            "input",
-            f"cannot read {path} as OpenCode's database: {error}",
-            "opencode export ID > session.json, then give --transcript session.json",
+            "input", f"cannot read {path} as OpenCode's database: {error}", _EXPORT_HINT
         ) from None

@@ -9,7 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
-from pointgit.adapters.logfile import Line, LogFile
+from pointgit.adapters.logfile import LogFile, LogLine
 from pointgit.model.events import MAX_EVENT_BYTES
 from pointgit.model.validation import parse_event
 
@@ -31,7 +31,7 @@ def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
                 log.consume()
 
 
-def _records(line: Line) -> tuple[list[bytes], bool]:
+def _records(line: LogLine) -> tuple[list[bytes], bool]:
     """The records on a line, and False if more of it is still being written."""
     data = line.data.removeprefix(BOM_UTF8)  # files joined with `cat` have one wherever each began
     if (line.terminated and not re.search(rb"\}\s*\{|\r", data)) or len(data) > MAX_EVENT_BYTES:
