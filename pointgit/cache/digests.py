@@ -12,7 +12,7 @@ from pointgit.git.files import Files
 from pointgit.model.digest import Digest, Note
 
 _SCHEMA = """
--- Change this number when the digest of a Point would change: 1
+-- Change this number when the digest of a Point would change: 2
 CREATE TABLE IF NOT EXISTS digests (id TEXT PRIMARY KEY, record BLOB, checksum INTEGER)
 """
 _SELECT = "SELECT CAST(record AS BLOB), checksum FROM digests WHERE id = ?"

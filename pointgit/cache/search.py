@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from pointgit.cache.database import Database
 from pointgit.git.files import LOCK_PATIENCE, Files
 from pointgit.model import query
-from pointgit.model.digest import changed_files
+from pointgit.model.edits import changed_files
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
 from pointgit.model.point import Point
@@ -22,7 +22,7 @@ from pointgit.model.point import Point
 T = TypeVar("T")
 
 _SCHEMA = """
--- Change this number when the indexed text of a Point would change: 1
+-- Change this number when the indexed text of a Point would change: 2
 CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS points (
     n INTEGER PRIMARY KEY, id TEXT UNIQUE, first INTEGER, created, agent, git_branch, files, damage
@@ -213,7 +213,7 @@ class Index:
             "SELECT max(row) FROM texts WHERE row < ?", (lowest + (1 << _SERIAL_BITS),)
         ).fetchone()[0]
         first, manifest = max(lowest, (last or 0) + 1), point.manifest
-        files = "".join(f"/{path}/\n" for path in changed_files(point, events))
+        files = "".join(f"/{path}/\n" for path in changed_files(manifest, events))
         facts = manifest.get("created"), manifest["source"].get("agent"), manifest["git"].get("branch"), files
         n = self._run(
             "INSERT INTO points (id, first, created, agent, git_branch, files) VALUES (?, ?, ?, ?, ?, ?)",

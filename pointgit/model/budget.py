@@ -13,11 +13,13 @@ from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from pointgit.model.digest import WIDTH, Digest, Note, clip, repeats, shorten
+from pointgit.model.clipping import clip, shorten
+from pointgit.model.digest import WIDTH, Digest, Note
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
 from pointgit.model.point import Point
 from pointgit.model.segment import text_of
+from pointgit.model.talk import repeats
 
 
 class Excerpt(NamedTuple):

@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from pointgit.model.digest import repeats, strings
 from pointgit.model.events import Event
 from pointgit.model.point import Point
 from pointgit.model.segment import text_of
+from pointgit.model.talk import repeats, strings
 
 MAX_TERMS = 64
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from pointgit.model import dag
-from pointgit.model.digest import strings
-from pointgit.model.edits import Diff, split_edits
+from pointgit.model.edits import Diff, calls_made, split_edits
 from pointgit.model.events import Event
 from pointgit.model.point import Point
+from pointgit.model.talk import is_reply, is_request, strings
 
 _MAX_TRAIL, _MAX_WALK = 50, 500
 _REQUESTS = 3
@@ -58,18 +58,19 @@ class Reasons(NamedTuple):
 def find_reasons(load: dag.Load, point: Point, line: Written | None = None) -> Reasons:
     """For the Commit Point `point`, and optionally for one line that it committed."""
     own, earlier = _own_and_earlier(load, point)
-    start, diff = (
-        _edit(own, line._replace(text=line.text.strip())) if line and line.text.strip() else (None, [])
-    )
-    before = own if start is None else own[start + 1 :]
-    requests = list(islice(filter(_is_request, before), _REQUESTS))
+    at, diff = _edit(own, line._replace(text=line.text.strip())) if line else (None, [])
+    edit, before = (None, own) if at is None else (own[at], own[at + 1 :])
+    remark = next((moment for moment in before if is_reply(moment.event)), None)
+    requests = _last_requests(before, _REQUESTS)
+    moments = [moment for moment in reversed(own) if moment in (*requests, remark, edit)]
     if not requests:  # one request can lead to several commits
-        requests = list(islice(filter(_is_request, earlier), 1))
-    remark = next((moment for moment in before if moment.event.get("role") == "assistant"), None)
-    edit = None if start is None else own[start]
-    chosen = {id(moment) for moment in (*requests, remark, edit)}
-    ordered = [moment for moment in requests if moment not in own] + [m for m in own[::-1] if id(m) in chosen]
-    return Reasons(requests[::-1], remark, edit, diff, ordered)
+        requests = _last_requests(earlier, 1)
+        moments = requests + moments
+    return Reasons(requests, remark, edit, diff, moments)
+
+
+def _last_requests(newest_first: Iterable[Moment], most: int) -> list[Moment]:
+    return list(islice((moment for moment in newest_first if is_request(moment.event)), most))[::-1]
 
 
 def _own_and_earlier(load: dag.Load, point: Point) -> tuple[list[Moment], Iterator[Moment]]:
@@ -97,21 +98,21 @@ def _moments(points: Sequence[Point]) -> Iterator[Moment]:
         yield from reversed([Moment(point.id, *numbered) for numbered in enumerate(point.events, 1)])
 
 
-def _is_request(moment: Moment) -> bool:
-    return moment.event.get("role") == "user" or moment.event.get("type") == "task"
-
-
 def _edit(moments: list[Moment], line: Written) -> tuple[int | None, list[str]]:
     """The place of the newest edit that added the whole line, else a part of it, else of such a command."""
-    failed = [m.event.get("call_id") for m in moments if m.event.get("is_error") and "command" not in m.event]
+    if not line.text:
+        return None, []
     edits: list[tuple[int, Diff]] = []
     commands = []
+    made = set(calls_made([moment.event for moment in moments]))
     for at, (_, _, event) in enumerate(moments):
         arguments = event.get("arguments")
         if event.get("type") == "tool_call" and isinstance(arguments, dict):
             diffs, _ = split_edits(str(event.get("name")), arguments)
-            edits += [(at, diff) for diff in diffs if event.get("call_id") not in failed]
-            commands += [] if diffs else [(at, command) for command in strings(arguments)]
+            if not diffs:  # a command may write the file and then fail
+                commands += [(at, command) for command in strings(arguments)]
+            elif at in made:
+                edits += [(at, diff) for diff in diffs]
     edits = _of_file(edits, line)
     for matches in (str.__eq__, _is_part):
         for at, (_, lines) in edits:

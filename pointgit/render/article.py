@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
-from pointgit.model.edits import Diff, split_edits
+from pointgit.model.edits import Diff, committed_files, split_edits
 from pointgit.model.events import Event
-from pointgit.model.point import Point, short
+from pointgit.model.point import Manifest, Point, short
 from pointgit.model.segment import text_of
+from pointgit.model.talk import is_request
 from pointgit.render import events, trimming
 from pointgit.render.markup import Prose, clipped, escape
 from pointgit.render.style import count
@@ -34,7 +34,7 @@ class Article:
         if point.summary:
             summary = self._fitted(point.summary, max(room // 4, 2000), prose)
             parts.append(f'<div class="summary prose">{summary}</div>')
-        parts.append(_changed_files(point.manifest.get("change")))
+        parts.append(_committed(point.manifest))
         for is_tool, run in groupby(self._blocks(), lambda block: block.startswith("<details")):
             blocks = "".join(run)
             parts.append(f'<div class="tools">{blocks}</div>' if is_tool else blocks)
@@ -61,7 +61,7 @@ class Article:
 
     def _message(self, index: int, named: bool) -> str:
         event = self._events[index]
-        asks = event.get("role") == "user" or event.get("type") == "task"
+        asks = is_request(event)
         label = f'<div class="who">{escape(clipped(events.label(event)))} </div>' if named or asks else ""
         body = self._fitted(text_of(event) or events.body(event), self._allowed[index], self._prose)
         return f'<div class="say{" user" * asks}">{label}<div class="prose">{body}</div></div>'
@@ -148,12 +148,10 @@ def _folded(name: str, subject: str, body: str, failed: bool, tally: str = "", o
     return f"<details{' open' * opened}><summary>{summary} </summary>{body}</details>"
 
 
-def _changed_files(change: Any) -> str:
-    files = change.get("files") if isinstance(change, dict) else None
-    if not isinstance(files, list) or not files:
+def _committed(manifest: Manifest) -> str:
+    paths = committed_files(manifest)
+    if not paths:
         return ""
-    paths = [clipped(file.get("path")) for file in files[:_MAX_FILES] if isinstance(file, dict)]
-    more = " and more" if len(files) > _MAX_FILES or change.get("truncated") else ""
-    return (
-        f'<p class="files">Committed {" ".join(f"<code>{escape(path)}</code>" for path in paths)}{more}</p>'
-    )
+    listed = " ".join(f"<code>{escape(clipped(path))}</code>" for path in paths[:_MAX_FILES])
+    more = " and more" if len(paths) > _MAX_FILES or manifest["change"].get("truncated") else ""
+    return f'<p class="files">Committed {listed}{more}</p>'

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from pointgit.model.digest import clip
+from pointgit.model.clipping import clip
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
 from pointgit.render import conversation

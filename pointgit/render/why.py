@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pointgit.model.digest import shorten
+from pointgit.model.clipping import shorten
 from pointgit.model.frames import one_line
 from pointgit.model.point import short
 from pointgit.model.reasons import Moment

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pointgit.model.edits import Diff, split_edits
+from pointgit.model.edits import Diff, changed_files, split_edits
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep\n-x = 0\n+x = 3\n*** End Patch\n"
 OLD, NEW = "keep\nx = 0", "keep\nx = 3"
@@ -60,3 +60,35 @@ def test_a_patch_may_add_move_and_delete_files():
 )
 def test_a_call_that_is_no_edit_keeps_all_its_arguments(arguments):
     assert split_edits("tool", arguments) == ([], arguments)
+
+
+def call(name, **arguments):
+    return {"type": "tool_call", "call_id": name, "name": name, "arguments": arguments}
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        call("Edit", file_path="a.py"),
+        call("NotebookEdit", notebook_path="a.py"),
+        call("replace", file_path="a.py"),
+        call("write_file", file_path="a.py"),
+        call("edit", filePath="a.py"),
+        call("apply_patch", input=PATCH),
+        call("apply_patch", patchText=PATCH),
+        call("exec", input=f"text(await tools.apply_patch({json.dumps(PATCH)}));"),
+    ],
+)
+def test_each_runtimes_edits_name_their_file(event):
+    assert changed_files({}, [event, call("Read", file_path="b.py")]) == ["a.py"]
+
+
+def test_a_committed_file_is_listed_once_and_a_failed_edit_not_at_all():
+    failure = {"type": "tool_result", "call_id": "Write", "is_error": True}
+    events = [call("Edit", file_path="/work/src/a.py"), call("Write", file_path="b.py"), failure]
+    assert changed_files({"change": {"files": [{"path": "src/a.py"}]}}, events) == ["src/a.py"]
+
+
+def test_a_patch_names_both_ends_of_a_move_and_a_windows_path_whole():
+    patch = "*** Begin Patch\n*** Update File: src\\new.py\n*** Move to: b.py\n*** End Patch"
+    assert changed_files({}, [call("apply_patch", input=patch)]) == ["src/new.py", "b.py"]

@@ -171,3 +171,20 @@ def test_an_uncommitted_line_has_no_commit(repo, api):
 def test_a_bad_target_is_explained(api, target, cause):
     with pytest.raises(PointError, match=cause):
         api.why(target)
+
+
+def test_a_message_that_only_carries_a_tool_result_is_no_request(repo, api):
+    result = message([{"type": "tool_result", "content": "ok"}])
+    use = message([{"type": "tool_use", "name": "ls"}], "assistant")
+    repo.write("a.py", CODE)
+    events = [message("Bound the retries."), message("Done.", "assistant"), use, *[result] * 3]
+    api.session("agent").commit("Bound retries", events=events, paths=["a.py"])
+    assert [moment.number for moment in api.why("HEAD").points[0].reasons.moments] == [1, 2]
+
+
+def test_a_failure_with_no_call_id_does_not_hide_an_edit(repo, api):
+    edit = {key: value for key, value in EDITS["write"].items() if key != "call_id"}
+    repo.write("src/retry.py", CODE)
+    events = [edit, {"type": "tool_result", "content": "tests failed", "is_error": True}]
+    api.session("agent").commit("Bound retries", events=events, paths=["src"])
+    assert api.why("src/retry.py:3").points[0].reasons.edit.event == edit
