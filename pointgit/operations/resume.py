@@ -1,30 +1,28 @@
-"""Selecting the Points that a Session goes on from, and giving it their history."""
+"""Giving a Session the history of some Points, and making them the parents of its next save."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.model import boundary, dag
 from pointgit.model.errors import PointError
-from pointgit.model.point import DEFAULT_BRANCH, Point, short
+from pointgit.model.point import Point
 from pointgit.operations import forks
 from pointgit.operations.caller import Identity, PathLike, identify
+from pointgit.operations.capture import settle
 from pointgit.operations.intake import Intake, keys_of
 from pointgit.operations.project import Project
+from pointgit.operations.selection import select
 from pointgit.operations.standing import Standing, holding, looking
 from pointgit.sessions import reading
 from pointgit.sessions.reading import Reading
-from pointgit.store.branches import HEADS, meant_for
+from pointgit.store.branches import HEADS
 
 if TYPE_CHECKING:
     from pointgit.model.budget import Excerpt, Focus, Prices
-
-
-class Selection(NamedTuple):
-    tips: list[str]
-    branch: str | None
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,13 @@ class Budget(NamedTuple):
     progress: Callable[[str], None] | None
 
 
+class _Given(NamedTuple):
+    """The tips whose history earlier resumes have given to the Session."""
+
+    whole: list[str]
+    trimmed: list[str]
+
+
 def budget_of(
     tokens: int | None,
     focus: str | None,
@@ -88,32 +93,19 @@ def resume(
     caller = identify(project, identity, transcript, reading=True)
     with holding(project, caller) as standing:
         tips, attached = select(project, revisions, branch, join, _flags(join, new, transcript, budget))
-        if standing.slot.path:
-            from pointgit.operations.capture import settle
-
-            settle(standing)  # a commit that was made before the resume belongs where the Session stood
+        settle(standing)  # a commit that was made before the resume belongs where the Session stood
         passed, marks = _events_to_pass(standing, discard, transcript)
-        delivered = _readable(project, standing.state.delivered)
-        outlined = _readable(project, reading.read(standing.record).outlined)
-        had = [*delivered, *(outlined if budget else ())] if new else None
+        given = _given_so_far(standing)
+        had = [*given.whole, *(given.trimmed if budget else ())] if new else None
         unjoined = project.branches.unjoined(attached, tips) if attached else {}
         resumed = _read(standing, Resumed([], tips, attached, unjoined, len(passed)), had, budget)
 
         if branch and tips and project.branches.tip(branch) is None:
             project.branches.move(HEADS + branch, None, tips[0])
         project.branches.pin(standing.record.key, tips, project.branches.local().values())
-        standing.record.ledger(standing.state).add([*(key for keys in passed for key in keys), *marks])
-        if resumed.excerpts is None and had in (None, delivered):
-            delivered = dag.independent(project.load, [*tips, *delivered])
-        else:
-            outlined = dag.independent(project.load, [*tips, *outlined])
+        standing.record.ledger(standing.state).add([*chain.from_iterable(passed), *marks])
         tokens, focus = (budget.tokens, budget.focus) if budget else (None, None)
-        focus = focus and project.redactor.text(focus)[0]
-        reading.write(
-            standing.record, project.git.files, Reading(revisions, tips, had, tokens, focus, outlined)
-        )
-        state = standing.state._replace(branch=attached, tips=tips, delivered=delivered, budget=tokens)
-        standing.write(state._replace(unreported=None))
+        _remember(standing, resumed, given, Reading(revisions, tips, had, tokens, focus))
     return resumed
 
 
@@ -156,44 +148,11 @@ def _read(standing: Standing, resumed: Resumed, had: Sequence[str] | None, budge
     return replace(resumed, points=points, excerpts=excerpts, focused=focused)
 
 
-def select(
-    project: Project, revisions: Sequence[str], branch: str | None, join: bool, flags: Sequence[str] = ()
-) -> Selection:
-    """The tips that the arguments name, and the branch that they attach to."""
-    if branch is not None:
-        project.branches.check_free(branch)
-    joins_named = join and branch and project.branches.relatives(branch)
-    named = list(revisions) or [branch if branch and joins_named else DEFAULT_BRANCH]
-    selections = [_select_one(project, revision, join) for revision in named]
-    tips = list(dict.fromkeys(tip for selection in selections for tip in selection.tips))
-    if join:
-        tips = dag.independent(project.load, tips)
-    if branch is None:
-        return Selection(tips, selections[0].branch if join or len(named) == 1 else None)
-    if (tip := project.branches.tip(branch)) and not dag.contains(project.load, tips, tip):
-        import shlex
-
-        words = [branch, *(text if len(text) < 40 else short(text) for text in revisions), "--branch", branch]
-        message = f"{branch} holds Points that this selection does not include"
-        raise PointError("conflict", message, f"point resume {shlex.join([*words, *flags])}")
-    return Selection(tips, branch)
-
-
 def _flags(join: bool, new: bool, transcript: PathLike | None, budget: Budget | None) -> list[str]:
-    """The rest of the command line, for a hint that is to be run as it stands."""
     values = {"transcript": transcript, "budget": budget and budget.tokens, "focus": budget and budget.focus}
     return (
         ["--join"] * join + ["--new"] * new + [f"--{name}={value}" for name, value in values.items() if value]
     )
-
-
-def _select_one(project: Project, revision: str, join: bool) -> Selection:
-    if join and (relatives := project.branches.relatives(meant_for(revision))):
-        return Selection(list(relatives.values()), meant_for(revision))
-    if revision == DEFAULT_BRANCH and project.branches.tip(revision) is None:
-        return Selection([], revision)
-    id, branch = project.resolve(revision)
-    return Selection([id], branch)
 
 
 def _events_to_pass(
@@ -222,6 +181,22 @@ def _undelivered(standing: Standing, tips: Sequence[str], had: Sequence[str]) ->
     return [point for point in history if point.id not in saves]
 
 
-def _readable(project: Project, tips: Sequence[str]) -> list[str]:
-    """What an earlier resume selected may since have been deleted and pruned."""
-    return [tip for tip in tips if dag.is_readable(project.load, tip)]
+def _given_so_far(standing: Standing) -> _Given:
+    def readable(tips: Sequence[str]) -> list[str]:
+        """What an earlier resume selected may since have been deleted and pruned."""
+        return [tip for tip in tips if dag.is_readable(standing.project.load, tip)]
+
+    return _Given(readable(standing.state.delivered), readable(reading.read(standing.record).outlined))
+
+
+def _remember(standing: Standing, resumed: Resumed, given: _Given, last: Reading) -> None:
+    """Pin the Session to what it resumed, and note what it has had, for `--new` and for later pages."""
+    project, (whole, trimmed) = standing.project, given
+    if resumed.excerpts is None and last.had in (None, whole):
+        whole = dag.independent(project.load, [*resumed.tips, *whole])
+    else:
+        trimmed = dag.independent(project.load, [*resumed.tips, *trimmed])
+    focus = last.focus and project.redactor.text(last.focus)[0]
+    reading.write(standing.record, project.git.files, last._replace(focus=focus, outlined=trimmed))
+    state = standing.state._replace(branch=resumed.branch, tips=resumed.tips, delivered=whole)
+    standing.write(state._replace(budget=last.budget, unreported=None))
