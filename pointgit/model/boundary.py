@@ -15,7 +15,11 @@ _REPORT_CHARACTERS = 2000
 
 # The closing quote is optional, or each unclosed one would cost a scan to the end.
 _QUOTED = r"""'[^']*'?|"(?:[^"\\]|\\.)*"?"""
-_OWN_COMMAND = r"\s*(\w+=\S*\s+)*(cd\s|(\S*/)?point(\s|$)|(cat|sed -n|head)\s.*point/SKILL\.md|$)"
+_OWN_STEP = r"\s*(\w+=\S*\s+)*(cd\s|(\S*/)?point(\s|$)|(cat|sed -n|head)\s.*point/SKILL\.md|$)"
+# However Point was started, and the commit that its Point belongs to.
+_SAVING_STEP = (
+    rf"{_OWN_STEP}|.*\bpoint(git)?\s+(-C|stash|capture|commit)\b|\s*git\s+(-C\s+\S+\s+)?(add|commit)\b"
+)
 
 
 def turn_start(events: Sequence[Event], running: bool = False) -> int:
@@ -31,14 +35,20 @@ def turn_start(events: Sequence[Event], running: bool = False) -> int:
     return len(events) if answered and (not running or holds_work(events[start:])) else start
 
 
-def holds_work(events: Sequence[Event]) -> bool:
-    """A tool call other than Point's own, or more than a few lines of talk."""
+def holds_work(events: Sequence[Event], saved: Sequence[Event] = ()) -> bool:
+    """A tool call other than Point's own, or more than a few lines of talk.
+
+    `saved` is the end of the Session's last save. The call that made it is there, and its result here.
+    """
     calls = [event for event in events if event["type"] in ("tool_call", "shell_command")]
-    if not all(map(_is_own_call, calls)):
+    if not all(_runs_only(call, _OWN_STEP) for call in calls):
         return True
     call_ids = [call.get("call_id") for call in calls]
-    # A result with no call here answers the call that made the last save, which may have done more.
     reports = [e for e in events if e["type"] == "tool_result" and e.get("call_id") not in call_ids]
+    answered = [report["call_id"] for report in reports if "call_id" in report]
+    saving = [e for e in saved if e["type"] == "tool_call" and e.get("call_id") in answered]
+    if not all(_runs_only(call, _SAVING_STEP) for call in saving):
+        return True
     talk = "\n".join(
         text_of(event) if "content" in event else json.dumps(event)
         for event in events
@@ -55,8 +65,8 @@ def _is_request(event: Event) -> bool:
     return event.get("role") == "user" or event["type"] in ("command", "task", "shell_command")
 
 
-def _is_own_call(call: Event) -> bool:
-    """It runs nothing but `point`, or it loads the Skill."""
+def _runs_only(call: Event, allowed: str) -> bool:
+    """Each step of its command starts as the pattern `allowed` does, or it loads the Skill."""
     arguments = {"command": call.get("content")} if call["type"] == "shell_command" else call.get("arguments")
     if not isinstance(arguments, dict):
         return False
@@ -68,10 +78,12 @@ def _is_own_call(call: Event) -> bool:
         commands = [re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], text[1:-1]) for text in found]
         if len(commands) != script.count("tools."):
             return False
-    return bool(commands) and all(isinstance(command, str) and _is_own(command) for command in commands)
+    if not commands or not all(isinstance(command, str) for command in commands):
+        return False
+    return all(re.match(allowed, step) for command in commands for step in _steps(str(command)))
 
 
-def _is_own(command: str) -> bool:
+def _steps(command: str) -> list[str]:
     # Separators inside quotes, and the & of a redirection, separate nothing.
     plain = re.sub(rf"{_QUOTED}|>&\d", lambda found: re.sub(r"[;&|\n]", " ", found[0]), command, flags=re.S)
-    return all(re.match(_OWN_COMMAND, step) for step in re.split(r"[;&|\n]", plain))
+    return re.split(r"[;&|\n]", plain)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.model import boundary, dag
 from pointgit.model.errors import PointError
+from pointgit.model.events import Event
 from pointgit.model.point import Point
 from pointgit.operations import forks
 from pointgit.operations.caller import Identity, PathLike, identify
@@ -23,6 +25,9 @@ from pointgit.store.branches import HEADS
 
 if TYPE_CHECKING:
     from pointgit.model.budget import Excerpt, Focus, Prices
+
+# The calls that were running during a save are among this many of its last events.
+_SAVED_TAIL = 50
 
 
 @dataclass(frozen=True)
@@ -163,7 +168,7 @@ def _events_to_pass(
         return [], []
     entries = list(Intake(standing).entries(standing.caller.transcript))
     before = entries[: boundary.turn_start([entry.event for entry in entries], running=named is None)]
-    if not discard and boundary.holds_work([entry.event for entry in before]):
+    if before and not discard and boundary.holds_work([e.event for e in before], _last_saved(standing)):
         import shlex
 
         stash = shlex.join(["point", "stash", *_flags(False, False, named, None)])
@@ -173,6 +178,12 @@ def _events_to_pass(
             f"save them first: {stash}\nor add --discard",
         )
     return [keys_of(entry) for entry in before], forks.marks(entries[: forks.SAMPLE])
+
+
+def _last_saved(standing: Standing) -> list[Event]:
+    load, last = standing.project.load, list(standing.record.saves())[-1:]
+    lines = [line for id in last if dag.is_readable(load, id) for line in load(id).lines[-_SAVED_TAIL:]]
+    return list(map(json.loads, lines))
 
 
 def _undelivered(standing: Standing, tips: Sequence[str], had: Sequence[str]) -> list[Point]:

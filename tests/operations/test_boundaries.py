@@ -137,6 +137,32 @@ def test_a_resume_refuses_to_leave_work_behind_unless_told_to(repo, api, log, wo
     assert repo.contents() == ["Resume."]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "point stash -m 'a && b'",
+        "uv run python -m pointgit stash",
+        "git add a && point capture prepare && git -C app commit -m a && point capture finish",
+    ],
+)
+def test_the_reply_to_a_save_is_left_behind(api, log, command):
+    append(log, jsonl("Save.", call(command)))
+    api.session().stash(transcript=log)
+    append(log, jsonl(result("Saved"), REPLY, "Resume."))
+    assert api.session().resume(transcript=log).left_behind == 2
+
+
+@pytest.mark.parametrize(
+    "running", [[call("point stash && pytest")], [call("pytest"), call("point stash", "c2")]]
+)
+def test_the_output_of_other_work_that_ran_with_a_save_is_not(api, log, running):
+    append(log, jsonl("Save and test.", *running))
+    api.session().stash(transcript=log)
+    append(log, jsonl(result("1 failed"), REPLY, "Resume."))
+    with pytest.raises(PointError, match="2 unsaved events"):
+        api.session().resume(transcript=log)
+
+
 def claude_rows(session, *texts):
     rows = (
         {
