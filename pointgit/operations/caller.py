@@ -27,12 +27,12 @@ class Identity(NamedTuple):
 
 class Caller(NamedTuple):
     session: str | None
-    """None for the worktree's anonymous Session."""
+    """None for the worktree's anonymous Session, and with a `doubt` for an unknown one."""
     agent: str | None
     author: str | None
     transcript: Transcript | None
     doubt: PointError | None = None
-    """Why a named Session has no transcript, although a runtime is running the command."""
+    """Why there is no transcript, although a runtime is running the command."""
 
 
 def identify(
@@ -65,14 +65,14 @@ def identify(
     return Caller(session, agent, identity.author, source)
 
 
-def session_if_known(project: Project, identity: Identity) -> str | None:
-    """None for the anonymous Session, and where a runtime is present but its Session is in doubt."""
+def identify_if_possible(project: Project, identity: Identity, transcript: PathLike | None = None) -> Caller:
+    """Where a runtime is present but its Session is in doubt, a caller with no Session and that doubt."""
     try:
-        return identify(project, identity).session
+        return identify(project, identity, transcript)
     except PointError as error:
         if error.kind != "session":
             raise
-        return None
+        return Caller(None, None, identity.author, None, doubt=error)
 
 
 def caller_of(capture: "Capture") -> Caller:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pointgit.git import reflog
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
-from pointgit.operations.caller import Identity, PathLike, session_if_known, shell_sessions
+from pointgit.operations.caller import Identity, PathLike, identify_if_possible, shell_sessions
 from pointgit.operations.drafts import clean_message, git_relation
 from pointgit.operations.intake import Intake, continues_saves, identify_source, nothing_new, require_source
 from pointgit.operations.project import Project
@@ -44,7 +44,7 @@ def prepare(
     if project.git.worktree is None:
         raise PointError("capture", "there is no worktree to commit from", "point stash --commit REV")
     caller = identify_source(project, identity, events, transcript)
-    preparer = caller.session if transcript is None else session_if_known(project, identity)
+    preparer = caller.session if transcript is None else identify_if_possible(project, identity).session
     with holding(project, caller) as standing:
         settle(standing)
         write_launcher(project.git.files, captures.directory_of(project.git.git_dir))

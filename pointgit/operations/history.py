@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pointgit.model import dag
 from pointgit.model.errors import PointError
-from pointgit.model.point import DEFAULT_BRANCH, Point
-from pointgit.operations.caller import Identity, identify
+from pointgit.model.point import Point
+from pointgit.operations.caller import Identity, identify_if_possible
 from pointgit.operations.project import Project
 from pointgit.operations.standing import looking
 
@@ -53,13 +53,8 @@ def listing(project: Project, tips: Sequence[str]) -> Iterator[Listed]:
 
 
 def position(project: Project, identity: Identity) -> tuple[str | None, list[str]]:
-    """The Session's branch and tips. Looking does no harm, so an unknown Session gets the default branch."""
-    try:
-        standing = looking(project, identify(project, identity))
-    except PointError as error:
-        if error.kind != "session":
-            raise
-        return DEFAULT_BRANCH, list(filter(None, [project.branches.tip(DEFAULT_BRANCH)]))
+    """The Session's branch and tips."""
+    standing = looking(project, identify_if_possible(project, identity))
     return standing.state.branch, standing.tips
 
 

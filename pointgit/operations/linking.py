@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pointgit.operations.caller import Caller, Identity, caller_of, session_if_known
+from pointgit.operations.caller import Caller, Identity, caller_of, identify_if_possible
 from pointgit.operations.drafts import Draft, Message, clean_message
 from pointgit.operations.intake import Intake
 from pointgit.operations.matching import matching
@@ -22,7 +22,7 @@ def after_commit(project: Project) -> Saved | None:
     waiting = matching(git, _still_waiting(project), head)
     if not head or not waiting:
         return None
-    committer = session_if_known(project, Identity())
+    committer = identify_if_possible(project, Identity()).session
     own = [(slot, capture) for slot, capture in waiting if committer and committer == capture.session]
     own = own or [(slot, capture) for slot, capture in waiting if _may_be(committer, capture)]
     chosen = own[0] if len(own) == 1 and not replayed else None

@@ -17,6 +17,9 @@ from pointgit.sessions.passing import Passing
 from pointgit.sessions.state import Record, State, record_for
 from pointgit.store.branches import HEADS
 
+_NO_SESSION = ""
+"""A name that no Session can have."""
+
 
 class Saved(NamedTuple):
     """The outcome of a save."""
@@ -143,8 +146,9 @@ def holding(project: Project, caller: Caller, record: Record | None = None) -> I
 
 
 def looking(project: Project, caller: Caller) -> Standing:
-    """The same standing, for a command that writes nothing."""
-    standing = Standing(project, caller, record_for(project.git, caller.session))
+    """The same standing, for a command that writes nothing. An unknown Session stands as a new one would."""
+    session = _NO_SESSION if caller.doubt and caller.session is None else caller.session
+    standing = Standing(project, caller, record_for(project.git, session))
     if intent := standing.landed_intent():
         standing.state = standing.after(intent)
     return standing

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pointgit.hooks import installer
 from pointgit.model import dag
 from pointgit.model.point import Point
-from pointgit.operations.caller import Identity, PathLike, identify
+from pointgit.operations.caller import Identity, PathLike, identify_if_possible
 from pointgit.operations.drafts import git_relation
 from pointgit.operations.project import Project
 from pointgit.operations.standing import looking
@@ -33,6 +33,8 @@ class Status(NamedTuple):
     hooks: str
     """`installed`, `missing`, or `off` in this environment."""
     git: Mapping[str, Any]
+    doubt: str | None
+    """Why the Session is unknown, although a runtime is running the command."""
 
     @property
     def published(self) -> bool:
@@ -44,7 +46,7 @@ class Status(NamedTuple):
 
 
 def status(project: Project, identity: Identity, transcript: PathLike | None = None) -> Status:
-    standing = looking(project, identify(project, identity, transcript))
+    standing = looking(project, identify_if_possible(project, identity, transcript))
     tips, branch = standing.tips, standing.state.branch
     local = dag.newest_first(project.load, tips, without=project.branches.tracking().values())
     relation = git_relation(project)
@@ -60,4 +62,5 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
         capture=standing.slot.path is not None,
         hooks=installer.state(project.git),
         git=relation,
+        doubt=standing.caller.doubt.message if standing.caller.doubt else None,
     )

@@ -91,7 +91,10 @@ def resumed_notes(result: Resumed, has_remote: bool) -> Iterator[str]:
 def status(result: Status, style: Style) -> Iterator[str]:
     git = result.git
     session = f"{result.session or 'anonymous'}{f' ({result.agent})' if result.agent else ''}"
-    yield f"Session:   {one_line(session)}, {'resumed' if result.resumed else 'following its branch'}"
+    if result.doubt:
+        yield f"Session:   {style('warning', 'unknown')}: {one_line(result.doubt)}"
+    else:
+        yield f"Session:   {one_line(session)}, {'resumed' if result.resumed else 'following its branch'}"
     yield f"Branch:    {style('ref', one_line(result.branch)) if result.branch else 'none (detached)'}"
     for tip in result.tips:
         yield f"After:     {style('id', short(tip.id))} {one_line(tip.title)}"

@@ -210,6 +210,15 @@ def test_a_runtime_whose_session_is_in_doubt_gets_no_guess(repo):
     assert repo.stash("exported", env=env, session="named")["events"] == 1
 
 
+def test_status_works_while_the_session_is_in_doubt_and_says_so(repo):
+    tip = repo.stash("one")["point"]
+    repo.point("resume", "--branch", "anonymous-only")
+    status = repo.json("status", env={"GEMINI_CLI": "1"})
+    assert (status["session"], status["branch"], status["tips"]) == (None, "master", [tip])
+    assert status["doubt"] == repo.error("stash", env={"GEMINI_CLI": "1"})["message"]
+    assert repo.json("status")["doubt"] is None
+
+
 def test_a_fork_does_not_descend_from_what_its_origin_saved_after_they_parted(repo, api):
     origin = repo.write("../s1.jsonl", claude_rows("s1", "one").replace("2027", "2020"))
     api.session().resume(transcript=origin)
