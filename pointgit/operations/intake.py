@@ -15,6 +15,7 @@ from pointgit.model.errors import PointError
 from pointgit.model.segment import Line, batches, joined
 from pointgit.operations import forks
 from pointgit.operations.caller import Caller, Identity, PathLike, identify
+from pointgit.operations.imported import imported_keys
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing
 from pointgit.operations.stripping import Stripper
@@ -83,8 +84,11 @@ class Intake:
         standing = self._standing
         if capture := standing.slot.read():
             ledger = standing.record.ledger(standing.state)
+            imported = [imported_keys(standing.project, cursor)[0] for cursor in capture.cursors.values()]
             for line in standing.slot.lines():
-                if line.keys[0] not in ledger:
+                if any(line.keys[0] in keys for keys in imported):
+                    self.passed += line.keys
+                elif line.keys[0] not in ledger:
                     self.given = capture.given
                     self.cursors, self.unknown = dict(capture.cursors), Counter(capture.unknown)
                     yield line
@@ -93,7 +97,7 @@ class Intake:
     def entries(self, transcript: Transcript, taken: Iterable[str] = ()) -> Iterator[Entry]:
         """The transcript's entries past the boundary, less those with a key in `taken`."""
         standing, seen = self._standing, set(taken)
-        name = key_for(f"{transcript.agent} {transcript.session}")
+        name = cursor_name(transcript)
         bookmark = Bookmark(cursor=dict(self.cursors.get(name) or standing.state.cursors.get(name, {})))
         entries = detect.read(transcript, bookmark)
         if not bookmark.cursor:
@@ -101,7 +105,7 @@ class Intake:
             forks.adopt_origin(standing, transcript, opening)
             entries = chain(opening, entries)
         ledger = standing.record.ledger(standing.state)
-        for entry in entries:
+        for entry in self._unimported(entries, bookmark):
             key = key_for(entry.key)
             if (
                 key in seen
@@ -114,6 +118,19 @@ class Intake:
             yield entry
         self.cursors[name] = bookmark.cursor
         self.unknown += bookmark.unknown
+
+    def _unimported(self, entries: Iterable[Entry], bookmark: Bookmark) -> Iterator[Entry]:
+        """The others are in a Point already, so they go behind the boundary at once."""
+        standing, passed = self._standing, list[str]()
+        imported, note = imported_keys(standing.project, bookmark.cursor)
+        for entry in entries:
+            if imported and key_for(entry.key) in imported:
+                passed += keys_of(entry)
+            else:
+                yield entry
+        standing.record.ledger(standing.state).add(passed)
+        if bookmark.cursor:
+            bookmark.cursor.update(note)
 
     def _given(self, given: Given) -> Iterator[Line]:
         from pointgit.adapters.given import read
@@ -164,6 +181,10 @@ def nothing_new(standing: Standing) -> PointError:
     if standing.caller.transcript:
         return PointError("empty", "the transcript has no new events since the last boundary", "point log")
     return PointError("empty", "the segment is empty: it holds no events", "give at least one JSON line")
+
+
+def cursor_name(transcript: Transcript) -> str:
+    return key_for(f"{transcript.agent} {transcript.session}")
 
 
 def keys_of(entry: Entry) -> tuple[str, ...]:

@@ -16,6 +16,11 @@ from pointgit.sessions.captures import Slot
 from pointgit.sessions.state import Record
 
 
+def all_slots(git: GitRepository) -> list[tuple[Path, Slot]]:
+    """Every slot in use, with the Git directory of its worktree."""
+    return [(git_dir, slot) for git_dir in git_dirs(git) for slot in captures.slots(git, git_dir)]
+
+
 def slots_of(git: GitRepository, key: str) -> dict[Path, Slot]:
     """A Session's slot in each worktree."""
     return {git_dir: Slot(git, captures.directory_of(git_dir), key) for git_dir in git_dirs(git)}

@@ -11,7 +11,8 @@ from pointgit.render.outcomes import unknown_records
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
-    from pointgit.operations.importing import Imported, ImportedPoint
+    from pointgit.operations.import_plan import ImportedPoint
+    from pointgit.operations.importing import Imported
 
 
 def as_json(result: Imported) -> dict[str, Any]:

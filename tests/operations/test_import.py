@@ -1,9 +1,16 @@
 import json
+import os
+import shutil
 from collections import Counter
+from contextlib import closing, suppress
+from itertools import count
 
 import pytest
 
+import pointgit
 from pointgit.adapters import detect
+from pointgit.operations.importing import import_sessions
+from pointgit.operations.project import Project
 from support import Repo
 from transcripts import RUNTIMES, append, claude_call, claude_result, claude_row, events, install
 
@@ -194,3 +201,79 @@ def test_a_session_with_an_event_past_the_limits_is_skipped_whole(home, repo):
     Claude(home, repo, "s2").turn("shared")
     assert "levels deep" in repo.error("import")["message"]
     assert repo.contents() == ["shared", "re-shared"]
+
+
+@pytest.mark.parametrize("saved_before", [False, True])
+def test_a_named_session_does_not_repeat_what_was_imported(home, repo, api, saved_before):
+    session = Claude(home, repo).turn("a")
+    if saved_before:
+        api.session("named").stash(transcript=session.path)
+    for imported, later in ("bc", "de"):
+        session.turn(imported)
+        api.import_sessions()
+        assert api.session("named").stash(transcript=session.turn(later).path).events == 2
+    assert max(Counter(ids(repo)).values()) == 1
+
+
+def test_what_a_named_session_left_behind_or_has_captured_is_not_imported(home, repo, api):
+    api.session("first").resume(transcript=Claude(home, repo).turn("dropped").path, discard=True)
+    api.session("second").prepare(transcript=Claude(home, repo, "s2").turn("waiting").path)
+    result = api.import_sessions()
+    assert (result.busy, result.points) == (["s2"], [])
+
+
+def test_an_expired_capture_gives_up_the_events_that_were_imported(home, repo, api):
+    session = Claude(home, repo).turn("a")
+    api.session("named").prepare(transcript=session.path)
+    os.utime(next(repo.path.glob(".git/point/captures/*.pending")), (0, 0))
+    api.import_sessions()
+    api.session("named").stash(transcript=session.turn("b").path)
+    assert sorted(repo.contents()) == ["a", "b", "re-a", "re-b"]
+
+
+def test_a_save_between_reading_and_importing_is_not_repeated(home, repo, api):
+    session = Claude(home, repo).turn("a")
+
+    def progress(text):
+        if text.startswith("Saving"):
+            api.session("named").stash(transcript=session.path)
+
+    with closing(Project(repo.path, dict(os.environ))) as project:
+        assert not import_sessions(project, progress=progress).points
+    assert repo.contents() == ["a", "re-a"]
+
+
+def test_a_later_fork_of_an_imported_session_goes_on_from_it(home, repo):
+    repo.stash("root")
+    origin = Claude(home, repo).turn("old")
+    repo.point("import")
+    origin.point("resume", "--branch", "idea")
+    saved = Claude(home, repo, "s2").turn("old").turn("own").point("stash")
+    assert (saved["branch"], saved["events"]) == ("idea", 2)
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_session_can_save_after_an_import_that_was_killed_at_any_step(home, repo, monkeypatch):
+    real = os.fsync
+
+    def stopping(descriptor):
+        if next(steps) >= stop:
+            raise Killed
+        real(descriptor)
+
+    for stop in count():
+        shutil.rmtree(home / ".claude", ignore_errors=True)
+        copy, steps = Repo(shutil.copytree(repo.path, repo.path.with_name(str(stop)))), count()
+        session = Claude(home, copy).turn("a")
+        with monkeypatch.context() as patch, pointgit.open(copy.path) as opened, suppress(Killed):
+            patch.setattr(os, "fsync", stopping)
+            opened.import_sessions()
+            break
+        with pointgit.open(copy.path) as opened:
+            opened.session().stash(transcript=session.turn("b").path)
+            opened.import_sessions()
+        assert sorted(copy.contents()) == ["a", "b", "re-a", "re-b"]
+    assert stop > 5
