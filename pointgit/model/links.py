@@ -1,7 +1,8 @@
 """Deciding which Commit Points lie behind a code commit. No link is better than a wrong one.
 
 A rewrite keeps the author line, but so may another commit of the same second, so something of the content
-must remain too. A squash keeps only content, so that must be more than a stranger might also have written.
+must remain too. A squash keeps only content, and two people can make the same edit, so something else must
+tie the commits together.
 """
 
 from __future__ import annotations
@@ -24,6 +25,9 @@ _MAX_LOOKUPS = 6
 _MAX_RUN = 100
 # This many new lines are no coincidence.
 _TELLING_MARKS = 3
+_REVERT = r'(?i:revert\b)|Reapply "|.*\n\nThis reverts commit'
+# As GitHub, Gitea, GitLab, Bitbucket, Azure DevOps and Git itself word one.
+_SQUASH = r"(?im)\A.*\([#!]\d+\)$|\b(?:merge|pull) request\b|\AMerged PR |\bsquash"
 
 
 class Candidate(NamedTuple):
@@ -62,7 +66,7 @@ def find_links(commit: CodeCommit, lookup: Lookup, is_ancestor: Callable[[str, s
     """
     matcher = _Matcher(commit, is_ancestor)
     candidates = matcher.gather(lookup)
-    kinds = matcher.decide({c.commit: c.change for c in candidates if c.commit != commit.id})
+    kinds = matcher.decide({c.commit: c.change for c in candidates})
     kinds[commit.id] = "exact"
     links = {Link(c.point, kinds[c.commit]) for c in candidates if c.commit in kinds}
     return sorted(links, key=lambda link: (link.kind != "exact", link.point))
@@ -78,7 +82,7 @@ class _Matcher:
         self._files = {file["path"]: file for file in commit.change["files"]}
         self._quoted = _quoted_titles(commit.message)
         # A merge or a revert repeats other commits' lines without being made from them.
-        reverts = re.match(r'(?i:revert\b)|Reapply "|.*\n\nThis reverts commit', commit.message)
+        reverts = re.match(_REVERT, commit.message)
         self._may_be_squash = len(commit.change["parents"]) < 2 and not reverts
 
     def gather(self, lookup: Lookup) -> list[Candidate]:
@@ -103,9 +107,13 @@ class _Matcher:
         return list(found.values())
 
     def decide(self, changes: dict[str, Change]) -> dict[str, Kind]:
-        linked = {id for id, change in changes.items() if self._is_rewrite(id, change)}
+        """How the commit descends from each of the others, if it does."""
+        others = {id: change for id, change in changes.items() if id != self._commit.id}
+        linked = {id for id, change in others.items() if self._is_rewrite(id, change)}
         if self._may_be_squash:
-            linked |= self._squashed({id: c for id, c in changes.items() if len(c["parents"]) < 2}, linked)
+            linked = self._squashed({id: c for id, c in others.items() if len(c["parents"]) < 2}, linked)
+            held = {id: change for id, change in changes.items() if id in linked or id == self._commit.id}
+            linked -= self._coincidences(held)
         combines = any(
             changes[id]["author"] != self._own["author"] or linked.intersection(changes[id]["parents"])
             for id in linked
@@ -119,7 +127,7 @@ class _Matcher:
             return False
         same_title = change["title"] == self._own["title"]
         same_parents = change["parents"] == self._own["parents"]
-        if self._is_copy(change) and self._is_telling(change["files"]):
+        if self._is_copy(change) and _is_telling(change["files"]):
             return True  # even if it was reverted, and then picked again
         if not change["files"] or not self._files:
             alike = same_title and (
@@ -136,37 +144,54 @@ class _Matcher:
         return alike and self._is_apart(id, change)
 
     def _squashed(self, changes: dict[str, Change], rewritten: set[str]) -> set[str]:
-        """Those whose lines are here, those that the message names, and runs that add up."""
-        linked = set(rewritten)
-        named = [id for id, change in changes.items() if change["title"] in self._quoted]
+        """`rewritten`, those whose lines are here, and runs and fixups that add up."""
 
         def apart(group: Iterable[str]) -> bool:
             return all(self._is_apart(id, changes[id]) for id in group)
 
+        linked = set(rewritten)
         for id, change in changes.items():
-            is_named = change["title"] in self._quoted or id in self._commit.message
-            if (self._lines_kept(change) or (is_named and self._mostly_kept(change))) and apart([id]):
+            is_kept = self._lines_kept(change) or (self._is_named(id, change) and self._mostly_kept(change))
+            if is_kept and apart([id]):
                 linked.add(id)
         trivial = set()
         for run, files in self._runs(changes):
-            if not (self._is_telling(files) or (len(run) > 1 and len(files) == len(self._files))):
+            if not (_is_telling(files) or (len(run) > 1 and len(files) == len(self._files))):
                 trivial.update(run)
             elif apart(run):
                 linked.update(run)
-        # A fixup may be far from the commit that it corrects.
-        identity = self._own["author"], self._own["title"]
-        heads = [id for id, change in changes.items() if (change["author"], change["title"]) == identity]
-        group = [*heads, *(id for id in named if id not in heads)]
-        if (
-            len(group) > 1
-            and self._holds(reduce(_follow, (changes[id]["files"] for id in group)))
-            and apart(group)
-        ):
-            linked.update(group)
+        if apart(fixed := self._with_fixups(changes)):
+            linked.update(fixed)
         # A trivial change counts next to a linked commit, or next to another that this commit holds too.
         held = linked | trivial
         pairs = [{id, parent} for id in held & changes.keys() for parent in changes[id]["parents"]]
         return linked.union(*(pair for pair in pairs if pair <= held and apart(pair - linked)))
+
+    def _coincidences(self, held: dict[str, Change]) -> set[str]:
+        """Of the changes that this commit holds, those that its author may have made independently."""
+        doubtful = {
+            id
+            for id in held.keys() - _in_company(held)
+            if not (self._is_named(id, held[id]) or self._credits(held[id]))
+        }
+        if not re.search(_SQUASH, self._commit.message):
+            return doubtful
+        # A squash came from somewhere, so its lines go to the one person who can account for them.
+        written = {(sample, _person(c)) for c in held.values() for sample in _samples(c["files"])}
+        writers = Counter(sample for sample, _ in written)
+        return {
+            id
+            for id in doubtful
+            if sum(writers[sample] == 1 for sample in _samples(held[id]["files"])) < _TELLING_MARKS
+        }
+
+    def _with_fixups(self, changes: dict[str, Change]) -> list[str]:
+        """The commit's first form and its fixups, which may be far from it, if they add up."""
+        identity = self._own["author"], self._own["title"]
+        group = [id for id, change in changes.items() if (change["author"], change["title"]) == identity]
+        group += [id for id, change in changes.items() if change["title"] in self._quoted and id not in group]
+        adds_up = len(group) > 1 and self._holds(reduce(_follow, (changes[id]["files"] for id in group)))
+        return group if adds_up else []
 
     def _runs(self, changes: dict[str, Change]) -> Iterator[tuple[list[str], list[FileChange]]]:
         """For each commit, the shortest run that ends in it and whose net effect this commit has."""
@@ -199,11 +224,22 @@ class _Matcher:
     def _shares_a_file(self, change: Change) -> bool:
         return any(file["path"] in self._files for file in change["files"])
 
+    def _is_named(self, id: str, change: Change) -> bool:
+        return change["title"] in self._quoted or id in self._commit.message
+
+    def _credits(self, change: Change) -> bool:
+        """Whether the commit's author, or a line such as `Co-authored-by`, has this name or address."""
+        name, address = _person(change)
+        own_name, own_address = _person(self._own)
+        return name == own_name or address == own_address or f"<{address}>" in self._commit.message.lower()
+
     def _is_copy(self, change: Change) -> bool:
         """The same person, title and content."""
-        same_person = change["author"].rpartition(">")[0] == self._own["author"].rpartition(">")[0]
-        return (
-            same_person and change["title"] == self._own["title"] and _patches(change) == _patches(self._own)
+        own = self._own
+        return (_person(change), change["title"], _patches(change)) == (
+            _person(own),
+            own["title"],
+            _patches(own),
         )
 
     def _holds(self, files: list[FileChange]) -> bool:
@@ -213,12 +249,6 @@ class _Matcher:
 
     def _marks_kept(self, files: list[FileChange]) -> int:
         return sum(mark in self._commit.marks.get(path, ()) for mark, path in _samples(files))
-
-    def _is_telling(self, files: list[FileChange]) -> bool:
-        """Several new lines. One line in each of two files may be no more than a version number."""
-        samples = _samples(files)
-        most_in_a_file = max(Counter(path for _, path in samples).values(), default=0)
-        return most_in_a_file > 1 or len({mark for mark, _ in samples}) >= _TELLING_MARKS
 
     def _lines_kept(self, change: Change) -> bool:
         """All of a few lines, or three quarters of many."""
@@ -256,6 +286,30 @@ def _file_keys(file: FileChange) -> list[str]:
 
 def _samples(files: list[FileChange]) -> set[tuple[str, str]]:
     return {(mark, file["path"]) for file in files for mark in file["sample"].split()}
+
+
+def _is_telling(files: list[FileChange]) -> bool:
+    """Several new lines. One line in each of two files may be no more than a version number."""
+    samples = _samples(files)
+    most_in_a_file = max(Counter(path for _, path in samples).values(), default=0)
+    return most_in_a_file > 1 or len({mark for mark, _ in samples}) >= _TELLING_MARKS
+
+
+def _in_company(changes: dict[str, Change]) -> set[str]:
+    """Those that have a parent or a child among them, or another edit by the same person."""
+    edits = Counter(person for person, _ in {(_person(c), tuple(_patches(c))) for c in changes.values()})
+    parents = {parent for change in changes.values() for parent in change["parents"]}
+    return {
+        id
+        for id, change in changes.items()
+        if id in parents or changes.keys() & change["parents"] or edits[_person(change)] > 1
+    }
+
+
+def _person(change: Change) -> tuple[str, str]:
+    """The author's name and address."""
+    name, _, address = change["author"].rpartition(">")[0].lower().partition(" <")
+    return name, address
 
 
 def _patches(change: Change) -> list[tuple[str, str | None]]:

@@ -25,13 +25,13 @@ class Project:
         self.index = defaultdict(list)
         self.lookups = 0
 
-    def commit(self, title, files, point=True):
+    def commit(self, title, files, point=True, **env):
         """Commit with a Point named after the title. A (line, text) pair is an insertion above that line."""
         for path, text in files.items():
             if isinstance(text, tuple):
                 anchor = f"original line {text[0]}\n"
                 files[path] = (self.repo.path / path).read_text().replace(anchor, text[1] + anchor)
-        id = self.repo.commit(title, files, env={"GIT_AUTHOR_DATE": f"{next(self.times)} +0000"})
+        id = self.repo.commit(title, files, env={"GIT_AUTHOR_DATE": f"{next(self.times)} +0000", **env})
         if point:
             with self.repo.open() as git:
                 change = describe(git, git.objects.commit(id))
@@ -191,3 +191,51 @@ def test_random_histories_have_no_wrong_link(project, seed):
             project.git("cherry-pick", "main..topic")
             for back, title in enumerate(reversed(titles)):
                 assert telling & {title} <= project.links(f"HEAD~{back}").keys() <= {title}
+
+
+STRANGER = {"GIT_AUTHOR_NAME": "Bo", "GIT_AUTHOR_EMAIL": "bo@example.org"}
+
+
+def repeat(project, message, point=False):
+    """Someone else makes the same edit as the tip of `topic`, on `main`."""
+    project.git("checkout", "-q", "main")
+    project.git("checkout", "topic", ".")
+    project.commit(message, {}, point, **STRANGER)
+    return project.links()
+
+
+@pytest.mark.parametrize(
+    ("size", "message"), [(2, "Mine"), (2, "A"), (2, "Mine (#8)"), (4, "Mine"), (12, "Mine")]
+)
+def test_the_same_edit_by_someone_else_gets_no_link(project, size, message):
+    project.commit("A", {"app.py": (5, block("a", size))})
+    assert repeat(project, message) == {}
+
+
+def test_the_same_edit_by_someone_with_a_point_links_only_to_theirs(project):
+    project.commit("A", {"app.py": (5, block("a"))})
+    assert repeat(project, "Mine (#8)", point=True) == {"Mine (#8)": "exact"}
+    project.repo.commit("Unrelated", {"other.py": "\n"})
+    project.git("reset", "-q", "--soft", "HEAD~2")
+    project.repo.commit("Landed (#9)", env=STRANGER)
+    assert project.links().keys() == {"Mine (#8)"}
+
+
+@pytest.mark.parametrize(
+    "message", ["Mine (#8)", "Merged PR 8: Mine", "Mine\n\n* A", "Mine\n\nCo-authored-by: {author}"]
+)
+def test_a_squash_by_someone_else_is_known_by_its_message(project, message):
+    project.commit("A", {"app.py": (5, block("a"))})
+    author = project.git("log", "-1", "--format=%an <%ae>")
+    assert repeat(project, message.format(author=author)) == {"A": "squashed"}
+
+
+@pytest.mark.parametrize(
+    "second_author", [{}, {"GIT_AUTHOR_NAME": "Cy", "GIT_AUTHOR_EMAIL": "cy@example.org"}]
+)
+def test_a_squash_by_someone_else_is_known_by_holding_several_commits(project, second_author):
+    project.commit("A", {"app.py": (5, block("a", 2))})
+    if not second_author:
+        project.commit("Between", {"other.py": "\n"}, point=False)
+    project.commit("B", {"lib.py": (5, block("b", 2))}, **second_author)
+    assert repeat(project, "Mine") == dict.fromkeys("AB", "squashed")
