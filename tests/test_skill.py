@@ -67,6 +67,19 @@ def test_no_command_hides_in_the_prose():
     assert not re.findall(r"`(?:point|git) [^`]*`", SKILL.read_text("utf-8"))
 
 
+@pytest.mark.parametrize(
+    ("heading", "phrases"),
+    [
+        ("Report", ["Point's id", "branch that advanced", "linked commit", "local or published"]),
+        ("Publish", ["Only when the user asks", "get the user's yes"]),
+        ("Other agents", ["in order", "since the last save or resume", "hidden reasoning", "Point restored"]),
+    ],
+)
+def test_the_skill_states_the_duties_that_no_command_can_enforce(heading, phrases):
+    text = " ".join(SECTIONS[heading].split())
+    assert [phrase for phrase in phrases if phrase not in text] == []
+
+
 def on_branch(repo, branch, text, start="master"):
     """A Point that another Session saved."""
     repo.point("resume", start, "--branch", branch, session=text)
@@ -107,7 +120,8 @@ def resume(agent, repo, tmp_path):
     news = agent.do(catch_up)
     assert "a newer idea" in news and "a teammate's work" not in news
     assert "on retry-idea" in agent.do(SAVE)
-    assert repo.contents().count("a teammate's work") == 1
+    stored = json.dumps(repo.contents())
+    assert (stored.count("a teammate's work"), stored.count("a newer idea")) == (1, 1)
 
 
 @scenario("Continue from given Points")
@@ -167,7 +181,9 @@ def commit(agent, repo, _):
 
     begin("retries = 2\n", "true")
     agent.do(git_commit)
-    assert "Saved Commit Point" in agent.do(finish)
+    report = agent.do(finish)
+    point, head = repo.git("rev-parse", "refs/points/heads/master", "HEAD").split()
+    assert re.search(rf"Commit Point {point[:12]} on master: .*commit {head[:12]}, local", report)
     assert is_linked() and repo.contents()[0] == "Bound the retries."
 
     begin("retries=3\n", "echo 'retries = 3' > retry.py; git add retry.py")
@@ -199,6 +215,7 @@ def publish(agent, repo, tmp_path):
     assert "Published 2 Points" in agent.do(push)
     assert remote.git("rev-parse", "main") == repo.git("rev-parse", "HEAD")
     assert "BLUEBIRD" not in json.dumps(remote.contents())
+    assert re.search(r"State: +published", agent.do(status))
 
 
 @scenario("Recall")

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from skill_text import SKILL
-from support import Repo, jsonl, message, snapshot
+from support import Repo, forge, jsonl, message, snapshot
 from transcripts import append
 
 
@@ -150,6 +150,97 @@ def test_only_a_push_publishes_and_it_makes_no_new_point(repo, remote):
     assert objects(repo) == before == objects(remote)
     assert remote.refs() == {"heads/master": saved["point"]}
     assert json.loads(repo.point("status", "--json").stdout)["published"]
+
+
+def test_a_point_with_two_parents_records_both_twice_and_merges_nothing(repo):
+    ids = forge(repo, {"one": [], "two": []})
+    for parents in ([ids["one"], ids["two"]], [ids["two"], ids["one"]]):
+        restored = repo.json("resume", *parents)["points"]
+        assert sorted(point["events"][0]["content"] for point in restored) == ["one", "two"]
+        point = repo.stash("the decision")["point"]
+        assert repo.git("rev-parse", f"{point}^@").split() == repo.manifest(point)["parents"] == parents
+        assert repo.events(point) == [message("the decision")]
+
+
+@pytest.mark.parametrize(
+    "disagree",
+    [list.reverse, list.pop, lambda parents: parents.append(parents[0])],
+    ids=["order", "one missing", "one too many"],
+)
+def test_a_point_whose_two_lists_of_parents_disagree_is_rejected_below_a_sound_tip(repo, remote, disagree):
+    def edit(name, files):
+        if name == "joined":
+            disagree(files["manifest.json"]["parents"])
+
+    graph = {"one": [], "two": [], "joined": ["one", "two"], "tip": ["joined"]}
+    bad = forge(remote, graph, edit=edit)["joined"]
+    for error in (remote.error("resume"), remote.error("show", bad), repo.error("fetch")):
+        assert re.search(f"{bad[:12]}.*parents", error["message"])
+    assert repo.refs() == {}
+
+
+def test_with_no_argument_a_resume_goes_back_to_master(repo):
+    root = repo.stash("accepted")["point"]
+    repo.point("resume", "--branch", "experiment", session="s")
+    repo.stash("tried", session="s")
+    assert [point["id"] for point in repo.json("resume", session="s")["points"]] == [root]
+    saved = repo.stash("next", session="s")
+    assert (saved["branch"], saved["parents"]) == ("master", [root])
+
+
+def test_an_id_resumes_detached_even_when_it_is_the_tip_of_master(repo):
+    tip = repo.stash("accepted")["point"]
+    repo.point("resume", tip)
+    saves = [repo.stash(text) for text in ("a look", "another")]
+    assert repo.points(saves[1]["point"]) == [tip, *(saved["point"] for saved in saves)]
+    assert repo.refs("refs/points/heads/") == {"master": tip}
+
+
+def test_the_git_relation_is_the_state_at_the_capture_and_not_at_the_commit(repo):
+    repo.point("init")
+    repo.git("switch", "-q", "-c", "feature/login")
+    repo.git("add", "--all")  # the copies of the Skill
+    base = repo.git("rev-parse", "HEAD")
+    repo.point("capture", "prepare", "-", input=jsonl("do it"))
+    repo.git("switch", "-q", "-c", "later")
+    commit = repo.commit()
+    assert repo.git("status", "--porcelain") == ""
+    assert repo.manifest()["git"] == {
+        "branch": "feature/login",
+        "head": base,
+        "dirty": True,
+        "commit": commit,
+    }
+
+
+@pytest.mark.parametrize("differs", ["base", "tree"])
+def test_the_hook_alone_links_nothing_unless_both_base_and_tree_match(repo, differs):
+    repo.point("init")
+    repo.commit("Second")
+    repo.point("capture", "prepare", "-", input=jsonl("stale"))
+    if differs == "base":
+        repo.git("reset", "-q", "--soft", "HEAD^")
+    repo.commit(files={"other.txt": "x"} if differs == "tree" else None)
+    assert repo.refs() == {}
+
+
+def test_a_cancelled_capture_reaches_neither_the_same_commit_nor_the_next_capture(repo):
+    repo.point("init")
+    repo.point("capture", "prepare", "-", input=jsonl("given up"))
+    repo.point("capture", "cancel")
+    repo.commit("The same base and tree")
+    assert repo.refs() == {}
+    commit_with_session(repo, "-", input=jsonl("do it"))
+    assert repo.contents() == ["do it"]
+
+
+def test_with_no_session_at_hand_no_command_makes_a_placeholder(repo):
+    repo.point("init")
+    for command in ("stash", "stash --commit HEAD", "capture prepare"):
+        assert repo.error(*command.split())["kind"] == "session"
+    repo.commit()
+    assert repo.error("capture", "finish")["kind"] == "capture"
+    assert repo.refs() == {}
 
 
 @pytest.mark.parametrize("intent", ["save", "resume", "continue", "another direction", "commit", "publish"])
