@@ -1,6 +1,8 @@
 import json
 import random
 import string
+import subprocess
+import sys
 import uuid
 
 from pointgit.model.secrets.manifests import redacted_manifest
@@ -31,6 +33,20 @@ def test_all_free_text_is_marked_and_nothing_structural():
     marked, kinds = redacted_manifest(redactor, given)
     assert (marked, kinds) == (manifest("a/[REDACTED:custom]"), ["custom"] * 8)
     assert given == manifest("a/4711") and redacted_manifest(redactor, marked) == (marked, [])
+
+
+def test_an_ordinary_manifest_loads_few_rules_and_compiles_no_regex():
+    given = {"branch": "fix/retry", "source": {"session": str(uuid.UUID(int=3**80))}, "path": "src/retry.py"}
+    script = f"""
+import json, re, sys
+from pointgit.model.secrets.manifests import Redactor, redacted_manifest
+re.purge()
+redacted_manifest(Redactor(env={{"PWD": "/home/dev/shop", "GIT_AUTHOR_NAME": "Dev Eloper"}}), {given})
+print(json.dumps([len(re._cache), *sys.modules]))
+"""
+    compiled, *modules = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert compiled == 0
+    assert not {f"pointgit.model.secrets.{name}" for name in ("tokens", "assignments", "labels")} & {*modules}
 
 
 def test_the_built_in_rules_apply():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from pointgit.model.secrets.redactor import Redactor
-from pointgit.model.secrets.rules import TOKENS as RULES
+from pointgit.model.secrets.tokens import TOKENS as RULES
 from secret_samples import LISTINGS, TOKENS, event, fill, private_key, samples, survives
 
 

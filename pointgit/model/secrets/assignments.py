@@ -1,11 +1,9 @@
 """Values given to a name that says they are secret: in env, shell, JSON, YAML, TOML, XML, flags and code."""
 
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from __future__ import annotations
 
-from pointgit.model.secrets.names import SIGNS, kind_of, name_before, secrecy
-from pointgit.model.secrets.signs import Signs, compiled
+from pointgit.model.secrets.names import Name, has_value_field, secrecy
+from pointgit.model.secrets.signs import DIGITS, Span, compiled
 from pointgit.model.secrets.values import (
     has_digit,
     is_constant,
@@ -15,6 +13,7 @@ from pointgit.model.secrets.values import (
     is_password,
     is_random,
     is_scrambled,
+    is_stock,
     words,
 )
 from pointgit.model.secrets.view import EDGE
@@ -22,18 +21,16 @@ from pointgit.model.secrets.view import EDGE
 _SHORTEST = {"password": 4, "credential": 10, "key": 20}
 _LINE_ENDS = b"\r\n\v\xff"
 
-# The rest of the name, and what joins it to the value.
-_OPERATOR = (
-    rb"([\w-]{0,40})(?![\w-])("
-    rb"""=(?=(?:=|(?<=[A-Z]=)>)[^\s"']{11})"""  # a generated value may start with = or >
-    rb"""|["'\xff]?\]?(?:: ?[\w&\[\]]{3,14} (?==))?[ \t]{0,40}(?:=>|[:?]?=(?!=)|:(?!:))[ \t]{0,40}"""
-    rb"""(?:(?:[|>]-?)?\r?[\n\v][ \t]{1,40}(?=\S+[\r\n\v\xff]))?"""  # the value on a line of its own
-    # name: NAME, and then value: ...
-    rb"""|["'\xff]?,?(?: ?|\r?[\n\v][^\n\v\xff]{0,60}?)["'\xff]?(?<![\w.-])[vV]alue["'\xff]?[:=] ?"""
-    rb"""|["'\xff], ?(?=["'\xff])"""  # getenv("NAME", "...")
-    rb"|>"  # <name>...
-    rb"| {1,9}(?=\S))"  # --name ...
+# A generated value may start with = or >.
+_BEFORE_SYMBOL = rb"""=(?=(?:=|(?<=[A-Z]=)>)[^\s"']{11})"""
+_ASSIGNS = (
+    rb"""["'\xff]?\]?(?:: ?[\w&\[\]]{3,14} (?==))?[ \t]{0,40}(?:=>|[:?]?=(?!=)|:(?!:))[ \t]{0,40}"""
+    rb"(?:(?:[|>]-?)?\r?[\n\v][ \t]{1,40}(?=\S+[\r\n\v\xff]))?"  # the value on a line of its own
 )
+_VALUE_FIELD = (
+    rb"""["'\xff]?,?(?: ?|\r?[\n\v][^\n\v\xff]{0,60}?)["'\xff]?(?<![\w.-])[vV]alue["'\xff]?[:=] ?"""
+)
+_NEXT_ARGUMENT = rb"""["'\xff], ?(?=["'\xff])"""  # getenv("NAME", "...")
 # A quote with a letter after it was escaped in the value.
 _QUOTED = rb"Q{1,3}((?:[^Q\n\xff]*Q(?=\w)){0,3}?[^Q\n\xff]*)Q(?!\w)"
 _QUOTED_BY = {quote: _QUOTED.replace(b"Q", quote) for quote in (b'"', b"'", b"`")}
@@ -51,48 +48,48 @@ _CODE = (
 )
 
 
-def find_assignments(text: bytes, signs: Signs) -> Iterator[tuple[int, int, str]]:
-    for sign in SIGNS:
-        done = 0
-        for end in signs.ends(sign):
-            match = end > done and compiled(_OPERATOR).match(text, end)
-            if match and (find := _assigned(text, match)):
-                yield find
-                done = find[1]
+class _Assignment:
+    def __init__(self, name: Name, operator: bytes) -> None:
+        self.before, self.name, self.operator = name.before, name.word, operator
+        # In an environment or on a command line, a word is not a variable.
+        self.is_setting = self.name.startswith(b"--") or (
+            self.name.isupper() and operator in (b"=", b": ", b":-")
+        )
 
 
-class _Assignment(NamedTuple):
-    before: bytes  # the text before the name
-    name: bytes
-    operator: bytes
-
-    @property
-    def is_setting(self) -> bool:
-        """Is it written as in an environment or on a command line, where a word is not a variable?"""
-        return self.name.startswith(b"--") or (self.name.isupper() and self.operator in (b"=", b": ", b":-"))
-
-
-def _assigned(text: bytes, match: re.Match[bytes]) -> tuple[int, int, str] | None:
-    (before, name), operator = name_before(text, match.end(1)), match[2]
-    if operator.isspace() and not (name.startswith(b"--") or name.isupper() or b"_" in name):
+def find_assigned(text: bytes, name: Name) -> Span | None:
+    if not (sort := secrecy(name.word)) or not (operator := _operator(text, name)):
         return None
-    if not (sort := secrecy(name)):
+    if name.before.endswith(b":") and operator == b":":  # a part of an ARN
         return None
-    if before.endswith(b":") and operator == b":":  # a part of an ARN
+    if name.word in (b"PASS", b"-PASS") and b"=" not in operator:  # a test runner's report
         return None
-    if name in (b"PASS", b"-PASS") and b"=" not in operator:  # a test runner's report
-        return None
-    if operator == b">" and not before.endswith(b"<"):
-        return None
-    if before.endswith(b"${") and operator == b":" and text[match.end() : match.end() + 1] == b"-":
-        assignment, start = _Assignment(before, name, b":-"), match.end() + 1
-    else:
-        assignment, start = _Assignment(before, name, operator), match.end()
-    span = _value(text, start, sort, assignment)
-    return span and (*span, kind_of(name))
+    if name.before.endswith(b"${") and name.after.startswith(b":-"):
+        operator = b":-"
+    return _value(text, name.end + len(operator), sort, _Assignment(name, operator))
 
 
-def _quoted(text: bytes, start: int) -> tuple[int, int] | None:
+def _operator(text: bytes, name: Name) -> bytes | None:
+    """What joins the name to a value."""
+    after = name.after
+    if after.startswith((b"==", b"=>")) and compiled(_BEFORE_SYMBOL).match(text, name.end):
+        return b"="
+    may_assign = after.lstrip(b"\"'\xff] \t").startswith((b"=", b":", b"?="))
+    if may_assign and (match := compiled(_ASSIGNS).match(text, name.end)):
+        return match[0]
+    if has_value_field(name) and (match := compiled(_VALUE_FIELD).match(text, name.end)):
+        return match[0]
+    if after[1:2] == b"," and (match := compiled(_NEXT_ARGUMENT).match(text, name.end)):
+        return match[0]
+    if after.startswith(b">") and name.before.endswith(b"<"):
+        return b">"
+    spaces = len(after) - len(after.lstrip(b" "))
+    if spaces < 10 and (name.word.startswith(b"--") or name.word.isupper() or b"_" in name.word):
+        return after[:spaces]
+    return None
+
+
+def _quoted(text: bytes, start: int) -> Span | None:
     if text[start : start + 1] in (b"b", b"r", b"u"):
         start += 1
     pattern = _QUOTED_BY.get(text[start : start + 1])
@@ -101,7 +98,7 @@ def _quoted(text: bytes, start: int) -> tuple[int, int] | None:
     return match.start(1), match.start(1) + len(match[1].rstrip())
 
 
-def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> tuple[int, int] | None:
+def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> Span | None:
     if span := _quoted(text, start):
         value = text[span[0] : span[1]]
         # The quote in `"?password="+name+"&"` closes a string.
@@ -121,11 +118,12 @@ def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> tuple
         return (start, start + len(_unbracketed(whole, assignment.before))) if is_secret else None
     if assignment.operator == b"=" and whole.startswith((b"=", b">")):  # a comparison or an arrow
         return None
-    if (cut := compiled(_BARE_END).search(text, start, end + 30)) and cut.start() < end:
+    may_be_cut = bare[1].translate(None, b"&;<") != bare[1]
+    if may_be_cut and (cut := compiled(_BARE_END).search(text, start, end + 30)) and cut.start() < end:
         end = cut.start()
     value = text[start:end].rstrip(b",;.:)]}\\")
     # Judging 200 bytes at each step of `key=key=key=` would be slow.
-    if value.count(assignment.name) > 2 or (sort == "key" and not is_generated(value)):
+    if value.count(assignment.name) > 2 or is_stock(value) or (sort == "key" and not is_generated(value)):
         return None
     may_be_code = start > bare.start() or _is_code(assignment, value, text[start:end], text[end : end + 2])
     if may_be_code and not (is_generated(value) or is_scrambled(value)):
@@ -174,7 +172,7 @@ def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: b
     after, operator = (written[len(value) :] + following)[:2], assignment.operator
     if assignment.is_setting and operator == b"=" and written == value.translate(None, b"(["):
         return is_constant(value)
-    if compiled(_CODE).match(written) or (_repeats_name(assignment, value) and value[-1:].isalpha()):
+    if (_repeats_name(assignment, value) and value[-1:].isalpha()) or compiled(_CODE).match(written):
         return True
     if operator == b">" or is_random(value, 12):
         return False
@@ -187,7 +185,7 @@ def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: b
     if assignment.is_setting and after[:1] not in b",)":
         return is_constant(value)
     # What is left could be a variable. Few have two digits, and code writes them in other places.
-    if sum(byte in b"0123456789" for byte in value) > 1:
+    if sum(byte in DIGITS for byte in value) > 1:
         return is_constant(value) or (after[:1] in b",;)" and not is_random(value, 8) and b"_" in value)
     if b"_" in value or after[:1] in b",)}" or not (value.islower() or has_digit(value)):
         return True

@@ -8,17 +8,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from pointgit.model.secrets.names import SIGNS, kind_of, name_before, secrecy
-from pointgit.model.secrets.signs import Signs, compiled
+from pointgit.model.secrets.names import Name, secrecy
+from pointgit.model.secrets.signs import Span, compiled
 from pointgit.model.secrets.values import has_digit, is_generated, is_key, is_scrambled, is_unmistakable
 
-# The rest of a name, and the start of a layout. Only the layouts that a text holds are compiled.
-_START = (
-    rb"""([\w-]{0,40})(?![\w-])["'`*\xff]{0,3}(?:(?P<array> ?[:=] ?\[)"""
-    rb"|(?P<below>: ?[*>|-]{0,2}(?=[\r\n\v]))|(?P<block> \{(?=[\r\n\v]))"
-    rb"|(?P<cell> {0,60}(?:\| |\xe2\x94\x82))"
-    rb"|(?P<label>(?: \d| \[\S{1,24}\])?:\**|\*| is| to| \|\|| \?\?| --body|,ParameterValue="
-    rb"| (?=['` ])|\t|(?<=[ey]pass) )(?= {0,60}\S{0,24}[\d!@#$%&?<{+-]))"
+_LINE_BREAKS = (b"\r", b"\n", b"\v")
+_BAR = "│".encode()
+_LABEL = (
+    rb"""["'`*\xff]{0,3}"""
+    rb"(?:(?: \d| \[\S{1,24}\])?:\**|\*| is| to| \|\|| \?\?| --body|,ParameterValue="
+    rb"| (?=['` ])|\t|(?<=[ey]pass) )(?= {0,60}\S{0,24}[\d!@#$%&?<{+-])"
 )
 # A line number, a grep prefix or a diff sign.
 _PREFIX = rb" {0,6}\d{1,6}(?:\t|\xe2\x86\x92)|[\w./-]{1,80}[:-]\d{1,6}[:-]|[+-](?![^\s-])"
@@ -38,43 +37,55 @@ _ITEMS = {
 }
 
 
-def find_labelled(text: bytes, signs: Signs) -> Iterator[tuple[int, int, str]]:
-    starts = compiled(_START)
-    for sign in SIGNS:
-        done = 0
-        for end in signs.ends(sign):
-            if end <= done or not (start := starts.match(text, end)) or not (name := _name(text, start)):
-                continue
-            # A list under `secrets` holds names, and one under `password` holds rules.
-            holds_passwords = name.lower().endswith(b"passwords")
-            for item in _items(text, start):
-                done = item.end()
-                if (
-                    is_unmistakable(item[1])
-                    if holds_passwords
-                    else _is_made(name.removesuffix(b"s"), item[1])
-                ):
-                    yield *item.span(1), kind_of(name)
-            if span := _value(text, name, start):
-                done = span[1]
-                yield *span, kind_of(name)
+def find_labelled(text: bytes, name: Name) -> tuple[list[Span], int]:
+    """The secrets under the name, and how far the text was read."""
+    if not (found := _layout(text, name)) or not secrecy(label := name.label):
+        return [], name.end
+    layout, rest = found
+    start = name.end + len(name.after) - len(rest)
+    spans, done = [], name.end
+    if (layout == "array" and not rest.startswith(b"]")) or (layout == "below" and b"- " in rest):
+        # A list under `secrets` holds names, and one under `password` holds rules.
+        holds_passwords = label.lower().endswith(b"passwords")
+        for item in _items(text, layout, start):
+            done = item.end()
+            if is_unmistakable(item[1]) if holds_passwords else _is_made(label.removesuffix(b"s"), item[1]):
+                spans.append(item.span(1))
+    if span := _value(text, label, layout, start):
+        return [*spans, span], span[1]
+    return spans, done
 
 
-def _name(text: bytes, start: re.Match[bytes]) -> bytes | None:
-    """The secret name that a layout belongs to."""
-    before, name = name_before(text, start.end(1))
-    if name.lower() in (b"key", b"keys") and before.endswith(b" "):  # API key
-        name = name_before(before, len(before) - 1)[1] + b" " + name
-    elif start["label"] == b":" and not start[0].endswith((b"*:", b"`:")):  # a plain assignment
-        return None
-    if start["cell"] and before.endswith(b"."):  # a filter in a template
-        return None
-    return name if secrecy(name) else None
+def _layout(text: bytes, name: Name) -> tuple[str, bytes] | None:
+    """The layout that follows the name, and the text from where its values start."""
+    closed = name.after.lstrip(b"\"'`*\xff")
+    after = closed.lstrip(b" ")
+    if after.startswith((b":[", b": [", b"=[", b"= [")):
+        return "array", after.partition(b"[")[2]
+    if closed.startswith(b":") and (rest := closed[1:].lstrip(b" *>|-")).startswith(_LINE_BREAKS):
+        return "below", rest
+    if closed.startswith(b" {") and after[1:].startswith(_LINE_BREAKS):
+        return "block", after[1:]
+    if after.startswith((b"| ", _BAR)):
+        is_filter = name.before.endswith(b".")  # in a template
+        return None if is_filter else ("cell", after[1:] if after.startswith(b"|") else after[len(_BAR) :])
+    if _may_be_label(name) and (match := compiled(_LABEL).match(text, name.end)):
+        return "label", name.after[len(match[0]) :]
+    return None
 
 
-def _items(text: bytes, start: re.Match[bytes]) -> Iterator[re.Match[bytes]]:
-    pattern, position = _ITEMS.get(start.lastgroup or ""), start.end()
-    while pattern and (item := compiled(pattern).match(text, position)) and not _opens_mapping(item[1]):
+def _may_be_label(name: Name) -> bool:
+    """Rule out what is common in code and prose: an assignment, an argument, or the next word."""
+    after = name.after.lstrip(b"\"'\xff")
+    if after.startswith(b":"):
+        return after.startswith(b":*") or name.label != name.word
+    if after.startswith(b" ") and (after[1:2].isalpha() or after[1:2] in b"=("):
+        return after.startswith((b" is", b" to")) or name.word.endswith((b"epass", b"ypass"))
+    return after.startswith((b" ", b"`", b"*", b"\t", b",P"))
+
+
+def _items(text: bytes, layout: str, position: int) -> Iterator[re.Match[bytes]]:
+    while (item := compiled(_ITEMS[layout]).match(text, position)) and not _opens_mapping(item[1]):
         position = item.end()
         yield item
 
@@ -83,9 +94,9 @@ def _opens_mapping(item: bytes) -> bool:
     return item.endswith(b":") and not is_scrambled(item)
 
 
-def _value(text: bytes, name: bytes, start: re.Match[bytes]) -> tuple[int, int] | None:
-    pattern = _VALUES.get(start.lastgroup or "")
-    if not (match := pattern and compiled(pattern).match(text, start.end())):
+def _value(text: bytes, name: bytes, layout: str, start: int) -> Span | None:
+    pattern = _VALUES.get(layout)
+    if not (match := pattern and compiled(pattern).match(text, start)):
         return None
     value = match[1].rstrip(b".,;")
     is_chosen = secrecy(name) == "password" and b"secret" not in name.lower()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from pointgit.model.secrets.values import words
+from pointgit.model.secrets.signs import WORD
+from pointgit.model.secrets.values import may_hold_key, words
 
 # Every secret name holds one of these.
 SIGNS = b"pass pw psk secret token key auth credential cookie salt _pat".split()
@@ -30,7 +32,8 @@ _QUALIFIERS = set(
     value""".split()
 )
 _DESCRIPTIONS = {b"arn", b"digest", b"fingerprint", b"hash", b"id", b"ids", b"name", b"sha", b"version"}
-_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+_LONGEST_ENDING = 40  # of a name, after its sign
+_NEAR = 400
 
 
 @lru_cache(maxsize=1024)
@@ -70,12 +73,56 @@ def secrecy(name: bytes) -> str | None:
     return "key" if {b"password", b"secret", b"token"} & set(parts) else None
 
 
-def name_before(text: bytes, end: int) -> tuple[bytes, bytes]:
-    """Some of the text before the name that ends at `end`, and the name."""
-    lead = text[max(0, end - 100) : end]
-    before = lead.rstrip(_NAME_BYTES)
-    return before, lead[len(before) :]
+class Name:
+    """A name in a text, which ends at `end`."""
+
+    def __init__(self, before: bytes, word: bytes, after: bytes, end: int) -> None:
+        self.before, self.word, self.after, self.end = before, word, after, end
+
+    @property
+    def label(self) -> bytes:
+        """The name as prose has it, in which `API key` is one."""
+        if self.before.endswith(b" ") and self.word.lower() in (b"key", b"keys"):
+            return _split_last_word(self.before[:-1])[1] + b" " + self.word
+        return self.word
+
+    @property
+    def kind(self) -> str:
+        return "password" if b"pass" in self.word.lower() else "secret"
 
 
-def kind_of(name: bytes) -> str:
-    return "password" if b"pass" in name.lower() else "secret"
+def _split_last_word(text: bytes) -> tuple[bytes, bytes]:
+    before = text.rstrip(WORD)
+    return before, text[len(before) :]
+
+
+def secret_names(text: bytes, sign_ends: Iterable[int]) -> Iterator[Name]:
+    """The names around the signs that are secret and may have a value."""
+    for end in sign_ends:
+        ending = text[end : end + _LONGEST_ENDING + 1]
+        after = ending.lstrip(WORD)
+        if after[:1] in b"().[":
+            continue
+        end += len(ending) - len(after)
+        before, word = _split_last_word(text[max(0, end - 100) : end])
+        if (sort := secrecy(word)) and _may_have_value(
+            name := Name(before, word, text[end : end + _NEAR], end), sort
+        ):
+            yield name
+
+
+def _may_have_value(name: Name, sort: str) -> bool:
+    """Code is full of `pass` and `key`, and this spares most of them every regex."""
+    after = name.after
+    if after[0] in b"\r\n\v":
+        return has_value_field(name)
+    if sort != "key" or secrecy(name.label) not in ("key", None) or name.word.lower().endswith(b"passwords"):
+        return True
+    opens_list = b"[" in after[:7] or (b":" in after[:4] and b"- " in after)
+    return opens_list or may_hold_key(after)
+
+
+def has_value_field(name: Name) -> bool:
+    """Might it be the layout `name: NAME`, and then `value: ...`?"""
+    near = name.after[:80]
+    return b"alue" in near and any(rest[:1] in b":=\"'\xff" for rest in near.split(b"alue")[1:])

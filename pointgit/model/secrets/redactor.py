@@ -9,8 +9,8 @@ from itertools import chain
 
 from pointgit.model.errors import PointError
 from pointgit.model.secrets.names import secrecy
-from pointgit.model.secrets.scan import Find, scan
-from pointgit.model.secrets.signs import MARK
+from pointgit.model.secrets.scan import scan
+from pointgit.model.secrets.signs import MARK, Find
 from pointgit.model.secrets.values import is_generated, is_location, is_stand_in, is_stock
 from pointgit.model.secrets.view import EDGE, View, exact_view, plain_view
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 
-_SMALL = b"abcdefghijklmnopqrstuvwxyz"
-_DIGITS = b"0123456789"
-_HEX = _DIGITS + b"abcdef"
-_ENCODED = _SMALL + _SMALL.upper() + _DIGITS + b"+/=_-.~%"
-_SHAPE = bytes(
-    ord("a" if byte in _SMALL else "A" if byte in _SMALL.upper() else "0" if byte in _DIGITS else " ")
-    for byte in range(256)
-)
+from pointgit.model.secrets.signs import CAPITALS, DIGITS, HEX, SMALL, WORD, compiled, long_runs, shapes
+
+_ENCODED = WORD + b"+/=.~%"
+_ENCODED_RUNS = shapes(a=_ENCODED)
+_SMALL_ONLY = SMALL.rjust(ord("z") + 1).ljust(256)  # a table that blanks every other byte
+_SHAPE = shapes(a=SMALL, A=CAPITALS, d=DIGITS)
 
 # A value made of these words alone stands in for a secret, or is a setting or a type.
 _STOCK_WORDS = frozenset(
@@ -41,7 +39,7 @@ _TEMPLATE = (
     rb"|^<[a-zA-Z_-]+$|:[x*]:\d+:\d"  # the first word of a slot, or a line of /etc/passwd
 )
 _SYMBOLS = b"!@#$%^&*()[]{}<>:?"
-_SCRAMBLED = _SMALL + _SMALL.upper() + _DIGITS + _SYMBOLS + b"-_=+~"
+_SCRAMBLED = WORD + _SYMBOLS + b"=+~"
 _WHOLE_TEMPLATE = rb"(?:[$#{]\{|\$\()[A-Za-z_]\w|\{\w\w.*\}$|<[\w-]+>$"
 _NO_WORD = rb"[(\[{<=/:]|\.[a-z]+$|\.(?:pass|secret)"  # code, a path or a file name
 _TECHNICAL = rb"(?i)(?:sha|md|base|utf|argon|pbkdf|aes|rsa|[hr]s|oauth|u?int|v|x)-?\d+(?:id|[-_][\w-]*)?$"
@@ -49,11 +47,13 @@ _TECHNICAL = rb"(?i)(?:sha|md|base|utf|argon|pbkdf|aes|rsa|[hr]s|oauth|u?int|v|x
 
 def words(name: bytes) -> list[bytes]:
     """The words of `dbPassword2` or `DB_PASSWORD`, in small letters and without digits."""
-    return [word.lower() for word in re.findall(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    if name.islower() or name.isupper() or name.istitle():
+        return name.lower().translate(_SMALL_ONLY).split()
+    return [word.lower() for word in compiled(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall(name)]
 
 
 def has_digit(value: bytes) -> bool:
-    return b"0" in value.translate(_SHAPE)
+    return b"d" in value.translate(_SHAPE)
 
 
 def is_stand_in(value: bytes) -> bool:
@@ -89,10 +89,12 @@ def is_random(value: bytes, length: int = 16) -> bool:
     if len(value) < length or b" " in value:
         return False
     shape = value[:200].translate(_SHAPE)
-    changes = sum(map(shape.count, (b"a0", b"A0", b"0a", b"0A", b"aA")))
+    changes = sum(map(shape.count, (b"ad", b"Ad", b"da", b"dA", b"aA")))
+    if changes * 8 < len(shape):
+        return False
     in_words = sum(map(len, re.findall(rb"[Aa]aa+|(?<![^ ])AAA+(?![^ ])", shape)))
     # With one case only, chance alone gives long runs of letters.
-    return changes * 8 >= len(shape) and (in_words * 1.3 < len(shape) or b"A" not in shape)
+    return in_words * 1.3 < len(shape) or b"A" not in shape
 
 
 def is_scrambled(value: bytes) -> bool:
@@ -102,7 +104,7 @@ def is_scrambled(value: bytes) -> bool:
     value = value[:200]
     shape = value.translate(_SHAPE)
     # Short code may look random too, but has one case or one name.
-    if b"a" not in shape or (b"A" not in shape and (len(value) < 32 or b"0" not in shape)):
+    if b"a" not in shape or (b"A" not in shape and (len(value) < 32 or b"d" not in shape)):
         return False
     if value.rstrip(b")").removesuffix(b"(").isalpha() and b"(" in value:
         return False
@@ -142,8 +144,15 @@ def is_generated(value: bytes) -> bool:
 def is_key(name: bytes, value: bytes) -> bool:
     """Is it a secret, although its name may as well be that of a key in a table?"""
     # Outside the environment, a key in hex is a checksum or an id.
-    is_digest = value.islower() or not value.strip(b"0123456789ABCDEF-") or not value[-32:].strip(_HEX)
+    is_digest = value.islower() or not value.strip(b"0123456789ABCDEF-") or not value[-32:].strip(HEX)
     return is_generated(value) and has_digit(value) and (name.isupper() or not is_digest)
+
+
+def may_hold_key(text: bytes) -> bool:
+    """Could a part of the text pass `is_key`?"""
+    return has_digit(text) and any(
+        has_digit(text[start:end]) for start, end in long_runs(text, _ENCODED_RUNS)
+    )
 
 
 def is_strong(value: bytes) -> bool:
