@@ -52,13 +52,11 @@ class Database:
             self._connection = None
 
     def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        if self._connection is None:
-            self._connect()
-        assert self._connection
-        with self._connection:
-            return work(self._connection)
+        connection = self._connection or self._connect()
+        with connection:
+            return work(connection)
 
-    def _connect(self) -> None:
+    def _connect(self) -> sqlite3.Connection:
         if not self._in_memory and not self.path.exists():
             self._files.open(self.path).close()
         target = ":memory:" if self._in_memory else self.path
@@ -77,6 +75,7 @@ class Database:
             )
         elif found != wanted:
             raise sqlite3.DatabaseError("the schema is another version's")
+        return connection
 
     def _remove(self) -> bool:
         try:

@@ -19,20 +19,28 @@ _NEARBY = """
 SELECT CAST(record AS BLOB), checksum FROM points
 WHERE generation <= (SELECT generation FROM points WHERE id = ?) ORDER BY generation DESC LIMIT 1000
 """
+_PAUSE = 32
 
 
 class GraphCache:
     def __init__(self, directory: Path, files: Files) -> None:
         self._database = Database(directory / "graph.sqlite", _SCHEMA, files)
+        self._misses = 0
 
     def nearby(self, id: str, read_blob: Callable[[str], bytes]) -> list[Point]:
-        """The Point, if it is cached, with those that a walk is likely to want next."""
+        """The Point, if it is cached, with those that a walk is likely to want next.
+
+        A miss adds a fifth to the cost of reading a Point, so a long run of them asks only now and then.
+        """
 
         def select(connection: sqlite3.Connection) -> list[Point]:
             rows = connection.execute(_NEARBY, (id,))
             return [_unpack(record, checksum, read_blob) for record, checksum in rows]
 
-        return self._database.run(select)
+        is_due = self._misses < _PAUSE or self._misses % _PAUSE == 0
+        found = self._database.run(select) if is_due else []
+        self._misses = 0 if found else self._misses + 1
+        return found
 
     def add(self, points: Iterable[Point]) -> None:
         rows = [(point.id, point.generation, record := _pack(point), crc32(record)) for point in points]

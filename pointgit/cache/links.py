@@ -3,58 +3,68 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
 from pointgit.cache.database import Database
+from pointgit.cache.tips import TIPS_TABLE, read_tips, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
+from pointgit.model import dag, links
+from pointgit.model.errors import PointError
 
 T = TypeVar("T")
 
-_SCHEMA = """
+_SCHEMA = f"""
 -- Change this number when the keys of a Point would change: 1
-CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWID;
+{TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS filed (key BLOB, point TEXT, PRIMARY KEY (key, point)) WITHOUT ROWID
 """
 _KEYS_A_QUERY = 900
 
 
+def using_link_index(directory: Path, files: Files, load: dag.Load, work: Callable[[LinkIndex], T]) -> T:
+    with closing(Database(directory / "links.sqlite", _SCHEMA, files, patience=LOCK_PATIENCE)) as database:
+        return database.run(lambda connection: work(LinkIndex(connection, load)))
+
+
 class LinkIndex:
-    """Holds the history of its `tips`."""
+    def __init__(self, connection: sqlite3.Connection, load: dag.Load) -> None:
+        self._connection, self._load = connection, load
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def catch_up(self, tips: set[str], progress: Callable[[str], None] | None) -> list[str]:
+        """Hold the history of `tips`. Returns what is wrong with any of it that was left out."""
+        load, done = self._load, read_tips(self._connection)
+        if done == tips:
+            return []
+        if not all(dag.is_readable(load, tip) and dag.contains(load, tips, tip) for tip in done - tips):
+            self._connection.execute("DELETE FROM filed")  # a branch was deleted, or Points were replaced
+            done = set()
+        rows, damage = [], []
+        for tip in sorted(tips - done):
+            try:
+                for number, point in enumerate(dag.newest_first(load, [tip], without=done), 1):
+                    if found := links.candidate(point):
+                        rows += [(_stored(key), point.id) for key in links.keys(found.commit, found.change)]
+                    if progress:
+                        progress(f"Indexing: {number:,} Points")
+                done.add(tip)
+            except PointError as error:
+                damage.append(error.message)
+        # In order, each page of the table is written once.
+        self._connection.executemany("INSERT OR IGNORE INTO filed VALUES (?, ?)", sorted(rows))
+        write_tips(self._connection, done & tips)
+        return damage
 
-    def tips(self) -> set[str]:
-        return {id for (id,) in self._connection.execute("SELECT id FROM tips")}
-
-    def set_tips(self, tips: Collection[str]) -> None:
-        self._connection.execute("DELETE FROM tips")
-        self._connection.executemany("INSERT INTO tips VALUES (?)", [(tip,) for tip in tips])
-
-    def clear(self) -> None:
-        self._connection.execute("DELETE FROM filed")
-
-    def file(self, point: str, keys: Iterable[str]) -> None:
-        rows = [(_stored(key), point) for key in keys]
-        self._connection.executemany("INSERT OR IGNORE INTO filed VALUES (?, ?)", rows)
-
-    def under(self, keys: Iterable[str]) -> set[str]:
-        wanted, found = list(map(_stored, keys)), set[str]()
+    def lookup(self, keys: Iterable[str]) -> Iterator[links.Candidate]:
+        wanted, ids = list(map(_stored, keys)), set[str]()
         for start in range(0, len(wanted), _KEYS_A_QUERY):
             some = wanted[start : start + _KEYS_A_QUERY]
             select = f"SELECT point FROM filed WHERE key IN ({','.join('?' * len(some))})"
-            found.update(id for (id,) in self._connection.execute(select, some))
-        return found
-
-
-def using_link_index(directory: Path, files: Files, work: Callable[[LinkIndex], T]) -> T:
-    database = Database(directory / "links.sqlite", _SCHEMA, files, patience=LOCK_PATIENCE)
-    try:
-        return database.run(lambda connection: work(LinkIndex(connection)))
-    finally:
-        database.close()
+            ids.update(id for (id,) in self._connection.execute(select, some))
+        readable = (self._load(id) for id in sorted(ids) if dag.is_readable(self._load, id))
+        return filter(None, map(links.candidate, readable))
 
 
 def _stored(key: str) -> bytes:

@@ -14,7 +14,8 @@ from functools import reduce
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from pointgit.model.change import Change, CodeCommit, FileChange, add_patches, hash_title
+from pointgit.model.change import Change, CodeCommit, FileChange, add_patches, hash_title, read_change
+from pointgit.model.point import Point
 
 Kind = Literal["exact", "rewritten", "squashed"]
 
@@ -43,6 +44,19 @@ class Link(NamedTuple):
 
 
 Lookup = Callable[[set[str]], Iterable[Candidate]]
+
+
+def candidate(point: Point) -> Candidate | None:
+    """None for a Stash Point."""
+    manifest = point.manifest
+    if not isinstance(commit := manifest["git"].get("commit"), str):
+        return None
+    try:
+        change = read_change(manifest["change"])
+    except (LookupError, TypeError, AttributeError):
+        # Plain git fetched it unchecked, and it can still link exactly.
+        change = Change(author="", title="", parents=[], truncated=True, files=[])
+    return Candidate(point.id, commit, change)
 
 
 def keys(commit_id: str, change: Change) -> set[str]:

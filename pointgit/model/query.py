@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from pointgit.model.events import Event
@@ -20,6 +20,7 @@ from pointgit.model.talk import repeats, strings
 MAX_TERMS = 64
 
 _NOT_TEXT = {"type", "role", "id", "call_id", "timestamp"}
+_NOT_RESULT_TEXT = {*_NOT_TEXT, "name"}
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where words have no spaces or take endings without one.
 _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\U00020000-\U0003ffff])"
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
@@ -128,9 +129,11 @@ def _inflections(word: str) -> list[str]:
 
 def searchable(event: Event) -> str:
     """All that an event says, whatever its shape. A result does not repeat the name of its tool."""
-    hidden = {"content", *_NOT_TEXT, *(["name"] if event.get("type") == "tool_result" else [])}
-    rest = [value for key, value in event.items() if key not in hidden]
+    hidden = _NOT_RESULT_TEXT if event.get("type") == "tool_result" else _NOT_TEXT
+    rest = [value for key, value in event.items() if key not in hidden and key != "content"]
     content = event.get("content")
+    if isinstance(content, str) and not rest:
+        return content  # as most events are
     blocks = content if isinstance(content, list) else [content]
     said = [b["text"] if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in blocks]
     return "\n".join(strings([said, rest]))
@@ -150,15 +153,12 @@ def snippet(text: str, pattern: re.Pattern[str]) -> str:
     found = list(islice(pattern.finditer(text), 200))
 
     def worth(index: int) -> tuple[int, int]:
-        close = [m for m in found[index : index + 20] if m.end() < found[index].start() + _SNIPPET * 2 // 3]
-        whole = [
-            m
-            for m in close
-            if not (text[m.start() - 1 : m.start()].isalnum() or text[m.end() : m.end() + 1].isalnum())
-        ]
-        return len({m[0].lower() for m in whole}), len({m[0].lower() for m in close})
+        reach = found[index].start() + _SNIPPET * 2 // 3
+        close = [match for match in found[index : index + 20] if match.end() < reach]
+        return len({m[0].lower() for m in close if _is_whole_word(m)}), len({m[0].lower() for m in close})
 
     start = found[max(range(len(found)), key=worth)].start() if found else 0
+    # The bar keeps the space, if there is one, that comes before the match.
     before = " ".join((text[max(0, start - _SNIPPET) : start] + "|").split())[:-1]
     after = " ".join(text[start : start + 8 * _SNIPPET].split())
     lead = max(_SNIPPET // 3, _SNIPPET - len(after))
@@ -166,6 +166,11 @@ def snippet(text: str, pattern: re.Pattern[str]) -> str:
         before = "…" + before[-lead:]
     line = before + after
     return line[:_SNIPPET] + "…" * (len(line) > _SNIPPET or len(text) > start + 8 * _SNIPPET)
+
+
+def _is_whole_word(match: re.Match[str]) -> bool:
+    text, (start, end) = match.string, match.span()
+    return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
 
 
 def texts(point: Point, events: Sequence[Event]) -> Iterator[tuple[int, str]]:
@@ -180,10 +185,8 @@ def texts(point: Point, events: Sequence[Event]) -> Iterator[tuple[int, str]]:
 def indexed(text: str) -> str:
     """What the index is given for a text. The parts of each camelCase name follow it."""
     text = _spaced(text)
-    words = set(text.encode().translate(_ALPHANUMERIC).split())
-    mixed = (
-        word for word in words if not (word.islower() or word.isupper() or word.istitle() or word.isdigit())
-    )
+    words = set(filterfalse(bytes.islower, text.encode().translate(_ALPHANUMERIC).split()))
+    mixed = (word for word in words if not (word.isupper() or word.istitle() or word.isdigit()))
     names = sorted(word.decode() for word in mixed if len(word) <= _LONGEST_NAME)
     return " ".join([text.replace("\0", " "), *(part for name in names for part in _humps(name))])
 

@@ -10,7 +10,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from pointgit.cache.search import Filters, Index, Reader, using_index
+from pointgit.cache.search import Filters, Index, using_index
+from pointgit.cache.search_upkeep import Reader
 from pointgit.model import query
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
@@ -85,7 +86,7 @@ def search(
         shown = [hit._replace(snippet=query.snippet(hit.snippet, pattern)) for hit in hits[:limit]]
         return Found(shown, len(hits) > limit, list(finder.damaged.values()), pattern)
 
-    return _searching(project, [*(within or ())], progress, work)
+    return _searching(project, within or [], progress, work)
 
 
 def focus_on(
@@ -143,10 +144,7 @@ def _searching(
             return ()  # the Point itself is reported as damaged
 
     def caught_up(index: Index) -> T:
-        tips = set(project.branches.everything().values())
-        index.catch_up(tips)
-        if unknown := [id for id in also if id not in index]:
-            index.catch_up({*tips, *unknown})
+        index.catch_up(set(project.branches.everything().values()), also)
         return work(index)
 
     reader = Reader(project.points.read, parents, progress or (lambda _: None))
