@@ -64,7 +64,7 @@ def record(
     require_source(standing, events)
     id, intake = os.urandom(8).hex(), Intake(standing)
     count = redactions = 0
-    text, relation = clean_message(project, message), git_relation(project)
+    text, relation = clean_message(project, message), git_relation(project, tree)
     position = reflog.position(project.git)
 
     def keyed() -> Iterator[Line]:

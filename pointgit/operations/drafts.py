@@ -23,11 +23,15 @@ class Draft(NamedTuple):
     created: int | None = None
 
 
-def git_relation(project: Project) -> dict[str, Any]:
-    from pointgit.git.worktree.status import is_dirty
+def git_relation(project: Project, staged: str | None = None) -> dict[str, Any]:
+    """The manifest's `git`. If a `staged` tree differs from HEAD's, no file has to be looked at."""
+    git, head = project.git, project.git.refs.head()
+    dirty = bool(staged and head.commit and staged != git.objects.commit(head.commit).tree)
+    if not dirty:
+        from pointgit.git.worktree.status import is_dirty
 
-    head = project.git.refs.head()
-    return {"branch": head.branch, "head": head.commit, "dirty": is_dirty(project.git), "commit": None}
+        dirty = is_dirty(git)
+    return {"branch": head.branch, "head": head.commit, "dirty": dirty, "commit": None}
 
 
 def clean_message(project: Project, message: str | None) -> Message:

@@ -21,7 +21,7 @@ def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
     if git.worktree is None:
         return False
     index = read_index(git)
-    if any(entry.flags & (STAGE | INTENT_TO_ADD) for entry in index.entries):
+    if any(entry.flags & (STAGE | INTENT_TO_ADD) for entry in index.entries) or _has_staged(git, index):
         return True
     shown = (git.config.get("status.showUntrackedFiles") or "normal").lower()
     untracked = untracked and (
@@ -29,11 +29,7 @@ def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
     )
     checkout = Checkout(git, git.worktree, index)
     try:
-        return (
-            _has_unstaged(checkout, untracked)
-            or _has_staged(git, index)
-            or (untracked and any(checkout.untracked()))
-        )
+        return _has_unstaged(checkout, untracked) or (untracked and any(checkout.untracked()))
     except (PermissionError, FileNotFoundError):
         return True  # a tracked file cannot be read, or has just gone
 
