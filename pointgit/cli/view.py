@@ -29,7 +29,8 @@ def run(args: Namespace, context: Context) -> None:
     page = render(view.gather(project, args.revisions, args.limit, terminal.progress), terminal.progress)
     if args.output == "-":
         terminal.stream([page.html], project.git.config)
-        return terminal.notes(page.notes)
+        terminal.notes(page.notes)
+        return
     path = view.write(project, page.html, context.directory / args.output if args.output else None)
     facts = {key: value for key, value in page._asdict().items() if key != "html"}
     terminal.report({"path": str(path), "bytes": len(page.html), **facts}, [one_line(path)])
@@ -39,4 +40,3 @@ def run(args: Namespace, context: Context) -> None:
 
         if not webbrowser.open(path.as_uri()):
             terminal.note(f"found no browser to start: open {path.as_uri()} in one, or set BROWSER")
-    return None

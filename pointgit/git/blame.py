@@ -84,11 +84,9 @@ class _Tracer:
         """The same line in a parent. A parent with the very same file comes before all others."""
         parents = self._history.header(version.commit).parents if version.commit else self._heads()
         found: dict[str, _Version | None] = dict.fromkeys(parents)
-        for renamed in (False, True):
+        for find in (self._in_place, self._renamed):
             for parent in [parent for parent in found if not found[parent]]:
-                found[parent] = old = (
-                    self._renamed(parent, version) if renamed else self._at(parent, version.path)
-                )
+                found[parent] = old = find(parent, version)
                 if old and old.content == version.content:
                     return old, index
         for old in filter(None, found.values()):
@@ -142,6 +140,9 @@ class _Tracer:
             return None
         return _Version(commit, path, self._objects.blob(entry.id))
 
+    def _in_place(self, parent: str, version: _Version) -> _Version | None:
+        return self._at(parent, version.path)
+
     def _renamed(self, parent: str, version: _Version) -> _Version | None:
         source = rename_source(
             self._objects, version.path, version.content, self._deleted(parent, version.commit)
@@ -151,12 +152,11 @@ class _Tracer:
     def _deleted(self, parent: str, commit: str | None) -> Iterator[tuple[bytes, TreeEntry]]:
         tree = self._history.header(commit).tree if commit else None
         for path, old, new in differences(self._objects, self._history.header(parent).tree, tree):
-            if (
-                old
-                and not new
-                and (commit or not os.path.lexists(f"{self._git.worktree}/{os.fsdecode(path)}"))
-            ):
+            if old and not new and (commit or not self._is_in_worktree(path)):
                 yield path, old
+
+    def _is_in_worktree(self, path: bytes) -> bool:
+        return os.path.lexists(f"{self._git.worktree}/{os.fsdecode(path)}")
 
 
 def _read_file(file: Path, name: str) -> bytes:

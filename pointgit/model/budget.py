@@ -21,6 +21,9 @@ from pointgit.model.point import Point
 from pointgit.model.segment import text_of
 from pointgit.model.talk import repeats
 
+WIDEST_GAP = 999_999_999
+"""A gap is priced before its size is known."""
+
 
 class Excerpt(NamedTuple):
     """What a budget kept of one Point."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pointgit.model import frames
 from pointgit.model.events import Event
-from pointgit.model.point import Point, short
+from pointgit.model.point import Manifest, Point, short
 from pointgit.render import events
 from pointgit.render.style import PLAIN, Style, published_or_local
 
@@ -31,8 +31,8 @@ class Layout(NamedTuple):
             return f"## {frames.heading(point, '')}\n\n" + _fenced(
                 frames.remark(facts), frames.quote(message)
             )
-        heading = self.style("id", frames.heading(point, facts))
-        return f"{heading}\n{self.style('strong', frames.quote(message))}\n"
+        heading = self.style("id", frames.heading(point, facts)) + "\n"
+        return heading + self.style("strong", frames.quote(message)) + "\n" if message else heading
 
     def event(self, point: str, number: int, label: str, body: str) -> str:
         head, quoted = frames.label(point, number, label), [frames.quote(body)] if body else []
@@ -41,9 +41,9 @@ class Layout(NamedTuple):
         return "\n".join((self.style("ref", head), *quoted, ""))
 
 
-def framed(parts: Iterable[str], layout: Layout) -> Iterator[str]:
+def framed(inside: Iterable[str], layout: Layout) -> Iterator[str]:
     yield layout.remark(OPENING)
-    yield from parts
+    yield from inside
     yield layout.remark(CLOSING)
 
 
@@ -53,8 +53,15 @@ def history(points: Sequence[Point], layout: Layout) -> Iterator[str]:
 
 
 def whole(point: Point, layout: Layout, published: bool | None = None) -> str:
-    parts = (event(point.id, number, stored, layout) for number, stored in enumerate(point.events, 1))
-    return layout.heading(point.id, facts(point, published), point.message) + "".join(parts)
+    return "".join(parts(point, point.events, layout, published))
+
+
+def parts(
+    point: Point, stored: Iterable[Event], layout: Layout, published: bool | None = None
+) -> Iterator[str]:
+    yield layout.heading(point.id, facts(point, published), point.message)
+    for number, each in enumerate(stored, 1):
+        yield event(point.id, number, each, layout)
 
 
 def event(point: str, number: int, stored: Event, layout: Layout) -> str:
@@ -73,7 +80,16 @@ def facts(point: Point, published: bool | None = None) -> str:
         point.parents and "after " + " + ".join(map(short, point.parents)),
         published is not None and published_or_local(published),
     )
-    return " · ".join(str(fact) for fact in known if fact)
+    return listed_facts(known)
+
+
+def day_and_agent(manifest: Manifest) -> tuple[str, object]:
+    return str(manifest.get("created"))[:10], manifest["source"].get("agent")
+
+
+def listed_facts(facts: Iterable[object], separator: str = " · ") -> str:
+    """Those that are known."""
+    return separator.join([str(fact) for fact in facts if fact])
 
 
 def _fenced(*lines: str) -> str:

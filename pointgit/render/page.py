@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
-from pointgit.render import log, trimming
+from pointgit.render import lanes, trimming
 from pointgit.render.article import Article
 from pointgit.render.markup import Prose, clipped, escape
 from pointgit.render.style import count
@@ -30,7 +30,6 @@ ROOM = 16_000_000
 # Past either of these, older Points are listed without their conversations.
 MAX_CONVERSATIONS = 10_000
 MAX_READ_BYTES = 200_000_000
-MAX_LANES = 10
 
 _POLICY = (
     "default-src 'none'; script-src {script}; style-src {style}; base-uri 'none'; form-action 'none'; "
@@ -71,26 +70,6 @@ def render(history: History, progress: Callable[[str], None] | None = None) -> P
     notes = list(_notes(history, cut, unread, damage, prose))
     html = _document(history, articles, notes)
     return Page(html, len(points), cut + len(unread) + len(damage), prose.available, notes)
-
-
-def graph(points: Sequence[Point]) -> Iterator[tuple[int, str]]:
-    """For each Point its lane, and the lines down to the next row as pairs of digits: from and to.
-
-    The last lane stands for all beyond it.
-    """
-    lanes: list[str] = []
-    for point in points:
-        column = log.lane_for(lanes, point.id)
-        lines = {(lane, lane) for lane, id in enumerate(lanes[: MAX_LANES + 1]) if id and lane != column}
-        targets = log.hand_over(lanes, column, point.parents)
-        if targets and targets[0] > column and not lanes[column]:
-            # A fork ends in the leftmost of its lanes, or the main line would drift to the right.
-            lanes[column], lanes[targets[0]] = lanes[targets[0]], ""
-            lines = lines - {(targets[0], targets[0])} | {(targets[0], column)}
-            targets[0] = column
-        lines |= {(column, target) for target in targets}
-        pairs = {"".join(str(min(lane, MAX_LANES - 1)) for lane in line) for line in lines}
-        yield min(column, MAX_LANES - 1), "".join(sorted(pairs))
 
 
 def _sizes(points: Sequence[Point]) -> Iterator[int]:
@@ -134,7 +113,7 @@ def _notes(
 
 def _document(history: History, articles: Sequence[str], notes: Sequence[str]) -> bytes:
     rows = {listed.point.id: row for row, listed in enumerate(history.points)}
-    places = graph([listed.point for listed in history.points])
+    places = lanes.on_a_page([listed.point for listed in history.points])
     index = {
         "commitUrl": history.commit_url,
         "points": [(*_entry(listed, rows), *next(places)) for listed in history.points],

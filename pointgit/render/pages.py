@@ -19,25 +19,28 @@ _FENCE = "```\n"
 
 def page(chunks: Iterable[str], number: int, command: str, layout: Layout | None) -> str:
     """One page, from 1. All but the last end with `command` for the next. `layout` is that of a frame."""
-    lines: list[str] = []
-    current, size, count, fenced, starts_fenced = 1, 0, 0, False, False
-    for line in _lines(chunks):
+    last = 1
+    for last, (lines, has_more) in enumerate(_pages(_lines(chunks)), 1):
+        if last == number:
+            top = layout.remark(f"Page {number}. {OPENING}") if layout and number > 1 else ""
+            bottom = _next(f"{command} --page {number + 1}", layout) if has_more else ""
+            return "".join([top, *lines, bottom])
+    raise PointError("usage", f"there is no page {number}: the last is {last}", f"use --page {last}")
+
+
+def _pages(lines: Iterable[str]) -> Iterator[tuple[list[str], bool]]:
+    """Each page's lines, and whether another follows. A fence that a page cuts is closed and reopened."""
+    page: list[str] = []
+    size, count, fenced = 0, 0, False
+    for line in lines:
         # One runtime measures its limit after escaping the text as JSON.
         cost = len(line.encode("utf-8", "backslashreplace")) + sum(map(line.count, '"\\\t'))
         if (size + cost > _PAGE_BYTES or count == _PAGE_LINES) and not (fenced and line == _FENCE):
-            if current == number:
-                lines += [_FENCE + "\n"] * fenced + [_next(f"{command} --page {number + 1}", layout)]
-                break
-            current, size, count, starts_fenced = current + 1, 0, 0, fenced
-        if current == number:
-            lines.append(line)
+            yield page + [_FENCE + "\n"] * fenced, True
+            page, size, count = [_FENCE] * fenced, 0, 0
+        page.append(line)
         size, count, fenced = size + cost, count + 1, fenced ^ (line == _FENCE)
-    if current < number:
-        raise PointError(
-            "usage", f"there is no page {number}: the last is {current}", f"use --page {current}"
-        )
-    top = layout.remark(f"Page {number}. {OPENING}") if layout and number > 1 else ""
-    return "".join([top, *[_FENCE] * starts_fenced, *lines])
+    yield page, False
 
 
 def _next(command: str, layout: Layout | None) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pointgit.model.clipping import clip
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
-from pointgit.render import conversation
+from pointgit.render import conversation, streams
 from pointgit.render.conversation import Layout
 from pointgit.render.style import count
 
@@ -41,7 +41,7 @@ def jsonl(point: Point, shown: range) -> Iterator[bytes]:
 
 def as_json(point: Point, facts: dict[str, object], shown: range) -> bytes:
     head = json.dumps({"id": point.id, "title": point.title, **facts, "numbers": list(shown)}).encode()
-    return b'%s, "events": [\n%s\n]}\n' % (head[:-1], b",\n".join(_lines(point, shown)))
+    return streams.with_events(head, _lines(point, shown)) + b"\n"
 
 
 def _lines(point: Point, shown: range) -> list[bytes]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pointgit.model import frames, query
 from pointgit.render import conversation, events
-from pointgit.render.conversation import Layout
+from pointgit.render.conversation import Layout, day_and_agent, listed_facts
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
@@ -23,9 +23,9 @@ def text(found: Found, style: Style) -> Iterator[str]:
 
     def parts(hits: list[Hit]) -> Iterator[str]:
         point, manifest = hits[0].point, hits[0].point.manifest
-        facts = str(manifest.get("created"))[:10], manifest["source"].get("agent"), manifest.get("branch")
+        facts = listed_facts((*day_and_agent(manifest), manifest.get("branch")))
         message = next((hit.snippet for hit in hits if hit.event is None), point.title)
-        yield layout.heading(point.id, " · ".join(str(fact) for fact in facts if fact), message)
+        yield layout.heading(point.id, facts, message)
         for hit in hits:
             if hit.number and hit.event:
                 yield layout.event(point.id, hit.number, events.label(hit.event), "")

@@ -20,20 +20,24 @@ def jsonl(points: Iterable[Point]) -> Iterator[bytes]:
         yield segment if segment[-1:] in b"\n" else segment + b"\n"
 
 
-def json_point(point: Point, more: Mapping[str, object] = {}) -> bytes:
-    """One JSON object, with an event a line."""
-    head = json.dumps({"id": point.id, "title": point.title, "summary": point.summary, **more}).encode()
-    return b'%s, "manifest": %s, "events": [\n%s\n]}' % (
-        head[:-1],
-        _manifest(point),
-        b",\n".join(point.lines),
-    )
+def json_point(point: Point, more: Mapping[str, object] | None = None) -> bytes:
+    head = json.dumps({"id": point.id, "title": point.title, "summary": point.summary, **(more or {})})
+    return with_events(b'%s, "manifest": %s}' % (head[:-1].encode(), _manifest(point)), point.lines)
 
 
-def json_history(points: Iterable[Point], more: Mapping[str, object]) -> Iterator[bytes]:
-    yield json.dumps(more).encode()[:-1] + b', "points": [\n'
+def with_events(head: bytes, events: Iterable[bytes]) -> bytes:
+    """The JSON object `head`, with its events added, one a line."""
+    return b'%s, "events": [\n%s\n]}' % (head[:-1], b",\n".join(events))
+
+
+def json_history(points: Iterable[Point], facts: Mapping[str, object]) -> Iterator[bytes]:
+    return with_points(facts, map(json_point, points))
+
+
+def with_points(facts: Mapping[str, object], points: Iterable[bytes]) -> Iterator[bytes]:
+    yield json.dumps(facts).encode()[:-1] + b', "points": [\n'
     for index, point in enumerate(points):
-        yield b",\n" * bool(index) + json_point(point)
+        yield b",\n" * bool(index) + point
     yield b"\n]}\n"
 
 
