@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import re
+from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pointgit.model import events
 from pointgit.model.errors import PointError
@@ -13,6 +15,9 @@ from pointgit.model.events import Event
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
+
+# Of `change.files[].path`. The manifest's schema looks no deeper.
+_SCHEMA_DEPTH = 4
 
 
 def parse_event(line: bytes, where: str) -> Event:
@@ -29,13 +34,43 @@ def parse_event(line: bytes, where: str) -> Event:
 
 
 def manifest_problem(manifest: object) -> str | None:
-    return _problem("manifest", manifest)
+    """jsonschema takes as long as all the other checks of a small Point, so it judges each form once."""
+    return None if _is_valid_form(json.dumps(_form(manifest))) else _problem("manifest", manifest)
 
 
 @lru_cache(maxsize=256)
 def _is_valid_type(kind: str) -> bool:
     """The schema constrains no other key, so one verdict serves all events of a type."""
     return _problem("event", {"type": kind}) is None
+
+
+@lru_cache(maxsize=256)
+def _is_valid_form(form: str) -> bool:
+    return _problem("manifest", json.loads(form)) is None
+
+
+def _form(value: object, depth: int = 0) -> object:
+    """A manifest less what the schema is blind to. If the form is valid, so is the manifest."""
+    if isinstance(value, str):
+        for matches, example in _examples():
+            if matches(value):
+                return example
+        return value if value in ("stash", "commit") else ""
+    if depth > _SCHEMA_DEPTH:
+        return None
+    if isinstance(value, dict):
+        return {key: _form(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_form(item, depth + 1) for item in value]
+    return min(value, 2) if isinstance(value, int) else value
+
+
+@cache
+def _examples() -> list[tuple[Callable[[str], object], str]]:
+    """Each pattern of the schema, and the string that stands for all that match it."""
+    properties = _schema("manifest")["properties"]
+    examples = {"replaces": "0" * 40, "created": "2000-01-01T00:00:00Z"}
+    return [(re.compile(properties[key]["pattern"]).search, text) for key, text in examples.items()]
 
 
 def _problem(schema: str, value: object) -> str | None:
@@ -56,5 +91,9 @@ def _problem(schema: str, value: object) -> str | None:
 def _validator(schema: str) -> Validator:
     from jsonschema import Draft202012Validator
 
-    with open(os.path.join(os.path.dirname(__file__), "schemas", f"{schema}.json"), "rb") as file:
-        return Draft202012Validator(json.load(file))
+    return Draft202012Validator(_schema(schema))
+
+
+def _schema(name: str) -> Any:
+    with open(os.path.join(os.path.dirname(__file__), "schemas", f"{name}.json"), "rb") as file:
+        return json.load(file)
