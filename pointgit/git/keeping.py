@@ -13,12 +13,13 @@ from dulwich import pack
 from dulwich.object_format import ObjectFormat
 
 from pointgit.git.files import Files, remove_drafts, sync_directory
+from pointgit.git.packs import KINDS
 from pointgit.model.errors import PointError
 
 IndexEntry = tuple[bytes, int, int | None]
 """An object's raw id, its offset, and the CRC of its entry."""
 
-_TYPES = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}
+_TYPES = {kind: number for number, kind in KINDS.items()}
 _MARK = b"point: in transit\n"
 
 

@@ -151,21 +151,9 @@ class _Pack:
     def _entry(self, offset: int) -> tuple[int, int | None, bytes]:
         """The type, the offset of a delta's base if this pack has it, and the inflated content."""
         data = self._data
-        byte = data[offset]
-        kind, size, shift, at = byte >> 4 & 7, byte & 15, 4, offset + 1
-        while byte > 127:
-            byte = data[at]
-            size, shift, at = size | (byte & 127) << shift, shift + 7, at + 1
-        base = None
-        if kind == _OFFSET_DELTA:
-            distance, byte = -1, 128
-            while byte > 127:
-                byte = data[at]
-                distance, at = (distance + 1) << 7 | byte & 127, at + 1
-            base = offset - distance
-        elif kind == _ID_DELTA:
-            base = self.find(data[at : at + self._oid_length]) or None
-            at += self._oid_length
+        kind, size, base, at = entry_header(data, offset, self._oid_length)
+        if isinstance(base, bytes):
+            base = self.find(base) or None
         inflater = zlib.decompressobj()
         step = size + 64 if size < _CHUNK else _CHUNK
         content = inflater.decompress(data[at : at + step])
@@ -177,6 +165,26 @@ class _Pack:
         if len(content) != size or not inflater.eof:
             raise ValueError("its size is wrong")
         return kind, base, content
+
+
+def entry_header(
+    data: bytes | mmap.mmap, offset: int, id_length: int
+) -> tuple[int, int, int | bytes | None, int]:
+    """An entry's type, its size once inflated, a delta's base by offset or id, and the header's end."""
+    byte = data[offset]
+    kind, size, shift, at = byte >> 4 & 7, byte & 15, 4, offset + 1
+    while byte > 127:
+        byte = data[at]
+        size, shift, at = size | (byte & 127) << shift, shift + 7, at + 1
+    if kind == _OFFSET_DELTA:
+        distance, byte = -1, 128
+        while byte > 127:
+            byte = data[at]
+            distance, at = (distance + 1) << 7 | byte & 127, at + 1
+        return kind, size, offset - distance, at
+    if kind == _ID_DELTA:
+        return kind, size, data[at : at + id_length], at + id_length
+    return kind, size, None, at
 
 
 def _apply_delta(base: bytes, delta: bytes) -> bytes:

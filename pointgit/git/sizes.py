@@ -6,8 +6,12 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-_OFFSET_DELTA, _ID_DELTA = 6, 7
-# Enough for a header, and for the code tables that come before the first bytes of a zlib stream.
+from pointgit.git.packs import entry_header
+
+LONGEST_HEADER = 64
+"""Of a pack's entry. A number in a damaged one could go on for megabytes."""
+
+# Enough for the code tables that come before the first bytes of a zlib stream.
 _HEAD_BYTES = 1024
 
 
@@ -19,17 +23,17 @@ def of_loose(file: BinaryIO) -> int:
 def of_packed(file: BinaryIO, offset: int, id_length: int) -> int:
     """For a delta, the largest of itself, its base and its result, since reading it takes all three."""
     file.seek(offset)
-    stream = iter(lambda: file.read(1)[0], None)
-    first = next(stream)
-    kind, size = first >> 4 & 7, first & 15 | (_number(stream) << 4 if first & 0x80 else 0)
-    if kind == _OFFSET_DELTA:
-        _number(stream)
-    elif kind == _ID_DELTA:
-        file.read(id_length)
-    else:
+    _, size, base, length = entry_header(file.read(LONGEST_HEADER), 0, id_length)
+    if base is None:
         return size
-    delta = iter(_inflated_start(file))
-    return max(size, _number(delta), _number(delta))
+    file.seek(offset + length)
+    return max(size, of_delta(_inflated_start(file)))
+
+
+def of_delta(delta: bytes) -> int:
+    """The larger of its base and its result."""
+    stream = iter(delta)
+    return max(_number(stream), _number(stream))
 
 
 def _inflated_start(file: BinaryIO) -> bytes:
@@ -40,9 +44,11 @@ def _inflated_start(file: BinaryIO) -> bytes:
 
 
 def _number(stream: Iterator[int]) -> int:
-    value = 0
-    for shift, byte in zip(range(0, 70, 7), stream, strict=False):
+    value = shift = 0
+    for byte in stream:
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
             return value
+        if (shift := shift + 7) > 64:
+            break
     raise ValueError("a size has no end")
