@@ -14,9 +14,11 @@ from pointgit.git.transport.connection import Connection
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point
+from pointgit.model.progress import Progress
 from pointgit.operations import leaks
-from pointgit.operations.fetch import Progress, Receiver, branches_in, track
 from pointgit.operations.project import Project
+from pointgit.operations.receiver import Receiver, branches_in
+from pointgit.operations.tracking import track
 from pointgit.store.branches import HEADS, REMOTES, diverged_name, meant_for
 
 _PATIENCE_SECONDS = 3

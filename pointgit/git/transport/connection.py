@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import urls
-from pointgit.git.transport.exchange import Choose, Options, Peer, Plan, Progress, Refusal
+from pointgit.git.transport.exchange import Choose, Options, Peer, Plan, Refusal
 from pointgit.git.transport.packs import Inbox
 from pointgit.git.transport.remotes import Remote
 from pointgit.model.errors import PointError
+from pointgit.model.progress import Progress
 
 DEFAULT_TIMEOUT = 60
 
@@ -19,8 +20,10 @@ DEFAULT_TIMEOUT = 60
 class Connection:
     """To one URL. Each call is a conversation of its own, so a `plan` may fetch."""
 
-    def __init__(self, peer: Peer, where: str) -> None:
+    def __init__(self, peer: Peer, where: str, arrived: Set[str]) -> None:
         self._peer = peer
+        self.arrived = arrived
+        """The objects that have been fetched so far. Each matches its id, and none is too big."""
         self.where = where
         """The URL without credentials."""
 
@@ -68,7 +71,7 @@ def connect(
         inbox = Inbox(git)
         stack.callback(_file_errors()(inbox.close))
         inbox.sweep()
-        yield Connection(_peer(git, address, where, inbox, options, stack), where)
+        yield Connection(_peer(git, address, where, inbox, options, stack), where, inbox.arrived)
 
 
 def _peer(

@@ -8,11 +8,12 @@ from typing import NamedTuple, Protocol
 
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
+from pointgit.model.progress import Progress
 
 Choose = Callable[[dict[str, str]], Iterable[str]]
 Plan = Callable[[dict[str, str]], Mapping[str, str | None]]
-Progress = Callable[[str], None]
 
+RETRY_OR_CHECK = "try again; if it stays so, check the remote"
 _LONGEST_QUOTE = 4000
 
 
@@ -41,6 +42,10 @@ class Refusal(str):
         refusal = super().__new__(cls, reason)
         refusal.retry = retry
         return refusal
+
+
+class BadObjects(PointError):
+    """The remote was reached, but what was asked of it is damaged or too big. Other tips may be sound."""
 
 
 class Peer(Protocol):

@@ -13,6 +13,8 @@ from functools import lru_cache
 from itertools import count
 
 from pointgit.git import ancestry
+from pointgit.git.objects import MissingObject
+from pointgit.git.parsing import TreeEntry
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 
@@ -122,7 +124,7 @@ class History:
             if tree == self._empty_tree and tree not in self._objects:
                 continue  # every Git knows it without storing it
             yield tree
-            before = [entry for other in others if other in self._objects for entry in self._tree(other)]
+            before = [entry for other in others for entry in self._entries_if_held(other)]
             unchanged = {entry.id for entry in before if entry.mode != _GITLINK}
             directories: dict[bytes, list[str]] = {}
             for name, mode, id in before:
@@ -135,6 +137,13 @@ class History:
                     pending.append((id, *directories.get(name, ())))
                 else:
                     yield id
+
+    def _entries_if_held(self, tree: str) -> list[TreeEntry]:
+        """A partial clone may lack the tree of a commit that it holds."""
+        try:
+            return self._tree(tree)
+        except MissingObject:
+            return []
 
 
 class Negotiation:

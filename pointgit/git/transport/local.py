@@ -17,10 +17,11 @@ from pointgit.git.config import parse_boolean
 from pointgit.git.objects import MissingObject
 from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import exchange, packs
-from pointgit.git.transport.exchange import Choose, Options, Plan, Refusal, Update, quote
+from pointgit.git.transport import exchange, packing, packs
+from pointgit.git.transport.exchange import BadObjects, Choose, Options, Plan, Refusal, Update, quote
 from pointgit.git.transport.history import History, Negotiation
 from pointgit.model.errors import PointError
+from pointgit.model.progress import Progress
 
 
 def open_repository(git: GitRepository, path: str) -> GitRepository:
@@ -72,17 +73,17 @@ class Neighbour:
     def _their_pack(self, theirs: History, wants: list[str], common: list[str]) -> Iterator[bytes]:
         try:
             ids = theirs.missing(wants, common)
-            yield from packs.build(self._other.objects, ids, self._progress, limited=True)
+            yield from packing.build(self._other.objects, ids, self._progress, limited=True)
         except PointError as error:
             where = self._other.git_dir
-            raise PointError("transport", f"in {where}, {error}", f"git -C {where} fsck") from None
+            raise BadObjects("transport", f"in {where}, {error}", f"git -C {where} fsck") from None
 
 
 class _Reception:
     """What `git receive-pack` does with one push."""
 
     def __init__(
-        self, source: GitRepository, git: GitRepository, ids: list[str], progress: exchange.Progress | None
+        self, source: GitRepository, git: GitRepository, ids: list[str], progress: Progress | None
     ) -> None:
         self._source = source
         self._git = git
@@ -96,7 +97,7 @@ class _Reception:
             return {ref: self._refusal("pre-receive hook declined") for ref, _, _ in updates}
         with closing(packs.Inbox(self._git, limited=False)) as inbox:
             if self._ids:
-                inbox.receive(packs.build(self._source.objects, self._ids, self._progress))
+                inbox.receive(packing.build(self._source.objects, self._ids, self._progress))
             result = {update.ref: self._objection(update, connected) for update in updates}
             result |= {update.ref: self._swap(update) for update in updates if not result[update.ref]}
         if done := [update for update in updates if not result[update.ref]]:
@@ -122,7 +123,7 @@ class _Reception:
                 GitRepository(self._git.start, {**self._git.env, **env}) as quarantine,
                 closing(packs.Inbox(quarantine, limited=False)) as inbox,
             ):
-                inbox.receive(packs.build(self._source.objects, self._ids, None))
+                inbox.receive(packing.build(self._source.objects, self._ids, None))
             return self._hook("pre-receive", [], updates, env)
 
     def _objection(self, update: Update, connected: bool) -> Refusal | None:

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 from pointgit.git.repository import LOCAL_VARIABLES, GitRepository
 from pointgit.git.transport.exchange import Options, quote, stalled
+from pointgit.git.transport.packets import FLUSH, packet
 from pointgit.git.transport.urls import Address
-from pointgit.git.transport.wire import FLUSH, packet
 from pointgit.model.errors import PointError
 
 _PIECE = 2**16

@@ -1,4 +1,7 @@
+import struct
+import zlib
 from contextlib import closing
+from hashlib import sha1
 
 import pytest
 
@@ -33,3 +36,58 @@ def test_gc_spares_a_pack_that_is_still_arriving(ours, theirs):
     with ours.open() as git, closing(Inbox(git)) as inbox:
         inbox.receive(chunks())
     assert ours.git("cat-file", "-t", tip) == "commit"
+
+
+def pack_of(*entries):
+    data = b"PACK" + struct.pack(">II", 2, len(entries)) + b"".join(entries)
+    return data + sha1(data).digest()
+
+
+def blob(content):
+    return bytes([0x30 | len(content)]) + zlib.compress(content)
+
+
+def delta(base, result):
+    """On a blob, by its id."""
+    content = bytes([len(base), len(result), len(result)]) + result
+    return (
+        bytes([0x70 | len(content)]) + sha1(b"blob %d\0" % len(base) + base).digest() + zlib.compress(content)
+    )
+
+
+def test_deltas_may_come_in_any_order_and_rest_on_what_is_here(ours):
+    ours.git("config", "fetch.unpackLimit", "1")
+    for content in ("here", "both"):
+        ours.git("hash-object", "-w", "--stdin", input=content)
+    entries = [
+        delta(b"b", b"c"),
+        delta(b"a", b"b"),
+        blob(b"a"),
+        delta(b"both", b"d"),
+        delta(b"here", b"both"),
+    ]
+    with ours.open() as git, closing(Inbox(git)) as inbox:
+        inbox.receive([pack_of(*entries)])
+    (index,) = ours.path.glob(".git/objects/pack/*.idx")
+    assert ours.git("verify-pack", "-v", index).count(" blob ") == 6
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [delta(b"absent", b"a")],
+        [delta(b"here", b"a"), delta(b"a", b"here")],
+        [b"\x31" + zlib.compress(bytes(10**6))],
+        [b"\x35" + zlib.compress(b"a")],
+        [b"\x51" + zlib.compress(b"a")],
+        [b"\xb1" + b"\xff" * 10**6],
+        [b"\x64\x00" + zlib.compress(b"\1\1\1a")],
+        [blob(b"a") + blob(b"b")],
+    ],
+    ids=["no base", "circle", "longer", "shorter", "type", "endless size", "own base", "uncounted"],
+)
+def test_a_pack_with_a_sound_checksum_may_still_be_refused(ours, entries):
+    ours.git("hash-object", "-w", "--stdin", input="here")
+    with ours.open() as git, closing(Inbox(git)) as inbox, pytest.raises(PointError, match="corrupt"):
+        inbox.receive([pack_of(*entries)])
+    assert ours.pack_files() == []
