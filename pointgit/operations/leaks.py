@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
+from pointgit.model.progress import Progress
 from pointgit.model.secrets.manifests import redacted_manifest
+from pointgit.model.secrets.redactor import Redactor
+from pointgit.model.secrets.view import EDGE, exact_view
 from pointgit.operations.project import Project
 from pointgit.sessions.ledger import Ledger
 
@@ -20,28 +24,22 @@ ROTATE = (
 )
 RENAME = "rename it: point branch NEW OLD, then point branch -d OLD"
 _SHOWN = 5
+_BATCH_BYTES = 2**16
 
 
-def refuse_secrets(project: Project, points: Sequence[Point], progress: Callable[[str], None] | None) -> None:
+def refuse_secrets(project: Project, points: Sequence[Point], progress: Progress | None) -> None:
     """A Point may have been saved under older rules, or before the user added one."""
-    found, redactor = {}, project.redactor
-    for number, point in enumerate(points, 1):
-        kinds = redactor.lines(point.segment)[1] + redactor.text(point.message)[1]
-        kinds += redacted_manifest(redactor, point.manifest)[1]
-        if kinds:
-            found[point.id] = f"{short(point.id)} ({', '.join(sorted(set(kinds)))})"
-        if progress:
-            progress(f"Looking for secrets: {number:,} of {len(points):,} Points")
-    if found:
-        more = f" and {len(found) - _SHOWN} more" * (len(found) > _SHOWN)
-        listed = ", ".join(list(found.values())[:_SHOWN])
-        hint = "point redact\nif a value is no secret: git config --add point.secretAllow VALUE"
-        published = dag.contained(project.load, project.branches.tracking().values(), found)
-        if found.keys() <= published.union(sent(project)):
-            hint = f"an earlier push may have sent them, so point redact will not change them\n{ROTATE}"
-        raise PointError(
-            "secret", f"nothing was published, because there are secrets in {listed}{more}", hint
-        )
+    found = dict(_secrets(project.redactor, points, progress))
+    if not found:
+        return
+    listed = ", ".join(f"{short(id)} ({', '.join(found[id])})" for id in list(found)[:_SHOWN])
+    if len(found) > _SHOWN:
+        listed += f" and {len(found) - _SHOWN} more"
+    hint = "point redact\nif a value is no secret: git config --add point.secretAllow VALUE"
+    published = dag.contained(project.load, project.branches.tracking().values(), found)
+    if found.keys() <= published.union(sent(project)):
+        hint = f"an earlier push may have sent them, so point redact will not change them\n{ROTATE}"
+    raise PointError("secret", f"nothing was published, because there are secrets in {listed}", hint)
 
 
 def refuse_names(project: Project, branches: Iterable[str]) -> None:
@@ -69,3 +67,41 @@ def note_sending(project: Project, tips: Iterable[str]) -> None:
 
 def sent(project: Project) -> Ledger:
     return Ledger(project.git.state_dir / "sent", project.git.files)
+
+
+def _secrets(
+    redactor: Redactor, points: Sequence[Point], progress: Progress | None
+) -> Iterator[tuple[str, list[str]]]:
+    """The id of each Point that holds secrets, and their kinds."""
+    done = 0
+    for batch in _batches(points):
+        if len(batch) == 1 or _kinds(redactor, batch):
+            yield from ((each[0].id, kinds) for each in batch if (kinds := _kinds(redactor, [each])))
+        done += len(batch)
+        if progress:
+            progress(f"Looking for secrets: {done:,} of {len(points):,} Points")
+
+
+def _batches(points: Iterable[Point]) -> Iterator[list[tuple[Point, bytes]]]:
+    """Points and their segments. A scan has a fixed cost, so small ones share it."""
+    batch: list[tuple[Point, bytes]] = []
+    size = 0
+    for point in points:
+        segment = point.segment
+        # A string left open by a malformed segment would hide what follows it from the scan.
+        if len(segment) > _BATCH_BYTES or exact_view(segment).text.count(EDGE) % 2:
+            yield [(point, segment)]
+            continue
+        batch.append((point, segment))
+        if (size := size + len(segment) + len(point.manifest_json)) > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _kinds(redactor: Redactor, batch: Sequence[tuple[Point, bytes]]) -> list[str]:
+    kinds = redactor.lines(b"\n".join(segment for _, segment in batch))[1]
+    kinds += redactor.lines("\n".join(json.dumps(point.message) for point, _ in batch).encode())[1]
+    kinds += redacted_manifest(redactor, {"": [point.manifest for point, _ in batch]})[1]
+    return sorted(set(kinds))

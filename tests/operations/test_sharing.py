@@ -208,6 +208,37 @@ def test_a_branch_that_lacks_an_object_holds_no_other_back(repo, remote, transpo
     assert set(repo.refs().values()) == {good}
 
 
+@pytest.mark.parametrize(("transport", "left"), [("http", None), ("ssh", b"garbled")])
+def test_a_branch_whose_tip_is_lost_holds_no_other_back(repo, remote, transport, left):
+    tip = forge(remote, chain(2), "refs/points/heads/bad")[1]
+    good = forge(remote, {"good": []})["good"]
+    (file := remote.path / "objects" / tip[:2] / tip[2:]).unlink()
+    if left:
+        file.write_bytes(left)
+    with serve(transport, remote) as server, pytest.raises(Incomplete, match="refused bad"):
+        call(repo, "fetch", server.url, env=server.env)
+    assert set(repo.refs().values()) == {good}
+
+
+def test_a_cut_connection_is_no_bad_branch_whatever_the_remote_is_called(repo, tmp_path):
+    remote = Repo.init(tmp_path / "corrupt.git", "--bare")
+    forge(remote, chain(1), edit=lambda _, files: files.update(noise=os.urandom(50_000).hex()))
+    with serve("git", remote) as server, pytest.raises(PointError, match="ended early") as raised:
+        server.cut_after = 20_000
+        call(repo, "fetch", server.url)
+    assert raised.value.kind == "transport" and not isinstance(raised.value, Incomplete)
+
+
+def test_a_segment_that_did_not_come_with_the_fetch_is_measured_too(repo, remote, monkeypatch):
+    forge(remote, {"same": []}), call(repo, "fetch")
+    forge(
+        remote, {"same": [], "child": ["same"]}, edit=lambda _, f: f.update({"session.jsonl": jsonl("same")})
+    )
+    monkeypatch.setattr("pointgit.model.events.MAX_OBJECT_BYTES", 10)
+    with pytest.raises(Incomplete, match="its segment is over"):
+        call(repo, "fetch")
+
+
 def test_a_container_can_publish_past_a_malformed_remote_branch(repo, remote):
     remote.git("update-ref", MASTER, "HEAD")
     tip = save(repo, "result")
@@ -322,6 +353,21 @@ def test_a_secret_saved_under_older_rules_stops_the_push(repo, remote, flags):
     error = repo.error("push", *flags)
     assert error["kind"] == "secret" and tip[:12] in error["message"] and "XYZZY" not in str(error)
     assert remote.refs("refs/") == before and "point redact" in error["hint"]
+
+
+def test_points_that_are_scanned_together_answer_for_themselves(repo, remote):
+    def edit(name, files):
+        if name == 1:
+            files["session.jsonl"] = '{"type":"left open'
+        if name == 2:
+            files["session.jsonl"] = jsonl("ACME-1")
+        if name == 4:
+            files["manifest.json"]["source"]["session"] = "ACME-2"
+
+    ids = forge(repo, {**chain(6), "ACME-3": [5]}, edit=edit)
+    repo.git("config", "point.secretPattern", r"ACME-\d+")
+    named = re.findall("[0-9a-f]{12}", repo.error("push")["message"])
+    assert named == [ids[name][:12] for name in (2, 4, "ACME-3")]
 
 
 @pytest.mark.parametrize("change", ["url", "pushurl", "lost"])
@@ -440,7 +486,7 @@ def test_a_code_branch_may_be_a_full_name(repo, remote):
 
 
 def test_the_limit_on_fetched_objects_does_not_hold_for_pushed_code(repo, remote, monkeypatch):
-    monkeypatch.setattr("pointgit.git.transport.packs.MAX_OBJECT_BYTES", 1000)
+    monkeypatch.setattr("pointgit.git.transport.entries.MAX_OBJECT_BYTES", 1000)
     commit = repo.commit("Big", {"big": bytes(2000)})
     call(repo, "push", code=True)
     assert remote.git("rev-parse", "main") == commit
