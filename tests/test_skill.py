@@ -72,7 +72,7 @@ def test_no_command_hides_in_the_prose():
     [
         ("Report", ["Point's id", "branch that advanced", "linked commit", "local or published"]),
         ("Publish", ["Only when the user asks", "get the user's yes"]),
-        ("Other agents", ["in order", "since the last save or resume", "hidden reasoning", "Point restored"]),
+        ("Other agents", ["in order", "resume or successful save", "hidden reasoning", "Point restored"]),
     ],
 )
 def test_the_skill_states_the_duties_that_no_command_can_enforce(heading, phrases):
@@ -239,5 +239,8 @@ def import_past(agent, repo, _):
 def other_agent(agent, repo, _):
     (lines,) = blocks("Other", "json")
     repo.write("events.jsonl", "\n".join(lines))
-    agent.do(blocks("Other")[0][0], env={"CLAUDECODE": None, "CLAUDE_CODE_SESSION_ID": None})
+    repo.point("resume", "--branch", "another-agents-idea")
+    (variable,) = re.findall(r"set `(\w+)`", SECTIONS["Other agents"])
+    agent.do(blocks("Other")[0][0], env={"CLAUDECODE": None, "CLAUDE_CODE_SESSION_ID": None, variable: "own"})
     assert repo.events() == [json.loads(line) for line in lines]
+    assert list(repo.refs()) == ["heads/master"]
