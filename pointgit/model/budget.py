@@ -30,7 +30,7 @@ class Excerpt(NamedTuple):
 
     point: Point
     message: str
-    """The title and summary, perhaps shortened. Empty where they only repeat the first request."""
+    """The title and summary, perhaps shortened. Empty where the first request stands for them."""
     files: Sequence[str] = ()
     """Files that changed."""
     more_files: int = 0
@@ -97,7 +97,7 @@ class Fitted(NamedTuple):
 
 
 class _Detail(NamedTuple):
-    """The characters kept of each kind of text, and the number of files listed."""
+    """The characters kept of each kind of text, and the number of files listed. Less compares lower."""
 
     message: int
     request: int = 0
@@ -105,11 +105,14 @@ class _Detail(NamedTuple):
     failure: int = 0
     files: int = 0
     other: int = 0
+    always_titled: bool = True
+    """If not, the request of a one-turn stash stands for its title."""
 
 
 _UNCUT = 10**9
 _TITLES = _Detail(80)
 _REQUESTS = _Detail(160, 160, files=2)
+_GIST = _REQUESTS._replace(always_titled=False)
 _BRIEF = _Detail(400, 300, 240, 120, 5)
 _RICH = _Detail(1200, WIDTH, 700, 300, 15)
 # For what is left once every Point is in.
@@ -120,12 +123,16 @@ _FULLER = (
     _Detail(4000, 6000, 6000, 600, 40, 200),
     _Detail(4000, 20_000, 20_000, 2000, 100, 1000),
     _Detail(_UNCUT, _UNCUT, _UNCUT, 8000, _UNCUT, 5000),
-    _Detail(*[_UNCUT] * 6),
+    _Detail(_UNCUT, _UNCUT, _UNCUT, _UNCUT, _UNCUT, _UNCUT),
 )
 _TURN_WIDTHS = (100, 400, WIDTH, 4000, 12_000)
 _TURN_SEARCH = 1000
 _ROOM_FOR_A_TURN = 1500
-_LAST_STEPS = 8
+_LAST_STEPS, _STEP_WIDTH = 8, 240
+_MATCH_WIDTH = 400
+_PATH_WIDTH = 200
+# A shorter request, such as "go on" or "save this session", says less than a title.
+_TELLING_REQUEST = 30
 _NEAR_A_TIP = 4
 
 
@@ -168,6 +175,12 @@ class _Full(Exception):
     """The next piece would pass the limit, which ends a pass."""
 
 
+class _Head(NamedTuple):
+    detail: _Detail
+    cost: float
+    excerpt: Excerpt
+
+
 class _Piece(NamedTuple):
     width: int
     cost: float
@@ -177,7 +190,7 @@ class _Piece(NamedTuple):
 class _Plan:
     def __init__(self, source: Source, prices: Prices, walk: _Walk) -> None:
         self._source, self._prices, self._walk = source, prices, walk
-        self._heads: dict[str, tuple[_Detail, float, Excerpt]] = {}
+        self._heads: dict[str, _Head] = {}
         self._pieces: dict[str, dict[int, _Piece]] = {}
         self._matching: Mapping[str, Sequence[int]] = {}
         self._pattern: re.Pattern[str] | None = None
@@ -206,7 +219,7 @@ class _Plan:
         if focus:
             self._matching = {point.id: numbers for point, numbers in focus.matches}
             self._pattern = focus.pattern
-            spend(0.45, lambda: self._keep_matches(focus, 400))
+            spend(0.45, lambda: self._keep_matches(focus, _MATCH_WIDTH))
             spend(0.35, lambda: self._deepen_matches(focus))
         near = [p for row in zip_longest(*(islice(line, _NEAR_A_TIP) for line in lines)) for p in row if p]
         spend(0.06, lambda: self._keep_last_steps(tips))
@@ -214,8 +227,9 @@ class _Plan:
         spend(0.1, lambda: self._raise(near, _RICH))
         spend(0.06, lambda: self._raise(self._walk, _RICH))
         spend(0.14, lambda: self._raise(self._walk, _BRIEF))
-        spend(0.9 * (1 - self._spent / room), lambda: self._raise(self._walk, _REQUESTS))
-        spend(1, lambda: self._raise(self._walk, _TITLES, _REQUESTS, *_FULLER))
+        spend(0.06, lambda: self._raise(self._walk, _REQUESTS))
+        spend(0.9 * (1 - self._spent / room), lambda: self._raise(self._walk, _GIST))
+        spend(1, lambda: self._raise(self._walk, _TITLES, _GIST, _REQUESTS, *_FULLER))
 
     def excerpts(self) -> list[Excerpt]:
         """Every generation below a Point's has an ancestor of it, which bounds a gap that was not walked."""
@@ -223,7 +237,7 @@ class _Plan:
             list(self._walk)
         places = {point.id: place for place, point in enumerate(self._walk.seen)}
         heads = sorted(
-            (head for _, _, head in self._heads.values()), key=lambda h: (h.point.generation, h.id)
+            (head.excerpt for head in self._heads.values()), key=lambda h: (h.point.generation, h.id)
         )
         excerpts, generation, below = [], 0, len(places) if self._walk.ended else None
         for head in heads:
@@ -268,7 +282,7 @@ class _Plan:
         for back in range(_LAST_STEPS):
             for tip in tips:
                 if back < tip.event_count and tip.id in self._heads:
-                    self._keep(tip, tip.event_count - back, 240)
+                    self._keep(tip, tip.event_count - back, _STEP_WIDTH)
 
     def _keep_matches(self, focus: Focus, width: int) -> None:
         for point, numbers in focus.matches:
@@ -291,19 +305,19 @@ class _Plan:
                     self._keep(point, note.number, getattr(detail, note.kind), note)
                 for number in range(point.event_count if detail.other else 0, 0, -1):
                     self._keep(point, number, detail.other)
-                reached, _, head = self._heads[point.id]
-                if head.message and self._title_is_repeated(point):
-                    self._set_head(head._replace(message=""), reached)
+                head = self._heads[point.id]
+                if head.excerpt.message and self._request_is_title(point, head.detail):
+                    self._set_head(head.excerpt._replace(message=""), head.detail)
 
     def _keep_head(self, point: Point, detail: _Detail, adjoins: bool = False) -> None:
         """A Point that adjoins one already kept only moves a gap. Any other may make a new one."""
         before = self._heads.get(point.id)
-        if before and before[0] >= detail:
+        if before and before.detail >= detail:
             return
         files = self._source.digest(point).files
         message = shorten(point.message.strip("\n") if detail.request else point.title, detail.message)
-        message = "" if self._title_is_repeated(point) else message
-        listed = [shorten(path, 200) for path in files[: detail.files]]
+        message = "" if self._request_is_title(point, detail) else message
+        listed = [shorten(path, _PATH_WIDTH) for path in files[: detail.files]]
         head = Excerpt(
             point, message, listed, len(files) - len(listed) if listed else 0, terse=detail < _BRIEF
         )
@@ -312,14 +326,20 @@ class _Plan:
 
     def _set_head(self, head: Excerpt, detail: _Detail, extra: float = 0) -> None:
         cost, before = self._prices.head(head), self._heads.get(head.id)
-        self._pay(cost + extra - (before[1] if before else 0))
-        self._heads[head.id] = detail, cost, head
+        self._pay(cost + extra - (before.cost if before else 0))
+        self._heads[head.id] = _Head(detail, cost, head)
 
-    def _title_is_repeated(self, point: Point) -> bool:
-        """Whether the first request is kept, and says all that the message does."""
-        first = next((note for note in self._source.digest(point).notes if note.kind == "request"), None)
-        kept = first and self._pieces.get(point.id, {}).get(first.number)
-        return bool(kept and not point.summary and repeats(point.title, text_of(kept.event)))
+    def _request_is_title(self, point: Point, detail: _Detail) -> bool:
+        """Whether the first request is kept, and the message can be spared for it."""
+        requests = [note for note in self._source.digest(point).notes if note.kind == "request"]
+        kept = requests and self._pieces.get(point.id, {}).get(requests[0].number)
+        if not kept or point.summary:
+            return False
+        text = text_of(kept.event)
+        if repeats(point.title, text):
+            return True
+        is_lone = not detail.always_titled and len(requests) == 1 and len(text) >= _TELLING_REQUEST
+        return is_lone and not point.manifest["git"].get("commit")
 
     def _keep(self, point: Point, number: int, width: int, note: Note | None = None) -> None:
         before = self._pieces[point.id].get(number)

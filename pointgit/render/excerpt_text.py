@@ -47,12 +47,14 @@ def _head(excerpt: Excerpt, tips: Sequence[str], layout: Layout, shown: int) -> 
     commit = manifest["git"].get("commit")
     facts = (
         *day_and_agent(manifest),
-        f"{shown} of {count(point.event_count, 'event')}",
+        point.event_count and f"{shown} of {count(point.event_count, 'event')}",
         commit and f"commit {str(commit)[:7]}",
         len(point.parents) > 1 and "joins " + " + ".join(parent[:7] for parent in point.parents),
     )
     joining = len(tips) > 1 and point.id in tips and "a tip being joined"
     said = listed_facts((joining, *(() if excerpt.terse else facts)), ", ")
+    if point.title and not (said or excerpt.message or excerpt.files or layout.markdown):
+        return ""  # Its request stands for the title, and that one's label names the Point.
     head = layout.heading(point.id, said, excerpt.message)
     if not excerpt.files:
         return head

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pointgit.model.point import short
 from pointgit.render import conversation, streams
 from pointgit.render.conversation import Layout
-from pointgit.render.style import PLAIN, Style
+from pointgit.render.style import PLAIN, Style, count
 
 if TYPE_CHECKING:
     from pointgit.model.budget import Prices
@@ -43,7 +43,7 @@ def prices(format: Format, resumed: Resumed) -> Prices:
 
 def notes(resumed: Resumed) -> Iterator[str]:
     if resumed.excerpts is not None:
-        yield "those are what fits the budget; the next save builds on the whole history"
+        yield f"the budget held {count(len(resumed), 'Point')}; the next save builds on the whole history"
     if resumed.focused == 0:
         yield "no Point matches the focus, so the budget went to the newest"
 

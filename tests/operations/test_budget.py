@@ -223,3 +223,25 @@ def test_trimmed_output_is_not_saved_again(repo, options):
         saved = repo.events(point)[-1]["content"]
         assert "-19-end" in output and "-19-end" not in saved and "[restored from Point" in saved
         repo.git("update-ref", "refs/points/heads/master", f"{point}^")
+
+
+def test_a_history_of_short_turns_still_gives_ten_times_the_requests(repo, api):
+    def edit(name, files):
+        request = message(f"request-{name}-end is to keep retries bounded")
+        files["session.jsonl"] = jsonl(request, *turn(name, 1000)[3:])
+        files["manifest.json"]["events"] = 3
+
+    titles = [f"Bound the retries of the uploader, in step {number}" for number in range(700)]
+    graph = {title: titles[number - 1 : number] for number, title in enumerate(titles)}
+    forge(repo, graph, edit=lambda title, files: edit(titles.index(title), files))
+    tail, room = [], 24_000
+    for line in reversed(repo.point("resume").stdout.splitlines(keepends=True)):
+        room -= estimate(line)
+        tail += re.findall(r"request-\d+", line) if room >= 0 else []
+    recalled = api.session("s").resume(budget=24_000)
+    assert recalled.tokens <= 24_000
+    assert len(re.findall(r"request-\d+", recalled.text)) >= 10 * len(tail)
+    assert all(excerpt.id[:7] in recalled.text for excerpt in recalled)
+    assert all(title in recalled.text for title in titles[-40:])
+    roomy = api.session("s").resume(budget=70_000)
+    assert not roomy.complete and all(title in roomy.text for title in titles)
