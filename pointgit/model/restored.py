@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from pointgit.model.frames import GUTTER
+from pointgit.model.json_strings import unescaped
 from pointgit.model.point import short
 from pointgit.model.printed import PREFIX, History, Line
 from pointgit.model.restored_frames import mark_frames
@@ -37,7 +38,7 @@ def without_restored(value: Any, history: History, json: Json) -> Any:
 def _replace(text: str, history: History, json: Json) -> str:
     if "\\n" + GUTTER in text or "\\n\\u254e" in text:
         text = _replace_escaped(text, history)
-    has_json = json != "never" and ("}" in text or '{"' in text)
+    has_json = json == "asked" or (json == "possible" and ("}" in text or '{"' in text))
     if GUTTER not in text and not has_json:
         return text
     lines = mark_frames(text, history)
@@ -56,17 +57,13 @@ def _replace_escaped(text: str, history: History) -> str:
     """A frame inside a JSON string, as when a script prints a command's result."""
 
     def replace(found: re.Match[str]) -> str:
-        plain = re.sub(r"\\u([0-9a-f]{4})|\\(.)", _unescape, found[0])
+        plain = unescaped(found[0])
         replaced = _replace(plain, history, "never") if "\n" in plain else plain
         return found[0] if replaced == plain else replaced.replace("\n", "\\n")
 
     # A line that starts with the gutter is no JSON, and its backslashes are stored text.
     run = rf"(?m)^{PREFIX}{GUTTER}.*|({_ESCAPED_LINE}(?:(?:\\n|```|## )+{_ESCAPED_LINE})*)"
     return re.sub(run, lambda found: replace(found) if found[1] else found[0], text)
-
-
-def _unescape(found: re.Match[str]) -> str:
-    return chr(int(found[1], 16)) if found[1] else {"n": "\n", "t": "\t"}.get(found[2], found[2])
 
 
 def _reference(span: list[Line]) -> str:

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import heapq
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from pointgit.model.frames import GUTTER
-from pointgit.model.printed import CUT_IN_LINE, PREFIX, History, Line, as_bytes, is_cut_notice
+from pointgit.model.holes import flat
+from pointgit.model.json_strings import Token, tokens
+from pointgit.model.printed import (
+    CUT_IN_LINE,
+    PREFIX,
+    TELLING_LENGTH,
+    History,
+    Line,
+    is_cut_notice,
+    stored_forms,
+    untrimmed,
+)
 
 # This module is imported only once an event looks restored.
 _OWN = re.compile(rf"{GUTTER}(?:·|━ point ([0-9a-f]{{12}})|─ ([0-9a-f]{{7}}):\d+)(?= |$|\x1b)")
@@ -17,9 +27,8 @@ _QUOTED = re.compile(rf"{PREFIX}{GUTTER}(?: (.*)|$)")
 _PADDING = re.compile(rf"({PREFIX})(?:```)?")
 _OPENING = f"{GUTTER}· What follows is a record of past Sessions."
 _REMARKS = "a record of past Sessions", "End of the record.", "There is more. For the next page"
+_FIELD_NAME = r"(?m)^(\w*):[ \n]"
 
-# Shorter text is too likely to be somewhere in the history by chance.
-_TELLING_LENGTH = 16
 _SAMPLED_LINES, _SAMPLED_LENGTH = 3, 80
 
 
@@ -64,13 +73,13 @@ def _extent(block: list[str]) -> tuple[int, int]:
 
 def _frame(block: list[str], history: History) -> Iterator[Line]:
     """Nothing if the block is another repository's frame, an example, or no frame at all."""
-    quoted = [_QUOTED.match(row) for row in block]
-    own = [None if match else _OWN.search(row) for row, match in zip(block, quoted, strict=True)]
+    own = [None if _QUOTED.match(row) else _OWN.search(row) for row in block]
     if ids := dict.fromkeys(found[1] or found[2] for found in own if found and found.lastindex):
         points = tuple(filter(None, map(history.named, ids)))
         is_ours = bool(points)
     else:
-        points = _holders([match[1] or "" for match in quoted if match], history)
+        quotes = _quotes(block)
+        points = _holders(quotes, history) or tuple(filter(None, [history.redacted(_pieces(quotes))]))
         remarks = [found.string[found.end() :] for found in own if found]
         is_ours = any(words in each for each in remarks for words in _REMARKS) if remarks else bool(points)
     for row, found in zip(block, own, strict=True) if is_ours else ():
@@ -80,29 +89,49 @@ def _frame(block: list[str], history: History) -> Iterator[Line]:
         yield Line(row, True, points)
 
 
+def _quotes(rows: Iterable[str]) -> list[str]:
+    return [(found[1] or "").rstrip("\r") for found in map(_QUOTED.match, rows) if found]
+
+
 def _holders(quotes: list[str], history: History) -> tuple[str, ...]:
     """Where quoted lines that have lost their label come from, if each of the longest is stored."""
     points: list[str] = []
     for quote in heapq.nlargest(_SAMPLED_LINES, quotes, key=len):
-        # The start may be the name of a field, which is stored in another form.
-        end = quote.rstrip("\r")[-_SAMPLED_LENGTH:]
-        if len(end.strip()) >= _TELLING_LENGTH:
-            if not (point := history.holding(_stored_forms(end), points)):
+        if forms := _telling_forms(re.sub(_FIELD_NAME, "", quote)[-_SAMPLED_LENGTH:]):
+            if not (point := history.holding(forms, points)):
                 return ()
             points.append(point)
     return tuple(points)
+
+
+def _pieces(quotes: list[str]) -> Iterator[str]:
+    """The lines together, for a secret that spans them, and alone, since grep leaves gaps."""
+    for text in dict.fromkeys(["\n".join(quotes), *quotes] if quotes else ()):
+        yield from _hole_forms(f"\n{text}\n")
+
+
+def _hole_forms(text: str) -> Iterator[str]:
+    """A hole has a field's name on a line of its own, and a value that is printed as JSON flat."""
+    yield from dict.fromkeys((text, re.sub(_FIELD_NAME, r"\1\n", text)))
+    if '"' in text:
+        yield from (flat(tokens(text.strip(), inside)) for inside in (False, True))
 
 
 def _mark_cut_line(lines: list[Line], frame: Sequence[Line], history: History) -> None:
     """A frame without its opening may have been cut in mid-line, which leaves that line's end bare."""
     if not lines or not frame[0].restored or any(_OPENING in line.text for line in frame[:2]):
         return
+    if lines[-1].restored or is_cut_notice(lines[-1]):
+        return
     bare = lines[-1].text.removeprefix("Output: ").rstrip("\r")
-    if len(bare.strip()) >= _TELLING_LENGTH and not is_cut_notice(lines[-1]):
-        lines[-1] = lines[-1].held_by(history.holding(_stored_forms(bare), frame[0].points))
+    forms = _telling_forms(bare)
+    point = history.holding(forms, frame[0].points) if forms else None
+    with_next = "\n".join([bare.lstrip(), *_quotes([frame[0].text]), ""])
+    lines[-1] = lines[-1].held_by(point or history.redacted(_hole_forms(with_next)))
 
 
-def _stored_forms(text: str) -> list[bytes]:
-    """As it would be in a Point's message, and in a JSON string."""
-    forms = text, *(json.dumps(text, ensure_ascii=ascii)[1:-1] for ascii in (False, True))
-    return list(map(as_bytes, dict.fromkeys(forms)))
+def _telling_forms(text: str) -> list[bytes]:
+    """What to look for in the history, if the text has a long enough part that Point did not trim."""
+    parts = untrimmed(Token(text, starts=False, ends=False))
+    longest = max(parts, key=lambda part: len(part.text), default=None)
+    return stored_forms(longest) if longest and len(longest.text.strip()) >= TELLING_LENGTH else []

@@ -2,131 +2,180 @@
 
 from __future__ import annotations
 
-import json
+import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from pointgit.model import json_layout
 from pointgit.model.frames import EVENT_TYPE
-from pointgit.model.printed import CUT_IN_LINE, PREFIX, History, Line, as_bytes, is_cut_notice
+from pointgit.model.holes import flat
+from pointgit.model.json_strings import Token, tokens
+from pointgit.model.printed import (
+    CUT_IN_LINE,
+    PREFIX,
+    TELLING_LENGTH,
+    History,
+    Line,
+    as_bytes,
+    is_cut_notice,
+    stored_forms,
+    untrimmed,
+)
 
 _ID = "[0-9a-f]{40,64}"
 _RECORD = re.compile(rf'{PREFIX}(\{{".*)')
-_HEADER = re.compile(rf'\{{"type":"point","id":"({_ID})"|\{{"id": "({_ID})", "title": ')
-# The results of search and why, and that of resume once another program has laid it out anew.
-_REPORT = re.compile(
-    rf'\{{(?:"hits": \[\{{"point": |"commit": "{_ID}", "title": .*"link": '
-    r'|"branch": [^,]*, "tips": .*"points": \[\{"id": )'
+# How a Point's header starts, and the results of resume, search and why.
+_OPENING = re.compile(
+    rf'\{{(?:"type":"point",|"(?:id|commit)": "{_ID}", "title": |"branch": [^,]*, "tips": |"hits": \[)'
 )
-_MAX_REPORTED = 100
+_NAMING = re.compile(rf'"(?:id|point)": ?"({_ID})", ?"(?:manifest|title|event|link)":')
+_TRIMMED = '"trimmed":true}'
+_SIGNS_OF_SHORTENING = {Token("trimmed", "key"), Token("snippet", "key")}
 
-# Any two events may start alike, or end alike, for about this long.
-_TELLING_START, _TELLING_END = 64, 16
+_MAX_NAMED = 100
+_SAMPLED_STRINGS = 8
+_LONGEST_ESCAPE = 6
+# Any two events may start alike for about this long.
+_TELLING_START = 64
 
 
 def mark_json(lines: list[Line], history: History, asked: bool) -> list[Line]:
     """`asked` is whether the lines come from a command that ran Point for JSON."""
     if asked:
-        lines = _mark_indented(lines, history)
+        lines = list(_mark_laid_out(lines, history))
     lines = list(_Records(history, asked).mark(lines))
     if asked or any(line.restored for line in lines):
-        lines = list(_mark_ends(lines, history))
+        lines = list(_mark_ends(lines, history, asked))
     return lines
 
 
 class _Records:
-    """Reads lines in order, since a header says which Point the events after it should be in."""
+    """JSON with a value a line. It is read in order, since a header says where the next events should be."""
 
     def __init__(self, history: History, asked: bool) -> None:
         self._history, self._asked = history, asked
         self._near: tuple[str, ...] = ()
         self._in_run = False
-        self._unverifiable = 0
-        """Events still to come of a Point that was redacted, and so no longer holds them as printed."""
 
     def mark(self, lines: list[Line]) -> Iterator[Line]:
         for at, line in enumerate(lines):
             found = None if line.restored else _RECORD.match(line.text)
             if not found:
                 self._in_run &= line.text.strip() in ("]}", "]},")
-                self._unverifiable = 0
                 yield line._replace(restored=True) if self._in_run else line
                 continue
-            record, *after_cut = re.split(f"({CUT_IN_LINE})", found[1], maxsplit=1)
             # The whole line comes first, because a stored event may itself hold a notice.
-            marked = line.held_by(self._event(found[1].rstrip(",\r")))
-            if marked.restored:
-                after_cut = []
-            else:
+            marked, after_cut = line.held_by(self._whole_event(found[1].rstrip(",\r"))), []
+            if not marked.restored:
+                record, *after_cut = re.split(f"({CUT_IN_LINE})", found[1], maxsplit=1)
                 cut = bool(after_cut) or any(map(is_cut_notice, lines[at + 1 : at + 3]))
-                marked = line.held_by(*self._other(record.rstrip(",\r"), cut))
+                marked = line.held_by(*self._sources(record.rstrip(",\r"), cut))
             self._near, self._in_run = marked.points or self._near, marked.restored
             yield marked
             yield from map(Line, after_cut if marked.restored else ())
 
-    def _event(self, record: str) -> str | None:
-        """The Point of a whole event."""
-        if _HEADER.match(record) or '"type"' not in record:
+    def _whole_event(self, record: str) -> str | None:
+        if _OPENING.match(record) or '"type"' not in record or not self._is_likely(record):
             return None
-        if self._unverifiable:
-            self._unverifiable -= 1
+        if self._near and record.endswith(_TRIMMED):
             return self._near[0]
-        if self._near and record.endswith('"trimmed":true}'):
-            return self._near[0]
-        if self._asked or self._near or re.search(EVENT_TYPE, record):
-            return self._history.with_event(as_bytes(record), self._near, far=self._asked)
-        return None
+        return self._history.with_event(as_bytes(record), self._near, far=self._asked)
 
-    def _other(self, record: str, cut: bool) -> list[str | None]:
-        """The Points of a header, of a report, or of an event that was cut short."""
-        self._unverifiable = 0
-        if header := _HEADER.match(record):
-            point = self._history.named(header[1] or header[2])
-            if point not in (None, header[1] or header[2]):
-                count = re.search(r'"events": ?(\d{1,9})', record)
-                self._unverifiable = int(count[1]) if count else 0
-            return [point]
-        if _REPORT.match(record):
-            return _reported(record, self._history)
+    def _sources(self, record: str, cut: bool) -> list[str]:
+        """The Points of a header, of a result, or of an event that is no longer as it was stored."""
+        history, near = self._history, self._near
+        if _OPENING.match(record):
+            return _named(record, history)
         # What cuts a command's own output, as `head -c` does, leaves no notice.
-        if len(record) >= _TELLING_START and (cut or self._in_run or self._asked):
-            return [self._history.holding([b"\n" + as_bytes(record)], self._near)]
-        return []
+        may_be_start = len(record) >= _TELLING_START and (cut or self._in_run or self._asked)
+        if may_be_start and (point := history.holding([b"\n" + as_bytes(record)], near)):
+            return [point]
+        if self._asked or record.endswith(_TRIMMED):
+            return _reshaped([record], history, near)
+        return _redacted([record], history) if self._is_likely(record) else []
+
+    def _is_likely(self, record: str) -> bool:
+        return bool(self._asked or self._near or re.search(EVENT_TYPE, record))
 
 
-def _reported(record: str, history: History) -> list[str | None]:
-    ids = dict.fromkeys(re.findall(f'"(?:id|point)": "({_ID})"', record))
-    return [history.named(id) for id in list(ids)[:_MAX_REPORTED]]
-
-
-def _mark_ends(lines: list[Line], history: History) -> Iterator[Line]:
-    """A cut in mid-line leaves the end of an event bare: first of all, after a notice or before an event."""
+def _mark_ends(lines: list[Line], history: History, asked: bool) -> Iterator[Line]:
+    """A cut in mid-line leaves the end of a line bare: first of all, after a notice or before an event."""
     after_cut = True
     for line, following in zip(lines, [*lines[1:], Line("")], strict=True):
-        end = line.text.removeprefix("Output: ").rstrip(",\r")
-        if (after_cut or following.restored) and not line.restored and end[_TELLING_END:].endswith("}"):
-            line = line.held_by(history.holding([as_bytes(end) + b"\n"], following.points))
+        if (after_cut or following.restored) and not line.restored:
+            end = line.text.removeprefix("Output: ").rstrip(",\r")
+            line = line.held_by(*_sources_of_end(end, history, following.points, asked))
         after_cut = is_cut_notice(line) or (after_cut and not line.text.strip())
         yield line
 
 
-def _mark_indented(lines: list[Line], history: History) -> list[Line]:
-    """A whole result that went through a formatter, such as `jq .`."""
-    marked, start = list(lines), None
-    for at, line in enumerate(lines):
-        if line.text.rstrip() == "{":
-            start = at
-        elif line.text.rstrip() == "}" and start is not None:
-            record = _on_one_line(lines[start : at + 1])
-            if _HEADER.match(record) or _REPORT.match(record):
-                whole = Line("").held_by(*_reported(record, history))
-                marked[start : at + 1] = [whole._replace(text=each.text) for each in lines[start : at + 1]]
-            start = None
-    return marked
+def _sources_of_end(end: str, history: History, near: Sequence[str], asked: bool) -> list[str]:
+    """Whether the cut fell inside a string is not known, so both are tried."""
+    if not end.endswith(('"', "}")):
+        return _redacted([end], history, inside=True) if asked else []
+    if end[TELLING_LENGTH:].endswith("}") and (point := history.holding([as_bytes(end) + b"\n"], near)):
+        return [point]
+    if asked:
+        return _reshaped([end], history, near, inside=True) or _reshaped([end], history, near)
+    return _redacted([end], history, inside=True) or _redacted([end], history)
 
 
-def _on_one_line(lines: list[Line]) -> str:
-    """Empty if they are not JSON."""
-    try:
-        return json.dumps(json.loads("\n".join(line.text for line in lines)))
-    except (ValueError, RecursionError):
-        return ""
+def _mark_laid_out(lines: list[Line], history: History) -> Iterator[Line]:
+    """JSON that went through a formatter, such as `jq .`."""
+    near: list[str] = []
+    for run, json_lines in json_layout.values(lines):
+        points = _reshaped(json_lines, history, near) if json_lines else []
+        near, marked = points or near, Line("").held_by(*points)
+        yield from (marked._replace(text=line.text) if points else line for line in run)
+
+
+def _reshaped(
+    json_lines: list[str], history: History, near: Sequence[str], inside: bool = False
+) -> list[str]:
+    """The Points of JSON that was laid out anew, trimmed or cut. Its strings are still what they were."""
+    return (
+        _named("".join(json_lines), history)
+        or _holding_strings(list(_tokens(json_lines, inside)), history, near)
+        or _redacted(json_lines, history, inside)
+    )
+
+
+def _named(text: str, history: History) -> list[str]:
+    ids = list(dict.fromkeys(_NAMING.findall(text)))[:_MAX_NAMED]
+    return list(filter(None, map(history.named, ids)))
+
+
+def _holding_strings(found: list[Token], history: History, near: Sequence[str]) -> list[str]:
+    """The Point that has the longest string, if the next longest are stored too.
+
+    Point may change the form of a value that it shortens, so there one telling string is enough.
+    """
+    strings = (part for token in found if token.kind == "string" for part in untrimmed(_undamaged(token)))
+    said = (string for string in strings if not re.fullmatch(_ID, string.text))
+    samples = heapq.nlargest(_SAMPLED_STRINGS, said, key=lambda string: len(string.text))
+    if _SIGNS_OF_SHORTENING.intersection(found):
+        telling = (sample for sample in samples if len(sample.text) >= TELLING_LENGTH)
+        return next(([point] for each in telling if (point := history.holding(stored_forms(each), near))), [])
+    points: list[str] = []
+    for sample in samples if sum(len(sample.text) for sample in samples) >= TELLING_LENGTH else ():
+        if not (point := history.holding(stored_forms(sample), points or near)):
+            return []
+        points = points or [point]
+    return points
+
+
+def _undamaged(token: Token) -> Token:
+    """Less what may be half an escape, at each end that was cut."""
+    start, end = 0 if token.starts else _LONGEST_ESCAPE, None if token.ends else -_LONGEST_ESCAPE
+    return token._replace(text=token.text[start:end])
+
+
+def _redacted(json_lines: list[str], history: History, inside: bool = False) -> list[str]:
+    def pieces() -> Iterator[str]:
+        yield flat(_tokens(json_lines, inside))
+
+    return list(filter(None, [history.redacted(pieces())]))
+
+
+def _tokens(json_lines: list[str], inside: bool) -> Iterator[Token]:
+    return (token for line in json_lines for token in tokens(line, inside))

@@ -12,7 +12,7 @@ from pointgit.model.point import Point
 from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.segment import Line, suggested_title
 from pointgit.operations.project import Project
-from pointgit.sessions.ledger import Ledger
+from pointgit.store.replaced import ReplacedLog
 
 _PART = r" \(part \d+ of \d+\)$"
 
@@ -51,7 +51,7 @@ class Replacements:
 
     def of(self, tip: str) -> str:
         """What takes the place of `tip`, which is itself if its history is clean."""
-        git, pairs = self._project.git, []
+        made = {}
         for id in parents_first(self._project, [tip], self._seen):
             try:
                 self._replace(self._project.points.read(id))
@@ -60,11 +60,13 @@ class Replacements:
                     raise
                 self.unreadable[id] = str(error)
             if self.known(id) != id:
-                pairs.append(f"{id} {self.known(id)}")
+                made[id] = self.known(id)
             if self._progress:
                 self._progress(f"Looking for secrets: {len(self._seen):,} Points")
         # Transcripts still name the old Points, which a prune will remove once the refs have moved.
-        Ledger(git.state_dir / "replaced", git.files).add(pairs)
+        ReplacedLog(self._project.git).add(
+            made, (new for old, new in made.items() if self.replaced[old].kinds)
+        )
         return self.known(tip)
 
     def known(self, id: str) -> str:

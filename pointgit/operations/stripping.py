@@ -56,6 +56,7 @@ class Stripper:
     @cached_property
     def _lookup(self) -> Lookup:
         from pointgit.store.lookup import Lookup
+        from pointgit.store.replaced import ReplacedLog
 
         project = self._project
-        return Lookup(project.points, project.branches, project.git.state_dir / "replaced")
+        return Lookup(project.points, project.branches, ReplacedLog(project.git))

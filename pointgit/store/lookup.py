@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, product, tee
-from pathlib import Path
 
 from pointgit.model import dag, events
 from pointgit.model.errors import PointError
+from pointgit.model.holes import Hole, holes_in
+from pointgit.model.json_strings import Token
+from pointgit.model.printed import untrimmed
 from pointgit.store.branches import Branches
 from pointgit.store.points import Points
+from pointgit.store.replaced import ReplacedLog
 
 # Only text that has lost its frame is searched for, and only in this much of the newest history.
 _NEWEST_BYTES, _FAR_BYTES = 4_000_000, 100_000_000
 # All the searches of one save read no more than this, however many of them find nothing.
 _SAVE_BYTES = 500_000_000
 _BYTES_PER_READ = 10_000  # what opening a Point costs, so that many small ones count too
+_BYTES_PER_HOLE = 2_000  # likewise, what trying a hole costs
 _LABEL_DIGITS = 7
 
 
 class Lookup:
     """Serves one save. A Point that cannot be read holds nothing here, so the text is then simply kept."""
 
-    def __init__(self, points: Points, branches: Branches, replaced: Path) -> None:
-        """`replaced` has a line `OLD NEW` for each Point that was redacted."""
+    def __init__(self, points: Points, branches: Branches, replaced: ReplacedLog) -> None:
         self._points = points
         self._replaced = replaced
         self._named: dict[str, str | None] = {}
@@ -33,11 +36,11 @@ class Lookup:
         self._events: dict[tuple[str, bool], set[bytes]] = {}
         self._newest, self._unindexed = tee(_newest_first(points, branches))
         self._index: dict[bytes, str] = {}
-        self._indexed = self._searched = 0
+        self._indexed = self._searched = self._tried = 0
 
     def named(self, prefix: str) -> str | None:
         if prefix not in self._named:
-            self._named[prefix] = self._replacement(prefix)
+            self._named[prefix] = self._replaced.latest(prefix)
             with suppress(PointError):
                 for id in () if self._named[prefix] else self._points.starting_with(prefix):
                     # A frame names each Point twice, with more digits in its heading than in its labels.
@@ -67,24 +70,24 @@ class Lookup:
                 return id
         return None
 
-    def _replacement(self, prefix: str) -> str | None:
-        """The end of the chain of redactions that began with this Point."""
-        seen: list[str] = []
-        while pair := self._replacements.get(prefix[:_LABEL_DIGITS]):
-            old, new = pair
-            if not old.startswith(prefix) or new in seen:
-                break
-            seen.append(prefix := new)
-        return seen[-1] if seen else None
+    def redacted(self, pieces: Iterable[str]) -> str | None:
+        parts = (part.text for piece in pieces for part in untrimmed(Token(piece)))
+        for part in parts if self._holes else ():
+            for hole, id in self._holes.items():
+                self._tried += len(part) + _BYTES_PER_HOLE
+                if self._tried > _SAVE_BYTES:
+                    return None
+                if hole.fits(part):
+                    return id
+        return None
 
     @cached_property
-    def _replacements(self) -> dict[str, list[str]]:
-        try:
-            rows = self._replaced.read_text("ascii", "replace").splitlines()
-        except FileNotFoundError:
-            return {}
-        pairs = (pair for pair in map(str.split, rows) if len(pair) == 2 and len(pair[0]) == len(pair[1]))
-        return {pair[0][:_LABEL_DIGITS]: pair for pair in pairs}
+    def _holes(self) -> dict[Hole, str]:
+        ids = dict.fromkeys(self._replaced.latest(id) or id for id in self._replaced.redacted)
+        lines = (
+            (id, line) for id in ids for line in self._bytes_of(id).split(b"\n") if b"[REDACTED:" in line
+        )
+        return {hole: id for id, line in lines for hole in holes_in(line.decode(errors="replace"))}
 
     def _events_of(self, id: str, compact: bool) -> set[bytes]:
         """As they are stored, or `compact` as a budget prints them."""
@@ -103,10 +106,8 @@ class Lookup:
             self._stored[id] = b""
             with suppress(PointError):
                 point = self._points.load(id)
-                self._stored[id] = b"\n%s\n%s" % (
-                    point.segment,
-                    point.message.encode("utf-8", "surrogateescape"),
-                )
+                message = events.encode({"title": point.title, "summary": point.summary})
+                self._stored[id] = b"\n".join((b"", point.segment, point.manifest_json, message))
         return self._stored[id]
 
 

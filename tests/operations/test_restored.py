@@ -216,12 +216,13 @@ def test_json_that_a_formatter_laid_out_is_found(repo, api, points, command):
 
 
 @pytest.mark.parametrize("format", ["text", "jsonl", "json"])
-def test_output_that_names_a_redacted_point_leads_to_its_last_replacement(repo, api, points, format):
-    old, between, new = "a" * 40, "b" * 40, points[0].id
-    output = FORMATS[format](points[:1]).replace("STORED", "SECRET")
-    for digits in (40, 12, 7):
-        output = output.replace(new[:digits], old[:digits])
-    repo.write(".git/point/replaced", f"{old} {between}\n{between} {new}\n{new} 12")
+def test_output_that_names_a_redacted_point_leads_to_its_last_replacement(repo, api, format):
+    api.session("earlier").stash([message("SECRET one, then SECRET two")])
+    output = FORMATS[format]([api.show("master").point])
+    api.redact("SECRET one")
+    new = api.redact("SECRET two").replaced[0].new
+    with (repo.path / ".git/point/replaced").open("a") as record:
+        record.write(f"{new} 12")  # a torn write
     content = saved_as(repo, api, output)
     assert "SECRET" not in content and f"[restored from Point {short(new)}]" in content
 
@@ -233,6 +234,100 @@ def test_a_redacted_secret_does_not_come_back_with_an_earlier_resume(repo, api):
     repo.git("gc", "-q", "--prune=now")
     repo.point("stash", "--transcript", repo.write("../log.jsonl", jsonl(message(output))))
     assert repo.events() == [message(f"[restored from Point {short(new)}]\n")]
+
+
+CODENAME = "BLUEBIRD-SEVEN"
+TOLD = {
+    "in a sentence": message(f"The codename is {CODENAME}, so keep it to yourself."),
+    "in a short line": message(f"One\nis {CODENAME}\nTwo"),
+    "alone": message(CODENAME),
+    "in an argument": {"type": "tool_call", "arguments": {"command": f"ssh {CODENAME}"}},
+    "in a list": {"type": "tool_call", "arguments": {"todos": [{"do": f'say "{CODENAME}"', "done": False}]}},
+    "twice": message(f"é {CODENAME} é\n{CODENAME}" + " and so on" * 20),
+}
+
+
+def printed_before_redact(repo, api, event, secret=CODENAME):
+    """Each format's output for a Point, whose objects are gone by the time that this returns."""
+    api.session("earlier").stash([event], message="Work")
+    outputs = {name: format([api.show().point]) for name, format in FORMATS.items()}
+    api.redact(secret)
+    repo.git("gc", "-q", "--prune=now")
+    return outputs
+
+
+def laid_out(output, indent=2):
+    values = [json.loads(output)] if output.endswith("]}\n") else map(json.loads, output.splitlines())
+    return "".join(json.dumps(value, indent=indent) + "\n" for value in values)
+
+
+def results(repo, api, command, outputs):
+    events = [event for id, output in enumerate(outputs) for event in ran(command, output, str(id))]
+    return [event["content"] for event in saved(repo, api, *events)[1::2]]
+
+
+@pytest.mark.parametrize("event", TOLD.values(), ids=TOLD)
+def test_a_redacted_secret_does_not_come_back_in_lines_that_have_lost_their_ids(repo, api, event):
+    outputs = printed_before_redact(repo, api, event)
+    found = [line for output in outputs.values() for line in output.splitlines(True) if CODENAME in line]
+    found += [numbered("{}: {}")(line) for line in found]
+    contents = [event["content"] for event in saved(repo, api, *map(message, found))]
+    assert set(contents) == {f"[restored from Point {short(repo.points()[0])}]\n"}
+
+
+@pytest.mark.parametrize("event", TOLD.values(), ids=TOLD)
+def test_a_redacted_secret_does_not_come_back_wherever_the_output_is_cut(repo, api, event):
+    outputs = printed_before_redact(repo, api, event)
+    lines = outputs["show jsonl"]
+    wholes = outputs["text"], lines, laid_out(lines)
+    cuts = [part for text in wholes for at in range(len(text)) for part in (text[:at], text[at:])]
+    contents = results(repo, api, "point show --format jsonl | cut", cuts)
+    assert [content for content in contents if "BLUE" in content or "SEVEN" in content] == []
+
+
+def test_a_redacted_secret_of_several_lines_does_not_come_back(repo, api):
+    secret = "first of three lines\nsecond of three lines\nthird of three lines"
+    text = printed_before_redact(repo, api, message(f"Here is the key: {secret}."), secret)["text"]
+    assert "three" not in saved_as(repo, api, "".join(text.splitlines(True)[-4:-1]))
+
+
+def test_a_redaction_puts_no_other_output_at_risk(repo, api):
+    printed_before_redact(repo, api, TOLD["in a sentence"])
+    other = message("The codename is not something that I know.")
+    outputs = [
+        "╎ a tree drawn by another tool\n",
+        jsonl(other),
+        laid_out(jsonl(other)),
+        other["content"][:15],
+    ]
+    assert results(repo, api, "point show --json >/dev/null; cat other", outputs) == outputs
+
+
+@pytest.mark.parametrize("handling", HANDLING)
+@pytest.mark.parametrize("format", ["jsonl", "json", "show jsonl"])
+def test_json_that_was_laid_out_and_then_cut_is_found(repo, api, points, format, handling):
+    output = HANDLING[handling](laid_out(FORMATS[format](points))) + "3 passed\n"
+    (content,) = results(repo, api, "point resume --json | jq .", [output])
+    assert "STORED" not in content and len(content) < 400 and content.endswith("\n3 passed\n")
+
+
+@pytest.mark.parametrize("command", ["resume", "resume --budget 1500", "search STORED"])
+def test_any_run_of_laid_out_lines_is_found_and_other_json_after_it_is_kept(repo, api, points, command):
+    lines = (json.dumps(repo.json(*command.split()), indent=2) + "\n").splitlines(True)
+    other = json.dumps({"name": "a package that was never stored", "passed": 3}, indent=2)
+    cuts = ["".join(part) + other for at in range(len(lines)) for part in (lines[:at], lines[at:])]
+    for content in results(repo, api, f"point {command} --json | jq . | cut", cuts):
+        assert "STORED" not in content and content.endswith(other)
+
+
+def test_trimmed_events_are_found_without_their_header(repo, api):
+    api.session("earlier").stash([message(text) for text in TEXTS], message="Work")
+    output = repo.point("resume", "--format", "jsonl", "--budget", "1500").stdout
+    trimmed = [line for line in output.splitlines(True) if line.endswith('"trimmed":true}\n')]
+    unknown = trimmed[0].replace("STORED", "NEVER SEEN")
+    contents = [event["content"] for event in saved(repo, api, *map(message, [*trimmed, unknown]))]
+    assert {content[:21] for content in contents[:-1]} == {"[restored from Point "}
+    assert contents[-1] == unknown
 
 
 def test_searches_that_find_nothing_stop_at_a_limit_for_the_save(repo, api, points, monkeypatch):
@@ -247,10 +342,12 @@ class NoHistory:
     def named(self, *_, **__):
         return None
 
-    with_event = holding = named
+    with_event = holding = redacted = named
 
 
-@pytest.mark.parametrize("start", ["╎ x\n", "╎ ", "x\\n╎ a", '{"type":"message"', '{"branch": 1, "tips": '])
+@pytest.mark.parametrize(
+    "start", ["╎ x\n", '  "a": "', " ", "╎ ", "x\\n╎ a", '{"type":"message"', '{"branch": 1, "tips": ']
+)
 def test_long_repetitive_text_is_passed_over(start):
     """At this length, a pattern that backtracks would take minutes."""
     for unit in (" ", "\\n╎", "## ", "\\n", "1-", "…1", "╎·", "a.a:", "\x1b[1", "... (", '"points": ['):
