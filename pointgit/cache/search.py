@@ -56,6 +56,7 @@ _CONDITIONS = {
     "since": "created >= :since",
     "until": "substr(created, 1, length(:until)) <= :until",
 }
+_TABLES = {"role": "texts", "tool": "texts", "agent": "points", "git_branch": "points"}
 
 
 class Candidate(NamedTuple):
@@ -90,11 +91,16 @@ class Index:
             self._upkeep.catch_up({*tips, *unknown})
 
     def candidates(
-        self, expression: str, filters: Filters, within: Collection[str] | None
+        self, expression: str, filters: Filters, within: Collection[str] | None, one_each: bool = False
     ) -> Iterator[Candidate]:
-        """Matches in the history of `within`. They are ranked in batches, the newest batch first."""
+        """Matches in the history of `within`. They are ranked in batches, the newest batch first.
+
+        With `one_each`, only the first text of each Point counts.
+        """
         given = {name: storable(value) for name, value in filters._asdict().items() if value is not None}
         conditions = [_CONDITIONS[name] for name in given]
+        if one_each:
+            conditions.append("row = (SELECT min(row) FROM texts WHERE row >= first)")
         if within is not None and set(within) != read_tips(self._connection):
             self._set_scope(within)
             conditions.append("+point IN temp.scope")
@@ -106,6 +112,17 @@ class Index:
                 batch = []
             batch.append(found)
         yield from _ranked(batch)
+
+    def choices(self, filters: Filters) -> dict[str, list[str]]:
+        """For each filter that names something no Point has, the values that there are."""
+        found = {}
+        for name, table in _TABLES.items():
+            given = {name: storable(getattr(filters, name))}
+            exists = f"SELECT 1 FROM {table} WHERE {_CONDITIONS[name]}"
+            if given[name] is not None and not self._connection.execute(exists, given).fetchone():
+                known = f"SELECT {name} FROM {table} WHERE {name} > '' GROUP BY 1 ORDER BY count(*) DESC, 1"
+                found[name] = [value for (value,) in self._connection.execute(known)]
+        return found
 
     def _set_scope(self, tips: Collection[str]) -> None:
         self._connection.execute("CREATE TEMP TABLE IF NOT EXISTS scope (n INTEGER PRIMARY KEY)")

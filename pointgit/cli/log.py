@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
+from itertools import chain, islice
 
 from pointgit.cli import paging
 from pointgit.cli.context import Context, natural
@@ -10,21 +12,29 @@ from pointgit.operations import history
 from pointgit.operations.caller import Identity
 from pointgit.render import log
 
+_EMPTY = "no Points here yet; point stash saves one, and point fetch brings in published ones"
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("revisions", nargs="*", metavar="REV", help="default: where the Session stands")
     parser.add_argument("--all", action="store_true", help="every branch, fetched tip and detached save")
     parser.add_argument("--graph", action="store_true", help="draw the lineage")
-    parser.add_argument("-n", type=natural, dest="limit", metavar="N", help="at most N Points")
+    parser.add_argument("-n", type=natural, dest="limit", metavar="N", help="at most N Points; also -N")
     paging.add_page(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
-    listing = history.log(project, Identity(), args.revisions, args.all, args.limit)
+    # argparse takes Git's `-5` for an argument.
+    counts = [word for word in args.revisions if re.fullmatch("-[0-9]{1,18}", word)]
+    revisions = [word for word in args.revisions if word not in counts]
+    limit = -int(counts[-1]) if counts else args.limit
+    listing = history.log(project, Identity(), revisions, args.all, limit)
     if terminal.json:
         terminal.report({"points": [log.as_json(listed) for listed in listing]}, [])
     else:
-        flags = ["--all"] * args.all + ["--graph"] * args.graph + [f"-n{args.limit}"] * bool(args.limit)
-        lines = log.lines(listing, terminal.style, args.graph)
-        paging.stream(lines, args, context, ["log", *args.revisions, *flags], framed=False)
+        flags = ["--all"] * args.all + ["--graph"] * args.graph + [f"-n{limit}"] * bool(limit)
+        newest = list(islice(listing, 1))
+        lines = log.lines(chain(newest, listing), terminal.style, args.graph)
+        notes = [] if newest or limit == 0 else [_EMPTY]
+        paging.stream(lines, args, context, ["log", *revisions, *flags], notes, framed=False)

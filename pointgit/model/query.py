@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import filterfalse, islice
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from pointgit.model.talk import repeats, strings
 MAX_TERMS = 64
 
 _NOT_TEXT = {"type", "role", "id", "call_id", "timestamp"}
-_NOT_RESULT_TEXT = {*_NOT_TEXT, "name"}
+_NOT_TEXT_OR_NAME = {*_NOT_TEXT, "name"}
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where words have no spaces or take endings without one.
 _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\U00020000-\U0003ffff])"
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
@@ -127,9 +127,9 @@ def _inflections(word: str) -> list[str]:
     return [word[:-1] + "ies" if word[-1] == "y" and word[-2] not in "aeou" else word + "s"]
 
 
-def searchable(event: Event) -> str:
-    """All that an event says, whatever its shape. A result does not repeat the name of its tool."""
-    hidden = _NOT_RESULT_TEXT if event.get("type") == "tool_result" else _NOT_TEXT
+def searchable(event: Event, nameless: Container[object] = ("tool_result",)) -> str:
+    """All that an event says, whatever its shape, but for the `name` of the types in `nameless`."""
+    hidden = _NOT_TEXT_OR_NAME if event.get("type") in nameless else _NOT_TEXT
     rest = [value for key, value in event.items() if key not in hidden and key != "content"]
     content = event.get("content")
     if isinstance(content, str) and not rest:
@@ -137,6 +137,11 @@ def searchable(event: Event) -> str:
     blocks = content if isinstance(content, list) else [content]
     said = [b["text"] if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in blocks]
     return "\n".join(strings([said, rest]))
+
+
+def quotable(event: Event) -> str:
+    """The text for a snippet, whose label names the tool already."""
+    return searchable(event, ("tool_call", "tool_result")) or searchable(event)
 
 
 def speaker(event: Event | None) -> tuple[object, object]:
@@ -176,7 +181,7 @@ def _is_whole_word(match: re.Match[str]) -> bool:
 def texts(point: Point, events: Sequence[Event]) -> Iterator[tuple[int, str]]:
     """A Point's texts by event number. Its message is number 0, unless it only repeats a request."""
     first = next((text_of(event) for event in events if event.get("role") == "user"), "")
-    if point.summary or not repeats(point.title, first):
+    if point.summary or not first or not repeats(point.title, first):
         yield 0, point.message
     for number, event in enumerate(events, 1):
         yield number, searchable(event)

@@ -1,10 +1,12 @@
 """Looking at Points without changing any lineage."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from pointgit.git.revisions import resolve_commit
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point
@@ -37,7 +39,13 @@ def log(
 
 
 def show(project: Project, identity: Identity, revision: str | None = None) -> Listed:
-    tips = tips_at(project, identity, [] if revision is None else [revision])
+    try:
+        tips = tips_at(project, identity, [] if revision is None else [revision])
+    except PointError as error:
+        if error.kind != "revision" or not revision or not _is_code_commit(project, revision):
+            raise
+        message = f"{revision} is a code commit, not a Point"
+        raise PointError("revision", message, f"point why {revision}") from None
     if not tips:
         raise PointError("revision", "there is no Point to show yet", "point stash, or point fetch")
     return next(listing(project, tips[:1]))
@@ -61,3 +69,13 @@ def position(project: Project, identity: Identity) -> tuple[str | None, list[str
 def tips_at(project: Project, identity: Identity, revisions: Sequence[str]) -> list[str]:
     """What the revisions name, or with none, where the Session stands."""
     return [project.resolve(revision).id for revision in revisions] or position(project, identity)[1]
+
+
+def _is_code_commit(project: Project, revision: str) -> bool:
+    """A branch's name does not count, since a Point Branch of that name is more likely meant."""
+    if not re.match(r"(HEAD|[0-9a-f]+)($|[~^])", revision):
+        return False
+    try:
+        return not dag.is_readable(project.load, resolve_commit(project.git, revision))
+    except PointError:
+        return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -25,6 +25,7 @@ T = TypeVar("T")
 Progress = Callable[[str], None]
 
 _MAX_QUERY = 10_000
+_MAX_HITS = 10**9
 _FOCUS_HITS = 2000
 _FOCUS_POINTS = 300
 _FOCUS_HITS_A_POINT = 3
@@ -50,6 +51,8 @@ class Found:
     """What is wrong with each Point that could not be searched."""
     pattern: re.Pattern[str]
     """Finds the query's terms in a snippet."""
+    choices: Mapping[str, Sequence[str]]
+    """For each filter that names something no Point has, the values that there are, commonest first."""
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.hits)
@@ -81,10 +84,11 @@ def search(
         raise PointError("usage", "there is nothing to search for", "point search TEXT")
 
     def work(index: Index) -> Found:
-        finder, pattern = _Finder(project, index), wanted.pattern
-        hits = list(islice(finder.hits(wanted, filters, within), min(limit, 10**9) + 1))
-        shown = [hit._replace(snippet=query.snippet(hit.snippet, pattern)) for hit in hits[:limit]]
-        return Found(shown, len(hits) > limit, list(finder.damaged.values()), pattern)
+        finder = _Finder(project, index)
+        matches = list(islice(finder.matches(wanted, filters, within), min(limit, _MAX_HITS) + 1))
+        hits = [_hit(match, wanted.pattern) for match in matches[:limit]]
+        choices = {} if matches else index.choices(filters)
+        return Found(hits, len(matches) > limit, list(finder.damaged.values()), wanted.pattern, choices)
 
     return _searching(project, within or [], progress, work)
 
@@ -112,6 +116,12 @@ def focus_on(
         )
 
     return _searching(project, tips, progress, work)
+
+
+def _hit(match: _Match, pattern: re.Pattern[str]) -> Hit:
+    point, number, event, score = match
+    text = point.message if event is None else query.quotable(event)
+    return Hit(point, number or None, event, query.snippet(text, pattern), score)
 
 
 def _parse(text: str) -> query.Query:
@@ -151,6 +161,14 @@ def _searching(
     return using_index(project.points.cache_dir, project.git.files, reader, caught_up)
 
 
+class _Match(NamedTuple):
+    point: Point
+    number: int
+    """0 for the title and summary."""
+    event: Event | None
+    score: float
+
+
 class _Finder:
     """Checks what the index proposes against the Points themselves."""
 
@@ -159,9 +177,11 @@ class _Finder:
         self._read = lru_cache(maxsize=64)(self._point_and_lines)
         self.damaged = index.damaged()
 
-    def hits(self, wanted: query.Query, filters: Filters, within: Sequence[str] | None) -> Iterator[Hit]:
-        """Each has its whole text for a snippet."""
-        for id, number, score in self._index.candidates(wanted.expression, filters, within):
+    def matches(
+        self, wanted: query.Query, filters: Filters, within: Sequence[str] | None
+    ) -> Iterator[_Match]:
+        is_about_points = not (wanted.terms or filters.role or filters.tool)
+        for id, number, score in self._index.candidates(wanted.expression, filters, within, is_about_points):
             try:
                 point, lines = self._read(id)
                 event = json.loads(lines[number - 1]) if number else None
@@ -171,14 +191,13 @@ class _Finder:
             except PointError as error:
                 self.damaged[id] = error.message
                 continue
-            text = point.message if event is None else query.searchable(event)
-            if wanted.confirms(text):
-                yield Hit(point, number or None, event, text, score)
+            if wanted.confirms(point.message if event is None else query.searchable(event)):
+                yield _Match(point, number, event, score)
 
     def places(self, wanted: query.Query, within: Sequence[str]) -> Iterator[tuple[str, int]]:
         """Point ids and event numbers, for which the index is enough unless the query has punctuation."""
         if any(term.literal for term in wanted.terms):
-            return ((hit.point.id, hit.number or 0) for hit in self.hits(wanted, Filters(), within))
+            return ((match.point.id, match.number) for match in self.matches(wanted, Filters(), within))
         return (found[:2] for found in self._index.candidates(wanted.expression, Filters(), within))
 
     def _point_and_lines(self, id: str) -> tuple[Point, list[bytes]]:

@@ -17,7 +17,12 @@ _NEIGHBOUR_WIDTH = 1500
 
 def around(point: Point, wanted: range, reach: int) -> range:
     """The numbers of the events to show."""
-    if not wanted or wanted.start < 1 or wanted.start > point.event_count:
+    if not wanted:
+        first, last = wanted.start, wanted.stop - 1
+        raise PointError(
+            "usage", f"{first}-{last} runs backwards", f"point show {short(point.id)}:{last}-{first}"
+        )
+    if not 1 <= wanted.start <= point.event_count:
         message = f"{short(point.id)} has {count(point.event_count, 'event')}, numbered from 1"
         raise PointError("revision", message, f"point show {short(point.id)}")
     return range(max(1, wanted.start - reach), min(point.event_count + 1, wanted.stop + reach))

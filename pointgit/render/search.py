@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pointgit.model import frames, query
+from pointgit.model.talk import repeats
 from pointgit.render import conversation, events
 from pointgit.render.conversation import Layout, day_and_agent, listed_facts
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
     from pointgit.operations.search import Found, Hit
+
+_CHOICES, _CHOICE_WIDTH = 12, 60
 
 
 def text(found: Found, style: Style) -> Iterator[str]:
@@ -20,20 +24,9 @@ def text(found: Found, style: Style) -> Iterator[str]:
     by_point: dict[str, list[Hit]] = {}
     for hit in found:
         by_point.setdefault(hit.point.id, []).append(hit)
-
-    def parts(hits: list[Hit]) -> Iterator[str]:
-        point, manifest = hits[0].point, hits[0].point.manifest
-        facts = listed_facts((*day_and_agent(manifest), manifest.get("branch")))
-        message = next((hit.snippet for hit in hits if hit.event is None), point.title)
-        yield layout.heading(point.id, facts, message)
-        for hit in hits:
-            if hit.number and hit.event:
-                yield layout.event(point.id, hit.number, events.label(hit.event), "")
-                quoted = frames.quote(hit.snippet)
-                yield quoted[0] + found.pattern.sub(lambda match: style("bad", match[0]), quoted[1:]) + "\n"
-
-    if found.hits:
-        yield from conversation.framed((part for hits in by_point.values() for part in parts(hits)), layout)
+    if by_point:
+        parts = (part for hits in by_point.values() for part in _point(hits, found.pattern, layout))
+        yield from conversation.framed(parts, layout)
 
 
 def notes(found: Found) -> Iterator[str]:
@@ -44,13 +37,36 @@ def notes(found: Found) -> Iterator[str]:
     if found.more:
         yield f"there are more than {count(len(found), 'hit')}; -n N shows more"
     if not found.hits and not found.more:
-        yield "no hits; a hit has all the words in one event, and word* finds a prefix"
+        yield from _no_hits(found)
     elif best := next((hit for hit in found if hit.number), None):
         yield f"to open a hit with the events around it: point show {best.point.id[:7]}:{best.number}"
 
 
 def as_json(found: Found) -> dict[str, Any]:
     return {"hits": [_hit(hit) for hit in found], "more": found.more, "damaged": found.damaged}
+
+
+def _point(hits: list[Hit], pattern: re.Pattern[str], layout: Layout) -> Iterator[str]:
+    """A Point's hits, in the order in which they were said."""
+    hits = sorted(hits, key=lambda hit: hit.number or 0)
+    point, manifest, first = hits[0].point, hits[0].point.manifest, hits[0]
+    title = "" if repeats(point.title, first.snippet) else point.title
+    facts = listed_facts((*day_and_agent(manifest), manifest.get("branch")))
+    yield layout.heading(point.id, facts, title if first.number else first.snippet)
+    for hit in hits:
+        if hit.number and hit.event:
+            yield layout.event(point.id, hit.number, events.label(hit.event), "")
+            quoted = frames.quote(hit.snippet).removeprefix(frames.GUTTER)
+            yield frames.GUTTER + pattern.sub(lambda match: layout.style("bad", match[0]), quoted) + "\n"
+
+
+def _no_hits(found: Found) -> Iterator[str]:
+    for name, values in found.choices.items():
+        listed = ", ".join(frames.one_line(value[:_CHOICE_WIDTH]) for value in values[:_CHOICES])
+        known = f"; there are {listed}{', …' * (len(values) > _CHOICES)}" if values else ""
+        yield f"no hits, as no Point has that --{name.replace('_', '-')}{known}"
+    if not found.choices:
+        yield "no hits; a hit has all the words in one event, and word* finds a prefix"
 
 
 def _hit(hit: Hit) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pointgit.model.frames import one_line
 from pointgit.model.point import short
 from pointgit.model.reasons import Moment
 from pointgit.render import conversation, events
-from pointgit.render.conversation import Layout
+from pointgit.render.conversation import Layout, day_and_agent, listed_facts
 from pointgit.render.style import Style
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def text(answer: Why, style: Style) -> Iterator[str]:
 def notes(answer: Why) -> Iterator[str]:
     yield from answer.caveats
     if answer.points:
-        yield f"for the whole conversation: point show {short(answer.points[0].id)}"
+        yield _more(answer.points[0])
     elif answer.commit:
         yield "if a teammate's agent made it, point fetch may bring its Point"
 
@@ -47,14 +47,23 @@ def as_json(answer: Why) -> dict[str, Any]:
 
 def _linked(linked: Linked, layout: Layout) -> Iterator[str]:
     point, reasons = linked.point, linked.reasons
-    yield layout.heading(
-        point.id, f"{linked.link} link · {conversation.facts(point)}", shorten(point.message, _WIDTH)
-    )
+    manifest = point.manifest
+    day, agent = day_and_agent(manifest)
+    origin = linked.link != "exact" and f"was commit {short(str(manifest['git'].get('commit')))}"
+    facts = f"{linked.link} link", origin, day, point.author.partition(" <")[0], agent
+    yield layout.heading(point.id, listed_facts(facts), shorten(point.message, _WIDTH))
     for moment in reasons.moments:
-        body = (
-            "\n".join(reasons.diff) if moment is reasons.edit and reasons.diff else events.body(moment.event)
-        )
-        yield layout.event(moment.point, moment.number, events.label(moment.event), shorten(body, _WIDTH))
+        diff = "\n".join(reasons.diff) if moment is reasons.edit else ""
+        body = shorten(diff or events.body(moment.event), _WIDTH)
+        yield layout.event(moment.point, moment.number, events.label(moment.event), body)
+
+
+def _more(linked: Linked) -> str:
+    """The talk may be in an earlier Stash Point, and the Commit Point hold none of it."""
+    edit, moments = linked.reasons.edit, linked.reasons.moments
+    if edit:
+        return f"for the events around the edit: point show {edit.point[:7]}:{edit.number}"
+    return f"for the conversation: point show {short(moments[-1].point if moments else linked.id)}"
 
 
 def _json(linked: Linked) -> dict[str, Any]:

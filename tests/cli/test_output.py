@@ -98,6 +98,11 @@ def test_the_graph_shows_forks_and_joins(repo):
     assert sum("╯" in line or "╰" in line for line in drawn) == 1
 
 
+def test_an_empty_log_says_how_to_get_points(repo):
+    done = repo.point("log")
+    assert done.stdout == "" and "point fetch" in done.stderr
+
+
 def test_log_and_status_tell_local_from_published(repo):
     ids = forge(repo, chain(4))
     repo.git("update-ref", "refs/points/remotes/origin/master", ids[1])
@@ -107,6 +112,7 @@ def test_log_and_status_tell_local_from_published(repo):
         (ids[2], False),
         (ids[1], True),
     ]
+    assert repo.json("log", "-3")["points"] == listed
     assert repo.json("status")["unpublished"] == 2
     assert "local, 2 Points to publish" in repo.point("status").stdout
 

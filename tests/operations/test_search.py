@@ -89,6 +89,7 @@ def test_the_command_gives_hits_that_show_can_open(repo):
     shown = repo.json("show", "master:11", "--around", 1)
     assert (shown["numbers"], shown["events"]) == ([10, 11], events[9:])
     assert "11 events" in repo.error("show", "master:12")["message"]
+    assert f"{point[:12]}:3-5" in repo.point("show", "master:5-3", check=False).stderr
 
 
 def test_titles_and_requests_rank_above_tool_output(api, find):
@@ -120,6 +121,7 @@ def test_filters(repo, api, find):
     assert found(agent="two") == found(file="./docs/") == found(git_branch="feature") == {(second, 1)}
     assert found(branch="master") == found(file="src/a.py") == {(first, 1), (first, 2)}
     assert len(found(branch="idea")) == len(found(since="2001", until=day)) == 3
+    assert [hit.point.id for hit in find(branch="idea")] == [second, first]
     assert found(until="2001-02-03") == found(since="2999-01") == found(file="rc/a.py") == set()
     assert repo.point("search", "word", "--since", "yesterday", check=False).returncode == 2
 
@@ -203,3 +205,17 @@ def test_a_point_that_is_mended_is_found(repo, api, find):
     assert find("word").damaged
     aside.rename(path)
     assert len(find("word")) == 1
+
+
+def test_a_points_hits_read_in_order_and_say_nothing_twice(repo):
+    call = {"type": "tool_call", "name": "Bash", "arguments": {"command": "retry"}}
+    repo.stash("Bound the retry of a long upload", call)
+    quoted = [line[2:] for line in repo.point("search", "retry").stdout.splitlines() if line.startswith("╎ ")]
+    assert quoted == ["Bound the retry of a long upload", "retry"]
+
+
+def test_a_filter_that_nothing_has_is_answered_with_those_that_there_are(repo, api, find):
+    api.session("s", agent="claude-code").stash([message("word")])
+    assert "that --agent; there are claude-code" in repo.point("search", "word", "--agent", "claude").stderr
+    assert find("word", role="usr", tool="Bash").choices == {"role": ["user"], "tool": []}
+    assert find("other", role="USER").choices == {}

@@ -166,7 +166,13 @@ def test_an_uncommitted_line_has_no_commit(repo, api):
 
 @pytest.mark.parametrize(
     ("target", "cause"),
-    [("README.md", "line number"), ("README.md:9", "no line 9"), ("../x:1", "outside"), ("nope", "nope")],
+    [
+        ("README.md", "line number"),
+        ("README.md:1-3", "one line number"),
+        ("README.md:9", "no line 9"),
+        ("../x:1", "outside"),
+        ("nope", "nope"),
+    ],
 )
 def test_a_bad_target_is_explained(api, target, cause):
     with pytest.raises(PointError, match=cause):
@@ -188,3 +194,21 @@ def test_a_failure_with_no_call_id_does_not_hide_an_edit(repo, api):
     events = [edit, {"type": "tool_result", "content": "tests failed", "is_error": True}]
     api.session("agent").commit("Bound retries", events=events, paths=["src"])
     assert api.why("src/retry.py:3").points[0].reasons.edit.event == edit
+
+
+@pytest.mark.parametrize("target", ["src/retry.py:3", "HEAD"])
+def test_the_note_opens_the_talk_when_the_commit_point_holds_none(repo, api, target):
+    session = api.session("agent")
+    session.stash([message("Bound the retries."), EDITS["write"]])
+    repo.commit("Bound retries", {"src/retry.py": CODE})
+    session.stash([call("Bash", command="git commit")], commit="HEAD")
+    command = repo.point("why", target).stderr.split(": point ")[1]
+    assert "Bound the retries." in repo.point(*command.split()).stdout
+
+
+def test_why_and_show_each_name_the_other_for_the_wrong_kind_of_id(repo, api):
+    _, made = work(repo, api)
+    assert repo.error("show", "HEAD")["hint"] == "point why HEAD"
+    with pytest.raises(PointError, match="is a Point") as refusal:
+        api.why(made.point[:7])
+    assert refusal.value.hint == f"point show {made.point[:12]}"
