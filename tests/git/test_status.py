@@ -150,6 +150,7 @@ def test_a_submodule_that_cannot_be_opened_is_named(repo):
     inner = Repo.init(repo.path / "inner")
     inner.commit()
     repo.git("add", "inner")
+    repo.git("commit", "-m", "Add it")
     inner.git("config", "extensions.refStorage", "reftable")
     with pytest.raises(PointError, match=r"inner: .*reftable"):
         is_dirty(repo.open())
