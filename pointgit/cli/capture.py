@@ -31,7 +31,10 @@ def run(args: Namespace, context: Context) -> None:
 
         events = context.segment(args.file)
         prepared = prepare(project, Identity(), events, args.transcript, message_of(args))
-        terminal.report(prepared._asdict(), [outcomes.prepared(prepared)])
+        kept = prepared.kept and str(prepared.kept)
+        terminal.report({**prepared._asdict(), "kept": kept}, [outcomes.prepared(prepared)])
+        if kept:
+            terminal.note(f"this replaces an earlier capture, whose events are kept in {kept}")
     elif args.file or args.message:
         raise PointError("usage", f"{args.step} takes no FILE and no message", "point capture --help")
     elif args.step == "finish":

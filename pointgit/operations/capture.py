@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.git import reflog
@@ -14,7 +15,7 @@ from pointgit.operations.intake import Intake, continues_saves, identify_source,
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Saved, Standing, holding
 from pointgit.sessions import captures
-from pointgit.sessions.captures import Capture
+from pointgit.sessions.captures import Capture, Slot
 
 if TYPE_CHECKING:
     from pointgit.adapters.given import Given
@@ -29,6 +30,8 @@ class Prepared(NamedTuple):
     tree: str
     events: int
     redactions: int
+    kept: Path | None = None
+    """Where the given events of an earlier capture are, if this one replaced it and lacks some of them."""
 
 
 def prepare(
@@ -48,7 +51,14 @@ def prepare(
     with holding(project, caller) as standing:
         settle(standing)
         write_launcher(project.git.files, captures.directory_of(project.git.git_dir))
-        return record(standing, events, message, staged_tree(project.git), preparer, transcript)
+        kept = keep_given(standing) if events is not None else None
+        tree = staged_tree(project.git)
+        try:
+            prepared = record(standing, events, message, tree, preparer, transcript, afresh=bool(kept))
+        finally:
+            if kept and _holds_all(standing.slot, kept):
+                kept.unlink()
+        return prepared._replace(kept=kept if kept and kept.exists() else None)
 
 
 def record(
@@ -58,6 +68,7 @@ def record(
     tree: str,
     preparer: str | None,
     transcript: PathLike | None = None,
+    afresh: bool = False,
 ) -> Prepared:
     """Put the Session's new events into a capture, after those of any capture that it replaces."""
     project, caller = standing.project, standing.caller
@@ -69,9 +80,9 @@ def record(
 
     def keyed() -> Iterator[Line]:
         nonlocal count, redactions
-        for count, line in enumerate(intake.lines(events), 1):
+        for count, line in enumerate(intake.lines(events, afresh), 1):
             redactions += line.redactions
-            yield line if line.keys else line._replace(keys=(f"{captures.GIVEN}{id}-{count}",))
+            yield line if line.keys else line._replace(keys=(captures.given_key(id, count),))
         if not count and not continues_saves(standing, events):
             raise nothing_new(standing)
 
@@ -102,6 +113,23 @@ def record(
     for other in captures.slots(project.git):
         other.remove_receipt(older_than=_RECEIPT_SECONDS)
     return Prepared(relation["head"], tree, count, redactions + text.redactions)
+
+
+def keep_given(standing: Standing) -> Path | None:
+    """Copy the unsaved events of the Session's capture to a file, if no transcript holds them."""
+
+    def given() -> Iterator[Line]:
+        return filter(captures.is_given, Intake(standing).captured())
+
+    capture = standing.slot.read()
+    return standing.slot.keep(capture, given()) if capture and capture.given and any(given()) else None
+
+
+def _holds_all(slot: Slot, kept: Path) -> bool:
+    with kept.open("rb") as file:
+        lacking = {hash(row.removesuffix(b"\n")) for row in file}
+    lacking.difference_update(hash(line.data) for line in slot.lines())
+    return not lacking
 
 
 def settle(standing: Standing) -> Saved | None:

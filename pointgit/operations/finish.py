@@ -3,12 +3,10 @@
 Mostly the hook has made the Point already, so what it takes to make one loads only when it has not.
 """
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from pointgit.model.errors import PointError
-from pointgit.model.segment import Line
 from pointgit.operations.caller import Identity, PathLike, caller_of, identify
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Saved, Standing, holding
@@ -58,16 +56,11 @@ def _link_or_cancel(standing: Standing) -> None:
 
 
 def _drop(standing: Standing) -> Cancelled:
-    from pointgit.operations.intake import Intake
+    from pointgit.operations.capture import keep_given
 
-    def given() -> Iterator[Line]:
-        return (line for line in Intake(standing).captured() if line.keys[0].startswith(captures.GIVEN))
-
-    slot = standing.slot
-    capture = slot.read()
-    kept = slot.keep(capture, given()) if capture and capture.given and any(given()) else None
-    slot.remove()
-    return Cancelled(capture is not None, kept)
+    cancelled = Cancelled(standing.slot.path is not None, keep_given(standing))
+    standing.slot.remove()
+    return cancelled
 
 
 def _next_step(capture: Capture, cancelled: Cancelled) -> str:

@@ -19,6 +19,7 @@ from pointgit.operations.imported import imported_keys
 from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing
 from pointgit.operations.stripping import Stripper
+from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
 
 if TYPE_CHECKING:
@@ -47,12 +48,17 @@ class Intake:
         """Of the caller's own events, so it is the same for every read of a transcript."""
         return self._digest.hexdigest()
 
-    def lines(self, given: Given | None) -> Iterator[Line]:
-        """What the Session's capture still holds, then `given` or else the transcript's new events."""
+    def lines(self, given: Given | None, afresh: bool = False) -> Iterator[Line]:
+        """What the Session's capture still holds, then `given` or else the transcript's new events.
+
+        `afresh` leaves out the events that the caller gave to that capture.
+        """
         transcript = self._standing.caller.transcript
         taken: set[str] = set()
         captured: list[int] = []
         for line in self.captured():
+            if afresh and captures.is_given(line):
+                continue
             taken.add(line.keys[0])
             if self.given or given is not None:
                 captured.append(hash(line.data))

@@ -26,8 +26,7 @@ from pointgit.model.segment import Line
 from pointgit.sessions.ledger import Ledger
 
 LIFETIME_SECONDS = 3600
-GIVEN = "given-"
-"""Starts the key of a captured event that no transcript holds."""
+_GIVEN = "given-"
 
 
 class Capture(NamedTuple):
@@ -194,6 +193,15 @@ def take_note(git: GitRepository) -> str:
     note = path.read_text(errors="replace").strip() if path.exists() else ""
     path.unlink(missing_ok=True)
     return note
+
+
+def given_key(capture_id: str, number: int) -> str:
+    """For a captured event that no transcript holds."""
+    return f"{_GIVEN}{capture_id}-{number}"
+
+
+def is_given(line: Line) -> bool:
+    return line.keys[0].startswith(_GIVEN)
 
 
 def is_expired(capture: Capture) -> bool:

@@ -364,6 +364,21 @@ def test_a_given_event_that_only_resembles_a_captured_one_is_kept(repo):
     assert repo.contents() == ["test", "continue", "continue", "done"]
 
 
+def test_a_second_segment_replaces_the_first_and_loses_nothing(repo):
+    def prepare(*texts):
+        return repo.json("capture", "prepare", "-", input=jsonl(*texts))["kept"]
+
+    assert [prepare("one"), prepare("one", "draft")] == [None, None]
+    repo.error("capture", "prepare", "-", input="{")
+    assert not list((repo.path / ".git/point/kept").iterdir())
+    kept = prepare("one", "corrected")
+    repo.commit()
+    repo.point("capture", "finish")
+    assert repo.contents() == ["one", "corrected"]
+    repo.point("stash", kept)
+    assert repo.contents()[2:] == ["one", "draft"]
+
+
 def test_a_session_named_by_a_program_is_known_to_the_hook_that_its_commit_starts(repo, monkeypatch):
     monkeypatch.setenv("POINT_SESSION", "outer")
     agent = Agent(repo, "inner")
