@@ -37,18 +37,26 @@ def _records(line: LogLine) -> tuple[list[bytes], bool]:
     if (line.terminated and not re.search(rb"\}\s*\{|\r", data)) or len(data) > MAX_EVENT_BYTES:
         return [data] if data.strip() else [], True
     text, records, start = data.decode("utf-8", "surrogateescape"), [], 0
-    decoder = json.JSONDecoder()
+    decoder, ended = json.JSONDecoder(), line.terminated
     while start < len(text):
         try:
             end = decoder.raw_decode(text, start + _spaces(text, start))[1]
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            ended = ended or not _may_be_cut_short(text[start:], error)
             break
         end += _spaces(text, end)
         records.append(text[start:end].strip("\r").encode("utf-8", "surrogateescape"))
         start = end
-    if start < len(text) and line.terminated:
+    if start < len(text) and ended:
         records.append(text[start:].encode("utf-8", "surrogateescape"))  # for `parse_event` to refuse
-    return records, line.terminated or start == len(text)
+    return records, ended or start == len(text)
+
+
+def _may_be_cut_short(text: str, error: Exception) -> bool:
+    """Whether more text could mend it. Only a string that is still open can hold a brace past the error."""
+    if not isinstance(error, json.JSONDecodeError) or text.lstrip()[:1] not in "{":
+        return False
+    return error.msg.startswith("Unterminated string") or "}" not in error.doc[error.pos :]
 
 
 def _spaces(text: str, start: int) -> int:

@@ -52,6 +52,21 @@ def test_a_last_line_still_being_written_is_saved_once_it_is_whole(repo, api, lo
     assert repo.contents() == ["one", "two", "three"]
 
 
+def test_a_line_may_be_caught_at_any_byte(api, log):
+    line = r' {"type":"x","a":[true,null,-1.5e3,{"b":{}}],"c":"}\"é\u00e9\ud83d\ude00}"}'.encode()
+    for size in range(len(line)):
+        log.write_bytes(line[:size])
+        with pytest.raises(PointError, match="no new events"):
+            api.session().stash(transcript=log)
+
+
+@pytest.mark.parametrize("last", ['{"type":"y",}', "not json"])
+def test_a_last_line_that_can_never_become_an_event_is_named(api, log, last):
+    append(log, jsonl("one") + last)
+    with pytest.raises(PointError, match="line 2: invalid JSON"):
+        api.session().stash(transcript=log)
+
+
 def test_two_records_on_one_line_are_two_events(repo, api, log):
     both = jsonl("a}{b").strip() + jsonl("two")
     append(log, both[:-9])
