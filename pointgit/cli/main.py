@@ -14,6 +14,9 @@ _SELDOM_USED = ("inspect", "copy", "ipaddress")
 
 def run() -> None:
     _start_lightly()
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # the caller closed it
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     from pointgit.cli.commands import dispatch
 
     os._exit(dispatch(sys.argv[1:], dict(os.environ)))  # the output is flushed, and modules need no teardown

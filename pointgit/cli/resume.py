@@ -16,7 +16,15 @@ from pointgit.model.budget import Prices
 from pointgit.model.errors import PointError
 from pointgit.model.point import short
 from pointgit.operations.caller import Identity
-from pointgit.operations.resume import Budget, Resumed, budget_of, last_reading, reread, resume
+from pointgit.operations.resume import (
+    Budget,
+    Resumed,
+    budget_of,
+    forget_deliveries,
+    last_reading,
+    reread,
+    resume,
+)
 from pointgit.render import outcomes, pages, recall
 from pointgit.sessions import reading
 
@@ -63,7 +71,12 @@ def run(args: Namespace, context: Context) -> None:
 
     resumed, again, notes = (_reread if isinstance(args.page, int) else _resume)(args, context, budget)
     again = ["resume", *again, *paging.options(transcript=args.transcript)]
-    paging.stream(recall.output(resumed, format, terminal.style), args, context, again, notes)
+    try:
+        paging.stream(recall.output(resumed, format, terminal.style), args, context, again, notes)
+    except (OSError, PointError, KeyboardInterrupt):
+        if not isinstance(args.page, int):
+            forget_deliveries(context.project, Identity(), args.transcript)
+        raise
 
 
 class _Read(NamedTuple):

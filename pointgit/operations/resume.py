@@ -114,6 +114,13 @@ def resume(
     return resumed
 
 
+def forget_deliveries(project: Project, identity: Identity, transcript: PathLike | None) -> None:
+    """For a resume whose output did not all arrive: the next `--new` then leaves none of it out."""
+    with holding(project, identify(project, identity, transcript)) as standing:
+        reading.write(standing.record, project.git.files, reading.read(standing.record)._replace(outlined=()))
+        standing.write(standing.state._replace(delivered=()))
+
+
 def last_reading(
     project: Project, identity: Identity, revisions: Sequence[str], join: bool, transcript: PathLike | None
 ) -> tuple[Standing, Reading]:

@@ -175,3 +175,22 @@ def test_large_segments_stream_in_order_up_to_any_damage(repo, api):
     (repo.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
     done = repo.point("resume", "--format", "jsonl", check=False)
     assert done.stdout.count("\n") == 16 and done.stderr.startswith(f"error: object {blob} is missing")
+
+
+@pytest.mark.parametrize("budget", [[], ["--budget", "500"]])
+def test_points_that_could_not_be_printed_are_still_new(repo, budget):
+    repo.stash("one", session="other")
+    theirs, ours = os.pipe()
+    os.close(theirs)
+    subprocess.run([POINT, "resume", *budget], cwd=repo.path, stdout=ours, check=True)
+    os.close(ours)
+    assert "one" in repo.point("resume", "--new", *budget).stdout
+    assert "one" not in repo.point("resume", "--new", *budget).stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "status"), [("status >&-", 0), ("resume 2>&-", 0), ("stash - <&-", 1)], ids=str
+)
+def test_a_closed_stream_is_like_an_empty_one(repo, line, status):
+    done = subprocess.run(["sh", "-c", f'"$0" {line}', POINT], cwd=repo.path, capture_output=True, text=True)
+    assert done.returncode == status and "Traceback" not in done.stderr
