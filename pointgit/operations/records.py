@@ -13,7 +13,7 @@ from pointgit.operations.project import Project
 from pointgit.operations.standing import Standing, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Slot
-from pointgit.sessions.state import Record
+from pointgit.sessions.state import Record, all_records
 
 
 def all_slots(git: GitRepository) -> list[tuple[Path, Slot]]:
@@ -33,8 +33,9 @@ def set_aside_dir(git: GitRepository) -> Path:
 
 def drafts(git: GitRepository) -> list[Path]:
     """Files in the making. Each is written under a Session's lock, and is litter once that has been free."""
-    places = ("sessions/*", "import", "anonymous", "captures", "kept", "damaged")
-    return [path for top in git_dirs(git) for place in places for path in top.glob(f"point/{place}/*.tmp")]
+    places = [record.directory for record in all_records(git)]
+    places += [*map(captures.directory_of, git_dirs(git)), captures.kept_dir(git), set_aside_dir(git)]
+    return [path for place in places for path in place.glob("*.tmp")]
 
 
 @contextmanager

@@ -98,7 +98,7 @@ class _Run:
         drafts = records.drafts(self._git)
         while self._round() and not self._dry_run:
             pass
-        for directory in (self._git.state_dir / "kept", records.set_aside_dir(self._git)):
+        for directory in (captures.kept_dir(self._git), records.set_aside_dir(self._git)):
             for path in sorted(directory.glob("*")):
                 if path.suffix != ".tmp":
                     self._clean_file(path)

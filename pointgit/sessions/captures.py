@@ -159,7 +159,7 @@ class Slot:
 
     def keep(self, capture: Capture, lines: Iterable[Line]) -> Path:
         """Write events out as plain JSONL, for a later `point stash`."""
-        path = self._git.state_dir / "kept" / f"{capture.id}.jsonl"
+        path = kept_dir(self._git) / f"{capture.id}.jsonl"
         with self._git.files.replacing(path) as file:
             file.writelines(line.data + b"\n" for line in lines)
         sync_directory(path.parent)
@@ -175,6 +175,11 @@ class Slot:
 
 def directory_of(git_dir: Path) -> Path:
     return git_dir / "point" / "captures"
+
+
+def kept_dir(git: GitRepository) -> Path:
+    """Where the events of cancelled captures go."""
+    return git.state_dir / "kept"
 
 
 def slot_for(git: GitRepository, key: str) -> Slot:

@@ -53,7 +53,7 @@ def capture_problems(project: Project) -> Iterator[Problem]:
             owner = owners.get(slot.key)
             if not owner or not is_held(git.files, owner.directory / "guard"):
                 yield from _slot_problems(project, git_dir, slot, owner)
-    for path in sorted(git.state_dir.glob("kept/*.jsonl")):
+    for path in sorted(captures.kept_dir(git).glob("*.jsonl")):
         yield Problem("capture", f"{path} holds the events of a cancelled capture", _saving(path))
 
 
