@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pointgit.model.errors import PointError
-from pointgit.operations.checks import litter, sessions
+from pointgit.model.progress import Progress
+from pointgit.operations.checks import litter
+from pointgit.operations.checks.captures import capture_problems
 from pointgit.operations.checks.findings import Area, Problem
-from pointgit.operations.checks.history import History, pack_problems
 from pointgit.operations.checks.installation import installation_problems
+from pointgit.operations.checks.points import PointChecks, pack_problems
+from pointgit.operations.checks.refs import RefChecks
+from pointgit.operations.checks.sessions import session_problems
 from pointgit.operations.project import Project
 
 
@@ -34,25 +38,26 @@ class Checkup(NamedTuple):
         return [finding for finding in self.findings if finding.damage and not finding.fixed]
 
 
-def doctor(project: Project, *, fix: bool = False, progress: Callable[[str], None] | None = None) -> Checkup:
+def doctor(project: Project, *, fix: bool = False, progress: Progress | None = None) -> Checkup:
     """Without `fix`, nothing is written. Damage is a result, and is not raised."""
     if packs := [_treat(problem, fix) for problem in pack_problems(project.git)]:
         return Checkup(0, 0, packs)  # until that is mended, a sound Point may look lost
+    points = PointChecks(project.git, progress)
     try:
-        history = History(project, progress)
+        refs = RefChecks(project, points)
     except PointError as error:  # no other check can do without the refs
         return Checkup(0, 0, [Finding("ref", error.message, error.hint, damage=True, fixed=False)])
-    findings = [_treat(problem, fix) for problem in _problems(project, history)]
-    return Checkup(len(history.reached), len(history.tips), findings)
+    findings = [_treat(problem, fix) for problem in _problems(project, refs, points)]
+    return Checkup(len(refs.reached), len(refs.tips), findings)
 
 
-def _problems(project: Project, history: History) -> Iterator[Problem]:
+def _problems(project: Project, refs: RefChecks, points: PointChecks) -> Iterator[Problem]:
     """Each is repaired as it comes, so locks go before refs, and Sessions before their captures."""
     yield from litter.lock_problems(project.git)
     yield from litter.cache_problems(project)
-    yield from history.problems()
-    yield from sessions.session_problems(project, history)
-    yield from sessions.capture_problems(project)
+    yield from refs.problems()
+    yield from session_problems(project, refs.reached, points)
+    yield from capture_problems(project)
     yield from litter.draft_problems(project.git)
     yield from installation_problems(project)
 

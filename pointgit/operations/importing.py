@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from pointgit.adapters import detect
 from pointgit.adapters.interface import Transcript
 from pointgit.git import checkouts
 from pointgit.model.errors import Incomplete, PointError
+from pointgit.model.progress import Progress
 from pointgit.operations import records
 from pointgit.operations.caller import Caller, Identity, identify
 from pointgit.operations.drafts import Draft, Message
@@ -52,7 +53,7 @@ def import_sessions(
     author: str | None = None,
     *,
     dry_run: bool = False,
-    progress: Callable[[str], object] = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> Imported:
     """Raises `Incomplete` if a transcript cannot be read, once the others are imported."""
     project.branches.check_free(IMPORTED)
@@ -78,7 +79,7 @@ def import_sessions(
     return result
 
 
-def _carry_out(plan: Plan, importer: Standing, progress: Callable[[str], object]) -> Iterator[ImportedPoint]:
+def _carry_out(plan: Plan, importer: Standing, progress: Progress) -> Iterator[ImportedPoint]:
     importer.record.ledger(importer.state).add(plan.fetched)
     importer.state = importer.state._replace(branch=IMPORTED)
     stretches = plan.stretches

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -29,6 +30,11 @@ def slots_of(git: GitRepository, key: str) -> dict[Path, Slot]:
 def set_aside_dir(git: GitRepository) -> Path:
     """Where `point doctor --fix` puts the files that it cannot read."""
     return git.state_dir / "damaged"
+
+
+def set_aside(git: GitRepository, path: Path) -> Path:
+    git.files.make_directory(set_aside_dir(git))
+    return path.rename(set_aside_dir(git) / f"{os.urandom(4).hex()}-{path.name}")
 
 
 def drafts(git: GitRepository) -> list[Path]:

@@ -1,8 +1,9 @@
-"""What a check reports."""
+"""What a check reports, and the questions that several checks ask."""
 
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -10,16 +11,19 @@ from typing import Literal, NamedTuple
 
 from pointgit.git.files import Files
 from pointgit.model.errors import PointError
+from pointgit.sessions.state import Record
 
 Area = Literal["point", "ref", "session", "capture", "lock", "file", "hooks", "skill", "cache"]
 
-FIX = "point doctor --fix"
+UPGRADE = "upgrade pointgit"
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError)
+"""What comes of using JSON that has the wrong shape."""
 
 
 class Problem(NamedTuple):
     area: Area
     message: str
-    hint: str = FIX
+    hint: str = "point doctor --fix"
     """How to mend it, a step a line."""
     damage: bool = False
     """False for advice: nothing is lost or blocked."""
@@ -29,6 +33,15 @@ class Problem(NamedTuple):
 
 def quoted(word: str | Path) -> str:
     return shlex.quote(str(word))
+
+
+def is_id(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{40,64}", text))
+
+
+def is_in_use(files: Files, record: Record) -> bool:
+    """Whether a living command is changing a Session."""
+    return is_held(files, record.directory / "guard")
 
 
 def is_held(files: Files, guard: Path) -> bool:

@@ -14,7 +14,7 @@ from pointgit.git.checkouts import git_dirs
 from pointgit.git.files import attempts, remove_if_older
 from pointgit.git.repository import GitRepository
 from pointgit.operations import records
-from pointgit.operations.checks.findings import Problem, is_held, quoted
+from pointgit.operations.checks.findings import Problem, is_held, is_in_use, quoted
 from pointgit.operations.project import Project
 from pointgit.sessions.state import all_records
 from pointgit.store.branches import ROOT
@@ -24,6 +24,27 @@ _BRIEF_SECONDS, _LONG_SECONDS = 4.0, 3600.0
 
 
 def lock_problems(git: GitRepository) -> Iterator[Problem]:
+    yield from _own_lock_problems(git)
+    if not any(is_held(git.files, top / "point" / "commit.guard") for top in git_dirs(git)):
+        yield from _code_lock_problems(git)
+
+
+def draft_problems(git: GitRepository) -> Iterator[Problem]:
+    drafts = records.drafts(git)
+    quiet = drafts and not any(is_in_use(git.files, record) for record in all_records(git))
+    for draft in drafts:
+        if (quiet and _lasts(draft)) or _age(draft) > _LONG_SECONDS:
+            yield Problem("file", f"{draft} is half written", repair=partial(draft.unlink, missing_ok=True))
+
+
+def cache_problems(project: Project) -> Iterator[Problem]:
+    for path in filter(is_corrupt, sorted(project.points.cache_dir.glob("*.sqlite"))):
+        message = f"{path} is corrupt, which changes no answer"
+        yield Problem("cache", message, repair=partial(_remove_database, path))
+
+
+def _own_lock_problems(git: GitRepository) -> Iterator[Problem]:
+    """Those on Point's refs and on objects."""
     guard = git.state_dir / "refs.guard"
 
     def remove(lock: Path) -> None:
@@ -32,15 +53,19 @@ def lock_problems(git: GitRepository) -> Iterator[Problem]:
 
     if guard.with_suffix(".draft").exists() and not is_held(git.files, guard):
         yield Problem("lock", "a command was killed while it moved a ref", repair=git.refs.recover)
-    for lock in [*(git.common_dir / ROOT).rglob("*.lock"), *git.objects.path.glob("??/*.lock")]:
-        if _lasts(lock):
-            yield Problem("lock", f"{lock} is stale", repair=partial(remove, lock))
+    for lock in filter(
+        _lasts, [*(git.common_dir / ROOT).rglob("*.lock"), *git.objects.path.glob("??/*.lock")]
+    ):
+        yield Problem("lock", f"{lock} is stale", repair=partial(remove, lock))
     for keep in git.objects.path.glob("pack/*.keep"):
         if _starts(keep, b"point:") and not is_held(git.files, keep):
             yield Problem("lock", f"{keep} is stale", repair=git.objects.sweep)
-    committing = any(is_held(git.files, top / "point" / "commit.guard") for top in git_dirs(git))
-    others = [lock for top in git_dirs(git) for lock in top.glob("*.lock")]
-    for lock in [] if committing else [*others, *(git.common_dir / "refs/heads").rglob("*.lock")]:
+
+
+def _code_lock_problems(git: GitRepository) -> Iterator[Problem]:
+    """Those on the index, HEAD and code branches, which `point commit` takes as Git does."""
+    found = [lock for top in git_dirs(git) for lock in top.glob("*.lock")]
+    for lock in [*found, *(git.common_dir / "refs/heads").rglob("*.lock")]:
         if _starts(lock, b"Held by `point commit`"):
             repair = partial(locks.clear_abandoned, git, lock.with_suffix(""))
             yield Problem("lock", f"{lock} is stale", repair=repair)
@@ -49,24 +74,9 @@ def lock_problems(git: GitRepository) -> Iterator[Problem]:
             yield Problem("lock", f"{lock} is over an hour old, and is not Point's", hint)
 
 
-def draft_problems(git: GitRepository) -> Iterator[Problem]:
-    drafts = records.drafts(git)
-    quiet = drafts and not any(is_held(git.files, record.directory / "guard") for record in all_records(git))
-    for draft in drafts:
-        if (quiet and _lasts(draft)) or _age(draft) > _LONG_SECONDS:
-            yield Problem("file", f"{draft} is half written", repair=partial(draft.unlink, missing_ok=True))
-
-
-def cache_problems(project: Project) -> Iterator[Problem]:
-    def remove(path: Path) -> None:
-        for each in (path, path.with_name(f"{path.name}-journal")):
-            each.unlink(missing_ok=True)
-
-    for path in sorted(project.points.cache_dir.glob("*.sqlite")):
-        if is_corrupt(path):
-            yield Problem(
-                "cache", f"{path} is corrupt, which changes no answer", repair=partial(remove, path)
-            )
+def _remove_database(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
 
 
 def _lasts(path: Path) -> bool:
