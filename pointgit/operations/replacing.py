@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 from pointgit.model.errors import PointError
-from pointgit.model.point import Point
+from pointgit.model.point import Manifest, Point, damaged
+from pointgit.model.progress import Progress
 from pointgit.model.secrets.manifests import redacted_manifest
+from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Line, suggested_title
+from pointgit.operations import leaks
 from pointgit.operations.project import Project
 from pointgit.store.replaced import ReplacedLog
+from pointgit.store.walk import Walk
 
 _PART = r" \(part \d+ of \d+\)$"
+_BATCH = 100
 
 
 class Replaced(NamedTuple):
@@ -27,75 +33,141 @@ class Replaced(NamedTuple):
     """The kind of each secret. Empty for a Point that only has a new parent."""
 
 
+class Exposed(NamedTuple):
+    """A Point that keeps its secrets, because others may have it."""
+
+    point: str
+    kinds: Sequence[str]
+    published: bool
+    """False if a push tried to send it, and no remote is known to hold it."""
+
+
+class Unchecked:
+    """One damaged Point or file must not keep the secrets in all the others."""
+
+    def __init__(self) -> None:
+        self.causes: dict[str, None] = {}
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except PointError as error:
+            if error.kind not in ("damaged", "unsupported"):
+                raise
+            self.causes[error.message] = None
+
+
+class _Contents(NamedTuple):
+    """Of a Point, once its secrets are marked."""
+
+    segment: bytes | None
+    """None if it is unchanged."""
+    message: str
+    manifest: Manifest
+    kinds: list[str]
+
+
 class Replacements:
     """Scans history on demand, and remembers what became of each Point."""
 
     def __init__(
         self,
         project: Project,
-        literals: Sequence[str],
-        frozen: Container[str],
+        redactor: Redactor,
+        unchecked: Unchecked,
         dry_run: bool,
-        progress: Callable[[str], None] | None,
+        progress: Progress | None,
     ) -> None:
-        self._project, self._frozen = project, frozen
+        self._project, self._redactor, self._unchecked = project, redactor, unchecked
         self._dry_run, self._progress = dry_run, progress
-        self.redactor = project.make_redactor(literals)
-        self._seen: set[str] = set()
+        self._walk, outside = Walk(project.git.objects), Walk(project.git.objects)
+        self._published = set(outside.parents_first(project.branches.tracking().values()))
+        self._sent = set(outside.parents_first(leaks.sent(project)))
+        self._scanned = 0
         self._chain_titles: dict[str, tuple[str, str]] = {}
+        """The old and the new title that each part of a long save hands on to the next."""
         self.replaced: dict[str, Replaced] = {}
         """By old id, parents first."""
-        self.exposed: dict[str, Sequence[str]] = {}
-        """The kinds of secret in each frozen Point that has any."""
-        self.unreadable: dict[str, str] = {}
+        self.exposed: list[Exposed] = []
 
-    def of(self, tip: str) -> str:
-        """What takes the place of `tip`, which is itself if its history is clean."""
-        made = {}
-        for id in parents_first(self._project, [tip], self._seen):
-            try:
-                self._replace(self._project.points.read(id))
-            except (PointError, ValueError) as error:
-                if isinstance(error, PointError) and error.kind not in ("damaged", "unsupported"):
-                    raise
-                self.unreadable[id] = str(error)
-            if self.known(id) != id:
-                made[id] = self.known(id)
-            if self._progress:
-                self._progress(f"Looking for secrets: {len(self._seen):,} Points")
-        # Transcripts still name the old Points, which a prune will remove once the refs have moved.
-        ReplacedLog(self._project.git).add(
-            made, (new for old, new in made.items() if self.replaced[old].kinds)
-        )
-        return self.known(tip)
+    def scan(self, tips: Iterable[str]) -> None:
+        """Make the replacements for the history of `tips`. No ref reaches them yet."""
+        ids, earlier = self._walk.parents_first(tips), len(self.replaced)
+        while batch := list(islice(ids, _BATCH)):
+            self._scan_batch(batch)
+        if len(self.replaced) > earlier:
+            # Transcripts still name the old Points, which a prune will remove once the refs have moved.
+            made = [each for each in islice(self.replaced.values(), earlier, None) if each.new]
+            pairs = {each.old: self.id_for(each.old) for each in made}
+            ReplacedLog(self._project.git).add(pairs, (pairs[each.old] for each in made if each.kinds))
 
-    def known(self, id: str) -> str:
-        """The same, among the Points that have been scanned."""
+    def id_for(self, id: str) -> str:
+        """What takes the place of a scanned Point, which is itself if its history is clean."""
         return (id in self.replaced and self.replaced[id].new) or id
 
-    def _replace(self, point: Point) -> None:
-        objects, stored = self._project.git.objects, point.segment
-        segment, kinds = self.redactor.lines(stored)
-        message, in_message = self.redactor.text(self._retitled(point, stored, segment))
-        segment_id = None if kinds else point.segment_id
-        manifest, in_manifest = redacted_manifest(self.redactor, point.manifest)
-        kinds += in_message + in_manifest
-        if point.id in self._frozen:
-            self.exposed |= {point.id: kinds} if kinds else {}
-        elif kinds or any(parent in self.replaced for parent in point.parents):
-            new = None
-            if not self._dry_run:
-                # A join that was saved during an earlier run may have both a Point and its replacement.
-                manifest["parents"] = list(dict.fromkeys(map(self.known, point.parents)))
-                manifest |= {"redactions": manifest.get("redactions", 0) + len(kinds), "replaces": point.id}
-                author = objects.commit(point.id).author
-                segment_id = segment_id or objects.write_blob(segment)
-                new = self._project.points.write(manifest, segment_id, message, author)
-            self.replaced[point.id] = Replaced(point.id, new, message.partition("\n")[0], kinds)
+    def _scan_batch(self, ids: Sequence[str]) -> None:
+        points = []
+        for id in ids:
+            with self._unchecked.noting():
+                points.append(self._project.points.read(id))
+        suspects = self._suspects(points)
+        for point in points:
+            if point.id in suspects or any(parent in self.replaced for parent in point.parents):
+                with self._unchecked.noting():
+                    self._replace(point, point.id in suspects)
+            self._scanned += 1
+            if self._progress:
+                self._progress(f"Looking for secrets: {self._scanned:,} Points")
+
+    def _suspects(self, points: Sequence[Point]) -> set[str]:
+        """Most Points are clean, and one scan of many is much quicker than a scan of each."""
+        try:
+            return {id for id, _ in leaks._secrets(self._redactor, points, None)}
+        except (PointError, ValueError):
+            return {point.id for point in points}  # taken one by one, the damaged one is named
+
+    def _replace(self, point: Point, is_suspect: bool) -> None:
+        contents = _Contents(None, point.message, point.manifest, [])
+        if is_suspect or self._chain_title(point):
+            contents = self._cleaned(point)
+        if point.id in self._published or point.id in self._sent:
+            if contents.kinds:
+                self.exposed.append(Exposed(point.id, contents.kinds, point.id in self._published))
+        elif contents.kinds or any(parent in self.replaced for parent in point.parents):
+            new = None if self._dry_run else self._write(point, contents)
+            self.replaced[point.id] = Replaced(
+                point.id, new, contents.message.partition("\n")[0], contents.kinds
+            )
+
+    def _cleaned(self, point: Point) -> _Contents:
+        stored = point.segment
+        try:
+            segment, in_segment = self._redactor.lines(stored)
+            message, in_message = self._redactor.text(self._retitled(point, stored, segment))
+        except ValueError as error:
+            raise damaged(point.id, f"an event is not valid JSON: {error}") from None
+        manifest, in_manifest = redacted_manifest(self._redactor, point.manifest)
+        return _Contents(
+            segment if in_segment else None, message, manifest, in_segment + in_message + in_manifest
+        )
+
+    def _write(self, point: Point, contents: _Contents) -> str:
+        objects = self._project.git.objects
+        manifest = contents.manifest | {
+            # A join that was saved during an earlier run may have both a Point and its replacement.
+            "parents": list(dict.fromkeys(map(self.id_for, point.parents))),
+            "redactions": contents.manifest.get("redactions", 0) + len(contents.kinds),
+            "replaces": point.id,
+        }
+        segment_id = point.segment_id if contents.segment is None else objects.write_blob(contents.segment)
+        return self._project.points.write(
+            manifest, segment_id, contents.message, objects.commit(point.id).author
+        )
 
     def _retitled(self, point: Point, stored: bytes, segment: bytes) -> str:
         """A title that was cut from an event may end in half a secret, which no rule would find."""
-        titles = self._chain_titles.get(point.parents[0]) if point.parents else None
+        titles = self._chain_title(point)
         if titles is None and segment != stored:
             titles = _title_for(stored), _title_for(segment)
         if titles is None or re.sub(_PART, "", point.title) != titles[0]:
@@ -104,19 +176,8 @@ class Replacements:
             self._chain_titles[point.id] = titles
         return titles[1] + point.message.removeprefix(titles[0])
 
-
-def parents_first(project: Project, tips: Iterable[str], seen: set[str]) -> Iterator[str]:
-    """The history of `tips` that is not in `seen`, to which it is added. It goes on past damaged Points."""
-    stack = [(tip, False) for tip in tips]
-    while stack:
-        id, expanded = stack.pop()
-        if expanded:
-            yield id
-        elif id not in seen:
-            seen.add(id)
-            stack.append((id, True))
-            with suppress(PointError):  # the caller meets the same error when it reads the Point
-                stack += [(parent, False) for parent in project.git.objects.commit(id).parents]
+    def _chain_title(self, point: Point) -> tuple[str, str] | None:
+        return self._chain_titles.get(point.parents[0]) if point.parents else None
 
 
 def _title_for(segment: bytes) -> str:
