@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from pointgit.git import config
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
+from pointgit.model.errors import PointError
+from pointgit.model.point import short
 from pointgit.store.branches import Branches
 from pointgit.store.points import Points
 
@@ -55,6 +57,17 @@ class Project:
         from pointgit.store.revisions import resolve
 
         return resolve(self.points, self.branches, revision)
+
+    def resolve_code(self, revision: str) -> str:
+        """The code commit that a user names. Git takes a Point for a commit like any other."""
+        from pointgit.git.revisions import resolve_commit
+
+        commit = resolve_commit(self.git, revision)
+        if dag.is_readable(self.points.read, commit):
+            raise PointError(
+                "usage", f"{revision} is a Point, not a code commit", f"point show {short(commit)}"
+            )
+        return commit
 
     def is_published(self, id: str) -> bool:
         return dag.contains(self.load, self.branches.tracking().values(), id)

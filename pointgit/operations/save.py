@@ -32,10 +32,7 @@ def stash(
     report: Report | None = None,
 ) -> Saved:
     caller = identify_source(project, identity, events, transcript)
-    if commit is not None:
-        from pointgit.git.revisions import resolve_commit
-
-        commit = resolve_commit(project.git, commit)
+    commit = None if commit is None else project.resolve_code(commit)
     draft = Draft(clean_message(project, message), {**git_relation(project), "commit": commit}, commit or "")
     with holding(project, caller) as standing:
         require_source(standing, events)

@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from pointgit.cache.links import LinkIndex, using_link_index
 from pointgit.git.ancestry import is_ancestor, shallow
-from pointgit.git.revisions import resolve_commit
-from pointgit.model import dag, links
+from pointgit.model import links
 from pointgit.model.change import CodeCommit
 from pointgit.model.edits import committed_files
 from pointgit.model.errors import PointError
-from pointgit.model.point import Point, short
+from pointgit.model.point import Point
 from pointgit.model.reasons import Reasons, Written, find_reasons
 from pointgit.operations.project import Project
 from pointgit.store.changes import examine
@@ -103,15 +102,12 @@ def _may_touch(point: Point, path: str) -> bool:
 def _commit_named(project: Project, text: str) -> str:
     path = re.sub(r":[0-9,:-]*$", "", text)
     try:
-        commit = resolve_commit(project.git, text)
+        return project.resolve_code(text)
     except PointError:
         if not os.path.isfile(project.git.start / path):
             raise
         message = f"{path} is a file, and needs one line number"
         raise PointError("usage", message, f"point why {path}:1") from None
-    if dag.is_readable(project.points.read, commit):
-        raise PointError("usage", f"{text} is a Point, not a code commit", f"point show {short(commit)}")
-    return commit
 
 
 def _from_top(project: Project, path: str) -> str:

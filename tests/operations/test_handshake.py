@@ -433,3 +433,9 @@ def test_a_long_commit_title_is_redacted_before_it_is_cut(repo, api):
     repo.commit("x" * 985 + f" {secret}")
     title = session.finish().title
     assert secret[:12] not in title and len(title) <= 1000
+
+
+def test_a_point_cannot_be_the_commit_of_a_commit_point(repo):
+    point = repo.stash("one")["point"]
+    done = repo.point("stash", "--commit", point, "-", input=jsonl("two"), check=False)
+    assert "not a code commit" in done.stderr and repo.points() == [point]
