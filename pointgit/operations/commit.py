@@ -19,16 +19,22 @@ if TYPE_CHECKING:
 
 
 class Committed(NamedTuple):
+    """A code commit, with the chief fields of its save."""
+
     commit: str
     saved: Saved | None
     """The Commit Point. None if there was no Session to save."""
     reason: str | None
     """Why there is no Point."""
     hook_output: str
-
-    @property
-    def point(self) -> str | None:
-        return self.saved.point if self.saved else None
+    point: str | None = None
+    type: str | None = None
+    parents: Sequence[str] = ()
+    branch: str | None = None
+    diverged: bool = False
+    events: int = 0
+    redactions: int = 0
+    published: bool = False
 
 
 def commit(
@@ -75,10 +81,16 @@ def commit(
         )
     except committing.NothingToCommit:
         if earlier and earlier.commit:
-            return Committed(earlier.commit, earlier, None, "")  # this repeats a command that was cut short
+            return _with_point(earlier, "")  # this repeats a command that was cut short
         raise
-    saved = _link(project, caller, made.id) if caller and not reason else None
-    return Committed(made.id, saved, reason, made.hook_output)
+    if caller and not reason:
+        return _with_point(_link(project, caller, made.id), made.hook_output)
+    return Committed(made.id, None, reason, made.hook_output)
+
+
+def _with_point(saved: Saved, hook_output: str) -> Committed:
+    shared = {field: value for field, value in saved._asdict().items() if field in Committed._fields}
+    return Committed(saved=saved, reason=None, hook_output=hook_output, **shared)
 
 
 def _excuse(error: PointError, events: "Given | None") -> str:

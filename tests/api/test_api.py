@@ -97,3 +97,10 @@ def test_an_unknown_format_is_refused_before_anything_changes(api):
     with pytest.raises(pointgit.PointError, match="unknown format"):
         api.session().resume(budget=1000, format="html")
     assert not api.session().status().resumed
+
+
+def test_a_commit_has_the_fields_of_a_save(repo, api):
+    first = api.session("s").stash([message("one")])
+    made = api.session("s").commit("Work", events=[message("two")], paths=[repo.write("new", "x")])
+    assert (made.point, made.commit) == (repo.points()[-1], repo.git("rev-parse", "HEAD"))
+    assert (made.type, made.parents, made.branch, made.events) == ("commit", [first.point], "master", 1)
