@@ -1,7 +1,6 @@
 """Finds the runtime behind a command or a file, and hands over to its adapter."""
 
 import importlib
-import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -77,9 +76,8 @@ def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
     return None
 
 
-def refuse_native(line: bytes) -> None:
+def refuse_native(record: Record) -> None:
     """A runtime's own records have a `type` too. Stored as events, they would bring its hidden ones along."""
-    record = json.loads(line)
     if (found := _recognise(Path(os.devnull), record)) or _other_log(record):
         raise PointError(
             "input",

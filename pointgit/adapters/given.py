@@ -9,15 +9,17 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
+from pointgit.adapters import detect
 from pointgit.model import events
 from pointgit.model.errors import PointError
 from pointgit.model.events import MAX_EVENT_BYTES, Event
-from pointgit.model.validation import parse_event
+from pointgit.model.validation import as_event
 
 Given = Iterable[Event] | IO[bytes] | str | os.PathLike[str]
 """Events, a binary stream of JSONL, or the path of a JSONL file."""
 
 _LONGEST_ROW = len(BOM_UTF8) + MAX_EVENT_BYTES + 2
+_NATIVE_SAMPLE = 50
 
 
 def read(given: Given) -> Iterator[bytes]:
@@ -37,7 +39,9 @@ def read(given: Given) -> Iterator[bytes]:
         raise PointError("input", "events is one event, not a list of them", "pass [event]")
     else:
         for number, event in enumerate(given, 1):
-            yield _encode(cast(Event, event), f"event {number}")
+            line = _encode(cast(Event, event), f"event {number}")
+            _check(line, f"event {number}", number)
+            yield line
 
 
 def _read_stream(stream: Any, name: str) -> Iterator[bytes]:
@@ -53,7 +57,7 @@ def _read_stream(stream: Any, name: str) -> Iterator[bytes]:
             # Files joined with `cat` have a byte-order mark wherever one of them began.
             line = line.removeprefix(BOM_UTF8).removesuffix(b"\n")
             if line and not line.isspace():
-                parse_event(line, f"{name}, line {number}")
+                _check(line, f"{name}, line {number}", number)
                 yield line
     except UnicodeError:
         message = f"{name}, line {number + 1} or later: the bytes are not valid {text.encoding}"
@@ -65,10 +69,15 @@ def _read_stream(stream: Any, name: str) -> Iterator[bytes]:
 
 def _encode(event: Event, where: str) -> bytes:
     try:
-        line = events.encode(event)
+        return events.encode(event)
     except RecursionError:
         raise events.too_deep(where) from None
     except (TypeError, ValueError) as error:
         raise PointError("input", f"{where}: not JSON: {error}", "pass only JSON values") from None
-    parse_event(line, where)
-    return line
+
+
+def _check(line: bytes, where: str, number: int) -> None:
+    value = events.decode(line, where)
+    if number <= _NATIVE_SAMPLE and isinstance(value, dict):
+        detect.refuse_native(value)
+    as_event(value, where)

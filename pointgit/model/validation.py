@@ -22,7 +22,10 @@ _SCHEMA_DEPTH = 4
 
 def parse_event(line: bytes, where: str) -> Event:
     """The event on a line, or an error that starts with `where`."""
-    value = events.decode(line, where)
+    return as_event(events.decode(line, where), where)
+
+
+def as_event(value: object, where: str) -> Event:
     kind = value.get("type") if isinstance(value, dict) else None
     if not (isinstance(kind, str) and _is_valid_type(kind)) and (problem := _problem("event", value)):
         raise PointError(

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from pointgit.model.secrets.redactor import Redactor
 
 _SCAN_BYTES = 2**20
-_NATIVE_SAMPLE = 50
 
 
 class Intake:
@@ -141,9 +140,7 @@ class Intake:
     def _given(self, given: Given) -> Iterator[Line]:
         from pointgit.adapters.given import read
 
-        for number, data in enumerate(read(given), 1):
-            if number <= _NATIVE_SAMPLE:
-                detect.refuse_native(data)
+        for data in read(given):
             self.given = True
             self._digest.update(data + b"\n")
             yield Line(data)

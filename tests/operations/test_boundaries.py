@@ -216,6 +216,11 @@ def test_a_native_transcript_given_as_a_segment_is_refused(repo):
     assert "hidden" in error["message"] and "--transcript" in error["hint"] and repo.refs() == {}
 
 
+def test_so_is_one_whose_records_have_no_type(repo):
+    error = repo.error("stash", "-", input=jsonl({"sessionId": "s1", "projectHash": "0" * 64}))
+    assert "gemini-cli" in error["message"] and "--transcript" in error["hint"]
+
+
 def test_a_runtime_whose_session_is_in_doubt_gets_no_guess(repo):
     env = {"GEMINI_CLI": "1"}
     error = repo.error("stash", env=env)
