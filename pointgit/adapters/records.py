@@ -27,8 +27,8 @@ _SALVAGE_TRIES = 16
 def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
     """The records after the bookmark. `opening` is how those that matter begin, to find one after damage."""
     log = LogFile(path, bookmark, MAX_RECORD_BYTES)
-    for line in log:
-        if line.number == 1 and line.data == b"{":
+    for index, line in enumerate(log):
+        if not index and not bookmark.cursor.get("offset") and line.data.strip() == b"{":
             yield from _indented(path)
             return
         records, rest = split(line.data.decode("utf-8", "replace"))
@@ -54,8 +54,8 @@ def convert(
 
 def first(path: Path) -> Iterator[Record]:
     """The first few records, which say whose transcript this is."""
-    for line in islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_LINES):
-        if line.number == 1 and line.data == b"{":
+    for index, line in enumerate(islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_LINES)):
+        if not index and line.data.strip() == b"{":
             yield from _indented(path)
             return
         yield from split(line.data.decode("utf-8", "replace"))[0]

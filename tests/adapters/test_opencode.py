@@ -36,6 +36,13 @@ def test_an_export_gives_the_databases_events(home, tmp_path):
     assert events(path.with_name("export.json")) == events(path)
 
 
+def test_an_export_may_start_with_a_blank_line(home, tmp_path):
+    (path,) = install("opencode", "basic", home, tmp_path)
+    export = path.with_name("export.json")
+    export.write_text("\n" + json.dumps(json.loads(export.read_bytes()), indent=2))
+    assert events(export) == events(path)
+
+
 def test_a_running_call_gets_its_result_later_even_behind_a_queued_prompt(home, tmp_path):
     follower = Follower(*install("opencode", "in-flight", home, tmp_path))
     add(follower, "queued", LATER, "user", {"type": "text", "text": "And then"})
