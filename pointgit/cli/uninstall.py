@@ -19,4 +19,4 @@ def run(args: Namespace, context: Context) -> None:
     result = (
         setup.set_global_skill(context.env, False) if args.everywhere else setup.uninstall(context.project)
     )
-    context.terminal.report(result._asdict(), outcomes.setup(result))
+    context.terminal.report(result._asdict(), outcomes.setup(result, removing=True))

@@ -20,7 +20,7 @@ def claim(git: GitRepository, slot: Slot, capture: Capture) -> str | None:
         return None
     if not slot.is_pending or captures.is_expired(capture):
         return "the capture waited for over an hour"
-    reason = "no commit has been made since the capture"
+    reason = "no commit has been made by `git commit` since the capture"
     for commit in _commits_since(git, capture):
         if problem := mismatch(commit, capture.git["head"], capture.tree):
             reason = problem

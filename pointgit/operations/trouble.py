@@ -49,4 +49,6 @@ def _from_system(error: OSError) -> PointError:
         return PointError("io", message, "free some space, then run the command again")
     if error.errno in _FORBIDDEN:
         return PointError("io", message, "make the Git directory writable, then run the command again")
+    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR):
+        return PointError("io", message, "check the path; if it lies in the Git directory: point doctor")
     return PointError("io", message, "point doctor")

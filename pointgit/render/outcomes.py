@@ -22,7 +22,7 @@ _HOOKS = {
     "missing": "missing; point init installs them, and until then point capture finish does their work",
     "off": "installed, but turned off in this environment; point capture finish does their work",
 }
-_SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "missing": "not in"}
+_SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "missing": "removed from"}
 
 
 def saved(result: Saved, style: Style) -> str:
@@ -64,9 +64,11 @@ def cancelled(result: Cancelled) -> str:
     return "Cancelled the capture. No event is lost" if result.cancelled else "No capture was waiting"
 
 
-def setup(result: Setup) -> Iterator[str]:
-    if result.hooks:
-        yield f"Hooks: {_HOOKS[result.hooks] if result.hooks != 'missing' else 'not installed'}"
+def setup(result: Setup, removing: bool = False) -> Iterator[str]:
+    if result.hooks == "missing":
+        yield f"Hooks: {'removed' if removing else 'not installed yet'}"
+    elif result.hooks:
+        yield f"Hooks: {_HOOKS[result.hooks]}"
     for place, state in result.skills.items():
         yield f"Skill: {_SKILL[state]} {one_line(place)}"
     for instruction in result.instructions:
@@ -102,13 +104,14 @@ def status(result: Status, style: Style) -> Iterator[str]:
         yield "After:     no Points yet"
     elif result.unpublished:
         number = count(result.unpublished, "Point") + " or more" * result.counting_stopped
-        yield f"State:     {style('warning', 'local')}, {number} to publish with point push"
+        how = "with point push" if result.branch else "once a branch holds them"
+        yield f"State:     {style('warning', 'local')}, {number} to publish {how}"
     else:
         yield f"State:     {style('good', 'published')}"
     if result.unjoined:
         yield f"Diverged:  {style('warning', one_line(_unjoined(result.branch, result.unjoined)))}"
     if result.capture:
-        yield "Capture:   waiting for a commit; point capture finish or cancel ends it"
+        yield "Capture:   prepared, and not yet a Point; point capture finish or cancel ends it"
     yield f"Hooks:     {_HOOKS[result.hooks]}"
     where = f"{git['branch'] or 'detached'}, {'at ' + short(git['head']) if git['head'] else 'no commits'}"
     yield f"Git:       {one_line(where)}, {'dirty' if git['dirty'] else 'clean'}"
