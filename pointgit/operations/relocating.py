@@ -8,7 +8,7 @@ anything stands on it, so a run that was killed needs no journal: the next one f
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from pointgit.model import dag
 from pointgit.operations import records
@@ -18,8 +18,6 @@ from pointgit.operations.scrubbing import Scrubber
 from pointgit.sessions import reading
 from pointgit.sessions.state import Record, all_records
 from pointgit.store.branches import HEADS, PINS, meant_for, pin_ref
-
-Ids = TypeVar("Ids", bound="Sequence[str] | None")
 
 
 class Relocation:
@@ -62,7 +60,7 @@ class Relocation:
     def _move_session(self, record: Record) -> bool:
         state = record.read()
         self._points.scan(tip for tip in state.tips or () if tip in self._git.objects)
-        tips = self._ids_for(state.tips)
+        tips = state.tips and self._ids_for(state.tips)
         self._clean_slots(record.key)
         for tip in set(tips or ()) - set(state.tips or ()):
             self._pin(record.key, tip)
@@ -71,7 +69,7 @@ class Relocation:
         self._move_reading(record)
         new = state._replace(
             tips=tips,
-            delivered=self._ids_for(state.delivered),
+            delivered=state.delivered and self._ids_for(state.delivered),
             cursors=self._scrubber.cursors(state.cursors),
             unreported=state.unreported and self._moved_save(state.unreported),
         )
@@ -83,10 +81,10 @@ class Relocation:
         last = reading.read(record)
         moved = last._replace(
             revisions=last.revisions and list(map(self._scrubber.text, last.revisions)),
-            tips=self._ids_for(last.tips),
-            had=self._ids_for(last.had),
+            tips=last.tips and self._ids_for(last.tips),
+            had=last.had and self._ids_for(last.had),
             focus=last.focus and self._scrubber.text(last.focus),
-            outlined=self._ids_for(last.outlined),
+            outlined=last.outlined and self._ids_for(last.outlined),
         )
         if moved != last:
             reading.write(record, self._git.files, moved)
@@ -147,9 +145,9 @@ class Relocation:
             }
         return {**holder, "saved": {**saved, "title": self._scrubber.text(saved["title"])}}
 
-    def _ids_for(self, ids: Ids) -> Ids:
+    def _ids_for(self, ids: Sequence[str]) -> list[str]:
         """Once each, since a list may name both a Point and its replacement."""
-        return cast(Ids, ids and list(dict.fromkeys(map(self._points.id_for, ids))))
+        return list(dict.fromkeys(map(self._points.id_for, ids)))
 
     def _pin(self, key: str, tip: str) -> None:
         self._branches.move(pin_ref(key, tip), None, tip)

@@ -183,8 +183,11 @@ def test_a_string_in_a_point_branch_name_is_reported(repo, api):
     assert SECRET not in caught.value.message
 
 
-def test_damage_elsewhere_is_reported_and_the_rest_is_cleaned(repo):
-    forge(repo, chain(1), "refs/points/heads/bad", lambda _, files: files.update({"manifest.json": "{"}))
+@pytest.mark.parametrize(
+    "damage", [{"manifest.json": "{"}, {"session.jsonl": jsonl("one", "too many")}], ids=min
+)
+def test_damage_elsewhere_is_reported_and_the_rest_is_cleaned(repo, damage):
+    forge(repo, chain(1), "refs/points/heads/bad", lambda _, files: files.update(damage))
     save(repo, SECRET)
     assert repo.error("redact", input=SECRET)["kind"] == "damaged"
     assert_gone(repo)
