@@ -35,7 +35,7 @@ class Row(NamedTuple):
     work: str
     points: int
     cli: Callable
-    api: Callable | None
+    api: Callable
     """Each takes a repository and returns a subject."""
 
 
@@ -87,6 +87,31 @@ def staged_events(repo):
     return subjects.new_events()
 
 
+def initialised(make):
+    """With the hooks and the Skill."""
+
+    def installed(repo):
+        repo.run(POINT, "init")
+        return make(repo)
+
+    return installed
+
+
+def handshake(opened, prepared):
+    """As in the CLI's row, the time includes git's commit and the hook that makes the Point."""
+    repo, events = prepared
+    session = opened.session()
+    session.prepare(events)
+    repo.git("commit", "-m", "Edit")
+    saved = session.finish()
+    return saved.commit and saved.events == len(events)
+
+
+def check_all(opened, points):
+    checkup = opened.doctor()
+    return checkup.points == points and not checkup.findings
+
+
 def with_origin(make):
     """`make` gets a repository that has fetched from its origin, with the origin as `repo.origin`."""
 
@@ -124,7 +149,7 @@ COMMANDS = {
     "capture": (
         "prepare, `git commit` and finish",
         partial(subjects.point_commit, size=1e6, how="handshake"),
-        None,
+        initialised(call(handshake, lambda repo: (repo, staged_events(repo)))),
     ),
     "resume-all": ("`resume --format jsonl`", subjects.resume, call(read_all, subjects.count_points)),
     "resume-new": (
@@ -173,9 +198,21 @@ COMMANDS = {
         transfer("fetch"),
         with_origin(call(lambda r, _: r.fetch().points == 1, lambda repo: add_point(repo.origin))),
     ),
-    "doctor": ("`doctor`", lambda repo: repo.run(POINT, "init") and command("doctor")(repo), None),
-    "redact": ("`redact --dry-run`", command("redact", "--dry-run"), None),
-    "view": ("`view`", command("view", "-o", "-", shows="</html>"), None),
+    "doctor": (
+        "`doctor`",
+        initialised(command("doctor", shows="no damage")),
+        initialised(call(check_all, subjects.count_points)),
+    ),
+    "redact": (
+        "`redact --dry-run`",
+        command("redact", "--dry-run", shows="Found no secrets"),
+        call(lambda r, _: not r.redact(dry_run=True).redactions),
+    ),
+    "view": (
+        "`view`",
+        command("view", "-o", "-", shows="</html>"),
+        call(lambda r, _: b"</html>" in r.view().html),
+    ),
 }
 
 
@@ -192,8 +229,6 @@ def warm_and_cold(bench, make, points):
 
 
 def cells(row, make, work, runs):
-    if not make:
-        return "", ""
     try:
         with Bench(work, runs) as bench:
             return warm_and_cold(bench, make, row.points)
