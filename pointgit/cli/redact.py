@@ -18,6 +18,7 @@ from pointgit.operations.redact import MAX_LITERAL, Redacted, redact
 from pointgit.render import redaction
 
 _PIPE_PATIENCE_SECONDS = 1.0
+_MAX_BYTES = 4 * MAX_LITERAL
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -46,25 +47,39 @@ def run(args: Namespace, context: Context) -> None:
 
 
 def _literal(wanted: bool, context: Context) -> str | None:
+    """With --stdin, no input is an empty string, which the operation refuses."""
     if sys.stdin is None:
-        return "" if wanted else None
-    if sys.stdin.isatty():
-        from getpass import getpass
+        text = ""
+    elif sys.stdin.isatty():
+        text = _typed() if wanted else ""
+    else:
+        text = _piped(wanted, context)
+    return text if text or wanted else None
 
-        try:
-            return getpass("String to remove (not shown): ") if wanted else None
-        except EOFError:
-            return ""
+
+def _typed() -> str:
+    from getpass import getpass
+
+    try:
+        return getpass("String to remove (not shown): ")
+    except EOFError:
+        return ""
+
+
+def _piped(wait: bool, context: Context) -> str:
     data = b""
-    while len(data) <= 4 * MAX_LITERAL and (wanted or _is_readable_soon()):
+    while len(data) <= _MAX_BYTES:
+        if not (wait or _is_readable_soon()):
+            if not data:
+                context.terminal.note(
+                    "stdin stayed silent, so no string was read. To wait for one, add --stdin"
+                )
+            break
         if not (chunk := os.read(sys.stdin.fileno(), 65536)):
             break
         data += chunk
-    else:
-        if not data:
-            context.terminal.note("stdin stayed silent, so no string was read. To wait for one, add --stdin")
     try:
-        return data.decode("utf-8-sig") if data or wanted else None
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise PointError("input", "the string on stdin is not UTF-8", "give it as UTF-8") from None
 

@@ -72,21 +72,29 @@ def _extent(block: list[str]) -> tuple[int, int]:
 
 
 def _frame(block: list[str], history: History) -> Iterator[Line]:
-    """Nothing if the block is another repository's frame, an example, or no frame at all."""
+    """Its lines marked, or nothing if the block is not one of this repository's frames."""
     own = [None if _QUOTED.match(row) else _OWN.search(row) for row in block]
-    if ids := dict.fromkeys(found[1] or found[2] for found in own if found and found.lastindex):
-        points = tuple(filter(None, map(history.named, ids)))
-        is_ours = bool(points)
-    else:
-        quotes = _quotes(block)
-        points = _holders(quotes, history) or tuple(filter(None, [history.redacted(_pieces(quotes))]))
-        remarks = [found.string[found.end() :] for found in own if found]
-        is_ours = any(words in each for each in remarks for words in _REMARKS) if remarks else bool(points)
-    for row, found in zip(block, own, strict=True) if is_ours else ():
+    points = _sources(list(filter(None, own)), _quotes(block), history)
+    if points is None:
+        return
+    for row, found in zip(block, own, strict=True):
         before = row[: found.start()] if found else ""
         if not re.fullmatch(PREFIX, before):
             yield Line(before)  # output that had no line end of its own
         yield Line(row, True, points)
+
+
+def _sources(own: list[re.Match[str]], quotes: list[str], history: History) -> tuple[str, ...] | None:
+    """None for another repository's frame, an example or a drawing. Empty if only Point's words show."""
+    if ids := dict.fromkeys(found[1] or found[2] for found in own if found.lastindex):
+        return tuple(filter(None, map(history.named, ids))) or None
+    remarks = [found.string[found.end() :] for found in own]
+    is_signed = any(words in remark for remark in remarks for words in _REMARKS)
+    if (is_signed or not remarks) and (points := _holders(quotes, history)):
+        return points
+    if point := history.redacted(_pieces(quotes)):
+        return (point,)
+    return () if is_signed else None
 
 
 def _quotes(rows: Iterable[str]) -> list[str]:

@@ -20,19 +20,19 @@ def stretches(lines: Iterable[Line]) -> Iterator[tuple[int | None, list[Line]]]:
     """
     run: list[Line] = []
     began = latest = None
-    size, answered = 0, False
+    size, after_prompt = 0, True
     for line in lines:
         event = json.loads(line.data)
-        when, prompt = _seconds(event.get("timestamp")), event.get("role") == "user"
+        when, is_prompt = _seconds(event.get("timestamp")), event.get("role") == "user"
         paused = when and latest and when - latest > _PAUSE_SECONDS
-        if prompt and answered and (size >= _ENOUGH_BYTES or paused):
+        if is_prompt and not after_prompt and (size >= _ENOUGH_BYTES or paused):
             yield began or latest, run
             run, began, size = [], None, 0
         if when:
             latest = max(when, latest or when)
             began = began or latest
         run.append(line)
-        size, answered = size + len(line.data), not prompt
+        size, after_prompt = size + len(line.data), is_prompt
     if run:
         yield began or latest, run
 

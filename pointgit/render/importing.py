@@ -24,11 +24,10 @@ def lines(result: Imported, style: Style) -> Iterator[str]:
     if not result.points:
         yield f"Found {count(result.found, 'Session')} of this repository, and nothing new to import"
         return
-    for point in result.points if result.dry_run else ():
-        facts = f"{point.agent}, {count(point.events, 'event')}"
-        yield f"{_when(point, '%Y-%m-%d')} {one_line(point.title)} [{facts}]"
+    if result.dry_run:
+        yield from map(_planned, result.points)
     totals = _totals(result)
-    removed = f", {count(totals['redactions'], 'secret')} removed" * bool(totals["redactions"])
+    removed = f", {count(totals['redactions'], 'secret')} removed" if totals["redactions"] else ""
     yield (
         f"{'Would import' if result.dry_run else 'Imported'} {count(totals['sessions'], 'Session')} "
         f"as {count(len(result.points), 'Point')} on {style('ref', result.branch)} "
@@ -42,6 +41,11 @@ def notes(result: Imported) -> Iterator[str]:
     yield from unknown_records(result.unknown)
     if result.points and not result.dry_run:
         yield f"to list them: point log {result.branch}. They are published only when that branch is named"
+
+
+def _planned(point: ImportedPoint) -> str:
+    facts = f"{point.agent}, {count(point.events, 'event')}"
+    return f"{_when(point, '%Y-%m-%d')} {one_line(point.title)} [{facts}]"
 
 
 def _totals(result: Imported) -> dict[str, int]:

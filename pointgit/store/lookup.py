@@ -26,7 +26,10 @@ _LABEL_DIGITS = 7
 
 
 class Lookup:
-    """Serves one save. A Point that cannot be read holds nothing here, so the text is then simply kept."""
+    """Serves one save. A Point that cannot be read holds nothing here, so the text is then simply kept.
+
+    Its methods are those of `model.printed.History`.
+    """
 
     def __init__(self, points: Points, branches: Branches, replaced: ReplacedLog) -> None:
         self._points = points
@@ -37,14 +40,11 @@ class Lookup:
         self._newest, self._unindexed = tee(_newest_first(points, branches))
         self._index: dict[bytes, str] = {}
         self._indexed = self._searched = self._tried = 0
+        """The bytes that `with_event`, `holding` and `redacted` have each spent."""
 
     def named(self, prefix: str) -> str | None:
         if prefix not in self._named:
-            self._named[prefix] = self._replaced.latest(prefix)
-            with suppress(PointError):
-                for id in () if self._named[prefix] else self._points.starting_with(prefix):
-                    # A frame names each Point twice, with more digits in its heading than in its labels.
-                    self._named[prefix] = self._named[id[:_LABEL_DIGITS]] = id
+            self._named[prefix] = self._replaced.latest(prefix) or self._starting_with(prefix)
         return self._named[prefix]
 
     def with_event(self, line: bytes, near: Sequence[str], far: bool) -> str | None:
@@ -71,14 +71,23 @@ class Lookup:
         return None
 
     def redacted(self, pieces: Iterable[str]) -> str | None:
-        parts = (part.text for piece in pieces for part in untrimmed(Token(piece)))
-        for part in parts if self._holes else ():
+        if not self._holes:
+            return None
+        for part in (part.text for piece in pieces for part in untrimmed(Token(piece))):
             for hole, id in self._holes.items():
                 self._tried += len(part) + _BYTES_PER_HOLE
                 if self._tried > _SAVE_BYTES:
                     return None
                 if hole.fits(part):
                     return id
+        return None
+
+    def _starting_with(self, prefix: str) -> str | None:
+        with suppress(PointError):
+            for id in self._points.starting_with(prefix):
+                # A frame names each Point twice, with more digits in its heading than in its labels.
+                self._named[id[:_LABEL_DIGITS]] = id
+                return id
         return None
 
     @cached_property

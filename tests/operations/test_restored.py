@@ -270,7 +270,7 @@ def results(repo, api, command, outputs):
 def test_a_redacted_secret_does_not_come_back_in_lines_that_have_lost_their_ids(repo, api, event):
     outputs = printed_before_redact(repo, api, event)
     found = [line for output in outputs.values() for line in output.splitlines(True) if CODENAME in line]
-    found += [numbered("{}: {}")(line) for line in found]
+    found += [f"╎· 2 Points left out here.\n{found[0]}", *map(numbered("{}: {}"), found)]
     contents = [event["content"] for event in saved(repo, api, *map(message, found))]
     assert set(contents) == {f"[restored from Point {short(repo.points()[0])}]\n"}
 
