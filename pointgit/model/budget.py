@@ -331,9 +331,10 @@ class _Plan:
 
     def _request_is_title(self, point: Point, detail: _Detail) -> bool:
         """Whether the first request is kept, and the message can be spared for it."""
+        if point.summary or not self._pieces.get(point.id):
+            return False
         requests = [note for note in self._source.digest(point).notes if note.kind == "request"]
-        kept = requests and self._pieces.get(point.id, {}).get(requests[0].number)
-        if not kept or point.summary:
+        if not (kept := requests and self._pieces[point.id].get(requests[0].number)):
             return False
         text = text_of(kept.event)
         if repeats(point.title, text):

@@ -43,16 +43,9 @@ def _gap(skipped: int, counted: bool, layout: Layout) -> str:
 
 def _head(excerpt: Excerpt, tips: Sequence[str], layout: Layout, shown: int) -> str:
     """Joins and tips are marked, since order cannot show them."""
-    point, manifest = excerpt.point, excerpt.point.manifest
-    commit = manifest["git"].get("commit")
-    facts = (
-        *day_and_agent(manifest),
-        point.event_count and f"{shown} of {count(point.event_count, 'event')}",
-        commit and f"commit {str(commit)[:7]}",
-        len(point.parents) > 1 and "joins " + " + ".join(parent[:7] for parent in point.parents),
-    )
+    point = excerpt.point
     joining = len(tips) > 1 and point.id in tips and "a tip being joined"
-    said = listed_facts((joining, *(() if excerpt.terse else facts)), ", ")
+    said = listed_facts((joining, *(() if excerpt.terse else _facts(point, shown))), ", ")
     if point.title and not (said or excerpt.message or excerpt.files or layout.markdown):
         return ""  # Its request stands for the title, and that one's label names the Point.
     head = layout.heading(point.id, said, excerpt.message)
@@ -60,6 +53,17 @@ def _head(excerpt: Excerpt, tips: Sequence[str], layout: Layout, shown: int) -> 
         return head
     more = f" and {excerpt.more_files} more" if excerpt.more_files else ""
     return head + layout.remark(f"changed {', '.join(map(_path_end, excerpt.files))}{more}")
+
+
+def _facts(point: Point, shown: int) -> tuple[object, ...]:
+    manifest = point.manifest
+    commit = manifest["git"].get("commit")
+    return (
+        *day_and_agent(manifest),
+        point.event_count and f"{shown} of {count(point.event_count, 'event')}",
+        commit and f"commit {str(commit)[:7]}",
+        len(point.parents) > 1 and "joins " + " + ".join(parent[:7] for parent in point.parents),
+    )
 
 
 def _path_end(path: str) -> str:
