@@ -30,7 +30,16 @@ def run(args: Namespace, context: Context) -> None:
         terminal.relay(result.code.hook_output if result.code else "")
         show(sharing.pushed_json(result), sharing.pushed(result, terminal.style))
 
-    options = {key: getattr(args, key) for key in ("all", "dry_run", "code", "code_branch")}
-    context.report_outcome(
-        lambda: push(context.project, [Identity()], access(args, context), args.branches, **options), report
-    )
+    def publish() -> Pushed:
+        return push(
+            context.project,
+            [Identity()],
+            access(args, context),
+            args.branches,
+            all=args.all,
+            dry_run=args.dry_run,
+            code=args.code,
+            code_branch=args.code_branch,
+        )
+
+    context.report_outcome(publish, report)

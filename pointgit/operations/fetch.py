@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes, urls
-from pointgit.git.transport.connection import connect
+from pointgit.git.transport.connection import Connection, connect
 from pointgit.model import dag
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.progress import Progress
@@ -25,6 +27,13 @@ class Access(NamedTuple):
     interactive: bool = False
     progress: Progress | None = None
 
+    def connect(
+        self, git: GitRepository, remote: remotes.Remote, url: str
+    ) -> AbstractContextManager[Connection]:
+        return connect(
+            git, remote, url, token=self.token, interactive=self.interactive, progress=self.progress
+        )
+
 
 class Fetched(NamedTuple):
     remote: str
@@ -40,16 +49,14 @@ class Fetched(NamedTuple):
 
 def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fetched:
     """Raises `Incomplete` if any branch is refused, once the others are in."""
-    git, remote = project.git, remotes.resolve(project.git, access.remote, "fetch")
-    families = families_named(branches)
     project.note_token(access.token)
+    remote = remotes.resolve(project.git, access.remote, "fetch")
+    families = families_named(branches)
 
     def wanted(name: str) -> bool:
         return not families or meant_for(name) in families
 
-    with connect(
-        git, remote, token=access.token, interactive=access.interactive, progress=access.progress
-    ) as link:
+    with access.connect(project.git, remote, remote.urls[0]) as link:
         receiver = Receiver(project, link, access.progress)
         found = {name: id for name, id in receiver.receive(wanted).items() if wanted(name)}
         refused = dict.fromkeys(families - set(map(meant_for, found)), "the remote has no such branch")
@@ -62,9 +69,8 @@ def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fet
                 outcomes[name] = _follow(project, name, tip)
             except PointError as error:
                 refused[name] = error.message
-    unjoined = [
-        name for name in outcomes if project.branches.unjoined(name, [project.branches.tip(name) or ""])
-    ]
+    local = project.branches.local()
+    unjoined = [name for name in outcomes if name in local and project.branches.unjoined(name, [local[name]])]
     result = Fetched(remote.display, len(receiver.verified), outcomes, unjoined, refused)
     if refused:
         message = "\n".join(f"refused {name}: {reason}" for name, reason in refused.items())

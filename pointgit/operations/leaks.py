@@ -76,7 +76,9 @@ def _secrets(
     done = 0
     for batch in _batches(points):
         if len(batch) == 1 or _kinds(redactor, batch):
-            yield from ((each[0].id, kinds) for each in batch if (kinds := _kinds(redactor, [each])))
+            for point, segment in batch:
+                if kinds := _kinds(redactor, [(point, segment)]):
+                    yield point.id, kinds
         done += len(batch)
         if progress:
             progress(f"Looking for secrets: {done:,} of {len(points):,} Points")

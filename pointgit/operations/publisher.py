@@ -35,15 +35,20 @@ class Publisher:
         progress: Progress | None,
     ) -> None:
         """`remote` names the tracking refs. `tips` holds local branches, each before its diverged refs."""
-        self._project, self._link, self._remote, self._tips = project, link, remote, tips
+        self.link = link
+        self._project, self._remote, self._tips = project, remote, tips
         self._progress = progress
         self._families = set(map(meant_for, tips))
         self._receiver = Receiver(project, link, progress)
         self._receiver.recognise(tips.values())
         self._held: dict[str, str] = {}
+        """The remote's branches, as last seen."""
         self._updates: dict[str, str] = {}
+        """What this round asks the remote's branches to become."""
         self._placed: dict[str, str] = {}
+        """For each local branch, the remote's that holds its tip or is to."""
         self._leaving: dict[str, Point] = {}
+        """The Points that are new to the remote, and have passed the scan."""
         self._tried_removing: set[str] = set()
         self.removed: list[str] = []
         self.refused: dict[str, str] = {}
@@ -54,8 +59,9 @@ class Publisher:
         self._plan()
 
     def publish(self) -> None:
-        contested: dict[str, str] = {}
-        for _ in attempts(_PATIENCE_SECONDS, at_least=_MIN_ROUNDS) if self._tips else ():
+        if not self._tips:
+            return
+        for _ in attempts(_PATIENCE_SECONDS, at_least=_MIN_ROUNDS):
             contested = self._round()
             if not contested and self._needless() <= self._tried_removing:
                 break
@@ -66,17 +72,15 @@ class Publisher:
         placed = {name: target for name, target in self._placed.items() if target not in self.refused}
         points = list(self._leaving.values())
         if self.refused:
-            kept = {
-                point.id
-                for point in dag.newest_first(self._project.load, map(self._tips.__getitem__, placed))
-            }
+            history = dag.newest_first(self._project.load, [self._tips[name] for name in placed])
+            kept = {point.id for point in history}
             points = [point for point in points if point.id in kept]
         return points, placed
 
     def _round(self) -> dict[str, str]:
         """One conversation. Returns the refs that had moved meanwhile, or were locked."""
         contested: dict[str, str] = {}
-        for ref, refusal in self._link.push(self._commands, haves_prefix=HEADS).items():
+        for ref, refusal in self.link.push(self._commands, haves_prefix=HEADS).items():
             name = ref.removeprefix(HEADS)
             if refusal is None and name in self._updates:
                 self._held[name] = self._updates[name]
@@ -85,13 +89,16 @@ class Publisher:
                 self.removed.append(name)
             elif name in self._updates:  # a diverged ref that cannot be removed does no harm
                 (contested if refusal.retry else self.refused)[name] = str(refusal)
+        self._track()
+        return contested
+
+    def _track(self) -> None:
         ours = {name: id for name, id in self._held.items() if self._is_ours(name)}
         unsound = [name for name, id in ours.items() if not self._receiver.has(id)]
         untracked = track(self._project, self._remote, ours, self._is_ours, skip=unsound)
         if causes := [untracked[name] for name in self._placed.values() if name in untracked]:
             message = f"the remote has the Points, but that could not be recorded here: {causes[0]}"
             raise PointError("busy", message, "mend that, then: point fetch")
-        return contested
 
     def _commands(self, advertised: dict[str, str]) -> dict[str, str | None]:
         self._learn(branches_in(advertised))
@@ -127,17 +134,26 @@ class Publisher:
         return dag.newest_first(self._project.load, tips, filter(self._receiver.has, self._held.values()))
 
     def _plan(self) -> None:
+        self._place()
+        new = [point for point in self._lacking(self._updates.values()) if point.id not in self._leaving]
+        leaks.refuse_names(self._project, self._families.difference(map(meant_for, self._held)))
+        leaks.refuse_secrets(self._project, new[::-1], self._progress)
+        self._leaving |= {point.id: point for point in new}
+
+    def _place(self) -> None:
+        """Apply the divergence rule to each tip, as if those before it had been accepted."""
         load, sound, needless = self._project.load, self._sound(), self._needless()
         taken, self._updates = set(self._held), {}
         for name, tip in self._tips.items():
             branch = meant_for(name)
-            refs, spare = sound[branch], diverged_name(branch, tip) if name == branch else name
+            refs = sound[branch]
+            spare = dag.unused_name(diverged_name(branch, tip) if name == branch else name, tip, taken)
             if refs.get(name) == tip and name not in needless:
                 target = name
             elif branch in taken and branch not in refs:  # nothing can be known to advance it
-                target = dag.diverged_destination(load, tip, refs, dag.unused_name(spare, tip, taken))
+                target = dag.diverged_destination(load, tip, refs, spare)
             else:
-                target = dag.destination(load, tip, branch, refs, dag.unused_name(spare, tip, taken))
+                target = dag.destination(load, tip, branch, refs, spare)
             self._placed[name] = target
             advances = target not in taken or (
                 refs[target] != tip and dag.contains(load, [tip], refs[target])
@@ -145,10 +161,6 @@ class Publisher:
             if advances and target not in self.refused:
                 self._updates[target] = refs[target] = tip
                 taken.add(target)
-        new = [point for point in self._lacking(self._updates.values()) if point.id not in self._leaving]
-        leaks.refuse_names(self._project, self._families.difference(map(meant_for, self._held)))
-        leaks.refuse_secrets(self._project, new[::-1], self._progress)
-        self._leaving |= {point.id: point for point in new}
 
     def _sound(self) -> dict[str, dict[str, str]]:
         """For each of our branches, the remote's refs of that family whose history is here."""

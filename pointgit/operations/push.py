@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from pointgit.git.transport import remotes
-from pointgit.git.transport.connection import connect
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.point import Point, short
 from pointgit.operations.caller import Identity, identify
@@ -48,34 +47,25 @@ def push(
 
     Raises `Incomplete` if the code or any branch is refused, once the rest is published.
     """
-    git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
     project.note_token(access.token)
+    git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
     planned = code_to_push(git, code_branch) if code or code_branch else None
     tips = _tips_to_publish(project, sessions, branches, all, may_be_empty=bool(planned))
     with ExitStack() as stack:
-        publishers = {}
+        publishers = []
         for url in dict.fromkeys(remote.urls):
-            link = stack.enter_context(
-                connect(
-                    git,
-                    remote,
-                    url,
-                    token=access.token,
-                    interactive=access.interactive,
-                    progress=access.progress,
-                )
-            )
-            name = remotes.tracked_as(git, remote.configured, url)
-            publishers[link] = Publisher(project, link, name, tips, access.progress)
+            link = stack.enter_context(access.connect(git, remote, url))
+            tracked_as = remotes.tracked_as(git, remote.configured, url)
+            publishers.append(Publisher(project, link, tracked_as, tips, access.progress))
         if dry_run or planned or len(publishers) > 1:
-            for publisher in publishers.values():
+            for publisher in publishers:
                 publisher.rehearse()  # a secret stops the code too, and every URL
         results = []
-        for link, publisher in publishers.items():
-            sent = planned and push_code(git, link, remote, planned, dry_run)
+        for publisher in publishers:
+            sent = planned and push_code(git, publisher.link, remote, planned, dry_run)
             if not dry_run:
                 publisher.publish()
-            where = link.where if len(publishers) > 1 else remote.display
+            where = publisher.link.where if len(publishers) > 1 else remote.display
             results.append(
                 Pushed(where, dry_run, *publisher.accepted(), publisher.removed, publisher.refused, sent)
             )

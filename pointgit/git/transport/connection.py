@@ -28,7 +28,7 @@ class Connection:
         """The URL without credentials."""
 
     def fetch(self, prefix: str, choose: Choose, haves: Iterable[str]) -> dict[str, str]:
-        """List the refs under `prefix` by full name, and download the ids that `choose` picks from them.
+        """List the refs in the directory `prefix` by full name, and download the ids that `choose` picks.
 
         Only `haves` and their ancestors are taken to be complete here. No ref is set, and nothing
         checks that what arrived is complete. It is safe from `git gc` until the connection closes.

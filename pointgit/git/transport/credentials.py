@@ -53,7 +53,7 @@ class Credentials:
                 self._settings[name] = value
             elif not value:
                 self._helpers.clear()
-            elif closeness or not redirected or value.split()[0] == "store":
+            elif closeness or not redirected or value.partition(" ")[0] == "store":
                 self._helpers.append(value)
 
     def candidates(self) -> Iterator[Credential]:

@@ -31,6 +31,17 @@ class Update(NamedTuple):
     old: str | None
     new: str | None
 
+    @property
+    def ids(self) -> tuple[str, str]:
+        """Old and new as Git spells them, with zeros for the one that is absent."""
+        absent = "0" * len(self.old or self.new or "")
+        return self.old or absent, self.new or absent
+
+    @property
+    def line(self) -> str:
+        """For receive-pack and for its hooks."""
+        return " ".join([*self.ids, self.ref])
+
 
 class Refusal(str):
     """Why a remote did not take a ref, in its own words."""

@@ -8,17 +8,17 @@ from __future__ import annotations
 import heapq
 import stat
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import count
 
 from pointgit.git import ancestry
+from pointgit.git.modes import GITLINK
 from pointgit.git.objects import MissingObject
 from pointgit.git.parsing import TreeEntry
 from pointgit.git.repository import GitRepository
+from pointgit.git.transport.exchange import Update
 from pointgit.model.errors import PointError
-
-_GITLINK = 0o160000
 
 
 class History:
@@ -125,13 +125,13 @@ class History:
                 continue  # every Git knows it without storing it
             yield tree
             before = [entry for other in others for entry in self._entries_if_held(other)]
-            unchanged = {entry.id for entry in before if entry.mode != _GITLINK}
+            unchanged = {entry.id for entry in before if entry.mode != GITLINK}
             directories: dict[bytes, list[str]] = {}
             for name, mode, id in before:
                 if stat.S_ISDIR(mode):
                     directories.setdefault(name, []).append(id)
             for name, mode, id in self._tree(tree):
-                if mode == _GITLINK or id in unchanged:
+                if mode == GITLINK or id in unchanged:
                     continue
                 if stat.S_ISDIR(mode):
                     pending.append((id, *directories.get(name, ())))
@@ -144,6 +144,12 @@ class History:
             return self._tree(tree)
         except MissingObject:
             return []
+
+
+def to_send(git: GitRepository, updates: Iterable[Update], refs: Mapping[str, str], prefix: str) -> list[str]:
+    """The objects that `updates` need, where the remote has all below those of its `refs` under `prefix`."""
+    haves = (id for name, id in refs.items() if name.startswith(prefix))
+    return History(git).missing([update.new for update in updates if update.new], haves)
 
 
 class Negotiation:

@@ -71,8 +71,10 @@ def component(name: str) -> str:
 
 def _default(git: GitRepository, known: list[str], operation: Operation) -> str:
     branch = git.refs.head().branch
-    keys = [f"branch.{branch}.pushRemote" if branch else "", "remote.pushDefault"] * (operation == "push")
-    for key in filter(None, [*keys, f"branch.{branch}.remote" if branch else ""]):
+    keys = [f"branch.{branch}.pushRemote", "remote.pushDefault"] if operation == "push" else []
+    for key in [*keys, f"branch.{branch}.remote"]:
+        if branch is None and key.startswith("branch."):
+            continue
         # "." marks a branch that tracks a local one, and there is nothing to publish to oneself.
         if (value := git.config.get(key)) and value != ".":
             return value
@@ -107,7 +109,7 @@ def _listed(config: Config, key: str) -> list[str]:
 
 
 def _rewrite(config: Config, url: str, operation: Operation) -> str:
-    for key in ("pushinsteadof", "insteadof")[operation != "push" :]:
+    for key in ("pushinsteadof", "insteadof") if operation == "push" else ("insteadof",):
         rules = [
             (prefix, base)
             for base, name, prefix in config.section("url")

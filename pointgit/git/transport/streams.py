@@ -162,22 +162,31 @@ def _ssh_command(
             raise _no_ssh(f"the ssh command is malformed: {error}") from None
     else:
         command = [program := git.env.get("GIT_SSH") or "ssh"]
-    variant = git.env.get("GIT_SSH_VARIANT") or git.config.get("ssh.variant") or "auto"
-    if variant == "auto":
-        variant = os.path.basename(program).lower().removesuffix(".exe")
-    if variant == "ssh":
-        settings = ["SendEnv=GIT_PROTOCOL"] * (version == 2)
-        settings += [f"ConnectTimeout={options.timeout}"] * bool(options.timeout)
-        settings += ["BatchMode=yes"] * (not options.interactive and "SSH_ASKPASS" not in git.env)
-        command += [word for setting in settings for word in ("-o", setting)]
-    if variant == "tortoiseplink":
-        command.append("-batch")
-    if address.port:
-        command += ["-P" if variant in ("plink", "putty", "tortoiseplink") else "-p", str(address.port)]
-    own = options.remote and git.config.get(f"remote.{options.remote}.{service[4:].replace('-', '')}")
+    command += _ssh_options(program, git, address, options, version)
+    setting = service.removeprefix("git-").replace("-", "")
+    own = options.remote and git.config.get(f"remote.{options.remote}.{setting}")
     # Always in single quotes, which git-shell and the forges insist on.
     quoted = path.replace("'", "'\\''").replace("!", "'\\!'")
     return [*command, target, f"{own or service} '{quoted}'"]
+
+
+def _ssh_options(
+    program: str, git: GitRepository, address: Address, options: Options, version: int
+) -> list[str]:
+    variant = git.env.get("GIT_SSH_VARIANT") or git.config.get("ssh.variant") or "auto"
+    if variant == "auto":
+        variant = os.path.basename(program).lower().removesuffix(".exe")
+    words = ["-batch"] if variant == "tortoiseplink" else []
+    if variant == "ssh":
+        if version == 2:
+            words += ["-o", "SendEnv=GIT_PROTOCOL"]
+        if options.timeout:
+            words += ["-o", f"ConnectTimeout={options.timeout}"]
+        if not options.interactive and "SSH_ASKPASS" not in git.env:
+            words += ["-o", "BatchMode=yes"]
+    if address.port:
+        words += ["-P" if variant in ("plink", "putty", "tortoiseplink") else "-p", str(address.port)]
+    return words
 
 
 def _remote_path(address: Address) -> str:

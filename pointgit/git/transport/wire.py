@@ -16,7 +16,7 @@ from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import exchange, packing, packs
 from pointgit.git.transport.exchange import Choose, Options, Plan, Refusal, quote
-from pointgit.git.transport.history import History, Negotiation
+from pointgit.git.transport.history import History, Negotiation, to_send
 from pointgit.git.transport.packets import DELIMITER, FLUSH, Channel, Conversation, packet, packets
 from pointgit.model.errors import PointError
 
@@ -51,6 +51,7 @@ class Server:
         self._dial = dial
         self._inbox = inbox
         self._progress = options.progress
+        self._pack_options = ["thin-pack", "ofs-delta"] + ([] if options.progress else ["no-progress"])
 
     def fetch(self, prefix: str, choose: Choose, haves: Iterable[str]) -> dict[str, str]:
         version = 2 if self._git.config.integer("protocol.version", 2) == 2 else 0
@@ -74,16 +75,13 @@ class Server:
             updates, result = exchange.planned(plan, refs)
             if not updates:
                 return result
-            if "report-status" not in offered:
-                raise PointError("unsupported", f"{self._where} lacks report-status", "upgrade that server")
-            absent = "0" * self._git.objects.format.hex_length
-            commands = [f"{old or absent} {new or absent} {ref}" for ref, old, new in updates]
+            self._require(offered, "report-status")
+            commands = [update.line for update in updates]
             asked = _agreed(offered, "report-status", "side-band-64k", "quiet")
             commands[0] += "\0" + " ".join(asked)
             request: Iterable[bytes] = [b"".join(map(packet, commands)) + FLUSH]
-            if wants := [update.new for update in updates if update.new]:
-                haves = (id for name, id in refs.items() if name.startswith(haves_prefix))
-                ids = History(self._git).missing(wants, haves)
+            if any(update.new for update in updates):
+                ids = to_send(self._git, updates, refs, haves_prefix)
                 request = chain(request, packing.build(self._git.objects, ids, self._progress))
             channel.send(request)
             report = talk.report(banded="side-band-64k" in asked)
@@ -103,6 +101,11 @@ class Server:
             exchange.check_format(self._git, quote(offered.get("object-format", "sha1")), self._where)
         return _Advertisement(version, offered, self._refs(talk, lines))
 
+    def _require(self, offered: dict[str, str], *names: str) -> None:
+        for name in names:
+            if name not in offered:
+                raise PointError("unsupported", f"{self._where} lacks {name}", "upgrade that server")
+
     def _refs(self, talk: Conversation, lines: Iterable[str]) -> dict[str, str]:
         """Without `.have`, peeled tags, and names that could lead out of `refs/`."""
         is_id = re.compile(f"[0-9a-f]{{{self._git.objects.format.hex_length}}}").fullmatch
@@ -119,7 +122,7 @@ class Server:
         self, talk: Conversation, offered: dict[str, str], wants: list[str], negotiation: Negotiation
     ) -> None:
         """Leaves the conversation at the start of the pack."""
-        asked = ["thin-pack", "ofs-delta", *["no-progress"] * (not self._progress), *_each("want", wants)]
+        asked = self._pack_options + _each("want", wants)
         for offer in negotiation.rounds():
             talk.channel.send([_command("fetch", offered, asked + _each("have", negotiation.common + offer))])
             answer = list(talk.lines())
@@ -139,9 +142,8 @@ class Server:
     ) -> None:
         """Leaves the conversation at the start of the pack."""
         needed = ("multi_ack_detailed", "side-band-64k")
-        if lacking := [name for name in needed if name not in offered]:
-            raise PointError("unsupported", f"{self._where} lacks {lacking[0]}", "upgrade that server")
-        asked = _agreed(offered, *needed, "thin-pack", "ofs-delta", *["no-progress"] * (not self._progress))
+        self._require(offered, *needed)
+        asked = _agreed(offered, *needed, *self._pack_options)
         opening = packets(_each("want", [" ".join([wants[0], *asked]), *wants[1:]])) + FLUSH
         preamble = opening
         for offer in negotiation.rounds():
@@ -178,7 +180,9 @@ def _agreed(offered: dict[str, str], *wished: str) -> list[str]:
     agreed = [name for name in wished if name in offered]
     if "object-format" in offered:
         agreed.append(f"object-format={offered['object-format']}")
-    return agreed + [_AGENT] * ("agent" in offered)
+    if "agent" in offered:
+        agreed.append(_AGENT)
+    return agreed
 
 
 def _command(name: str, offered: dict[str, str], arguments: list[str]) -> bytes:

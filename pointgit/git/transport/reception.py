@@ -1,0 +1,132 @@
+"""What `git receive-pack` does with a push, for a remote on the same file system."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+
+from pointgit.git import hooks
+from pointgit.git.ancestry import is_ancestor, shallow
+from pointgit.git.config import parse_boolean
+from pointgit.git.objects import MissingObject
+from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.repository import GitRepository
+from pointgit.git.transport import packing, packs
+from pointgit.git.transport.exchange import Refusal, Update, quote
+from pointgit.git.transport.history import History
+from pointgit.model.errors import PointError
+from pointgit.model.progress import Progress
+
+
+class Reception:
+    """Takes the objects `ids` from `source` into `git`."""
+
+    def __init__(
+        self, source: GitRepository, git: GitRepository, ids: list[str], progress: Progress | None
+    ) -> None:
+        self._source = source
+        self._git = git
+        self._ids = ids
+        self._progress = progress
+        self._words = ""
+        """What the last hook printed."""
+        self._may_have_gaps = bool(shallow(git) or shallow(source).intersection(ids))
+
+    def run(self, updates: list[Update]) -> dict[str, Refusal | None]:
+        if not self._screen(updates):
+            return {ref: self._refusal("pre-receive hook declined") for ref, _, _ in updates}
+        with closing(packs.Inbox(self._git, limited=False)) as inbox:
+            if self._ids:
+                inbox.receive(packing.build(self._source.objects, self._ids, self._progress))
+            result = {update.ref: self._objection(update) for update in updates}
+            result |= {update.ref: self._swap(update) for update in updates if not result[update.ref]}
+        if done := [update for update in updates if not result[update.ref]]:
+            self._hook("post-receive", [], done)
+            self._hook("post-update", [update.ref for update in done])
+        return result
+
+    def _screen(self, updates: list[Update]) -> bool:
+        """Show pre-receive the objects in quarantine, so that what it declines never enters the remote."""
+        configured = any(value == "pre-receive" for _, _, value in self._git.config.section("hook"))
+        if not configured and not (hooks.directory(self._git) / "pre-receive").exists():
+            return True
+        import tempfile
+
+        objects = self._git.objects.path
+        with tempfile.TemporaryDirectory(prefix="tmp_objdir-incoming-", dir=objects) as directory:
+            env = {
+                "GIT_OBJECT_DIRECTORY": directory,
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES": os.fspath(objects),
+                "GIT_QUARANTINE_PATH": directory,
+            }
+            with (
+                GitRepository(self._git.start, {**self._git.env, **env}) as quarantine,
+                closing(packs.Inbox(quarantine, limited=False)) as inbox,
+            ):
+                inbox.receive(packing.build(self._source.objects, self._ids, None))
+            return self._hook("pre-receive", [], updates, env)
+
+    def _objection(self, update: Update) -> Refusal | None:
+        if not update.ref.startswith("refs/") or not is_valid_name(update.ref):
+            return Refusal("funny refname")
+        if update.new and self._may_have_gaps and not self._is_complete(update.new):
+            return Refusal("missing necessary objects: a shallow clone lacks the history below")
+        if update.ref.startswith("refs/heads/") and (reason := self._denial(update)):
+            return Refusal(reason)
+        if not self._hook("update", [update.ref, *update.ids]):
+            return self._refusal("hook declined")
+        return None
+
+    def _denial(self, update: Update) -> str | None:
+        """The `receive.deny*` settings, which hold for Git branches alone."""
+        (ref, old, new), config = update, self._git.config
+        setting = "receive.denyCurrentBranch" if new else "receive.denyDeleteCurrent"
+        policy = (config.get(setting) or "refuse").lower()
+        allows = {"refuse": False, "updateinstead": False, "warn": True, "ignore": True}.get(policy)
+        if allows is None:
+            allows = not parse_boolean(policy, setting)
+        if not allows and ref in self._checked_out():
+            return f"branch is currently checked out, and {setting} is {policy}"
+        if not new:
+            return "deletion prohibited" if config.boolean("receive.denyDeletes") else None
+        if old and config.boolean("receive.denyNonFastForwards") and not is_ancestor(self._git, old, new):
+            return "non-fast-forward"
+        return None
+
+    def _swap(self, update: Update) -> Refusal | None:
+        try:
+            moved = self._git.refs.swap(*update)
+        except PointError as error:
+            return Refusal(f"failed to update ref: {error}", retry=error.kind == "busy")
+        return None if moved else Refusal("failed to update ref: it has moved", retry=True)
+
+    def _is_complete(self, tip: str) -> bool:
+        try:
+            needed = History(self._git).missing([tip], self._git.refs.under("refs/").values())
+        except MissingObject:
+            return False
+        return all(id in self._git.objects for id in needed)
+
+    def _checked_out(self) -> set[str]:
+        common = self._git.common_dir
+        heads = list(common.glob("worktrees/*/HEAD"))
+        if not self._git.config.only("local").boolean("core.bare", common.name != ".git"):
+            heads.append(common / "HEAD")
+        return {os.fsdecode(head.read_bytes()).strip().removeprefix("ref: ") for head in heads}
+
+    def _hook(
+        self, name: str, args: list[str], updates: Sequence[Update] = (), env: dict[str, str] | None = None
+    ) -> bool:
+        lines = "".join(f"{update.line}\n" for update in updates)
+        done = hooks.run(self._git, name, args, os.fsencode(lines), {"GIT_DIR": ".", **(env or {})})
+        if done is None:
+            return True
+        self._words = quote(done.output)
+        if self._progress:
+            for line in self._words.splitlines():
+                self._progress(f"remote: {line}")
+        return done.status == 0
+
+    def _refusal(self, reason: str) -> Refusal:
+        return Refusal(f"{reason}\n{self._words}".rstrip())
