@@ -17,6 +17,8 @@ from pointgit.operations.receiver import Receiver
 from pointgit.operations.tracking import track
 from pointgit.store.branches import HEADS, meant_for
 
+_LISTED = 10
+
 
 class Access(NamedTuple):
     """How to reach a remote."""
@@ -58,8 +60,10 @@ def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fet
 
     with access.connect(project.git, remote, remote.urls[0]) as link:
         receiver = Receiver(project, link, access.progress)
-        found = {name: id for name, id in receiver.receive(wanted).items() if wanted(name)}
-        refused = dict.fromkeys(families - set(map(meant_for, found)), "the remote has no such branch")
+        held = receiver.receive(wanted)
+        found = {name: id for name, id in held.items() if wanted(name)}
+        absent = sorted(families.difference(map(meant_for, found)))
+        refused = dict.fromkeys(absent, "the remote has no such branch")
         refused |= {name: receiver.problems[id] for name, id in found.items() if id in receiver.problems}
         refused |= track(project, remote.name, found, wanted, skip=refused)
     outcomes = {}
@@ -73,16 +77,31 @@ def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fet
     unjoined = [name for name in outcomes if name in local and project.branches.unjoined(name, [local[name]])]
     result = Fetched(remote.display, len(receiver.verified), outcomes, unjoined, refused)
     if refused:
-        message = "\n".join(f"refused {name}: {reason}" for name, reason in refused.items())
-        raise Incomplete(
-            "damaged", message, "the other branches are up to date; point branch lists them", result
-        )
+        raise _incomplete(result, absent, held)
     return result
 
 
 def families_named(arguments: Iterable[str]) -> set[str]:
     """A URL given where a branch belongs is named in the error, so its credential goes here."""
     return {meant_for(urls.redact(name)) for name in arguments}
+
+
+def naming_branches(names: Iterable[str], otherwise: str) -> str:
+    """The hint for a name that is none of these, and most often is a Git branch's."""
+    if not (known := sorted(set(map(meant_for, names)))):
+        return otherwise
+    listed = ", ".join(known[:_LISTED]) + (", …" if len(known) > _LISTED else "")
+    return f"Point Branches are not Git branches; name one of: {listed}"
+
+
+def _incomplete(result: Fetched, absent: Sequence[str], held: Iterable[str]) -> Incomplete:
+    message = "\n".join(
+        f"{'cannot fetch' if name in absent else 'refused'} {name}: {reason}"
+        for name, reason in result.refused.items()
+    )
+    if len(absent) < len(result.refused):
+        return Incomplete("damaged", message, "any other branches came in; point branch lists them", result)
+    return Incomplete("revision", message, naming_branches(held, "it has no Point Branches yet"), result)
 
 
 def _follow(project: Project, branch: str, tip: str) -> str:

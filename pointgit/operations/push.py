@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.point import Point, short
 from pointgit.operations.caller import Identity, identify
-from pointgit.operations.fetch import Access, families_named
+from pointgit.operations.fetch import Access, families_named, naming_branches
 from pointgit.operations.project import Project
 from pointgit.operations.publisher import Publisher
-from pointgit.operations.push_code import CodePush, code_to_push, push_code
+from pointgit.operations.push_code import CodePush, code_to_push, push_code, remedy
 from pointgit.operations.standing import looking
 from pointgit.store.branches import IMPORTED, meant_for
 
@@ -71,11 +72,7 @@ def push(
             )
     result = _combined(remote.display, results)
     if problems := [problem for each in results for problem in _problems(each)]:
-        hint = "mend that and push again"
-        if not result.refused:
-            hint = f"for the code, {hint}, or: point push --code --code-branch NAME"
-            hint = hint if dry_run else f"the context is published; {hint}"
-        raise Incomplete("rejected", "\n".join(problems), hint, result)
+        raise Incomplete("rejected", "\n".join(problems), _hint(git, result), result)
     return result
 
 
@@ -87,6 +84,13 @@ def _problems(result: Pushed) -> Iterator[str]:
         yield f"{result.remote} refused {name}: {reason}"
 
 
+def _hint(git: GitRepository, result: Pushed) -> str:
+    if result.refused or not result.code:
+        return "your Points are safe here; mend that and push again"
+    hint = f"for the code, {remedy(git, result.remote, result.code)}"
+    return f"the context is published; {hint}" if result.branches and not result.dry_run else hint
+
+
 def _combined(remote: str, results: Sequence[Pushed]) -> Pushed:
     """One result for a remote's URLs. A Point has left if any took it, and one refusal counts."""
     points = {point.id: point for each in results for point in each.points}
@@ -96,7 +100,7 @@ def _combined(remote: str, results: Sequence[Pushed]) -> Pushed:
         if all(name in each.branches for each in results)
     }
     codes = [each.code for each in results if each.code]
-    code = max(codes, key=lambda code: bool(code.refused), default=None)
+    code = max(codes, key=lambda code: (bool(code.refused), code.new), default=None)
     return Pushed(
         remote,
         results[0].dry_run,
@@ -121,7 +125,9 @@ def _tips_to_publish(
             raise PointError("conflict", f"{branch} is published only by name", f"point push REMOTE {branch}")
         chosen = {branch} & known if may_be_empty else {branch}
     if missing := sorted(chosen - known):
-        raise PointError("revision", f"the branch {missing[0]} has no Points here", "point branch")
+        start = "save one with point stash, or get the remote's with point fetch"
+        hint = naming_branches(local, start) if named else start
+        raise PointError("revision", f"the branch {missing[0]} has no Points here to publish", hint)
     names = sorted(
         (name for name in local if meant_for(name) in chosen), key=lambda name: name != meant_for(name)
     )

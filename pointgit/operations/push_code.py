@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import shlex
 from typing import NamedTuple
 
+from pointgit.git.ancestry import is_ancestor, shallow
 from pointgit.git.ref_reading import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport.connection import Connection
@@ -12,6 +14,7 @@ from pointgit.git.transport.remotes import Remote
 from pointgit.model.errors import PointError
 
 _HEADS = "refs/heads/"
+_BEHIND = "the remote branch has commits that yours lacks (not a fast-forward)"
 
 
 class CodePush(NamedTuple):
@@ -22,6 +25,8 @@ class CodePush(NamedTuple):
     """The remote's branch."""
     refused: str | None = None
     hook_output: str = ""
+    new: bool = True
+    """False if the remote's branch was at this commit already."""
 
 
 def code_to_push(git: GitRepository, name: str | None) -> CodePush:
@@ -41,22 +46,23 @@ def push_code(
 ) -> CodePush:
     """A refusal is returned, not raised, because the context is published either way."""
     from pointgit.git import hooks
-    from pointgit.git.ancestry import is_ancestor
 
-    ref, output = _HEADS + code.branch, []
+    ref = _HEADS + code.branch
 
     def plan(advertised: dict[str, str]) -> dict[str, str | None]:
+        nonlocal code
         old = advertised.get(ref)
         if old == code.commit:
+            code = code._replace(new=False)
             return {}
         if old and not (old in git.objects and is_ancestor(git, old, code.commit)):
-            raise PointError("rejected", "the remote branch has commits that it lacks (not a fast-forward)")
+            raise PointError("rejected", _BEHIND)
         if dry_run:
             return {}
         update = f"{code.source} {code.commit} {ref} {old or '0' * len(code.commit)}\n"
         arguments = [remote.display, link.where]
         if ran := hooks.run(git, "pre-push", arguments, os.fsencode(update)):
-            output.append(ran.output)
+            code = code._replace(hook_output=ran.output)
             if ran.status:
                 raise PointError("rejected", f"the pre-push hook refused it (exit status {ran.status})")
         return {ref: code.commit}
@@ -69,7 +75,15 @@ def push_code(
         refusal = error.message
     if refusal is None and not dry_run:
         _track(git, remote, code)
-    return code._replace(refused=None if refusal is None else str(refusal), hook_output="".join(output))
+    return code._replace(refused=None if refusal is None else str(refusal))
+
+
+def remedy(git: GitRepository, remote: str, code: CodePush) -> str:
+    """What to do about a refusal."""
+    if "missing necessary objects" in (code.refused or "") and shallow(git):
+        return "get the history that this shallow clone lacks, and push again: git fetch --unshallow"
+    first = shlex.join(["git", "pull", remote, code.branch]) if code.refused == _BEHIND else "mend that"
+    return f"{first}, then push again, or: point push --code --code-branch NAME"
 
 
 def _track(git: GitRepository, remote: Remote, code: CodePush) -> None:

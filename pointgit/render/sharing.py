@@ -14,47 +14,81 @@ if TYPE_CHECKING:
     from pointgit.operations.fetch import Fetched
     from pointgit.operations.push import Pushed
 
+_OUTCOMES = {
+    "current": "up to date",
+    "ahead": "ahead of the remote's",
+    "diverged": "left as it is, because it and the remote's have diverged",
+}
+
 
 def pushed(result: Pushed, style: Style) -> Iterator[str]:
     remote, code = one_line(result.remote), result.code
     if code and not code.refused:
+        commit, branch = f"commit {style('id', short(code.commit))}", one_line(code.branch)
         verb = "Would push" if result.dry_run else "Pushed"
-        yield f"{verb} commit {style('id', short(code.commit))} to {one_line(code.branch)} on {remote}"
+        yield (
+            f"{verb} {commit} to {branch} on {remote}"
+            if code.new
+            else f"{remote} has {commit} on {branch} already"
+        )
     if result.points:
         verb = "Would publish" if result.dry_run else "Published"
         yield f"{verb} {count(len(result.points), 'Point')} to {remote}"
     elif not result.refused:
-        yield f"{remote} has every Point already"
+        yield f"{remote} has every Point already" if result.branches else "There are no Points to publish"
     for point in map(_leaving, result.points) if result.dry_run else ():
         where = f"Session {point['session'] or 'anonymous'}, Git branch {point['git_branch'] or 'none'}"
         yield f"  {style('id', short(point['id']))} {one_line(point['title'])} [{one_line(where)}]"
     for name, target in result.branches.items():
-        line = f"  {name} is in {target}" if target != name else f"  {name}"
-        if target != name and target.startswith("diverged/") and not name.startswith("diverged/"):
-            line += f", because the remote's had moved. To join them: {join_command(name)}"
-        yield one_line(line)
+        yield _branch_line(name, _placement(name, target, result), style)
     for name in result.removed:
-        yield one_line(f"  {name} is joined, and removed")
+        yield _branch_line(name, "joined, and removed from the remote", style)
 
 
 def pushed_json(result: Pushed) -> dict[str, Any]:
     return {
         **result._asdict(),
         "points": [_leaving(point) for point in result.points],
-        "diverged": any(
-            target != name and target.startswith("diverged/") for name, target in result.branches.items()
-        ),
+        "diverged": any(target != name and _is_diverged(target) for name, target in result.branches.items()),
         "published": not result.dry_run and not result.refused,
         "code": result.code and result.code._asdict(),
     }
 
 
 def fetched(result: Fetched, style: Style) -> Iterator[str]:
-    yield f"Fetched {count(result.points, 'new Point')} from {one_line(result.remote)}"
+    remote = one_line(result.remote)
+    if result.points:
+        yield f"Fetched {count(result.points, 'new Point')} from {remote}"
+    elif result.branches:
+        yield f"No new Points on {remote}"
+    elif not result.refused:
+        yield f"{remote} has no Point Branches yet"
     for name, outcome in result.branches.items():
-        advice = f"; to include every tip: {join_command(name)}" * (name in result.unjoined)
-        if outcome != "current" or advice:
-            yield f"  {style('ref', one_line(name))}: {outcome}{one_line(advice)}"
+        words = _OUTCOMES.get(outcome, outcome)
+        if name in result.unjoined:
+            beside = "" if outcome == "diverged" else ", with other tips beside it"
+            yield _branch_line(name, f"{words}{beside}. To include every tip: {join_command(name)}", style)
+        elif outcome != "current":
+            yield _branch_line(name, words, style)
+
+
+def _placement(name: str, target: str, result: Pushed) -> str:
+    state = "would be published" if result.dry_run and result.points else "published"
+    if target == name:
+        return state
+    if _is_diverged(name) or not _is_diverged(target):
+        return f"{state} within {target}"
+    # Only a real push learns the remote's tip for a join to select.
+    advice = "" if result.dry_run else f". To join them: {join_command(name)}"
+    return f"{state} as {target}, because the remote's {name} has moved{advice}"
+
+
+def _is_diverged(name: str) -> bool:
+    return name.startswith("diverged/")
+
+
+def _branch_line(name: str, words: str, style: Style) -> str:
+    return f"  {style('ref', one_line(name))}: {one_line(words)}"
 
 
 def _leaving(point: Point) -> dict[str, Any]:

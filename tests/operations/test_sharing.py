@@ -504,3 +504,44 @@ def test_a_push_downloads_a_diverged_tip_only_if_that_may_hold_its_own(repo, rem
     again = call(repo, "push")
     assert (again.points, again.branches) == ([], {"master": name})
     assert remote.refs()[f"heads/{name}"] == further and ours not in remote.refs().values()
+
+
+@pytest.mark.parametrize("command", ["push", "fetch"])
+def test_a_mistaken_argument_is_answered_with_the_right_ones(repo, remote, command):
+    save(repo, "one"), call(repo, "push")
+    assert f"point {command} origin BRANCH" in repo.error(command, "master")["hint"]
+    assert "no remote named ''" in repo.error(command, "")["message"]
+    assert "does not exist" in repo.error(command, "example.test/team/shop.git")["message"]
+    error = repo.error(command, "origin", "main")
+    assert error["kind"] == "revision" and error["hint"].endswith("not Git branches; name one of: master")
+
+
+def test_with_nothing_to_move_neither_command_claims_that_something_did(repo, remote):
+    assert "point stash" in repo.error("push")["hint"]
+    assert repo.point("fetch").stdout == "origin has no Point Branches yet\n"
+    commit = repo.git("rev-parse", "HEAD")[:12]
+    assert repo.point("push", "--code").stdout.splitlines() == [
+        f"origin has commit {commit} on main already",
+        "There are no Points to publish",
+    ]
+    save(repo, "one"), call(repo, "push")
+    assert repo.point("fetch").stdout == "No new Points on origin\n"
+
+
+def test_a_dry_run_does_not_say_that_a_diverged_tip_is_there_to_join(repo, remote):
+    forge(remote, chain(1))
+    tip = save(repo, "ours")
+    last = repo.point("push", "--dry-run").stdout.splitlines()[-1]
+    assert f"would be published as diverged/master/{tip[:12]}" in last and "--join" not in last
+
+
+@pytest.mark.parametrize("transport", ["path", "git"])
+def test_code_that_a_shallow_clone_cannot_send_is_mended_by_the_hint(repo, tmp_path, transport):
+    repo.commit("Second")
+    shallow, empty = repo.clone(tmp_path / "shallow", "--depth=1"), Repo.init(tmp_path / "new.git", "--bare")
+    with serve(transport, empty) as server:
+        hint = shallow.error("push", server.url, "--code")["hint"]
+        assert "context is published" not in hint
+        shallow.git(*hint.rpartition(": git ")[2].split())
+        call(shallow, "push", server.url, code=True)
+    assert empty.git("rev-parse", "main") == repo.git("rev-parse", "HEAD")

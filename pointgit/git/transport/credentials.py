@@ -16,6 +16,8 @@ from pointgit.git.transport.exchange import Options, quote
 from pointgit.git.transport.urls import Address
 from pointgit.model.errors import PointError
 
+ADVICE = "set POINT_TOKEN to a token with access, or give Git's credential helper one"
+
 # The forges ignore the name that goes with a token, or ask for this one.
 _TOKEN_USER = "x-access-token"
 # Where Git keeps its own helpers, relative to the directory of the `git` program.
@@ -26,10 +28,13 @@ _APPLE_EXEC_PATH = "/Library/Developer/CommandLineTools/usr/libexec/git-core"
 class Credential(NamedTuple):
     user: str
     password: str
-    source: str
+    name: str
+    """For messages, where it came from."""
+    remedy: str = ADVICE
+    """What to do if it is refused."""
 
     def __repr__(self) -> str:
-        return f"Credential(from {self.source})"
+        return f"Credential({self.name})"
 
 
 class Credentials:
@@ -61,10 +66,14 @@ class Credentials:
         address = self._address
         user = address.user or self._settings.get("username")
         if self._options.token and not self._redirected:
-            yield Credential(user or _TOKEN_USER, self._options.token, "the token")
+            remedy = (
+                "check that it is current and has access; while POINT_TOKEN is set, nothing else is tried"
+            )
+            yield Credential(user or _TOKEN_USER, self._options.token, "the token", remedy)
             return  # to go on as someone else would surprise whoever gave a token
         if address.password is not None:
-            yield Credential(address.user or "", address.password, "the URL")
+            remedy = "correct the password in the URL, or take it out and set POINT_TOKEN"
+            yield Credential(address.user or "", address.password, "the credential from the URL", remedy)
             return
         yield from self._from_netrc()
         known = {"protocol": address.scheme, "host": address.authority}
@@ -76,13 +85,13 @@ class Credentials:
             answer = self._consult(helper, "get", known)
             known.update((key, answer[key]) for key in ("username", "password") if key in answer)
             if "username" in known and "password" in known:
-                yield Credential(known["username"], known["password"], "a credential helper")
+                yield Credential(known["username"], known["password"], "the credential from a helper")
                 self._consult(helper, "erase", known)
                 return
             if parse_boolean(answer.get("quit", ""), "a credential helper's quit"):
                 return
         if address.user:
-            yield Credential(address.user, "", "the URL")  # the name may be a token
+            yield Credential(address.user, "", "the user name in the URL")  # the name may be a token
         if not self._redirected:
             yield from self._from_user(known)
 
@@ -112,7 +121,7 @@ class Credentials:
             shown = host if self._address.user else f"{quote(user)}@{host}"
             password = known.get("password") or self.ask(f"Password for '{scheme}://{shown}': ", secret=True)
             if password is not None:
-                yield Credential(user, password, "the prompt")
+                yield Credential(user, password, "the name and password that were given")
 
     def _from_netrc(self) -> Iterator[Credential]:
         path = self._git.env.get("NETRC") or expand_home("~/.netrc", self._git.env)
@@ -127,7 +136,7 @@ class Credentials:
             return
         entry = hosts.get(self._address.host) or (None if self._redirected else hosts.get("default"))
         if entry and self._address.user in (None, entry[0]):
-            yield Credential(entry[0], entry[2] or "", path)
+            yield Credential(entry[0], entry[2] or "", f"the credential from {path}")
 
     def _consult(self, helper: str, action: str, known: dict[str, str]) -> dict[str, str]:
         if any(set(value) & set("\r\n\0") for value in known.values()):

@@ -26,7 +26,10 @@ def open_repository(git: GitRepository, path: str) -> GitRepository:
                 if inner.is_file() or found.git_dir in (inner.resolve(), candidate.resolve()):
                     exchange.check_format(git, found.objects.format.name, path)
                     return git.open_other(found.git_dir)  # where a server, and so its hooks, would run
-    raise PointError("transport", f"{path} is no Git repository", "check the remote's path")
+    cause = "is no Git repository" if Path(path).exists() else "does not exist"
+    raise PointError(
+        "transport", f"{path} {cause}", "check the remote's path; a URL starts like https:// or git@"
+    )
 
 
 class Neighbour:

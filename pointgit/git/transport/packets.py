@@ -52,6 +52,7 @@ class Conversation:
         """What the remote said beside the data: its hooks' output, and its errors."""
         self._where = where
         self._progress = progress
+        self._has_begun = False
 
     def packet(self, read: Callable[[int], bytes] | None = None) -> bytes | None:
         """None for the end of a section."""
@@ -59,6 +60,7 @@ class Conversation:
         head = read(4)
         if len(head) < 4:
             raise self._hung_up()
+        self._has_begun = True
         if head.strip(b"0123456789abcdefABCDEF"):
             raise self.confused(os.fsdecode(head))
         if (size := int(head, 16) - 4) < 0:
@@ -110,7 +112,9 @@ class Conversation:
 
     def _hung_up(self) -> PointError:
         words = "\n".join(filter(None, [quote(self.words), self.channel.last_words()]))
-        message = f"the connection to {self._where} ended early" + (f":\n{words}" if words else "")
+        message = f"the connection to {self._where} ended early"
+        if words:
+            message = f"{message if self._has_begun else f'cannot open {self._where}'}:\n{words}"
         if re.search(r"Permission denied \(|Host key verification failed", words):
             return PointError("auth", message, "check that ssh can log in to that host with no prompt")
         if re.search(r"fatal: .* is corrupt", words):  # upload-pack dies of a commit that it cannot read

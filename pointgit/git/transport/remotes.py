@@ -42,9 +42,9 @@ def resolve(git: GitRepository, name_or_url: str | None, operation: Operation) -
     if given in known:
         return Remote(component(given), _configured_urls(git, given, operation), given, given)
     url = _absolute(git, _rewrite(git.config, given, operation), os.fspath(git.start))
-    if ":" not in url and "/" not in given and not any(map(os.path.exists, (url, url + ".git"))):
-        hint = f"name one of: {', '.join(known)}" if known else "give a URL, or: git remote add NAME URL"
-        raise PointError("config", f"there is no remote named {given!r}", hint)
+    is_word = ":" not in url and "/" not in given
+    if not given or (is_word and not any(map(os.path.exists, (url, url + ".git")))):
+        raise PointError("config", f"there is no remote named {given!r}", _naming(known, operation))
     identity = _identity(url)
     for name in known:
         own = (*_configured_urls(git, name, "fetch"), *_configured_urls(git, name, "push"))
@@ -86,7 +86,13 @@ def _default(git: GitRepository, known: list[str], operation: Operation) -> str:
         raise PointError(
             "config", f"no remote is the default among {', '.join(known)}", f"point {operation} {known[0]}"
         )
-    raise PointError("config", "this repository has no remote", f"point {operation} URL")
+    raise PointError("config", "this repository has no remote", _naming(known, operation))
+
+
+def _naming(known: list[str], operation: Operation) -> str:
+    if not known:
+        return f"git remote add origin URL, or: point {operation} URL"
+    return f"name one of: {', '.join(known)}\nbranches come after it: point {operation} {known[0]} BRANCH"
 
 
 def _configured_urls(git: GitRepository, name: str, operation: Operation) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from urllib3 import exceptions
 
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import urls
-from pointgit.git.transport.credentials import Credential, Credentials
+from pointgit.git.transport.credentials import ADVICE, Credential, Credentials
 from pointgit.git.transport.exchange import Options, quote, stalled
 from pointgit.git.transport.http_settings import HttpSettings, basic
 from pointgit.git.transport.urls import Address
@@ -64,14 +64,21 @@ class Site:
             self.close()
             self._move(urls.parse(base))
         self._check(response)
-        if not response.headers.get("Content-Type", "").startswith(f"application/x-{service}-advertisement"):
-            response.close()
+        content_type = response.headers.get("Content-Type", "")
+        if content_type.startswith(f"application/x-{service}-advertisement"):
+            return response
+        response.close()
+        if "html" in content_type:
             raise PointError(
-                "unsupported",
-                f"{self._base} is no smart HTTP Git server, and Point cannot use the dumb protocol",
-                "check the URL, or serve the repository with git http-backend",
+                "transport",
+                f"{self._base} answered with a web page, not as a Git repository",
+                "use the URL that git clone takes; if that is a login page, set POINT_TOKEN",
             )
-        return response
+        raise PointError(
+            "unsupported",
+            f"{self._base} is no smart HTTP Git server, and Point cannot use the dumb protocol",
+            "check the URL, or serve the repository with git http-backend",
+        )
 
     def post(self, service: str, headers: dict[str, str], body: IO[bytes]) -> urllib3.BaseHTTPResponse:
         headers = headers | {
@@ -164,10 +171,9 @@ class Site:
 
     def _denial(self, status: int, words: str) -> PointError:
         if self._credential:
-            what = f"refused the credential from {self._credential.source}"
+            what, hint = f"refused {self._credential.name}", self._credential.remedy
         else:
-            what = "needs a credential" if status == 401 else "denied access"
-        hint = "set POINT_TOKEN to a token with access, or give Git's credential helper one"
+            what, hint = "needs a credential" if status == 401 else "denied access", ADVICE
         if self._redirected:
             hint = f"credentials do not follow a redirect; if you trust it, use this URL: {self._base}"
         return PointError("auth", "\n".join([f"{self._base} {what}: {words}", *self._sources.problems]), hint)

@@ -118,6 +118,6 @@ def _split(url: str, scheme: str) -> Address:
 def _needs_helper(name: str) -> PointError:
     return PointError(
         "unsupported",
-        f"this remote needs the helper git-remote-{name}, which Point cannot use",
-        "use an HTTP(S), SSH or git:// URL, or let git do it: git push REMOTE 'refs/points/heads/*'",
+        f"Point cannot use a URL that starts with {name}:, for which Git would run git-remote-{name}",
+        "use https://, ssh:// or git://, or let git do it: git push REMOTE 'refs/points/heads/*'",
     )

@@ -54,7 +54,9 @@ def test_a_token_goes_to_the_first_push_urls_host_alone(server, start, ours):
 def test_a_wrong_or_missing_password_shows_the_servers_words(server, ours):
     error = failure(ours, server.plain_url.replace("://", "://dev:wrong-word@"))
     assert (error.kind, "refused the credential from the URL" in error.message) == ("auth", True)
-    assert "Who goes there?" in error.message
+    assert "Who goes there?" in error.message and "password in the URL" in error.hint
+    error = failure(ours, server.plain_url, {"POINT_TOKEN": "wrong-word"})
+    assert "refused the token" in error.message and "nothing else is tried" in error.hint
     assert "needs a credential" in failure(ours, server.plain_url).message
     assert "needs" in failure(ours, server.plain_url, {"GIT_TERMINAL_PROMPT": 0}, interactive=True).message
 
@@ -203,6 +205,7 @@ def test_a_redirect_is_followed_with_the_new_servers_own_credential(server, star
             "unsupported",
             "cannot use the dumb protocol",
         ),
+        ((200, "text/html", "<p>Sign in</p>"), "transport", "a web page, not as a Git repository"),
         ((200, "application/x-git-upload-pack-advertisement", "hello"), "transport", "it sent 'hell'"),
     ],
 )
