@@ -29,7 +29,7 @@ _BATCH_BYTES = 2**16
 
 def refuse_secrets(project: Project, points: Sequence[Point], progress: Progress | None) -> None:
     """A Point may have been saved under older rules, or before the user added one."""
-    found = dict(_secrets(project.redactor, points, progress))
+    found = dict(secrets_in(project.redactor, points, progress))
     if not found:
         return
     listed = ", ".join(f"{short(id)} ({', '.join(found[id])})" for id in list(found)[:_SHOWN])
@@ -69,7 +69,7 @@ def sent(project: Project) -> Ledger:
     return Ledger(project.git.state_dir / "sent", project.git.files)
 
 
-def _secrets(
+def secrets_in(
     redactor: Redactor, points: Sequence[Point], progress: Progress | None
 ) -> Iterator[tuple[str, list[str]]]:
     """The id of each Point that holds secrets, and their kinds."""

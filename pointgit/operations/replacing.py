@@ -123,7 +123,7 @@ class Replacements:
     def _suspects(self, points: Sequence[Point]) -> set[str]:
         """Most Points are clean, and one scan of many is much quicker than a scan of each."""
         try:
-            return {id for id, _ in leaks._secrets(self._redactor, points, None)}
+            return {id for id, _ in leaks.secrets_in(self._redactor, points, None)}
         except (PointError, ValueError):
             return {point.id for point in points}  # taken one by one, the damaged one is named
 
