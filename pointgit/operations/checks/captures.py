@@ -12,6 +12,7 @@ from pointgit.model.point import short
 from pointgit.model.validation import parse_event
 from pointgit.operations import records
 from pointgit.operations.caller import caller_of
+from pointgit.operations.capture import keep_given
 from pointgit.operations.checks.findings import MALFORMED, Problem, is_in_use, quoted
 from pointgit.operations.linking import link
 from pointgit.operations.project import Project
@@ -85,10 +86,7 @@ def _end(project: Project, git_dir: Path, slot: Slot, capture: Capture) -> None:
         if (commit := slot.claimed_commit) and commit in there.git.objects:
             link(standing, capture)
             return
-        ledger = standing.record.ledger(standing.state)
-        unsaved = [line for line in slot.lines() if line.keys[0] not in ledger] if capture.given else []
-        if unsaved:
-            slot.keep(capture, unsaved)
+        keep_given(standing)
         slot.remove()
 
 
