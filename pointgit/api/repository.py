@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pointgit.api.session import Session
+from pointgit.model.errors import PointError
 from pointgit.operations import branch, history
 from pointgit.operations.caller import Identity, PathLike
 from pointgit.operations.project import Project
@@ -40,6 +41,8 @@ class Repository:
 
         `agent` names the program in manifests. `author` is `Name <address>`, in place of the Git identity.
         """
+        if not all(value is None or isinstance(value, str) for value in (id, agent, author)):
+            raise PointError("usage", "a Session's id, agent and author are strings", "pass str(value)")
         identity = self._sessions[id] = Identity(id, agent, author)
         return Session(self._opened, identity)
 

@@ -104,3 +104,9 @@ def test_a_commit_has_the_fields_of_a_save(repo, api):
     made = api.session("s").commit("Work", events=[message("two")], paths=[repo.write("new", "x")])
     assert (made.point, made.commit) == (repo.points()[-1], repo.git("rev-parse", "HEAD"))
     assert (made.type, made.parents, made.branch, made.events) == ("commit", [first.point], "master", 1)
+
+
+@pytest.mark.parametrize("field", ["id", "agent", "author"])
+def test_a_session_is_described_only_by_strings(api, field):
+    with pytest.raises(pointgit.PointError, match="strings"):
+        api.session(**{field: 17})
