@@ -21,6 +21,7 @@ from pointgit.model.secrets.redactor import Redactor
 sys.path += [str(Path(__file__).parent), str(Path(__file__).parent.parent / "tests")]
 secret_holdout = importlib.import_module("secret_holdout")
 secret_samples = importlib.import_module("secret_samples")
+secret_strangers = importlib.import_module("secret_strangers")
 secret_transcripts = importlib.import_module("secret_transcripts")
 
 SUFFIXES = {".py", ".js", ".mjs", ".ts", ".rs", ".c", ".h", ".sh", ".md", ".rst", ".txt", ".html", ".css"}
@@ -127,13 +128,16 @@ def speed(files, depth=0):
 
 def measure(directories=(), peer=False, show=False):
     files = list(corpus(directories or [sysconfig.get_path("stdlib")]))
-    sets = {"main": list(secret_samples.samples(2, 5000)), "second": list(secret_holdout.samples(2, 2000))}
+    sets = {"main": list(secret_samples.samples(2, 5000)), "workday": list(secret_holdout.samples(2, 2000))}
     sets["transcripts"] = list(secret_transcripts.samples(3, 3000))
-    look_alikes = [sample.text for sample in secret_transcripts.look_alikes(3, 1500)]
+    look_alikes = {"transcripts": secret_transcripts.look_alikes(3, 1500)}
+    for half, name in enumerate(["strangers, tuned half", "strangers, unseen half"]):
+        sets[name] = list(secret_strangers.samples(4, 2000, half))
+        look_alikes[name] = secret_strangers.look_alikes(4, 1000, half)
     results = {
         "point": {
             "recall": {name: recall(samples) for name, samples in sets.items()},
-            "look-alikes marked": marked(look_alikes),
+            "look-alikes marked": {name: marked(texts) for name, texts in look_alikes.items()},
             "false marks": false_marks(files, show=show),
             "MB/s": speed(files),
         }
@@ -142,7 +146,9 @@ def measure(directories=(), peer=False, show=False):
         with peer_settings():
             results["detect-secrets"] = {
                 "recall": {name: recall(samples, peer_finds) for name, samples in sets.items()},
-                "look-alikes marked": marked(look_alikes, peer_marks),
+                "look-alikes marked": {
+                    name: marked(texts, peer_marks) for name, texts in look_alikes.items()
+                },
                 "false marks": false_marks(files, peer_marks),
             }
     return results

@@ -202,23 +202,25 @@ LOOK_ALIKES = [
 
 def samples(seed, count):
     rng = random.Random(seed)
+    scenes = [*SCENES, *(f"try this one: «{shape}»" for shape in TOKENS.split())]
+    for number in range(count):
+        scene = scenes[number % len(scenes)]
+        yield sample("scene" if scene in SCENES else "bare token", scene, rng)
+
+
+def sample(group, scene, rng):
     makers = {
         "password": lambda: password(rng),
         "symbols": lambda: fill("<s20>", rng),
         "app": lambda: " ".join("".join(rng.choices(string.ascii_lowercase, k=4)) for _ in range(4)),
     }
-    scenes = [*SCENES, *(f"try this one: «{shape}»" for shape in TOKENS.split())]
-    for number in range(count):
-        scene = scenes[number % len(scenes)]
-        parts = [makers[part]() if part in makers else fill(part, rng) for part in re.split("[«»]", scene)]
-        yield Sample("scene" if scene in SCENES else "bare token", listed("".join(parts), rng), parts[1::2])
+    parts = [makers[part]() if part in makers else fill(part, rng) for part in re.split("[«»]", scene)]
+    return Sample(group, listed("".join(parts), rng), parts[1::2])
 
 
-def look_alikes(seed, count):
+def look_alikes(seed, count, scenes=LOOK_ALIKES):
     rng = random.Random(seed)
-    for number in range(count):
-        scene = LOOK_ALIKES[number % len(LOOK_ALIKES)]
-        yield Sample("look-alike", listed(fill(scene, rng), rng), [])
+    return [listed(fill(scenes[number % len(scenes)], rng), rng) for number in range(count)]
 
 
 def listed(text, rng):

@@ -115,9 +115,11 @@ def test_a_mark_is_not_read_as_a_secret_name():
     assert Redactor().text("password=otter77: mango12: harbor9")[1] == ["password"]
 
 
-def test_finds_that_bring_on_more_finds_end_after_a_few_rounds():
-    text, kinds = Redactor(patterns=[r"^a|(?<=\])a"]).text("a" * 1000)
-    assert (text, len(kinds)) == ("[REDACTED:custom]" * 4, 4)
+@pytest.mark.parametrize("pattern", [r"^a|(?<=\])a", r"a$|a(?=\[)"])
+def test_finds_that_bring_on_more_finds_end_after_a_few_rounds(pattern):
+    line, kinds = Redactor(patterns=[pattern]).lines(encode({"type": "x", "n": 12, "text": "a" * 1000}))
+    assert json.loads(line) == {"type": "x", "n": 12, "text": "[REDACTED:custom]" * 6}
+    assert len(kinds) == 6
 
 
 def test_a_bad_pattern_is_a_config_error():

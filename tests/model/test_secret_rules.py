@@ -105,6 +105,20 @@ def test_the_mark_names_the_kind(kind):
         ("echo 'app:§' | chpasswd", "otter77"),
         ('ConvertTo-SecureString "§" -AsPlainText', "otter77"),
         ("page.fill('#password', '§')", "otter77"),
+        ("htpasswd -bB .htpasswd app §", "otter77"),
+        ("smbclient //files/share -U app%§", "otter77"),
+        ("smtp.login('app', '§')", "otter77"),
+        ("the password for the staging db is §.", "otter77"),
+        ("try §", "acme_<a32>"),
+        ("-§", "acme-<l48>"),
+        ("try §.", "acme.<a40>"),
+        ("try §", "acme_live_<a24>"),
+        ("§", "acme_sk_<h32>"),
+        ("try §", "acme_<a34>+<a8>="),
+        ("client.setApiKey('§')", "<h32>"),
+        ("Your API key (shown once): §", "<a24>+<a18>="),
+        ("use § as the token", "<a32>"),
+        ("<key>API_KEY</key>\n<string>§</string>", "<a32>"),
     ],
 )
 def test_exactly_the_value_is_replaced(place, secret):
@@ -128,6 +142,30 @@ def test_each_secret_in_a_list_is_found(depth):
         '{"api_keys": ["<a32>", "unused", "<h40>"]}\npasswords:\n- otter77\n- <s20>', random.Random(13)
     )
     assert Redactor().lines(event(text, depth))[1] == ["secret", "secret", "password", "password"]
+
+
+@pytest.mark.parametrize("depth", range(3))
+@pytest.mark.parametrize(
+    "table",
+    [
+        "user,password,api_key\r\napp,{0},{1}\r\nops,{0},{1}",
+        "| User | Password | Token |\n|---|---|---|\n| app | `{0}` | {1} |\n| ops | {0} | {1} |\n\nafter",
+        " id | password | secret\n----+----------+-------\n  1 | {0} | {1}\n  2 | {0} | {1}\n(2 rows)",
+        "NAME  PASSWORD  TOKEN  AGE\napp   {0}   {1}  3d\nops   {0}   {1}  2 days",
+    ],
+)
+def test_each_cell_under_a_secret_title_is_found(table, depth):
+    values = "otter77", fill("<h32>", random.Random(16))
+    line, kinds = Redactor().lines(event(table.format(*values), depth))
+    assert len(kinds) == 4
+    assert line == event(table.format(*[f"[REDACTED:{kinds[0]}]"] * 2), depth)
+
+
+def test_the_ids_of_events_stay_whatever_their_prefix():
+    id = fill("acme_<a40>", random.Random(17))
+    line = json.dumps({"type": "tool_call", "id": id, "call_id": id, "range": [id, id], "content": id})
+    marked = json.loads(Redactor().lines(line.encode())[0])
+    assert marked == {**json.loads(line), "content": "[REDACTED:token]"}
 
 
 def test_a_long_batch_gives_the_same_result_as_its_lines():
@@ -195,6 +233,17 @@ def test_a_long_batch_gives_the_same_result_as_its_lines():
         "--- PASS: TestLogin2/case_10 (0.00s)",
         "PASS src/oauth2.test.js",
         "commit <h40>",
+        "Fixed the token refresh in `<h40>`",
+        "uses: actions/create-github-app-token@<h40>",
+        '{"src/token.rs": "<h64>"}',
+        "token refresh failed, request id <a32>",
+        "cus_<a14> user_<a27> chatcmpl-<a29> cs_test_<a58> pk_live_<a99> resp_<h48> cache_<h40> disk-<h32>",
+        'upload_id = "acme_<a40>"',
+        "https://example.com/d/acme_<a40>/edit acme_<a40>.png",
+        "#define sk_ASN1_UTF8STRING_value(sk, idx)",
+        "the password goes to BCryptSHA256PasswordHasher",
+        "| password | text |\n| address_line1 | text |",
+        "SELECT password, line2 FROM users\nnpg_connection",
         "<b9>1//" + "0<a90>+<b9>",
         '{"key": "<h8>-<h4>-<h4>-<h4>-<h12>", "cache_key": "<a32>", "nextPageToken": "<a40>"}',
         '{"call_id": "toolu_01<a22>", "id": "call_<a24>"}',

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from pointgit.model.secrets.names import Name, has_value_field, secrecy
+from pointgit.model.secrets.names import Name, has_value_field
 from pointgit.model.secrets.signs import DIGITS, Span, compiled
 from pointgit.model.secrets.values import (
     has_digit,
+    is_coin_address,
     is_constant,
     is_credential,
     is_generated,
@@ -19,6 +20,7 @@ from pointgit.model.secrets.values import (
 from pointgit.model.secrets.view import EDGE
 
 _SHORTEST = {"password": 4, "credential": 10, "key": 20}
+_LONGEST_JUDGED = 200
 _LINE_ENDS = b"\r\n\v\xff"
 
 # A generated value may start with = or >.
@@ -36,7 +38,8 @@ _QUOTED = rb"Q{1,3}((?:[^Q\n\xff]*Q(?=\w)){0,3}?[^Q\n\xff]*)Q(?!\w)"
 _QUOTED_BY = {quote: _QUOTED.replace(b"Q", quote) for quote in (b'"', b"'", b"`")}
 _QUOTED_BY[EDGE] = rb"\xff([^\xff]*)\xff"
 # A quote may be left open where output was cut short.
-_BARE = rb"""["']?([^\s"'`\x00\xff]{1,%s})"""
+_BARE = rb"""["']?([^\s"'`\x00\xff]{1,%d})""" % _LONGEST_JUDGED
+_REST_OF_BARE = rb"""[^\s"'`\x00\xff]*"""
 _BARE_END = rb"&(?:amp;)?[a-z_]\w{0,29}[a-z]=|;[A-Za-z][A-Za-z ]{1,28}[a-z]=|&&|</"
 _OPEN_BRACKET = rb"""[(\[{][^)\]}"\n\v\xff]*\Z"""
 _CODE = (
@@ -50,7 +53,7 @@ _CODE = (
 
 class _Assignment:
     def __init__(self, name: Name, operator: bytes) -> None:
-        self.before, self.name, self.operator = name.before, name.word, operator
+        self.before, self.name, self.sort, self.operator = name.before, name.word, name.sort, operator
         # In an environment or on a command line, a word is not a variable.
         self.is_setting = self.name.startswith(b"--") or (
             self.name.isupper() and operator in (b"=", b": ", b":-")
@@ -58,7 +61,7 @@ class _Assignment:
 
 
 def find_assigned(text: bytes, name: Name) -> Span | None:
-    if not (sort := secrecy(name.word)) or not (operator := _operator(text, name)):
+    if not (operator := _operator(text, name)):
         return None
     if name.before.endswith(b":") and operator == b":":  # a part of an ARN
         return None
@@ -66,7 +69,7 @@ def find_assigned(text: bytes, name: Name) -> Span | None:
         return None
     if name.before.endswith(b"${") and name.after.startswith(b":-"):
         operator = b":-"
-    return _value(text, name.end + len(operator), sort, _Assignment(name, operator))
+    return _value(text, name.end + len(operator), _Assignment(name, operator))
 
 
 def _operator(text: bytes, name: Name) -> bytes | None:
@@ -98,14 +101,19 @@ def _quoted(text: bytes, start: int) -> Span | None:
     return match.start(1), match.start(1) + len(match[1].rstrip())
 
 
-def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> Span | None:
+def _value(text: bytes, start: int, assignment: _Assignment) -> Span | None:
     if span := _quoted(text, start):
         value = text[span[0] : span[1]]
         # The quote in `"?password="+name+"&"` closes a string.
-        is_between = value[:1] in b" )," or value[:1] == value[-1:] == b"+"
-        is_between = is_between and not is_scrambled(value)
-        return span if not is_between and _fits(sort, assignment, value) else None
-    if not (bare := compiled(_BARE % b"200").match(text, start)):
+        if (value[:1] in b" )," or value[:1] == value[-1:] == b"+") and not is_scrambled(value):
+            return None
+        return span if _fits(assignment, value) else None
+    return _unquoted(text, start, assignment)
+
+
+def _unquoted(text: bytes, start: int, assignment: _Assignment) -> Span | None:
+    sort = assignment.sort
+    if not (bare := compiled(_BARE).match(text, start)):
         return None
     start, end = bare.span(1)
     if end - start < _SHORTEST[sort]:
@@ -113,8 +121,8 @@ def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> Span 
     whole = bare[1].rstrip(b",;.\\")
     # In a query or a tag, what follows the value belongs to the next one.
     stands_alone = assignment.is_setting or assignment.operator.endswith(b" ") or whole.startswith(b"=")
-    if stands_alone and sort != "key" and end - start < 200 and is_scrambled(whole):
-        is_secret = _fits(sort, assignment, whole)
+    if stands_alone and sort != "key" and end - start < _LONGEST_JUDGED and is_scrambled(whole):
+        is_secret = _fits(assignment, whole)
         return (start, start + len(_unbracketed(whole, assignment.before))) if is_secret else None
     if assignment.operator == b"=" and whole.startswith((b"=", b">")):  # a comparison or an arrow
         return None
@@ -122,16 +130,16 @@ def _value(text: bytes, start: int, sort: str, assignment: _Assignment) -> Span 
     if may_be_cut and (cut := compiled(_BARE_END).search(text, start, end + 30)) and cut.start() < end:
         end = cut.start()
     value = text[start:end].rstrip(b",;.:)]}\\")
-    # Judging 200 bytes at each step of `key=key=key=` would be slow.
+    # Judging the value at each step of `key=key=key=` would be slow.
     if value.count(assignment.name) > 2 or is_stock(value) or (sort == "key" and not is_generated(value)):
         return None
     may_be_code = start > bare.start() or _is_code(assignment, value, text[start:end], text[end : end + 2])
     if may_be_code and not (is_generated(value) or is_scrambled(value)):
         return None
-    if not _fits(sort, assignment, value):
+    if not _fits(assignment, value):
         return None
-    if end - start == 200 and (rest := compiled(_BARE % b"").match(text, start)):
-        return rest.span(1)
+    if end - start == _LONGEST_JUDGED and (rest := compiled(_REST_OF_BARE).match(text, start)):
+        return rest.span()
     return start, start + len(_unbracketed(text[start:end].rstrip(b",;.\\"), assignment.before))
 
 
@@ -141,9 +149,9 @@ def _unbracketed(value: bytes, before: bytes) -> bytes:
     return value.rstrip(b",;.)]}") if is_enclosed else value
 
 
-def _fits(sort: str, assignment: _Assignment, value: bytes) -> bool:
+def _fits(assignment: _Assignment, value: bytes) -> bool:
     """Is the value a secret, given how much the name and the operator promise?"""
-    name, operator = assignment.name, assignment.operator
+    name, sort, operator = assignment.name, assignment.sort, assignment.operator
     if sort == "key":
         return is_key(name, value)
     if not name.startswith(b"--"):
@@ -153,10 +161,10 @@ def _fits(sort: str, assignment: _Assignment, value: bytes) -> bool:
         if operator.rstrip().endswith(b",") and (value.isupper() or not name.isupper()):
             return is_generated(value) and has_digit(value)
     if sort == "credential":
-        if value.isdigit() or (value.startswith(b"0x") and len(value) == 42):  # an id, a coin's address
+        if value.isdigit() or is_coin_address(value):
             return False
         may_be_words = assignment.is_setting or name.lower().endswith(b"key")
-        if not may_be_words or len(value) < 12 or (b"_" in value and assignment.operator != b"="):
+        if not may_be_words or len(value) < 12 or (b"_" in value and operator != b"="):
             return is_credential(value)
     is_name = not has_digit(value) and (is_constant(value) or _repeats_name(assignment, value))
     return not is_name and is_password(value)

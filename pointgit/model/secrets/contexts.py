@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from pointgit.model.secrets.signs import MARK, Find, Signs, compiled
 from pointgit.model.secrets.values import (
-    holds_generated,
+    holds_session,
     is_credential,
     is_generated,
     is_password,
@@ -27,7 +27,7 @@ _SIGNATURE = rb"([\w%+/-]{26,}=*)"
 _IN_COMMAND = rb"(?:[^\n\v|;\xff]|(?<=\\)[\n\v]|(?<= )\v)"  # nested JSON hides the backslash
 _NEXT_VALUE = rb"""["'\xff],[^{}]{0,160}?["'\xff][vV]alue["'\xff]: ?["'\xff]([^"\n\xff]{1,1000})["\xff]"""
 _COOKIES = rb"""["'\xff]?: ?["'\xff]?([^\n\r\v"'\xff]{20,})"""
-_AUTH_PAIR = rb"""(?<=[aA]uth) ?=? ?\(["'][^\s"'\xff]{1,80}["'], ?(?=["'])"""
+_USER_ARGUMENT = rb"""\(["'][^\s"'\xff]{1,80}["'], ?(?=["'])"""
 # The colon in a mark does not end the user's name.
 _URL_USER = rb"""(?:%s|(?!\[REDACTED:)[^\s/:"'<>\xff]{0,128})""" % MARK
 _FAR = 1000
@@ -60,18 +60,16 @@ class Context:
 
     def find(self, text: bytes, signs: Signs) -> Iterator[Find]:
         done = 0
-        for end in signs.ends(self.sign):
-            if end < done or not signs.holds(self.needs, end - len(self.sign) - 1, end + self.reach):
-                continue
-            if match := compiled(self.pattern).match(text, end):
+        for end in signs.ends_near(self.sign, self.needs, self.reach):
+            if end >= done and (match := compiled(self.pattern).match(text, end)):
                 done = match.end()
                 spans = [span for span in map(match.span, range(1, match.re.groups + 1)) if span[0] >= 0]
                 if spans and self.is_secret(text[spans[0][0] : spans[-1][1]]):
                     yield spans[0][0], spans[-1][1], self.kind
 
 
-def _command(sign: bytes, needs: bytes, pattern: bytes, kind: str = "password") -> Context:
-    return Context(kind, sign, needs, pattern, holds_generated if kind == "cookie" else is_password, _FAR)
+def _command(sign: bytes, needs: bytes, pattern: bytes) -> Context:
+    return Context("password", sign, needs, pattern, reach=_FAR)
 
 
 def _url(
@@ -97,17 +95,32 @@ _CONTEXTS = [
     Context("authorization", b"auth", b"orization", _SCHEME + _BEARER),
     Context("authorization", b"bearer", b"bearer ", b" " + _BEARER, is_generated),
     Context("secret", b"x-honeycomb-team", b"", rb"""["'\xff]?[=:] ?["'\xff]?(\w+)""", is_generated),
-    Context("cookie", b"cookie", b"=", _COOKIES, holds_generated, _FAR),
+    Context("cookie", b"cookie", b"=", _COOKIES, holds_session, _FAR),
     # Commands
     _command(b"curl", b":", b" " + _option(_USER_OPTION + _LOGIN)),
-    _command(b"curl", b" -b ", b" " + _option(rb"-b " + _WORD), "cookie"),
+    Context("cookie", b"curl", b" -b ", b" " + _option(rb"-b " + _WORD), holds_session, _FAR),
     _command(b"mysql", b" -p", rb"[a-z]{0,6} " + _option(rb"-p(?![\d:]+\s)" + _WORD)),
     _command(b"login", b"-p", rb"(?<= login) " + _option(rb"-p ?" + _WORD)),
     _command(b"redis-cli", b"-a ", b" " + _option(rb"-a " + _WORD)),
     _command(b"securestring", b"-asplaintext", rb" (?:-String )?" + _WORD + rb" -AsPlainText"),
     Context("password", b"pass", b"hpass -p", rb"(?<=sshpass) -p ?" + _WORD),
-    Context("password", b"-u ", b" -p ", rb"(?<= -. )\S{1,80} -[pP] " + _WORD, is_unmistakable, 90),
-    Context("secret", b"-u ", b":", rb"""(?<= -u )["']?([\w-]{20,200}):["'\s\xff]""", is_generated, 210),
+    Context(
+        "password",
+        b"pass",
+        b"tpasswd -",
+        rb"wd -[a-zA-Z]{0,3}b[a-zA-Z]{0,3} (?:\S{1,200} ){1,2}" + _WORD,
+        is_unmistakable,
+    ),
+    Context(
+        "password",
+        b"-u",
+        b"%",
+        rb"""(?<= -U) ["']?[\w\\/.-]{1,80}%([^\s"'\xff]{1,200})""",
+        is_unmistakable,
+        90,
+    ),
+    Context("password", b"-u", b" -p ", rb"(?<= -.) \S{1,80} -[pP] " + _WORD, is_unmistakable, 91),
+    Context("secret", b"-u", b" -u ", rb"""(?<= -u) ["']?([\w-]{20,200}):["'\s\xff]""", is_generated, 1),
     # The output of AWS, Azure and GitHub Actions
     Context("secret", b"securestring", b"value", _NEXT_VALUE, is_password, 200),
     Context(
@@ -120,19 +133,26 @@ _CONTEXTS = [
     Context("password", b"identified", b" by '", rb" (?i:by) '([^'\n\xff]{1,200})'"),
     Context("password", b"pass", b"word '", rb"WORD '([^\s'\xff]{1,200})'"),
     Context("password", b"pass", b"word '", rb"""word '([^\s'\xff]{1,200})'(?=[;"])"""),
-    Context("password", b"auth", b"(", _AUTH_PAIR + _WORD, is_strong, 4),
+    Context("password", b"auth", b"(", rb"(?<=[aA]uth) ?=? ?" + _USER_ARGUMENT + _WORD, is_strong, 4),
+    Context("password", b"auth", b"auth(", _USER_ARGUMENT + _WORD, is_unmistakable, 1),
+    Context("password", b"login", b"login(", _USER_ARGUMENT + _WORD, is_unmistakable, 1),
     Context(
         "password", b"pass", b"#password", rb"""(?<=#pass)word["'](?:, ?|\)\.fill\()""" + _WORD, is_strong
     ),
     Context("password", b"pass", b"word is", rb"word is:? `?" + _SPOKEN, is_strong),
-    # Tokens with a fixed part that `long_words` does not keep
+    Context(
+        "password", b"pass", b"word for ", rb"word for [\w .@-]{1,40}?(?::| is) `?" + _SPOKEN, is_unmistakable
+    ),
+    # Tokens that need not hold a long word
     Context("azure-key", b"q~", b"", rb"(?<=([\w.~-]{3}\dQ~))[\w.~-]{31,34}(?![\w~-])()", is_generated),
-    Context("azure-key", b"jqqj99", b"", rb"(?<=([A-Za-z0-9]{52}JQQJ99))[A-Za-z0-9]{18,}()", is_generated),
+    Context(
+        "neon-password", b"npg_", b"", rb"(?<=(npg_))(?<![A-Za-z0-9]npg_)(?![a-z]+\b)([A-Za-z0-9]{12,})\b"
+    ),
 ]
 
-# Kind, a sign that follows the secret, and the text up to that sign.
 _ECHO = rb"""echo (?:-n )?["']?"""
 _PIPED = rb"""([^\s"'`|\xff]+)["']? """
+# Kind, a sign that follows the secret, and the text up to that sign.
 _LEADS = [
     ("url-password", b"@tcp(", rb""":(?<=\w:)([^\s"'`:\xff]+)"""),  # Go's MySQL driver
     ("password", b"| sudo -s", _ECHO + _PIPED),
@@ -143,7 +163,7 @@ _LEADS = [
 
 def find_in_context(text: bytes, signs: Signs) -> Iterator[Find]:
     for context in _CONTEXTS:
-        if signs.ends(context.sign):
+        if signs.ends(context.sign):  # most are absent, and a generator takes time to make
             yield from context.find(text, signs)
     for kind, sign, pattern in _LEADS:
         done = 0

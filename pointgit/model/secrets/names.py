@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from pointgit.model.secrets.signs import WORD
 from pointgit.model.secrets.values import may_hold_key, words
+from pointgit.model.secrets.view import EDGE, LINE_BREAKS
 
 # Every secret name holds one of these.
 SIGNS = b"pass pw psk secret token key auth credential cookie salt _pat".split()
@@ -21,7 +22,7 @@ _SECRET_KEYS = set(
     session shared signing subscription unseal""".split()
 )
 # A key or token of one of these sorts opens nothing.
-_HARMLESS = set(
+HARMLESS = set(
     b"""cache cancel change client continuation csrf cursor foreign gpg host idempotency lock next object
     page pagination partition primary pub public publishable request resume row site socket sort sync
     xsrf""".split()
@@ -31,9 +32,10 @@ _QUALIFIERS = set(
     b"""b backup base confirmation data dev hex live local new old prod production staging string test v
     value""".split()
 )
-_DESCRIPTIONS = {b"arn", b"digest", b"fingerprint", b"hash", b"id", b"ids", b"name", b"sha", b"version"}
+DESCRIPTIONS = {b"arn", b"digest", b"fingerprint", b"hash", b"id", b"ids", b"name", b"sha", b"version"}
 _LONGEST_ENDING = 40  # of a name, after its sign
-_NEAR = 400
+_NEAR = 400  # how far after its name a value can start
+_DIVIDERS = (b",", b"\t", b"  ", b" |", b"|", " │".encode())
 
 
 @lru_cache(maxsize=1024)
@@ -59,7 +61,7 @@ def secrecy(name: bytes) -> str | None:
         return "password" if name.isupper() and before else None
     if name in (b"primaryKey", b"secondaryKey"):  # Azure's names
         return "key"
-    if before in _HARMLESS:
+    if before in HARMLESS:
         return None
     if last.endswith(_CREDENTIAL_ENDS) or last in (b"auth", b"authorization"):
         return "credential"
@@ -68,16 +70,16 @@ def secrecy(name: bytes) -> str | None:
     if b"apikey" in b"".join(parts[:-1]) and last != b"id":
         return "key"
     # GITHUB_TOKEN_CI is a secret and SECRET_ID is not.
-    if last in _DESCRIPTIONS:
+    if last in DESCRIPTIONS:
         return None
     return "key" if {b"password", b"secret", b"token"} & set(parts) else None
 
 
 class Name:
-    """A name in a text, which ends at `end`."""
+    """A secret name that ends at `end` in a text, with some of the text around it and its `secrecy`."""
 
-    def __init__(self, before: bytes, word: bytes, after: bytes, end: int) -> None:
-        self.before, self.word, self.after, self.end = before, word, after, end
+    def __init__(self, before: bytes, word: bytes, after: bytes, end: int, sort: str) -> None:
+        self.before, self.word, self.after, self.end, self.sort = before, word, after, end, sort
 
     @property
     def label(self) -> bytes:
@@ -85,6 +87,11 @@ class Name:
         if self.before.endswith(b" ") and self.word.lower() in (b"key", b"keys"):
             return _split_last_word(self.before[:-1])[1] + b" " + self.word
         return self.word
+
+    @property
+    def holds_passwords(self) -> bool:
+        """A list under `secrets` holds names, and one under `password` holds rules."""
+        return self.word.lower().endswith(b"passwords")
 
     @property
     def kind(self) -> str:
@@ -105,21 +112,33 @@ def secret_names(text: bytes, sign_ends: Iterable[int]) -> Iterator[Name]:
             continue
         end += len(ending) - len(after)
         before, word = _split_last_word(text[max(0, end - 100) : end])
-        if (sort := secrecy(word)) and _may_have_value(
-            name := Name(before, word, text[end : end + _NEAR], end), sort
-        ):
-            yield name
+        if sort := secrecy(word):
+            name = Name(before, word, text[end : end + _NEAR], end, sort)
+            if _may_have_value(name):
+                yield name
 
 
-def _may_have_value(name: Name, sort: str) -> bool:
+def _may_have_value(name: Name) -> bool:
     """Code is full of `pass` and `key`, and this spares most of them every regex."""
     after = name.after
-    if after[0] in b"\r\n\v":
-        return has_value_field(name)
-    if sort != "key" or secrecy(name.label) not in ("key", None) or name.word.lower().endswith(b"passwords"):
+    if after.startswith(LINE_BREAKS):
+        return has_value_field(name) or may_head_column(name)
+    if name.sort != "key" or secrecy(name.label) not in ("key", None) or name.holds_passwords:
         return True
     opens_list = b"[" in after[:7] or (b":" in after[:4] and b"- " in after)
     return opens_list or may_hold_key(after)
+
+
+def may_head_column(name: Name) -> bool:
+    """Has the name a cell to itself, in a line that holds nothing but words and dividers?"""
+    before, after = name.before, name.after
+    if after.startswith(LINE_BREAKS):
+        is_alone = before.rstrip(b" \t").endswith((*LINE_BREAKS, EDGE))
+        return before.endswith((b",", b"\t", b"| ", b"  ")) and not is_alone
+    if after.startswith(b", ") or not after.startswith(_DIVIDERS):
+        return False
+    rest = after.replace(b"\v", b"\n").partition(b"\n")[0].rstrip()
+    return not rest.translate(None, WORD + b"".join(_DIVIDERS))
 
 
 def has_value_field(name: Name) -> bool:

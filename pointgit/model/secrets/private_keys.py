@@ -31,7 +31,7 @@ def find_web_keys(text: bytes, signs: Signs) -> Iterator[Find]:
 
 def find_key_blocks(text: bytes) -> Iterator[Find]:
     """Whole keys, and keys of which `head` or `tail` left only one end."""
-    markers = re.compile(_KEY_MARKER)
+    markers = compiled(_KEY_MARKER)
     done = 0
     marker = markers.search(text)
     while marker:

@@ -10,14 +10,14 @@ from itertools import chain
 from pointgit.model.errors import PointError
 from pointgit.model.secrets.names import secrecy
 from pointgit.model.secrets.scan import scan
-from pointgit.model.secrets.signs import MARK, Find
+from pointgit.model.secrets.signs import MARK, Find, compiled
 from pointgit.model.secrets.values import is_generated, is_location, is_stand_in, is_stock
 from pointgit.model.secrets.view import EDGE, View, exact_view, plain_view
 
 # What no find may touch: a mark, the key that every event needs, and the edge of a string.
 _FIXED = MARK + rb"|\xfftype\xff(?=\s*:)|\xff"
-# Where each mark brings on another find, this many rounds are tried before the rest of the string goes.
-_PATIENCE = 3
+# Where each mark brings on another find, this many rounds are tried before the whole string goes.
+_PATIENCE = 5
 _NUMBER = b"0123456789.eE+-"
 
 
@@ -58,7 +58,7 @@ class Redactor:
                 kinds += [kind for _, _, kind in line_finds]
                 line = _mark(line, line_finds)
                 rounds += 1
-                line_finds = self._find(line, to_edge=rounds >= _PATIENCE)
+                line_finds = self._find(line, widen=rounds >= _PATIENCE)
             redacted += jsonl[done:start]
             redacted += line
             done = end
@@ -70,14 +70,14 @@ class Redactor:
         line, kinds = self.lines(json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace"))
         return (json.loads(line) if kinds else text), kinds
 
-    def _find(self, jsonl: bytes, to_edge: bool = False) -> list[Find]:
+    def _find(self, jsonl: bytes, widen: bool = False) -> list[Find]:
         exact = exact_view(jsonl)
         plain = plain_view(exact)
         built_in = (find for find in scan(plain.text) if not self._is_allowed(plain.text, *find[:2]))
-        finds = _located(plain, chain(built_in, self._own(plain.text)), to_edge)
+        finds = _located(plain, chain(built_in, self._own(plain.text)), widen)
         if plain is not exact:
             # The plain view misreads `DOMAIN\topsecret`.
-            finds += _located(exact, self._own(exact.text), to_edge)
+            finds += _located(exact, self._own(exact.text), widen)
         return _merged(finds)
 
     def _own(self, text: bytes) -> Iterator[Find]:
@@ -157,21 +157,21 @@ def _merged(finds: Iterable[Find]) -> list[Find]:
     return merged
 
 
-def _located(view: View, finds: Iterable[Find], to_edge: bool) -> list[Find]:
+def _located(view: View, finds: Iterable[Find], widen: bool) -> list[Find]:
     """The parts of the finds that can be replaced, as offsets in the JSONL."""
     parts = _merged(_replaceable(view.text, _merged(finds)))
-    if to_edge:
-        parts = _merged(_replaceable(view.text, list(_to_edge(view.text, parts))))
+    if widen:
+        parts = _merged(_replaceable(view.text, list(_whole_strings(view.text, parts))))
     offsets = view.locate(offset for start, end, _ in parts for offset in (start, end))
     return [(next(offsets), next(offsets), kind) for _, _, kind in parts]
 
 
-def _to_edge(text: bytes, finds: list[Find]) -> Iterator[Find]:
-    """Widen each find to the end of its string."""
+def _whole_strings(text: bytes, finds: list[Find]) -> Iterator[Find]:
+    """Widen each find to both ends of its string."""
     edge = 0
     for start, end, kind in finds:
         if start >= edge:
-            edge = max(end, text.find(EDGE, end))
+            start, edge = max(edge, text.rfind(EDGE, edge, start)), max(end, text.find(EDGE, end))
             yield start, edge, kind
 
 
@@ -179,7 +179,7 @@ def _replaceable(text: bytes, finds: list[Find]) -> Iterator[Find]:
     """Cut the finds to what lies in a string or a number, outside marks."""
     edges = counted = 0
     for start, end, kind in finds:
-        nearby = re.compile(_FIXED).finditer(text, max(0, start - 50), end + 50)
+        nearby = compiled(_FIXED).finditer(text, max(0, start - 50), end + 50)
         for fixed_start, fixed_end in chain((match.span() for match in nearby), [(end, end)]):
             if start < (stop := min(fixed_start, end)):
                 edges, counted = edges + text.count(EDGE, counted, start), start

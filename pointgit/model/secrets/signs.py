@@ -16,7 +16,8 @@ SMALL = b"abcdefghijklmnopqrstuvwxyz"
 CAPITALS = SMALL.upper()
 DIGITS = b"0123456789"
 HEX = DIGITS + b"abcdef"
-WORD = SMALL + CAPITALS + DIGITS + b"_-"
+ALNUM = SMALL + CAPITALS + DIGITS
+WORD = ALNUM + b"_-"
 
 _LONG_RUN = b"a" * 20
 _MANY = 1000
@@ -38,17 +39,15 @@ class Signs:
     def ends(self, sign: bytes) -> Sequence[int]:
         """The offset after each occurrence. Rules that share a sign share one search."""
         if sign not in self._ends:
-            self._ends[sign] = self._search(sign)
+            self._ends[sign] = _stored(self._search_backwards(sign))[::-1]
         return self._ends[sign]
 
-    def holds(self, string: bytes, start: int, end: int) -> bool:
-        return self._lower.find(string, max(0, start), end) >= 0
-
-    def _search(self, sign: bytes) -> Sequence[int]:
-        # A plain search skips ahead by the sign's length. For a short one, a regex soon repays compiling.
-        if len(sign) < 6 and len(self._lower) > 200_000:
-            return _stored(map(re.Match.end, compiled(re.escape(sign)).finditer(self._lower)))
-        return _stored(self._search_backwards(sign))[::-1]
+    def ends_near(self, sign: bytes, other: bytes, reach: int) -> Iterator[int]:
+        """The ends of the sign that have `other` at them or within `reach` after them."""
+        find, back = self._lower.find, len(sign) + 1
+        return (
+            end for end in self.ends(sign) if find(other, end - back if end > back else 0, end + reach) >= 0
+        )
 
     def _search_backwards(self, sign: bytes) -> Iterator[int]:
         """`rfind` is quicker than `find`."""
@@ -83,27 +82,39 @@ def long_runs(text: bytes, table: bytes) -> Iterator[Span]:
         yield start, (end := shape.find(b" ", start))
 
 
+SHAPE = shapes(a=SMALL, A=CAPITALS, d=DIGITS)
 _WORDS = shapes(a=WORD)
 
 
-def long_words(text: bytes) -> bytes:
-    """The small part of the text in which a token's prefix can be."""
-    found = set()
+def long_words(text: bytes) -> list[Span]:
+    """The small part of the text in which a token or a random value can be."""
+    found = []
     for start, end in long_runs(text, _WORDS):
-        lead = (
-            text[max(0, start - 44) : start] if text.endswith((b".", b":", b"1//", b"%"), 0, start) else b""
-        )
-        found.add((lead, text[start:end]))
-    # Leaving out the inside of base64 keeps an image as quick to scan as text.
-    return b" ".join(
-        lead + (word[:12] if word.isalnum() else word)
-        for lead, word in found
-        if not (_is_identifier(word) or (is_uuid(word) and not lead))
-    )
+        word = text[start:end]
+        if word.isalnum():
+            is_ordinary = word.isalpha() and _is_identifier(word)
+        else:
+            is_ordinary = _is_identifier(word) or (
+                _is_event_id(word) and not text.endswith((b".", b":"), 0, start)
+            )
+        if not is_ordinary:
+            found.append((start, end))
+    return found
 
 
 def _is_identifier(word: bytes) -> bool:
-    return b"_" in word and (word.islower() or word.isupper()) and word.replace(b"_", b"").isalpha()
+    """Is it `a_long_name`, or `aLongName` with more vowels and fewer capitals than chance gives?"""
+    shape = word.translate(SHAPE)
+    if b"d" in shape:
+        return False
+    if b"A" not in shape or b"a" not in shape:
+        return b"_" in word and b"-" not in word
+    return b"AAA" not in shape and len(word.translate(None, b"aeiou")) < len(word) * 0.74
+
+
+def _is_event_id(word: bytes) -> bool:
+    prefix, _, rest = word.partition(b"_")
+    return is_uuid(word) or (prefix in (b"toolu", b"call", b"msg") and len(rest) == 24 and rest.isalnum())
 
 
 def is_uuid(word: bytes) -> bool:

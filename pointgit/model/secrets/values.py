@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 
-from pointgit.model.secrets.signs import CAPITALS, DIGITS, HEX, SMALL, WORD, compiled, long_runs, shapes
+from pointgit.model.secrets.signs import HEX, SHAPE, SMALL, WORD, compiled, long_runs, shapes
 
 _ENCODED = WORD + b"+/=.~%"
 _ENCODED_RUNS = shapes(a=_ENCODED)
 _SMALL_ONLY = SMALL.rjust(ord("z") + 1).ljust(256)  # a table that blanks every other byte
-_SHAPE = shapes(a=SMALL, A=CAPITALS, d=DIGITS)
 
 # A value made of these words alone stands in for a secret, or is a setting or a type.
 _STOCK_WORDS = frozenset(
@@ -53,7 +52,7 @@ def words(name: bytes) -> list[bytes]:
 
 
 def has_digit(value: bytes) -> bool:
-    return b"d" in value.translate(_SHAPE)
+    return b"d" in value.translate(SHAPE)
 
 
 def is_stand_in(value: bytes) -> bool:
@@ -80,17 +79,30 @@ def is_location(value: bytes) -> bool:
     )
 
 
+def is_coin_address(value: bytes) -> bool:
+    return value.startswith(b"0x") and len(value) == 42
+
+
 def is_constant(value: bytes) -> bool:
     return b"_" in value and value.isupper() and value.replace(b"_", b"").isalnum()
+
+
+def _changes(shape: bytes) -> int:
+    return sum(map(shape.count, (b"ad", b"Ad", b"da", b"dA", b"aA")))
+
+
+def may_be_random(word: bytes) -> bool:
+    """A quick test that most long names fail."""
+    shape = word[:200].translate(SHAPE)
+    return b"d" in shape and _changes(shape) > 3
 
 
 def is_random(value: bytes, length: int = 16) -> bool:
     """Is it at least `length` long, and does it change between letters, digits and case as words do not?"""
     if len(value) < length or b" " in value:
         return False
-    shape = value[:200].translate(_SHAPE)
-    changes = sum(map(shape.count, (b"ad", b"Ad", b"da", b"dA", b"aA")))
-    if changes * 8 < len(shape):
+    shape = value[:200].translate(SHAPE)
+    if _changes(shape) * 8 < len(shape):
         return False
     in_words = sum(map(len, re.findall(rb"[Aa]aa+|(?<![^ ])AAA+(?![^ ])", shape)))
     # With one case only, chance alone gives long runs of letters.
@@ -102,7 +114,7 @@ def is_scrambled(value: bytes) -> bool:
     if len(value) < 12 or value.translate(None, _SCRAMBLED) or value.translate(None, _SYMBOLS) == value:
         return False
     value = value[:200]
-    shape = value.translate(_SHAPE)
+    shape = value.translate(SHAPE)
     # Short code may look random too, but has one case or one name.
     if b"a" not in shape or (b"A" not in shape and (len(value) < 32 or b"d" not in shape)):
         return False
@@ -141,6 +153,25 @@ def is_generated(value: bytes) -> bool:
     return not value.translate(None, _ENCODED) and is_random(value, 20) and is_password(value)
 
 
+def has_both_cases(value: bytes) -> bool:
+    return value.lower() != value != value.upper()
+
+
+def is_noise(value: bytes) -> bool:
+    """Is it generated throughout, as opposed to `Pbkdf2Sha256Hasher` or `X509_ALGOR_new`?"""
+    shape = value.translate(SHAPE)
+    if not ((value.isalnum() or b"aA" in shape) and is_generated(value)):
+        return False
+    spoken = sum(len(word) for word in words(value) if _is_pronounceable(word)) / len(value)
+    numbers = shape.count(b"ad") + shape.count(b"Ad")  # a name seldom holds more than two
+    return spoken < (0.5 if numbers > 2 else 0.3)
+
+
+def _is_pronounceable(word: bytes) -> bool:
+    consonants = word.translate(None, b"aeiouy")
+    return 3 < len(word) >= len(consonants) * 1.25 and consonants.translate(None, b"jqz") == consonants
+
+
 def is_key(name: bytes, value: bytes) -> bool:
     """Is it a secret, although its name may as well be that of a key in a table?"""
     # Outside the environment, a key in hex is a checksum or an id.
@@ -170,5 +201,5 @@ def is_unmistakable(value: bytes) -> bool:
     return (is_strong(value) or (is_phrase and is_password(value))) and not re.match(_TECHNICAL, value)
 
 
-def holds_generated(cookies: bytes) -> bool:
+def holds_session(cookies: bytes) -> bool:
     return any(is_generated(cookie.partition(b"=")[2]) for cookie in cookies.split(b";", 100))

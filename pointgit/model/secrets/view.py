@@ -16,6 +16,10 @@ EDGE = b"\xff"  # a quote that opens or closes a string of the event itself
 _PAD = b"\xfe"
 _HELD = b"\xfd\xfc"  # a backslash and a quote that are already decoded
 
+LINE_BREAKS = (b"\r", b"\n", b"\v")  # \v stands for one in nested JSON
+# A line number, a grep prefix or a diff sign.
+LINE_PREFIX = rb" {0,6}\d{1,6}(?:\t|\xe2\x86\x92)|[\w./-]{1,80}[:-]\d{1,6}[:-]|[+-](?![^\s-])"
+
 _RESTORE = bytes.maketrans(_HELD + b'"', b'\\"' + EDGE)
 _JSON_ESCAPE = rb"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|u....|.)"
 _INNER_ESCAPE = rb"""\\{0,15}(?:[nrt/"']|u001[bB]\[[0-9;]{0,24}[mK]|u[0-9a-fA-F]{4})"""
@@ -23,8 +27,10 @@ _COLOUR = rb"\x1b\[[0-9;]{0,24}[mK]"
 
 
 class View:
-    def __init__(self, padded: bytes | bytearray, source: View | None = None) -> None:
-        self.text = bytes(padded.replace(_PAD, b""))
+    def __init__(
+        self, text: bytes | bytearray, padded: bytes | bytearray, source: View | None = None
+    ) -> None:
+        self.text = bytes(text)
         self._padded = padded
         self._source = source
 
@@ -50,12 +56,12 @@ def exact_view(jsonl: bytes) -> View:
     if b"\\" in padded:  # one byte is far quicker to look for than two
         padded = padded.replace(b"\\t", _PAD + b"\t")
     if b"\\" not in padded:
-        return View(padded.translate(_RESTORE))
+        return View(padded.translate(_RESTORE, _PAD), padded)
     buffer = bytearray(padded)
     del padded
     for escape in re.finditer(_JSON_ESCAPE, buffer):
         buffer[escape.start() : escape.end()] = _json_character(escape[0])
-    return View(buffer.translate(_RESTORE))
+    return View(buffer.translate(_RESTORE, _PAD), buffer)
 
 
 def plain_view(exact: View) -> View:
@@ -73,7 +79,7 @@ def plain_view(exact: View) -> View:
             buffer[escape.start() : escape.end()] = _inner_character(escape[0])
     if in_bulk:
         buffer = buffer.replace(b"\\n", _PAD + b"\v").replace(b'\\"', _PAD + b'"')
-    return View(buffer, exact)
+    return View(buffer.replace(_PAD, b""), buffer, exact)
 
 
 @lru_cache(maxsize=4096)
