@@ -13,6 +13,7 @@ from pointgit.cache.tips import TIPS_TABLE, read_tips, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
 from pointgit.model import dag, links
 from pointgit.model.errors import PointError
+from pointgit.model.progress import Progress
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class LinkIndex:
     def __init__(self, connection: sqlite3.Connection, load: dag.Load) -> None:
         self._connection, self._load = connection, load
 
-    def catch_up(self, tips: set[str], progress: Callable[[str], None] | None) -> list[str]:
+    def catch_up(self, tips: set[str], progress: Progress | None) -> list[str]:
         """Hold the history of `tips`. Returns what is wrong with any of it that was left out."""
         load, done = self._load, read_tips(self._connection)
         if done == tips:

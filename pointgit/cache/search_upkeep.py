@@ -15,6 +15,7 @@ from pointgit.model import query
 from pointgit.model.edits import changed_files
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point
+from pointgit.model.progress import Progress
 
 SCHEMA = f"""
 -- Change this number when the indexed text of a Point would change: 2
@@ -44,7 +45,7 @@ class Reader(NamedTuple):
     point: Callable[[str], Point]
     parents: Callable[[str], Sequence[str]]
     """As far as they can be told, even of a damaged Point."""
-    progress: Callable[[str], None]
+    progress: Progress
 
 
 class Upkeep:

@@ -12,6 +12,7 @@ from pointgit.model import boundary, dag
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
 from pointgit.model.point import Point
+from pointgit.model.progress import Progress
 from pointgit.operations import forks
 from pointgit.operations.caller import Identity, PathLike, identify
 from pointgit.operations.capture import settle
@@ -60,7 +61,7 @@ class Budget(NamedTuple):
     prices: Callable[[Resumed], Prices]
     """For the format in which the result will be printed."""
     focus: str | None
-    progress: Callable[[str], None] | None
+    progress: Progress | None
 
 
 class _Given(NamedTuple):
@@ -74,7 +75,7 @@ def budget_of(
     tokens: int | None,
     focus: str | None,
     prices: Callable[[Resumed], Prices],
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Budget | None:
     if tokens is None and focus is not None:
         raise PointError(

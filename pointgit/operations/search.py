@@ -16,13 +16,13 @@ from pointgit.model import query
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
 from pointgit.model.point import Point, damaged
+from pointgit.model.progress import Progress
 from pointgit.operations.project import Project
 
 if TYPE_CHECKING:
     from pointgit.model.budget import Focus
 
 T = TypeVar("T")
-Progress = Callable[[str], None]
 
 _MAX_QUERY = 10_000
 _MAX_HITS = 10**9

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pointgit.git.transport import remotes, urls
 from pointgit.model import dag
 from pointgit.model.errors import PointError
+from pointgit.model.progress import Progress
 from pointgit.operations import history
 from pointgit.operations.project import Project
 
@@ -42,7 +43,7 @@ def gather(
     project: Project,
     revisions: Sequence[str] = (),
     limit: int | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> History:
     """The history of `revisions`, or with none, every Point."""
     tips = [project.resolve(revision).id for revision in revisions]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from pointgit.model.change import CodeCommit
 from pointgit.model.edits import committed_files
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point
+from pointgit.model.progress import Progress
 from pointgit.model.reasons import Reasons, Written, find_reasons
 from pointgit.operations.project import Project
 from pointgit.store.changes import examine
@@ -47,7 +48,7 @@ class Why(NamedTuple):
     caveats: Sequence[str]
 
 
-def why(project: Project, target: str, progress: Callable[[str], None] | None = None) -> Why:
+def why(project: Project, target: str, progress: Progress | None = None) -> Why:
     """`target` is a code commit, or `PATH:LINE`."""
     git, answer = project.git, _locate(project, target)
     if answer.commit is None:
@@ -76,7 +77,7 @@ def _locate(project: Project, target: str) -> Why:
 
 
 def _links(
-    project: Project, commit: CodeCommit, progress: Callable[[str], None] | None
+    project: Project, commit: CodeCommit, progress: Progress | None
 ) -> tuple[list[links.Link], list[str]]:
     """With a caveat for any history that is damaged."""
 

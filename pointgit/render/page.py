@@ -9,13 +9,14 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
+from pointgit.model.progress import Progress
 from pointgit.render import lanes, trimming
 from pointgit.render.article import Article
 from pointgit.render.markup import Prose, clipped, escape
@@ -48,7 +49,7 @@ class Page(NamedTuple):
     """What the page lacks, and how to see it."""
 
 
-def render(history: History, progress: Callable[[str], None] | None = None) -> Page:
+def render(history: History, progress: Progress | None = None) -> Page:
     points = [listed.point for listed in history.points]
     sizes = list(_sizes(points))
     room, prose = trimming.level(sizes, ROOM), Prose()
