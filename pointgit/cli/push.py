@@ -21,6 +21,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="list what would leave, and send nothing")
     parser.add_argument("--code", action="store_true", help="first push the Git branch, fast-forward only")
     parser.add_argument("--code-branch", metavar="NAME", help="push the code under this name")
+    parser.add_argument(
+        "--transcript", metavar="FILE", help="publish the branch of this transcript's Session"
+    )
 
 
 def run(args: Namespace, context: Context) -> None:
@@ -40,6 +43,7 @@ def run(args: Namespace, context: Context) -> None:
             dry_run=args.dry_run,
             code=args.code,
             code_branch=args.code_branch,
+            transcript=args.transcript,
         )
 
     context.report_outcome(publish, report)

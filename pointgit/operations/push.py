@@ -10,13 +10,13 @@ from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.point import Point, short
-from pointgit.operations.caller import Identity, identify
+from pointgit.operations.caller import Identity, PathLike, identify
 from pointgit.operations.fetch import Access, families_named, naming_branches
 from pointgit.operations.project import Project
 from pointgit.operations.publisher import Publisher
 from pointgit.operations.push_code import CodePush, code_to_push, push_code, remedy
 from pointgit.operations.standing import looking
-from pointgit.store.branches import IMPORTED, meant_for
+from pointgit.store.branches import DIVERGED, IMPORTED, meant_for
 
 
 class Pushed(NamedTuple):
@@ -32,6 +32,15 @@ class Pushed(NamedTuple):
     """The remote's words for each ref that it would not take."""
     code: CodePush | None
 
+    @property
+    def published(self) -> bool:
+        return not self.dry_run and not self.refused
+
+    @property
+    def diverged(self) -> bool:
+        """Whether a tip went to a diverged branch of the remote, in place of its own."""
+        return any(held != name and held.startswith(DIVERGED) for name, held in self.branches.items())
+
 
 def push(
     project: Project,
@@ -43,15 +52,17 @@ def push(
     dry_run: bool = False,
     code: bool = False,
     code_branch: str | None = None,
+    transcript: PathLike | None = None,
 ) -> Pushed:
-    """By default, the branch that all of `sessions` are on.
+    """By default, the branch that all of `sessions` are on, or the Session of `transcript`.
 
     Raises `Incomplete` if the code or any branch is refused, once the rest is published.
     """
     project.note_token(access.token)
     git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
     planned = code_to_push(git, code_branch) if code or code_branch else None
-    tips = _tips_to_publish(project, sessions, branches, all, may_be_empty=bool(planned))
+    own = None if branches or all else _branch_of(project, sessions, transcript)
+    tips = _tips_to_publish(project, own, branches, all, may_be_empty=bool(planned))
     with ExitStack() as stack:
         publishers = []
         for url in dict.fromkeys(remote.urls):
@@ -113,17 +124,16 @@ def _combined(remote: str, results: Sequence[Pushed]) -> Pushed:
 
 
 def _tips_to_publish(
-    project: Project, sessions: Sequence[Identity], named: Sequence[str], all: bool, may_be_empty: bool
+    project: Project, own: str | None, named: Sequence[str], all: bool, may_be_empty: bool
 ) -> dict[str, str]:
     """The branches and their diverged tips, each branch before its own."""
     local = project.branches.local()
     known = set(map(meant_for, local))
     chosen = families_named(named) | (known - {IMPORTED} if all else set())
-    if not named and not all:
-        branch = _branch_of(project, sessions)
-        if branch == IMPORTED:
-            raise PointError("conflict", f"{branch} is published only by name", f"point push REMOTE {branch}")
-        chosen = {branch} & known if may_be_empty else {branch}
+    if own == IMPORTED:
+        raise PointError("conflict", f"{own} is published only by name", f"point push REMOTE {own}")
+    if own:
+        chosen = {own} & known if may_be_empty else {own}
     if missing := sorted(chosen - known):
         start = "save one with point stash, or get the remote's with point fetch"
         hint = naming_branches(local, start) if named else start
@@ -134,8 +144,8 @@ def _tips_to_publish(
     return {name: local[name] for name in names}
 
 
-def _branch_of(project: Project, sessions: Sequence[Identity]) -> str:
-    standings = [looking(project, identify(project, identity)) for identity in sessions]
+def _branch_of(project: Project, sessions: Sequence[Identity], transcript: PathLike | None) -> str:
+    standings = [looking(project, identify(project, identity, transcript)) for identity in sessions]
     branches = {standing.state.branch for standing in standings}
     if len(branches) > 1:
         listed = ", ".join(sorted(branch or "none (detached)" for branch in branches))

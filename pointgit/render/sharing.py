@@ -49,8 +49,8 @@ def pushed_json(result: Pushed) -> dict[str, Any]:
     return {
         **result._asdict(),
         "points": [_leaving(point) for point in result.points],
-        "diverged": any(target != name and _is_diverged(target) for name, target in result.branches.items()),
-        "published": not result.dry_run and not result.refused,
+        "diverged": result.diverged,
+        "published": result.published,
         "code": result.code and result.code._asdict(),
     }
 

@@ -13,6 +13,7 @@ from pointgit import Incomplete, PointError
 from pointgit.operations.project import Project
 from servers import NETWORK, PASSWORD, TRANSPORTS, install_hook, serve
 from support import Repo, chain, forge, jsonl, message, run, snapshot
+from transcripts import claude_row
 
 MASTER = "refs/points/heads/master"
 
@@ -545,3 +546,13 @@ def test_code_that_a_shallow_clone_cannot_send_is_mended_by_the_hint(repo, tmp_p
         shallow.git(*hint.rpartition(": git ")[2].split())
         call(shallow, "push", server.url, code=True)
     assert empty.git("rev-parse", "main") == repo.git("rev-parse", "HEAD")
+
+
+def test_the_session_of_a_named_transcript_publishes_its_own_branch(repo, remote):
+    repo.stash("on master")
+    source = ["--transcript", repo.write("../s1.jsonl", jsonl(claude_row("u", "user", "Try this.")))]
+    repo.point("resume", "--branch", "idea", *source)
+    repo.point("stash", *source)
+    assert repo.json("push", *source)["branches"] == {"idea": "idea"}
+    pushed = call(repo, "push")
+    assert (pushed.branches, pushed.published, pushed.diverged) == ({"master": "master"}, True, False)
