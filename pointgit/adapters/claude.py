@@ -1,7 +1,5 @@
 """Claude Code: JSONL that only grows, with a file for each Session and each sub-agent."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Starting the programs that a repository names (hooks, filters, signers) as Git starts them."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Mapping, Sequence
