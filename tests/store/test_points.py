@@ -58,7 +58,8 @@ def test_revisions_are_branches_remote_branches_or_unique_prefixes(repo, api):
         assert api.show(text).point.id == ids[name]
     shared = next(a[:4] for a, b in itertools.pairwise(sorted(ids.values())) if a[:4] == b[:4])
     code = repo.git("rev-parse", "HEAD")
-    for text, cause in {shared: "ambiguous", "nope": "unknown", code: "unknown", "master^2": "past"}.items():
+    causes = {shared: "ambiguous", "nope": "unknown", code: "not a Point", "master^2": "past"}
+    for text, cause in causes.items():
         with pytest.raises(PointError, match=cause):
             api.show(text)
 
