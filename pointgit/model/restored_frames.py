@@ -132,9 +132,13 @@ def _mark_cut_line(lines: list[Line], frame: Sequence[Line], history: History) -
     if lines[-1].restored or is_cut_notice(lines[-1]):
         return
     bare = lines[-1].text.removeprefix("Output: ").rstrip("\r")
-    forms = _telling_forms(bare)
+    following = _quotes([frame[0].text])
+    # Another command may print a line that is stored too, but not just before the frame's first.
+    forms = _telling_forms(bare) and _telling_forms(
+        "\n".join([bare, *following])[: len(bare) + TELLING_LENGTH]
+    )
     point = history.holding(forms, frame[0].points) if forms else None
-    with_next = "\n".join([bare.lstrip(), *_quotes([frame[0].text]), ""])
+    with_next = "\n".join([bare.lstrip(), *following, ""])
     lines[-1] = lines[-1].held_by(point or history.redacted(_hole_forms(with_next)))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pointgit.model import json_layout
 from pointgit.model.frames import EVENT_TYPE
 from pointgit.model.holes import flat
-from pointgit.model.json_strings import Token, tokens
+from pointgit.model.json_strings import Token, could_be_json, tokens
 from pointgit.model.printed import (
     CUT_IN_LINE,
     PREFIX,
@@ -115,9 +115,12 @@ def _sources_of_end(end: str, history: History, near: Sequence[str], asked: bool
         return _redacted([end], history, inside=True) if asked else []
     if end[TELLING_LENGTH:].endswith("}") and (point := history.holding([as_bytes(end) + b"\n"], near)):
         return [point]
-    if asked:
-        return _reshaped([end], history, near, inside=True) or _reshaped([end], history, near)
-    return _redacted([end], history, inside=True) or _redacted([end], history)
+    for inside in (True, False):
+        if could_be_json(end if inside else re.sub(f"^{PREFIX}", "", end), inside):
+            points = _reshaped([end], history, near, inside) if asked else _redacted([end], history, inside)
+            if points:
+                return points
+    return []
 
 
 def _mark_laid_out(lines: list[Line], history: History) -> Iterator[Line]:

@@ -303,6 +303,23 @@ def test_a_redaction_puts_no_other_output_at_risk(repo, api):
     assert results(repo, api, "point show --json >/dev/null; cat other", outputs) == outputs
 
 
+def test_a_line_that_ends_in_a_quote_is_not_taken_for_the_end_of_a_redacted_secret(repo, api):
+    printed_before_redact(repo, api, TOLD["alone"])
+    shown = repo.point("show", "--format", "jsonl").stdout
+    lines = ['version = "1.0"\n', 'name: "demo"\n', 'Switched to branch "main"\n', 'print({"a": b}) # "c"\n']
+    contents = results(repo, api, "cat notes; point show --format jsonl", [line + shown for line in lines])
+    assert contents == [f"{line}[restored from Point {short(repo.points()[0])}]\n" for line in lines]
+
+
+def test_output_before_a_part_of_a_frame_is_kept_although_a_point_has_the_same_line(repo, api):
+    status = "nothing to commit, working tree clean\n"
+    point = api.session("earlier").stash([*ran("git status", status), message(TEXTS[0])]).point
+    tail = "".join(repo.point("show").stdout.splitlines(True)[-3:])
+    lines = [status, repo.git("rev-parse", "HEAD") + "\n"]
+    contents = results(repo, api, "git something; point show | tail -3", [line + tail for line in lines])
+    assert contents == [f"{line}[restored from Point {short(point)}]\n" for line in lines]
+
+
 @pytest.mark.parametrize("handling", HANDLING)
 @pytest.mark.parametrize("format", ["jsonl", "json", "show jsonl"])
 def test_json_that_was_laid_out_and_then_cut_is_found(repo, api, points, format, handling):
