@@ -64,8 +64,7 @@ class Relocation:
         self._clean_slots(record.key)
         for tip in set(tips or ()) - set(state.tips or ()):
             self._pin(record.key, tip)
-        saves = set(record.saves())
-        record.saves().add(set(map(self._points.id_for, saves)) - saves)
+        self._move_saves(record)
         self._move_reading(record)
         new = state._replace(
             tips=tips,
@@ -76,6 +75,11 @@ class Relocation:
         if new != state:
             record.write(new)
         return self._move_pins(record.key) or tips != state.tips
+
+    def _move_saves(self, record: Record) -> None:
+        """In order, since a resume looks at the last."""
+        saves = record.saves()
+        saves.add(id for id in self._ids_for(list(saves)) if id not in saves)
 
     def _move_reading(self, record: Record) -> None:
         last = reading.read(record)

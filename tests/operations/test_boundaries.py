@@ -178,6 +178,18 @@ def test_the_output_of_other_work_that_ran_with_a_save_is_not(api, log, running)
         api.session().resume(transcript=log)
 
 
+def test_nor_is_it_once_that_save_has_been_redacted(api, log):
+    for number in range(30):
+        append(log, jsonl(f"Step {number} of BLUEBIRD."))
+        api.session().stash(transcript=log)
+    append(log, jsonl("Save and test.", call("point stash && pytest")))
+    api.session().stash(transcript=log)
+    api.redact("BLUEBIRD")
+    append(log, jsonl(result("1 failed"), REPLY, "Resume."))
+    with pytest.raises(PointError, match="2 unsaved events"):
+        api.session().resume(transcript=log)
+
+
 def claude_rows(session, *texts):
     rows = (
         {
