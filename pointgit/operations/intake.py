@@ -133,7 +133,8 @@ class Intake:
                 passed += keys_of(entry)
             else:
                 yield entry
-        standing.record.ledger(standing.state).add(passed)
+        ledger = standing.record.ledger(standing.state)
+        ledger.add(key for key in passed if key not in ledger)  # until a save, each read meets them again
         if bookmark.cursor:
             bookmark.cursor.update(note)
 

@@ -99,6 +99,16 @@ def test_a_session_that_goes_on_keeps_its_lineage_and_stores_nothing_twice(home,
     assert repo.json("import")["points"] == []
 
 
+def test_imported_events_go_behind_a_boundary_once(home, repo):
+    session = Claude(home, repo).turn("hello")
+    repo.point("import")
+    session.point("resume")
+    (ledger,) = repo.path.glob(".git/point/sessions/*/ledger")
+    keys = ledger.read_text()
+    session.point("resume")
+    assert ledger.read_text() == keys
+
+
 def test_an_imported_fork_still_goes_on_from_its_origin(home, repo):
     repo.stash("root")
     origin = Claude(home, repo).add(claude_row("task", "user", "task"))
