@@ -58,7 +58,9 @@ def why(project: Project, target: str, progress: Progress | None = None) -> Why:
     linked = [_explained(project, link, answer) for link in found]
     if answer.path:
         # A squash links to every commit in it, and only some of them touched the file.
-        linked = [each for each in linked if _may_touch(each.point, answer.path)] or linked
+        touching = [each for each in linked if _may_touch(each.point, answer.path)]
+        # A rebase over a rename changes the path.
+        linked = touching or [each for each in linked if each.link != "squashed"]
         if answer.commit in shallow(git):
             caveats.insert(0, _SHALLOW)
             linked = linked if any(each.reasons.edit for each in linked) else []

@@ -27,7 +27,7 @@ def text(answer: Why, style: Style) -> Iterator[str]:
         return
     yield f"commit {style('id', short(answer.commit))} {one_line(answer.title)}\n"
     if not answer.points:
-        yield "No Point is linked to this commit.\n"
+        yield f"No Point is linked to this {'line' if answer.path else 'commit'}.\n"
         return
     layout = Layout(style=style)
     yield from conversation.framed((part for each in answer.points for part in _linked(each, layout)), layout)

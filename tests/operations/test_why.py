@@ -212,3 +212,14 @@ def test_why_and_show_each_name_the_other_for_the_wrong_kind_of_id(repo, api):
     with pytest.raises(PointError, match="is a Point") as refusal:
         api.why(made.point[:7])
     assert refusal.value.hint == f"point show {made.point[:12]}"
+
+
+def test_a_line_of_a_squash_leads_to_no_point_if_none_touched_its_file(repo, api):
+    repo.git("switch", "-qc", "feature")
+    _, made = work(repo, api)
+    repo.commit("Add notes by hand", {"notes.txt": "written by hand\n"})
+    repo.git("switch", "-q", "main")
+    repo.git("merge", "--squash", "feature")
+    repo.commit("Feature (#1)", env={"GIT_AUTHOR_NAME": "Maintainer"})
+    assert links(api.why("src/retry.py:3")) == [(made.point, "squashed")]
+    assert repo.point("why", "notes.txt:1").stdout.endswith("No Point is linked to this line.\n")
