@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import heapq
+import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from pointgit.model import json_layout
 from pointgit.model.frames import EVENT_TYPE
@@ -30,7 +32,8 @@ _OPENING = re.compile(
 )
 _NAMING = re.compile(rf'"(?:id|point)": ?"({_ID})", ?"(?:manifest|title|event|link)":')
 _TRIMMED = '"trimmed":true}'
-_SIGNS_OF_SHORTENING = {Token("trimmed", "key"), Token("snippet", "key")}
+_TRIMMED_KEY = Token("trimmed", "key")
+_SIGNS_OF_SHORTENING = {_TRIMMED_KEY, Token("snippet", "key")}
 
 _MAX_NAMED = 100
 _SAMPLED_STRINGS = 8
@@ -112,7 +115,7 @@ def _mark_ends(lines: list[Line], history: History, asked: bool) -> Iterator[Lin
 def _sources_of_end(end: str, history: History, near: Sequence[str], asked: bool) -> list[str]:
     """Whether the cut fell inside a string is not known, so both are tried."""
     if not end.endswith(('"', "}")):
-        return _redacted([end], history, inside=True) if asked else []
+        return _redacted([end], history, inside=True) if asked and could_be_json(end, inside=True) else []
     if end[TELLING_LENGTH:].endswith("}") and (point := history.holding([as_bytes(end) + b"\n"], near)):
         return [point]
     for inside in (True, False):
@@ -138,7 +141,7 @@ def _reshaped(
     """The Points of JSON that was laid out anew, trimmed or cut. Its strings are still what they were."""
     return (
         _named("".join(json_lines), history)
-        or _holding_strings(list(_tokens(json_lines, inside)), history, near)
+        or _holding_value(json_lines, history, near, inside)
         or _redacted(json_lines, history, inside)
     )
 
@@ -146,6 +149,24 @@ def _reshaped(
 def _named(text: str, history: History) -> list[str]:
     ids = list(dict.fromkeys(_NAMING.findall(text)))[:_MAX_NAMED]
     return list(filter(None, map(history.named, ids)))
+
+
+def _holding_value(json_lines: list[str], history: History, near: Sequence[str], inside: bool) -> list[str]:
+    """Another program may report a path that is stored, so a whole value must have stored keys as well."""
+    found = list(_tokens(json_lines, inside))
+    points = _holding_strings(found, history, near)
+    if not points or _TRIMMED_KEY in found or not _is_whole("".join(json_lines)):
+        return points
+    keys = islice(dict.fromkeys(token for token in found if token.kind == "key"), _SAMPLED_STRINGS)
+    return points if all(history.holding(stored_forms(key), points) in points for key in keys) else []
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _holding_strings(found: list[Token], history: History, near: Sequence[str]) -> list[str]:

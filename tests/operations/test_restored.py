@@ -306,7 +306,13 @@ def test_a_redaction_puts_no_other_output_at_risk(repo, api):
 def test_a_line_that_ends_in_a_quote_is_not_taken_for_the_end_of_a_redacted_secret(repo, api):
     printed_before_redact(repo, api, TOLD["alone"])
     shown = repo.point("show", "--format", "jsonl").stdout
-    lines = ['version = "1.0"\n', 'name: "demo"\n', 'Switched to branch "main"\n', 'print({"a": b}) # "c"\n']
+    lines = [
+        'version = "1.0"\n',
+        'on 5" disks\n',
+        'name: "demo"\n',
+        'Switched to branch "main"\n',
+        'print({"a": b}) # "c"\n',
+    ]
     contents = results(repo, api, "cat notes; point show --format jsonl", [line + shown for line in lines])
     assert contents == [f"{line}[restored from Point {short(repo.points()[0])}]\n" for line in lines]
 
@@ -335,6 +341,18 @@ def test_any_run_of_laid_out_lines_is_found_and_other_json_after_it_is_kept(repo
     cuts = ["".join(part) + other for at in range(len(lines)) for part in (lines[:at], lines[at:])]
     for content in results(repo, api, f"point {command} --json | jq . | cut", cuts):
         assert "STORED" not in content and content.endswith(other)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_other_json_is_kept_although_its_strings_are_stored(repo, api, indent):
+    path = "/home/dev/app/src/retry.py"
+    api.session("earlier").stash([{"type": "tool_call", "arguments": {"file_path": path}}])
+    reports = (
+        {"file": path, "line": 3},
+        {"results": [{"path": path, "snippet": "eval(y)", "rule": "no eval"}]},
+    )
+    outputs = [json.dumps(report, indent=indent) for report in reports]
+    assert results(repo, api, "point search retry --json >/dev/null; lint --json", outputs) == outputs
 
 
 def test_trimmed_events_are_found_without_their_header(repo, api):
