@@ -31,6 +31,7 @@ CORRUPT = (
     errors.FileFormatException,
 )
 _CHUNK = 2**20
+_SHORTEST_DELTA = 4  # that Git can read
 
 
 class Entry(NamedTuple):
@@ -61,6 +62,8 @@ class Entries:
             raise ValueError("an object is of no known type")
         content, end = self._inflate(offset + length, self._allowed(size))
         if base is not None:
+            if size < _SHORTEST_DELTA:
+                raise ValueError("a delta is too short")
             size = self._allowed(max(size, sizes.of_delta(content)))
         return Entry(
             type, offset + base if isinstance(base, int) else base, content, size, offset + length, end

@@ -60,6 +60,9 @@ class _Indexer:
         self._borrow()
         if self._deltas:
             raise ValueError("a delta has no base")
+        # One of the two could be a delta on the other, which Git and Point would follow in a circle.
+        if len(set(self._ids.values())) < len(self._ids):
+            raise ValueError("it holds an object twice")
         return Index([(id, offset, crcs[offset]) for offset, id in self._ids.items()], checksum, size)
 
     def _checksum(self) -> bytes:

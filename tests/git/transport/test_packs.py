@@ -72,20 +72,21 @@ def test_deltas_may_come_in_any_order_and_rest_on_what_is_here(ours):
     assert ours.git("verify-pack", "-v", index).count(" blob ") == 6
 
 
-@pytest.mark.parametrize(
-    "entries",
-    [
-        [delta(b"absent", b"a")],
-        [delta(b"here", b"a"), delta(b"a", b"here")],
-        [b"\x31" + zlib.compress(bytes(10**6))],
-        [b"\x35" + zlib.compress(b"a")],
-        [b"\x51" + zlib.compress(b"a")],
-        [b"\xb1" + b"\xff" * 10**6],
-        [b"\x64\x00" + zlib.compress(b"\1\1\1a")],
-        [blob(b"a") + blob(b"b")],
-    ],
-    ids=["no base", "circle", "longer", "shorter", "type", "endless size", "own base", "uncounted"],
-)
+UNSOUND = {
+    "no base": [delta(b"absent", b"a")],
+    "circle": [delta(b"here", b"a"), delta(b"a", b"here")],
+    "longer": [b"\x31" + zlib.compress(bytes(10**6))],
+    "shorter": [b"\x35" + zlib.compress(b"a")],
+    "type": [b"\x51" + zlib.compress(b"a")],
+    "endless size": [b"\xb1" + b"\xff" * 10**6],
+    "own base": [b"\x64\x00" + zlib.compress(b"\1\1\1a")],
+    "uncounted": [blob(b"a") + blob(b"b")],
+    "twice": [delta(b"a", b"a"), blob(b"a")],
+    "empty delta": [b"\x72" + sha1(b"blob 4\0here").digest() + zlib.compress(b"\4\0")],
+}
+
+
+@pytest.mark.parametrize("entries", UNSOUND.values(), ids=UNSOUND)
 def test_a_pack_with_a_sound_checksum_may_still_be_refused(ours, entries):
     ours.git("hash-object", "-w", "--stdin", input="here")
     with ours.open() as git, closing(Inbox(git)) as inbox, pytest.raises(PointError, match="corrupt"):
