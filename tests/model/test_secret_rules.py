@@ -114,6 +114,11 @@ def test_the_mark_names_the_kind(kind):
         ("try §.", "acme.<a40>"),
         ("try §", "acme_live_<a24>"),
         ("§", "acme_sk_<h32>"),
+        ("§", "acme_live_<h32>"),
+        ("§", "acme-token-<h40>"),
+        ("client.setApiKey('§')", "<h40>"),
+        ("API token for the bot: §", "<h40>"),
+        ("| pass | § |", "otter77"),
         ("try §", "acme_<a34>+<a8>="),
         ("client.setApiKey('§')", "<h32>"),
         ("Your API key (shown once): §", "<a24>+<a18>="),
@@ -166,6 +171,12 @@ def test_the_ids_of_events_stay_whatever_their_prefix():
     line = json.dumps({"type": "tool_call", "id": id, "call_id": id, "range": [id, id], "content": id})
     marked = json.loads(Redactor().lines(line.encode())[0])
     assert marked == {**json.loads(line), "content": "[REDACTED:token]"}
+
+
+@pytest.mark.parametrize("place", ["Report\n" + "<a28> " * 8 + "§ token\nEnd", "keyboard <a28> §"])
+def test_the_words_in_a_mark_name_no_secret_before_it(place):
+    text, token = fill(place, random.Random(18)), fill("ghp_<a36>", random.Random(19))
+    assert Redactor().text(text.replace("§", token))[0] == text.replace("§", "[REDACTED:github-token]")
 
 
 def test_a_long_batch_gives_the_same_result_as_its_lines():
@@ -237,6 +248,21 @@ def test_a_long_batch_gives_the_same_result_as_its_lines():
         "uses: actions/create-github-app-token@<h40>",
         '{"src/token.rs": "<h64>"}',
         "token refresh failed, request id <a32>",
+        "Fixed the token refresh: <h40>",
+        "Rotate the API key (<h40>)",
+        "git checkout -b feature/api-token <h40>",
+        "HEAD of fix-token is <h40>",
+        "  reset-password  3f2a1c98be04 Add the form",
+        '{"branch": "api-token", "point": "<h64>"} {"branch": "token", "head": "<h64>"}',
+        "docker run acme/shop:api-<h40> shop-prod-<h40>",
+        "Cache hit for: node-test-<h64>",
+        "created the database shop_test_<h32>",
+        "github.com/aws/aws-sdk-go-v2/credentials v1.17.27 h1:<a43>=",
+        "response_type=token&state=<a32>",
+        "ssh-ed25519 AAAAC3Nza<a59> deploy-token",
+        "PASS    test_login_2fa\n**PASS** test_login2\n| login | PASS | e2e-login |",
+        "| login | pass | 12.3ms |\npass to worker2",
+        "the password is base64-encoded",
         "cus_<a14> user_<a27> chatcmpl-<a29> cs_test_<a58> pk_live_<a99> resp_<h48> cache_<h40> disk-<h32>",
         'upload_id = "acme_<a40>"',
         "https://example.com/d/acme_<a40>/edit acme_<a40>.png",

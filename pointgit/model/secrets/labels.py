@@ -44,7 +44,7 @@ _RULER = " -+=:|─┼├┤".encode()
 
 def find_labelled(text: bytes, name: Name) -> tuple[list[Span], int]:
     """The secrets under the name, and how far the text was read."""
-    if not (found := _layout(text, name)) or not secrecy(label := name.label):
+    if _is_other_pass(name) or not (found := _layout(text, name)) or not secrecy(label := name.label):
         return [], name.end
     layout, rest = found
     start = name.end + len(name.after) - len(rest)
@@ -57,6 +57,11 @@ def find_labelled(text: bytes, name: Name) -> tuple[list[Span], int]:
     if span := _value(text, label, layout, start):
         return [*spans, span], span[1]
     return spans, done
+
+
+def _is_other_pass(name: Name) -> bool:
+    """Is it a test's verdict, or the verb?"""
+    return name.word == b"PASS" or (name.word.lower() == b"pass" and name.after.startswith(b" to "))
 
 
 def _layout(text: bytes, name: Name) -> tuple[str, bytes] | None:

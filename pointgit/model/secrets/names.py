@@ -41,6 +41,8 @@ _DIVIDERS = (b",", b"\t", b"  ", b" |", b"|", " │".encode())
 @lru_cache(maxsize=1024)
 def secrecy(name: bytes) -> str | None:
     """What a name promises: a "password", a "credential", a "key" that may be either, or nothing."""
+    if name.startswith((b"add-", b"fix-", b"remove-")) or name in (b"forgot-password", b"reset-password"):
+        return None  # a branch, a page or a job
     parts = words(name)
     while len(parts) > 1 and parts[-1] in _QUALIFIERS:
         parts.pop()

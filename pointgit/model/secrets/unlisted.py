@@ -13,6 +13,7 @@ from pointgit.model.secrets.signs import ALNUM, HEX, MARK, SMALL, Find, Signs, S
 from pointgit.model.secrets.values import (
     has_both_cases,
     is_coin_address,
+    is_commit_id,
     is_generated,
     is_location,
     is_noise,
@@ -32,9 +33,9 @@ _SECRET_PARTS = set(b"api apikey key oat oauth pat pw sec secret sk tkn tok toke
 _STAGES = set(b"live prod production sandbox test".split())
 # In a prefix, or nearer to a value than a secret name, these say that it is something else.
 _OTHER_THINGS = DESCRIPTIONS | set(
-    b"""address call certificate challenge checksum chunk commit cs cursor etag file guid image integrity kid
-    md mint msg nonce phc pk pub public publishable ref req resp rev run serial ses sess signature task thread
-    thumbprint tmp toolu tooluse trace txn uid uuid""".split()
+    b"""address call certificate challenge checksum chunk cid commit cs cursor etag evt file guid head image
+    integrity kid md mint msg nonce phc pk point pub public publishable ref req resp rev run serial ses sess
+    signature ssh state task thread thumbprint tmp toolu tooluse trace txn uid uuid""".split()
 )
 _NAME_SIGNS = (b"key", b"token", b"secret", b"pass", b"credential")
 _NAME_ENDS = (b"key", b"token", b"secret", b"password", b"credential", b"credentials")
@@ -79,7 +80,7 @@ def _token(text: bytes, start: int, end: int) -> Span | None:
     if not prefix or not _OTHER_THINGS.isdisjoint(words(b" ".join(prefix))):
         return None
     if _says_secret(prefix):
-        is_token = _may_be_secret(prefix, body)
+        is_token = _may_be_secret(prefix, body) and not _is_build_name(text[start:end], prefix, body)
     else:
         # A string that holds nothing else and has no name may be the id of a Session in a manifest.
         is_whole = text.endswith(EDGE, 0, start) and b":" not in text[max(0, start - 3) : start]
@@ -118,6 +119,16 @@ def _may_be_secret(prefix: list[bytes], body: bytes) -> bool:
     return len(body) >= 32 and is_generated(body) if _is_hex(body) else is_noise(body)
 
 
+def _is_build_name(word: bytes, prefix: list[bytes], body: bytes) -> bool:
+    """Images, caches and test databases are named like `api-<commit>` and `shop_test_<UUID in hex>`."""
+    only_hints = (_SECRET_PARTS - {b"api"}).isdisjoint(prefix) and not prefix[0].endswith(b"sk")
+    if not only_hints or body.strip(HEX):
+        return False
+    if len(body) == 32:
+        return prefix[-1] == b"test"
+    return len(body) in (40, 64) and word.endswith(b"-" + body)
+
+
 def _outgrows_ids(prefix: list[bytes], body: bytes) -> bool:
     """Is the body longer than an id, and no hash?"""
     if len(prefix) > 3 or len(prefix[0]) < 2 or not HARMLESS.isdisjoint(prefix) or _is_hex(body):
@@ -139,6 +150,8 @@ def _is_used_as_id(text: bytes, start: int, end: int) -> bool:
         return not before.endswith((b"/token/", b"/secret/"))
     if after == b".." or (after.startswith(b".") and after[1:].isalpha()):
         return True
+    if before.endswith(b" h1:"):  # in go.sum
+        return True
     name = before.rstrip(b" \"'\xff")
     return name.endswith((b":", b"=")) and not _OTHER_THINGS.isdisjoint(words(name)[-1:])
 
@@ -155,6 +168,7 @@ def _is_named(text: bytes, start: int, end: int) -> bool:
     """Is it a random value, and the nearest word that says what it is a secret name?"""
     before = text[max(0, start - _REACH) : start].rpartition(EDGE)[2].replace(b"\v", b"\n")
     after = text[end : end + 40].partition(EDGE)[0].replace(b"\v", b"\n").partition(b"\n")[0]
+    after = after.partition(b"[REDACTED:")[0]  # or each mark would name the value before it
     value, near = text[start:end], (before + after).lower()
     if len(value) < 24 or not any(name in near for name in _NAME_ENDS):
         return False
@@ -166,6 +180,8 @@ def _is_named(text: bytes, start: int, end: int) -> bool:
     ):
         return False
     *above, line = compiled(_NO_NAME).sub(b"", compiled(_EARLIER_VALUE).split(before)[-1]).split(b"\n")
+    if is_commit_id(value) and not _assigns(line):
+        return False
     if not has_both_cases(value):
         return len(value) >= 32 and _leads_to_secret(line)
     names = _naming(line[-80:])[-1:]
@@ -173,6 +189,12 @@ def _is_named(text: bytes, start: int, end: int) -> bool:
         names = _naming(b" ".join(above[-4:]))[-1:]
     names = names or _naming(after)
     return bool(names) and all(names)
+
+
+def _assigns(line: bytes) -> bool:
+    """A commit id often follows a title or a branch that speaks of a token, but not in these ways."""
+    line = line.rstrip()
+    return line.endswith((b'"', b"'", b"=", b">", b"<-")) or (line.endswith(b":") and b" for " in line)
 
 
 def _leads_to_secret(line: bytes) -> bool:

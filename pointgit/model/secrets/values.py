@@ -41,7 +41,10 @@ _SYMBOLS = b"!@#$%^&*()[]{}<>:?"
 _SCRAMBLED = WORD + _SYMBOLS + b"=+~"
 _WHOLE_TEMPLATE = rb"(?:[$#{]\{|\$\()[A-Za-z_]\w|\{\w\w.*\}$|<[\w-]+>$"
 _NO_WORD = rb"[(\[{<=/:]|\.[a-z]+$|\.(?:pass|secret)"  # code, a path or a file name
-_TECHNICAL = rb"(?i)(?:sha|md|base|utf|argon|pbkdf|aes|rsa|[hr]s|oauth|u?int|v|x)-?\d+(?:id|[-_][\w-]*)?$"
+_TECHNICAL = (
+    rb"(?i)(?:sha|md|base|utf|argon|pbkdf|aes|rsa|[hr]s|oauth|u?int|v|x)-?\d+(?:id|[-_][\w-]*)?$"
+    rb"|\d+(?:\.\d+m?|m)s$"  # a duration
+)
 
 
 def words(name: bytes) -> list[bytes]:
@@ -81,6 +84,10 @@ def is_location(value: bytes) -> bool:
 
 def is_coin_address(value: bytes) -> bool:
     return value.startswith(b"0x") and len(value) == 42
+
+
+def is_commit_id(value: bytes) -> bool:
+    return len(value) == 40 and not value.strip(HEX)
 
 
 def is_constant(value: bytes) -> bool:
@@ -188,7 +195,7 @@ def may_hold_key(text: bytes) -> bool:
 
 def is_strong(value: bytes) -> bool:
     """Is it a password that could not be the next word of a sentence?"""
-    return len(value) >= 6 and has_digit(value) and is_password(value)
+    return len(value) >= 6 and has_digit(value) and is_password(value) and not re.match(_TECHNICAL, value)
 
 
 def is_unmistakable(value: bytes) -> bool:
@@ -198,7 +205,7 @@ def is_unmistakable(value: bytes) -> bool:
     if is_constant(value) or not words(value) or re.search(_NO_WORD, value):
         return False
     is_phrase = value.count(b"-") > 1 and _STOCK_WORDS.isdisjoint(words(value)) and len(value) > 15
-    return (is_strong(value) or (is_phrase and is_password(value))) and not re.match(_TECHNICAL, value)
+    return is_strong(value) or (is_phrase and is_password(value) and not re.match(_TECHNICAL, value))
 
 
 def holds_session(cookies: bytes) -> bool:
