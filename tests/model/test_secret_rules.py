@@ -323,3 +323,12 @@ def test_a_json_web_key_loses_only_its_private_members():
 def test_the_markers_of_a_private_key_alone_are_no_secret():
     lines = private_key(random.Random(11))
     assert Redactor().text(f'BEGIN = "{lines[0]}"\nEND = "{lines[-1]}"')[1] == []
+
+
+def test_a_token_is_found_among_hashes_and_in_any_place_in_the_text():
+    rng = random.Random(20)
+    for shape in ["AKIA<U16>", "<a52>JQQJ99<a26>", "mlsn.<h64>", "whsec_<a8>+<a30>"]:
+        token, hashes = fill(shape, rng), fill("<h40>\n" * 5, rng)
+        for text in [token, f"{hashes}{token}\n{hashes}"]:
+            redacted, kinds = Redactor().text(text)
+            assert redacted == text.replace(token, f"[REDACTED:{kinds[0]}]")

@@ -84,6 +84,8 @@ def long_runs(text: bytes, table: bytes) -> Iterator[Span]:
 
 SHAPE = shapes(a=SMALL, A=CAPITALS, d=DIGITS)
 _WORDS = shapes(a=WORD)
+# `in` finds a number in bytes several times as quickly as a string.
+_SMALL, _CAPITAL, _DIGIT, UNDERSCORE, DASH = b"aAd_-"
 
 
 def long_words(text: bytes) -> list[Span]:
@@ -105,11 +107,11 @@ def long_words(text: bytes) -> list[Span]:
 def _is_identifier(word: bytes) -> bool:
     """Is it `a_long_name`, or `aLongName` with more vowels and fewer capitals than chance gives?"""
     shape = word.translate(SHAPE)
-    if b"d" in shape:
+    if _DIGIT in shape:
         return False
-    if b"A" not in shape or b"a" not in shape:
-        return b"_" in word and b"-" not in word
-    return b"AAA" not in shape and len(word.translate(None, b"aeiou")) < len(word) * 0.74
+    if _CAPITAL not in shape or _SMALL not in shape:
+        return UNDERSCORE in word and DASH not in word
+    return shape.find(b"AAA") < 0 and len(word.translate(None, b"aeiou")) < len(word) * 0.74
 
 
 def _is_event_id(word: bytes) -> bool:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from pointgit.model.secrets.signs import Find, Span
+from pointgit.model.secrets.signs import DASH, UNDERSCORE, Find, Span
 from pointgit.model.secrets.values import is_stand_in
 
 _LONGEST_PLAIN_PREFIX = 12
 # What may stand between the first part of a token and its long word.
 _JOINS = (b".", b":", b"1//", b"%", b"~")
+_LEAD_ENDS = b".:/%~+"
 
 # Kind, prefixes, and what follows the prefix. A token has 20 letters, digits, `_` or `-` in a row.
 TOKENS: list[tuple[str, bytes, bytes]] = [
@@ -161,6 +162,8 @@ TOKENS: list[tuple[str, bytes, bytes]] = [
     ("jwt", b"eyJ", rb"[\w=-]{12,400}\.(?:eyJ|\.[\w-]{8}|[\w-]{40})[\w=-]*(?:\.[\w=-]{8,}){0,3}"),
 ]
 
+_STARTS = {prefix[:2] for _, prefixes, _ in TOKENS for prefix in prefixes.split()}
+
 # Kind, a fixed part that is not at the start of the token, and what comes before and after it.
 _INFIXED_TOKENS: list[tuple[str, bytes, bytes, bytes]] = [
     ("telegram-token", b":AA", rb"\d{8}", rb"[\w-]{32,}"),
@@ -172,16 +175,23 @@ _INFIXED_TOKENS: list[tuple[str, bytes, bytes, bytes]] = [
 
 
 def find_tokens(text: bytes, long_words: Iterable[Span]) -> Iterator[Find]:
-    distinct = {(_lead(text, start), text[start:end]) for start, end in long_words}
-    yield from _prefixed(text, distinct)
-    yield from _infixed(text, b" ".join(lead + word for lead, word in distinct))
+    if candidates := b" ".join(set(_candidates(text, long_words))):
+        yield from _prefixed(text, candidates)
+    yield from _infixed(text, candidates)
 
 
-def _prefixed(text: bytes, distinct: set[tuple[bytes, bytes]]) -> Iterator[Find]:
-    # The inside of base64 would be searched for each prefix in vain.
-    candidates = b" ".join(
-        lead + (word[:_LONGEST_PLAIN_PREFIX] if word.isalnum() else word) for lead, word in distinct
-    )
+def _candidates(text: bytes, long_words: Iterable[Span]) -> Iterator[bytes]:
+    """Where a prefix can be. Hashes and the inside of base64 would be searched for each one in vain."""
+    for start, end in long_words:
+        word = text[start:end]
+        lead = _lead(text, start) if text[start - 1] in _LEAD_ENDS else b""
+        if not word.isalnum():
+            yield lead + word
+        elif lead or word[:2] in _STARTS:
+            yield lead + word[:_LONGEST_PLAIN_PREFIX]
+
+
+def _prefixed(text: bytes, candidates: bytes) -> Iterator[Find]:
     for kind, prefixes, body in TOKENS:
         for prefix in prefixes.split():
             if prefix not in candidates:
@@ -199,7 +209,7 @@ def _prefixed(text: bytes, distinct: set[tuple[bytes, bytes]]) -> Iterator[Find]
 
 def _infixed(text: bytes, candidates: bytes) -> Iterator[Find]:
     for kind, infix, before, after in _INFIXED_TOKENS:
-        if infix in candidates:
+        if infix in (text if infix.isalnum() else candidates):
             fixed = re.escape(infix)
             for match in re.finditer(b"%s(?<=(%s)%s)%s" % (fixed, before, fixed, after), text):
                 if not is_stand_in(text[match.start(1) : match.end()]):
@@ -212,7 +222,7 @@ def _lead(text: bytes, start: int) -> bytes:
     if lead.endswith(_JOINS):
         return lead
     # A prefix may be cut off from a body in base64.
-    return lead if lead.endswith((b"+", b"/")) and (b"_" in lead or b"-" in lead) else b""
+    return lead if UNDERSCORE in lead or DASH in lead else b""
 
 
 def _may_start_word(prefix: bytes, text: bytes) -> bool:

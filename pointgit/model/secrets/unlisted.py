@@ -24,6 +24,7 @@ from pointgit.model.secrets.values import (
 )
 from pointgit.model.secrets.view import EDGE, LINE_PREFIX
 
+_DOT = ord(".")
 _LONGEST = 400
 _REACH = 200  # of a name
 # Ids have up to about 30 letters and digits after their prefix, and tokens seldom fewer than 32.
@@ -51,11 +52,11 @@ def find_unlisted(text: bytes, signs: Signs, long_words: Iterable[Span]) -> Iter
     for start, end in long_words:
         if start < done:
             continue
-        start = end - len(word := text[start:end].lstrip(b"-"))  # without a diff sign
-        has_prefix = not word.isalnum() or text[start - 1 : start] == b"."
-        if has_prefix and may_be_random(word) and (span := _token(text, start, end)):
-            yield *span, "token"
-            continue
+        if not (word := text[start:end]).isalnum() or text[start - 1] == _DOT:
+            start = end - len(word := word.lstrip(b"-"))  # without a diff sign
+            if may_be_random(word) and (span := _token(text, start, end)):
+                yield *span, "token"
+                continue
         while name_end < start - _REACH:
             name_end = next(names, len(text) + _REACH)
         if name_end > end + _REACH or not may_be_random(word):
