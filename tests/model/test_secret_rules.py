@@ -254,6 +254,7 @@ def test_a_long_batch_gives_the_same_result_as_its_lines():
         "HEAD of fix-token is <h40>",
         "  reset-password  3f2a1c98be04 Add the form",
         '{"branch": "api-token", "point": "<h64>"} {"branch": "token", "head": "<h64>"}',
+        '{"path":"token","old":"<h40>","new":"<h40>"} {"name": "api-token", "tip": "<h64>"}',
         "docker run acme/shop:api-<h40> shop-prod-<h40>",
         "Cache hit for: node-test-<h64>",
         "created the database shop_test_<h32>",

@@ -34,10 +34,12 @@ _SECRET_PARTS = set(b"api apikey key oat oauth pat pw sec secret sk tkn tok toke
 _STAGES = set(b"live prod production sandbox test".split())
 # In a prefix, or nearer to a value than a secret name, these say that it is something else.
 _OTHER_THINGS = DESCRIPTIONS | set(
-    b"""address call certificate challenge checksum chunk cid commit cs cursor etag evt file guid head image
-    integrity kid md mint msg nonce phc pk point pub public publishable ref req resp rev run serial ses sess
+    b"""address call certificate challenge checksum chunk cid commit cs cursor etag evt file guid image
+    integrity kid md mint msg nonce phc pk pub public publishable ref req resp rev run serial ses sess
     signature ssh state task thread thumbprint tmp toolu tooluse trace txn uid uuid""".split()
 )
+# Point's own output gives ids under these, next to a branch or a path that may be called `token`.
+_ID_FIELDS = {b"head", b"new", b"old", b"parents", b"patch", b"point", b"tip"}
 _NAME_SIGNS = (b"key", b"token", b"secret", b"pass", b"credential")
 _NAME_ENDS = (b"key", b"token", b"secret", b"password", b"credential", b"credentials")
 # A name does not reach past a mark or another value.
@@ -182,6 +184,8 @@ def _is_named(text: bytes, start: int, end: int) -> bool:
         return False
     *above, line = compiled(_NO_NAME).sub(b"", compiled(_EARLIER_VALUE).split(before)[-1]).split(b"\n")
     if is_commit_id(value) and not _assigns(line):
+        return False
+    if len(value) in (40, 64) and _is_hex(value) and not _ID_FIELDS.isdisjoint(words(line)[-1:]):
         return False
     if not has_both_cases(value):
         return len(value) >= 32 and _leads_to_secret(line)
