@@ -15,6 +15,7 @@ from pathlib import Path
 from conversations import Conversation, jsonl
 from pointgit.git.repository import GitRepository
 from pointgit.model.point import VERSION
+from pointgit.model.secrets.redactor import Redactor
 from pointgit.store.changes import describe
 from scratch import EMAIL, NAME, Repo, environment
 
@@ -148,9 +149,11 @@ def _points(repo, count, size, write):
 
 
 def _point(write, manifest, events, title, signature):
+    # A line of source that is cut short can pass for a secret, which a save would remove.
+    segment, finds = Redactor().lines(jsonl(events))
+    files = {b"manifest.json": jsonl([{**manifest, "redactions": len(finds)}]), b"session.jsonl": segment}
     tree = b"".join(
-        b"100644 %s\0%s" % (name, bytes.fromhex(write("blob", jsonl(records))))
-        for name, records in [(b"manifest.json", [manifest]), (b"session.jsonl", events)]
+        b"100644 %s\0%s" % (name, bytes.fromhex(write("blob", content))) for name, content in files.items()
     )
     parents = "".join(f"parent {parent}\n" for parent in manifest["parents"])
     text = f"tree {write('tree', tree)}\n{parents}author {signature}\ncommitter {signature}\n\n{title}\n"

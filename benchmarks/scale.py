@@ -1,5 +1,6 @@
 """Each command's time as history grows. `scripts/benchmark` runs this: scale.py WORK RUNS [NAME...]"""
 
+import itertools
 import sys
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import pointgit
 import subjects
-from conversations import jsonl
+from conversations import Transcript, jsonl
 from repositories import HOT_FILE, NEEDLE
 from scratch import expect
 from timing import (
@@ -129,6 +130,26 @@ def transfer(direction):
     return with_origin(lambda repo: subjects.transfer(repo, repo.origin, direction))
 
 
+def in_new_clone(make):
+    """Each run of what `make` gives is in a new clone, which has the code and no Points."""
+
+    def cloning(repo):
+        places = (repo.path.with_name(f"clone-{number}") for number in itertools.count())
+        return lambda: make(repo.clone(repo.path, next(places)))()
+
+    return cloning
+
+
+def with_past_session(make):
+    """Each run finds one more Session to import, with a transcript of 1 MB."""
+
+    def adding(repo):
+        subject, seeds = make(repo), itertools.count()
+        return lambda: Transcript(repo, next(seeds), 1e6) and subject()
+
+    return adding
+
+
 def read_all(opened, points):
     return sum(bool(point.events) for point in opened.session().resume()) == points
 
@@ -197,6 +218,16 @@ COMMANDS = {
         "`fetch` of one Point",
         transfer("fetch"),
         with_origin(call(lambda r, _: r.fetch().points == 1, lambda repo: add_point(repo.origin))),
+    ),
+    "first-fetch": (
+        "first `fetch` into a new clone",
+        in_new_clone(command("fetch", shows="master: created")),
+        in_new_clone(call(lambda r, _: r.fetch().points)),
+    ),
+    "import": (
+        "`import` of one more Session",
+        with_past_session(command("import", shows="Imported")),
+        with_past_session(call(lambda r, _: r.import_sessions().points)),
     ),
     "doctor": (
         "`doctor`",
