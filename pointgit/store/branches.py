@@ -83,9 +83,13 @@ class Branches:
         return self.move(ref, old, tip) or self._git.refs.get(ref) == tip
 
     def destination(self, branch: str, tip: str) -> tuple[str, str | None]:
-        """The branch that keeps `tip` by the divergence rule, and what it holds now."""
-        current = self.tip(branch)
-        refs = {**({branch: current} if current else {}), **self.diverged(branch)}
+        """The branch that keeps the new Point `tip` by the divergence rule, and what it holds now."""
+        current, diverged = self.tip(branch), self.diverged(branch)
+        # The branch lacks whatever a diverged ref holds, so a line that goes on needs no walk back to it.
+        for name, id in diverged.items():
+            if self._load(tip).parents == (id,) and current and not dag.contains(self._load, [tip], current):
+                return name, id
+        refs = {**({branch: current} if current else {}), **diverged}
         name = dag.destination(self._load, tip, branch, refs, diverged_name(branch, tip))
         return name, refs.get(name)
 

@@ -1,6 +1,8 @@
 import json
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,10 @@ import pytest
 from pointgit import PointError
 from pointgit.model import segment
 from pointgit.model.validation import manifest_problem
-from support import jsonl, message
+from pointgit.operations.caller import Identity
+from pointgit.operations.project import Project
+from pointgit.operations.save import stash
+from support import chain, forge, jsonl, message
 
 
 def test_a_point_is_a_commit_of_exactly_a_manifest_and_a_segment(repo, api):
@@ -196,3 +201,18 @@ def test_secrets_are_removed_from_the_manifest(repo):
     repo.git("checkout", "-q", "-b", "fix-acme_01ab")
     assert repo.stash("fine", session="w-acme_23cd")["redactions"] == 2
     assert "acme_" not in json.dumps(repo.manifest())
+
+
+def test_a_session_that_has_diverged_does_not_read_the_branch_on_each_save(repo):
+    ids = forge(repo, chain(50))
+    repo.git("update-ref", "refs/points/heads/master", ids[0])
+    repo.point("resume", session="slow")
+    repo.git("update-ref", "refs/points/heads/master", ids[49])
+    first = repo.stash("one", session="slow")
+    read = []
+    with closing(Project(repo.path, os.environ)) as project:
+        reading = project.points.read
+        project.points.read = lambda id: read.append(id) or reading(id)
+        second = stash(project, Identity("slow"), [message("two")])
+    assert (second.ref, second.parents, second.diverged) == (first["ref"], [first["point"]], True)
+    assert len(read) < 5
