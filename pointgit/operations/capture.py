@@ -51,8 +51,8 @@ def prepare(
     with holding(project, caller) as standing:
         settle(standing)
         write_launcher(project.git.files, captures.directory_of(project.git.git_dir))
-        kept = keep_given(standing) if events is not None else None
         tree = staged_tree(project.git)
+        kept = keep_given(standing) if events is not None else None
         try:
             prepared = record(standing, events, message, tree, preparer, transcript, afresh=bool(kept))
         finally:
