@@ -65,10 +65,12 @@ def identify(
     return Caller(session, agent, identity.author, source)
 
 
-def identify_if_possible(project: Project, identity: Identity, transcript: PathLike | None = None) -> Caller:
+def identify_if_possible(
+    project: Project, identity: Identity, transcript: PathLike | None = None, *, reading: bool = False
+) -> Caller:
     """Where a runtime is present but its Session is in doubt, a caller with no Session and that doubt."""
     try:
-        return identify(project, identity, transcript)
+        return identify(project, identity, transcript, reading=reading)
     except PointError as error:
         if error.kind != "session":
             raise

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from pointgit.git.revisions import resolve_commit
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point
@@ -76,6 +75,7 @@ def _is_code_commit(project: Project, revision: str) -> bool:
     if not re.match(r"(HEAD|[0-9a-f]+)($|[~^])", revision):
         return False
     try:
-        return not dag.is_readable(project.load, resolve_commit(project.git, revision))
+        project.resolve_code(revision)
     except PointError:
         return False
+    return True

@@ -15,10 +15,10 @@ from typing import NamedTuple
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Transcript
 from pointgit.git import checkouts
-from pointgit.model.errors import Incomplete, PointError
+from pointgit.model.errors import Incomplete
 from pointgit.model.progress import Progress
 from pointgit.operations import records
-from pointgit.operations.caller import Caller, Identity, identify
+from pointgit.operations.caller import Caller, Identity, identify_if_possible
 from pointgit.operations.drafts import Draft, Message
 from pointgit.operations.import_plan import ImportedPoint, Plan
 from pointgit.operations.imported import import_record
@@ -110,11 +110,9 @@ def _busy_sessions(project: Project, transcripts: Sequence[Transcript]) -> list[
 
 
 def _running_session(project: Project) -> str | None:
-    """The runtime's own name for it, whatever POINT_SESSION says."""
-    try:
-        transcript = identify(project, Identity(), reading=True).transcript
-    except PointError as error:
-        if error.kind != "session":
-            raise
-        return None  # It is then imported like any other, and its next save goes on from there.
+    """The runtime's own name for it, whatever POINT_SESSION says.
+
+    One that is in doubt is imported like any other, and its next save goes on from there.
+    """
+    transcript = identify_if_possible(project, Identity(), reading=True).transcript
     return transcript.session if transcript else None
