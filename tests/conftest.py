@@ -48,6 +48,14 @@ def repo(tmp_path):
 
 
 @pytest.fixture
+def remote(repo, tmp_path):
+    """A bare clone of it, as its `origin`."""
+    remote = repo.clone(tmp_path / "remote.git", "--bare")
+    repo.git("remote", "add", "origin", remote.path)
+    return remote
+
+
+@pytest.fixture
 def api(repo):
     """The same repository, through the Python API."""
     with pointgit.open(repo.path) as opened:

@@ -15,13 +15,6 @@ from transcripts import append, claude_row
 SAVE_KEYS = {"point", "type", "parents", "branch", "diverged", "commit", "events", "redactions", "published"}
 
 
-@pytest.fixture
-def remote(repo, tmp_path):
-    remote = repo.clone(tmp_path / "remote.git", "--bare")
-    repo.git("remote", "add", "origin", remote.path)
-    return remote
-
-
 def test_the_generation_follows_the_highest_parent_wherever_it_stands(repo):
     ids = forge(repo, {**chain(3), "low": [], "lower": []})
     repo.point("resume", ids["low"], ids[2], ids["lower"])

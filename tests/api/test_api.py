@@ -49,13 +49,6 @@ def test_saving_loads_no_transport_index_or_page(repo):
     assert not {"jsonschema", "urllib3", "sqlite3", "markdown_it", "dulwich.repo"} & set(loaded)
 
 
-@pytest.fixture
-def remote(repo, tmp_path):
-    remote = repo.clone(tmp_path / "remote.git", "--bare")
-    repo.git("remote", "add", "origin", remote.path)
-    return remote
-
-
 def test_a_pattern_that_is_added_later_counts_at_once(repo, remote, api):
     session = api.session("loop")
     session.stash([message("ACME-1")])

@@ -46,13 +46,6 @@ def assert_gone(repo, text=SECRET):
     repo.fsck()
 
 
-@pytest.fixture
-def remote(repo, tmp_path):
-    remote = repo.clone(tmp_path / "remote.git", "--bare")
-    repo.git("remote", "add", "origin", remote.path)
-    return remote
-
-
 def test_replacements_keep_the_shape_authors_and_times(repo):
     token = "ghp_" + "x7Kq2Lm9Zp4Rt8Vb1Nc6Ws3Yd5Hf0Jg2Ae7U"
 

@@ -19,13 +19,6 @@ MASTER = "refs/points/heads/master"
 
 
 @pytest.fixture
-def remote(repo, tmp_path):
-    remote = repo.clone(tmp_path / "remote.git", "--bare")
-    repo.git("remote", "add", "origin", remote.path)
-    return remote
-
-
-@pytest.fixture
 def clone(remote, tmp_path):
     return lambda name, *options: remote.clone(tmp_path / name, *options)
 
