@@ -1,27 +1,25 @@
 """What `import pointgit` offers."""
 
-from pointgit.api.recalled import Recalled
 from pointgit.api.repository import Repository, open
-from pointgit.api.session import Session
-from pointgit.model.budget import Excerpt
+from pointgit.api.session import Recalled, Session
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.events import Event
 from pointgit.model.point import Point
+from pointgit.model.recall.budget import Excerpt
 from pointgit.operations.branch import Branch
-from pointgit.operations.capture import Prepared
-from pointgit.operations.commit import Committed
-from pointgit.operations.doctor import Checkup
-from pointgit.operations.fetch import Fetched
-from pointgit.operations.finish import Cancelled
-from pointgit.operations.history import Listed
-from pointgit.operations.importing import Imported
-from pointgit.operations.push import Pushed
-from pointgit.operations.redact import Redacted
+from pointgit.operations.commit.capture import Cancelled, Prepared
+from pointgit.operations.commit.commit import Committed
+from pointgit.operations.doctor.doctor import Checkup
+from pointgit.operations.query.log import Listed
+from pointgit.operations.query.search import Found, Hit
+from pointgit.operations.query.status import Status
+from pointgit.operations.query.why import Linked, Why
+from pointgit.operations.remote.fetch import Fetched
+from pointgit.operations.remote.push import Pushed
 from pointgit.operations.resume import Resumed
-from pointgit.operations.search import Found, Hit
-from pointgit.operations.standing import Saved
-from pointgit.operations.status import Status
-from pointgit.operations.why import Linked, Why
+from pointgit.operations.rewrite.redact import Redacted
+from pointgit.operations.save.importing import Imported
+from pointgit.operations.save.session import Saved
 from pointgit.render.page import Page
 
 __all__ = [

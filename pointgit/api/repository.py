@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from pointgit.api.session import Session
 from pointgit.model.errors import PointError
-from pointgit.operations import branch, history
-from pointgit.operations.caller import Identity, PathLike
+from pointgit.operations import branch
 from pointgit.operations.project import Project
+from pointgit.operations.query import log as history
+from pointgit.operations.save.identity import Identity, PathLike
 
 # Most programs only save and resume, so the other operations load when they are first called.
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Repository:
 
     def fetch(self, remote: str | None = None, *branches: str, token: str | None = None) -> Fetched:
         """Get a remote's Points. If a branch is refused, `Incomplete` is raised once the others are in."""
-        from pointgit.operations.fetch import Access, fetch
+        from pointgit.operations.remote.fetch import Access, fetch
 
         return fetch(self._project, Access(remote, token), branches)
 
@@ -79,8 +80,8 @@ class Repository:
         code_branch: str | None = None,
     ) -> Pushed:
         """Publish the named branches, or else the one that all the Sessions opened here are on."""
-        from pointgit.operations.fetch import Access
-        from pointgit.operations.push import push
+        from pointgit.operations.remote.fetch import Access
+        from pointgit.operations.remote.push import push
 
         sessions = list(self._sessions.values()) or [Identity()]
         return push(
@@ -109,7 +110,7 @@ class Repository:
         limit: int = 20,
     ) -> Found:
         """Events, titles and summaries that hold all the words and pass all the filters, best first."""
-        from pointgit.operations.search import search
+        from pointgit.operations.query.search import search
 
         return search(
             self._project,
@@ -127,32 +128,32 @@ class Repository:
 
     def why(self, target: str) -> Why:
         """The Points behind a code commit, or behind `PATH:LINE`."""
-        from pointgit.operations.why import why
+        from pointgit.operations.query.why import why
 
         return why(self._project, target)
 
     def view(self, *revisions: str, limit: int | None = None) -> Page:
         """The history as one HTML page, by default of all Points."""
-        from pointgit.operations.view import gather
+        from pointgit.operations.query.view import gather
         from pointgit.render.page import render
 
         return render(gather(self._project, revisions, limit))
 
     def import_sessions(self, *, author: str | None = None, dry_run: bool = False) -> Imported:
         """Turn this repository's past Sessions into Points on the branch `imported`."""
-        from pointgit.operations.importing import import_sessions
+        from pointgit.operations.save.importing import import_sessions
 
         return import_sessions(self._project, author, dry_run=dry_run)
 
     def redact(self, literal: str | None = None, *, dry_run: bool = False) -> Redacted:
         """Replace the unpublished Points that hold secrets, or `literal`. `Incomplete` says what remains."""
-        from pointgit.operations.redact import redact
+        from pointgit.operations.rewrite.redact import redact
 
         return redact(self._project, literal, dry_run=dry_run)
 
     def doctor(self, *, fix: bool = False) -> Checkup:
         """Check everything, and with `fix` make the safe repairs. Damage is in the result, and not raised."""
-        from pointgit.operations.doctor import doctor
+        from pointgit.operations.doctor.doctor import doctor
 
         return doctor(self._project, fix=fix)
 

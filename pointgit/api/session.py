@@ -1,25 +1,68 @@
-"""One Session's saves and resumes."""
+"""One Session's saves and resumes.
+
+The outcome of a resume within a budget.
+"""
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, get_args, overload
 
 from pointgit.adapters.given import Given
-from pointgit.api.recalled import Recalled, recalled
 from pointgit.model.errors import PointError
-from pointgit.operations import capture, finish, resume, save, status
-from pointgit.operations.caller import Identity, PathLike
-from pointgit.operations.commit import Committed, commit
-from pointgit.operations.finish import Cancelled
+from pointgit.model.recall.budget import Excerpt, estimate
+from pointgit.operations import resume
+from pointgit.operations.commit import capture
+from pointgit.operations.commit.capture import Cancelled
+from pointgit.operations.commit.commit import Committed, commit
 from pointgit.operations.project import Project
-from pointgit.operations.standing import Saved
+from pointgit.operations.query import status
+from pointgit.operations.resume import Resumed
+from pointgit.operations.save import save
+from pointgit.operations.save.identity import Identity, PathLike
+from pointgit.operations.save.session import Saved
 from pointgit.render import recall
 
 if TYPE_CHECKING:
     from pointgit import Pushed
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """Iterating over it gives an excerpt of each Point that was kept, oldest first."""
+
+    text: str
+    """What `point resume` would print."""
+    tokens: int
+    """The estimate for `text`."""
+    complete: bool
+    """Whether the whole history fitted."""
+    excerpts: Sequence[Excerpt]
+    tips: Sequence[str]
+    branch: str | None
+    unjoined: Mapping[str, str]
+    left_behind: int
+
+    def __iter__(self) -> Iterator[Excerpt]:
+        return iter(self.excerpts)
+
+    def __len__(self) -> int:
+        return len(self.excerpts)
+
+
+def recalled(resumed: Resumed, format: recall.Format) -> Recalled:
+    chunks = recall.output(resumed, format)
+    text = "".join(chunk if isinstance(chunk, str) else chunk.decode() for chunk in chunks)
+    excerpts = resumed.excerpts or [
+        Excerpt(point, point.message, numbers=range(1, point.event_count + 1), events=point.events)
+        for point in resumed
+    ]
+    facts = resumed.tips, resumed.branch, resumed.unjoined, resumed.left_behind
+    return Recalled(text, math.ceil(estimate(text)), resumed.excerpts is None, excerpts, *facts)
 
 
 class Session:
@@ -130,10 +173,10 @@ class Session:
 
     def finish(self) -> Saved:
         """The capture's Commit Point. If no commit matches, the capture is cancelled and this raises."""
-        return finish.finish(self._project, self._identity)
+        return capture.finish(self._project, self._identity)
 
     def cancel(self) -> Cancelled:
-        return finish.cancel(self._project, self._identity)
+        return capture.cancel(self._project, self._identity)
 
     def push(
         self,
@@ -145,8 +188,8 @@ class Session:
         code_branch: str | None = None,
     ) -> Pushed:
         """Publish this Session's branch."""
-        from pointgit.operations.fetch import Access
-        from pointgit.operations.push import push
+        from pointgit.operations.remote.fetch import Access
+        from pointgit.operations.remote.push import push
 
         access = Access(remote, token)
         return push(

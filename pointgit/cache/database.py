@@ -1,4 +1,9 @@
-"""An SQLite file that may be missing, corrupt, locked or unwritable without changing any answer."""
+"""An SQLite file that may be missing, corrupt, locked or unwritable without changing any answer.
+
+The table in which an index notes whose history it holds.
+
+Checking a cache file without changing it.
+"""
 
 from __future__ import annotations
 
@@ -84,3 +89,23 @@ class Database:
         except OSError:
             return False
         return True
+
+
+TIPS_TABLE = "CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWID"
+
+
+def read_tips(connection: sqlite3.Connection) -> set[str]:
+    return {id for (id,) in connection.execute("SELECT id FROM tips")}
+
+
+def write_tips(connection: sqlite3.Connection, tips: set[str]) -> None:
+    connection.execute("DELETE FROM tips")
+    connection.executemany("INSERT INTO tips VALUES (?)", [(tip,) for tip in tips])
+
+
+def is_corrupt(path: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as connection:
+            return bool(connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
+    except sqlite3.DatabaseError as error:
+        return "locked" not in str(error)

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from pointgit.cache.database import Database
 from pointgit.git.files import Files
-from pointgit.model.digest import Digest, Note
+from pointgit.model.recall.digest import Digest, Note
 
 _SCHEMA = """
 -- Change this number when the digest of a Point would change: 2

@@ -8,12 +8,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-from pointgit.cache.database import Database
-from pointgit.cache.tips import TIPS_TABLE, read_tips, write_tips
+from pointgit.cache.database import TIPS_TABLE, Database, read_tips, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
-from pointgit.model import dag, links
-from pointgit.model.errors import PointError
-from pointgit.model.progress import Progress
+from pointgit.model import dag
+from pointgit.model.errors import PointError, Progress
+from pointgit.model.links import links
 
 T = TypeVar("T")
 

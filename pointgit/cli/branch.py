@@ -12,7 +12,7 @@ from pointgit.model.errors import PointError
 from pointgit.model.frames import one_line
 from pointgit.model.point import short
 from pointgit.operations import branch
-from pointgit.operations.caller import Identity
+from pointgit.operations.save.identity import Identity
 
 
 def configure(parser: ArgumentParser) -> None:

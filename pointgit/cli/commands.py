@@ -68,7 +68,7 @@ def dispatch(argv: Sequence[str], env: Mapping[str, str]) -> int:
     except BrokenPipeError:
         return 0  # the reader has all that it wanted
     except (PointError, OSError) as cause:
-        from pointgit.operations.trouble import explain
+        from pointgit.operations.explain import explain
 
         error = explain(cause, env)
         terminal.error(error.kind, error.message, error.hint)

@@ -10,9 +10,9 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, add_message, add_transcript, message_of
 from pointgit.model.point import short
-from pointgit.operations.caller import Identity
-from pointgit.operations.commit import commit
-from pointgit.operations.standing import Saved
+from pointgit.operations.commit.commit import commit
+from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Saved
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context
 from pointgit.model.errors import PointError
-from pointgit.operations.doctor import doctor
+from pointgit.operations.doctor.doctor import doctor
 from pointgit.render import checkup
 from pointgit.render.style import count
 

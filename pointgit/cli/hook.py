@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pointgit.model.frames import one_line
-from pointgit.operations.linking import after_commit
+from pointgit.operations.commit.link import after_commit
 from pointgit.operations.project import Project
 from pointgit.render import outcomes
 from pointgit.render.style import PLAIN

@@ -9,7 +9,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, Show
-from pointgit.operations.importing import Imported, import_sessions
+from pointgit.operations.save.importing import Imported, import_sessions
 from pointgit.render import importing
 
 

@@ -6,10 +6,9 @@ import re
 from argparse import ArgumentParser, Namespace
 from itertools import chain, islice
 
-from pointgit.cli import paging
-from pointgit.cli.context import Context, natural
-from pointgit.operations import history
-from pointgit.operations.caller import Identity
+from pointgit.cli.context import Context, add_page, natural, stream
+from pointgit.operations.query import log as history
+from pointgit.operations.save.identity import Identity
 from pointgit.render import log
 
 _EMPTY = "no Points here yet; point stash saves one, and point fetch brings in published ones"
@@ -20,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="every branch, fetched tip and detached save")
     parser.add_argument("--graph", action="store_true", help="draw the lineage")
     parser.add_argument("-n", type=natural, dest="limit", metavar="N", help="at most N Points; also -N")
-    paging.add_page(parser)
+    add_page(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
@@ -37,4 +36,4 @@ def run(args: Namespace, context: Context) -> None:
         newest = list(islice(listing, 1))
         lines = log.lines(chain(newest, listing), terminal.style, args.graph)
         notes = [] if newest or limit == 0 else [_EMPTY]
-        paging.stream(lines, args, context, ["log", *revisions, *flags], notes, framed=False)
+        stream(lines, args, context, ["log", *revisions, *flags], notes, framed=False)

@@ -10,8 +10,8 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, Show
 from pointgit.cli.fetch import access, add_remote
-from pointgit.operations.caller import Identity
-from pointgit.operations.push import Pushed, push
+from pointgit.operations.remote.push import Pushed, push
+from pointgit.operations.save.identity import Identity
 from pointgit.render import sharing
 
 

@@ -14,7 +14,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, Show
 from pointgit.model.errors import PointError
-from pointgit.operations.redact import MAX_LITERAL, Redacted, redact
+from pointgit.operations.rewrite.redact import MAX_LITERAL, Redacted, redact
 from pointgit.render import redaction
 
 _PIPE_PATIENCE_SECONDS = 1.0

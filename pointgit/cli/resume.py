@@ -10,12 +10,19 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pointgit.cli import paging
-from pointgit.cli.context import Context, add_format, add_transcript, natural
-from pointgit.model.budget import Prices
+from pointgit.cli.context import (
+    Context,
+    add_format,
+    add_page,
+    add_transcript,
+    natural,
+    options,
+    page_wanted,
+    stream,
+)
 from pointgit.model.errors import PointError
 from pointgit.model.point import short
-from pointgit.operations.caller import Identity
+from pointgit.model.recall.budget import Prices
 from pointgit.operations.resume import (
     Budget,
     Resumed,
@@ -25,8 +32,9 @@ from pointgit.operations.resume import (
     reread,
     resume,
 )
+from pointgit.operations.save.identity import Identity
 from pointgit.render import outcomes, pages, recall
-from pointgit.sessions import reading
+from pointgit.sessions import state
 
 _Budgeting = Callable[[int | None, str | None], Budget | None]
 
@@ -55,13 +63,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--focus", metavar="TEXT", help="spend the budget on the Points that match")
     add_transcript(parser)
     add_format(parser)
-    paging.add_page(parser, "N only re-reads a page of a resume, and changes no parents; all: no pages")
+    add_page(parser, "N only re-reads a page of a resume, and changes no parents; all: no pages")
 
 
 def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
     format: recall.Format = "json" if terminal.json else args.format
-    reserve = pages.TOKEN_SHARE if paging.page_wanted(args, context) else 0
+    reserve = pages.TOKEN_SHARE if page_wanted(args, context) else 0
 
     def prices(resumed: Resumed) -> Prices:
         return recall.prices(format, resumed)._replace(reserve=reserve)
@@ -70,9 +78,9 @@ def run(args: Namespace, context: Context) -> None:
         return budget_of(tokens, focus, prices, terminal.progress)
 
     resumed, again, notes = (_reread if isinstance(args.page, int) else _resume)(args, context, budget)
-    again = ["resume", *again, *paging.options(transcript=args.transcript)]
+    again = ["resume", *again, *options(transcript=args.transcript)]
     try:
-        paging.stream(recall.output(resumed, format, terminal.style), args, context, again, notes)
+        stream(recall.output(resumed, format, terminal.style), args, context, again, notes)
     except (OSError, PointError, KeyboardInterrupt):
         if not isinstance(args.page, int):
             forget_deliveries(context.project, Identity(), args.transcript)
@@ -106,13 +114,13 @@ def _reread(args: Namespace, context: Context, budget: _Budgeting) -> _Read:
     tokens, focus = args.budget or last.budget, args.focus or last.focus
     resumed = reread(standing, last, budget(tokens, focus))
     again = _spelled_out(resumed.tips, tokens, focus) if last.had is None else []
-    as_given = [*args.revisions, *paging.options(join=args.join, budget=args.budget, focus=args.focus)]
-    is_own = reading.read(standing.record).tips == resumed.tips
+    as_given = [*args.revisions, *options(join=args.join, budget=args.budget, focus=args.focus)]
+    is_own = state.read(standing.record).tips == resumed.tips
     return _Read(resumed, again or as_given, [] if is_own else [_ONLY_READ])
 
 
 def _spelled_out(tips: Sequence[str], tokens: int | None, focus: str | None) -> list[str]:
     """Arguments that give the same history in any Session. If they are long, its record has to do."""
-    words = [*map(short, tips), *paging.options(budget=tokens, focus=focus)]
+    words = [*map(short, tips), *options(budget=tokens, focus=focus)]
     line = " ".join(words)
     return words if line.isprintable() and len(line.encode()) <= _SHORT_COMMAND else []

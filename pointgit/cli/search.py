@@ -10,9 +10,8 @@ import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from pointgit.cli import paging
-from pointgit.cli.context import Context, natural
-from pointgit.operations.search import search
+from pointgit.cli.context import Context, add_page, natural, options, stream
+from pointgit.operations.query.search import search
 from pointgit.render import search as render
 
 _FILTERS = {
@@ -32,7 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     for name, (metavar, help) in _FILTERS.items():
         parser.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=help)
     parser.add_argument("-n", "--limit", type=natural, default=20, metavar="N", help="default: 20 hits")
-    paging.add_page(parser)
+    add_page(parser)
     # People search for `->` and `--force`. argparse lets an unknown option be text only if it is a number.
     parser._negative_number_matcher = re.compile("-")
 
@@ -48,8 +47,8 @@ def run(args: Namespace, context: Context) -> None:
         terminal.notes(notes)
     else:
         # After a space, no text can be taken for an option.
-        again = ["search", " " * text.startswith("-") + text, *paging.options(limit=args.limit, **filters)]
-        paging.stream(render.text(found, terminal.style), args, context, again, notes)
+        again = ["search", " " * text.startswith("-") + text, *options(limit=args.limit, **filters)]
+        stream(render.text(found, terminal.style), args, context, again, notes)
 
 
 def _not_options(words: list[str], has_hits: bool) -> Iterator[str]:

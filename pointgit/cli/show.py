@@ -9,12 +9,11 @@ import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
-from pointgit.cli import paging
-from pointgit.cli.context import Context, add_format, natural
+from pointgit.cli.context import Context, add_format, add_page, natural, stream
 from pointgit.model.errors import PointError
 from pointgit.model.point import short
-from pointgit.operations.caller import Identity
-from pointgit.operations.history import Listed, show
+from pointgit.operations.query.log import Listed, show
+from pointgit.operations.save.identity import Identity
 from pointgit.render import conversation, log, passage, streams
 
 
@@ -26,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
         "--around", type=natural, metavar="K", help="events on each side; default: 3 for :N, 0 for :N-M"
     )
     add_format(parser)
-    paging.add_page(parser)
+    add_page(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
@@ -41,7 +40,7 @@ def run(args: Namespace, context: Context) -> None:
         again = [f"{short(listed.point.id)}:{wanted[0]}-{wanted[-1]}", f"--around={reach}"]
     else:
         output, again = _output(listed, args.format, context), [short(listed.point.id)]
-    paging.stream(output, args, context, ["show", *again])
+    stream(output, args, context, ["show", *again])
 
 
 def _passage(

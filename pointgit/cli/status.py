@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, add_transcript
-from pointgit.operations.caller import Identity
-from pointgit.operations.status import status
+from pointgit.operations.query.status import status
+from pointgit.operations.save.identity import Identity
 from pointgit.render import outcomes
 
 

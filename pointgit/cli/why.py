@@ -8,15 +8,14 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from pointgit.cli import paging
-from pointgit.cli.context import Context
-from pointgit.operations.why import why
+from pointgit.cli.context import Context, add_page, stream
+from pointgit.operations.query.why import why
 from pointgit.render import why as render
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("target", metavar="COMMIT|PATH:LINE")
-    paging.add_page(parser)
+    add_page(parser)
 
 
 def run(args: Namespace, context: Context) -> None:
@@ -27,4 +26,4 @@ def run(args: Namespace, context: Context) -> None:
         terminal.notes(render.notes(answer))
     else:
         text = render.text(answer, terminal.style)
-        paging.stream(text, args, context, ["why", args.target], render.notes(answer))
+        stream(text, args, context, ["why", args.target], render.notes(answer))

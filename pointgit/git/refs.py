@@ -4,7 +4,16 @@ dulwich's writes leave locks that nobody can tell from a live process's, and it 
 the packed one, which uncovers an older value. So refs are written here, by Git's own protocol. Each lock
 is a hard link to one draft, made behind a guard that the system frees when its holder dies. Whoever has
 the guard may therefore remove any lock that is the same file as the draft.
+
+What refs hold.
+
+dulwich parses all of packed-refs to answer for one name, which with many tags is most of a command's time,
+and it takes a ref that it cannot read for an absent one.
+
+Refs as they lie on disk. dulwich passes over a broken one in silence, and fails on a bad packed-refs.
 """
+
+from __future__ import annotations
 
 import os
 import re
@@ -14,8 +23,83 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pointgit.git.files import Files, attempts, lock_of, remove_if_older, sync_directory
-from pointgit.git.ref_reading import RefReader, is_object_id, is_valid_name
 from pointgit.model.errors import PointError
+
+_PER_WORKTREE = ("refs/bisect/", "refs/worktree/", "refs/rewritten/")
+_FORBIDDEN = r"[\0- \x7f~^:?*\[\\]|/[./]|\.\.|\.lock/|@\{"
+_MAX_SYMBOLIC = 6
+
+
+class RefReader:
+    """Loose files are read before packed-refs, so a `git pack-refs` in between hides nothing."""
+
+    def __init__(self, common_dir: Path, git_dir: Path) -> None:
+        self._common_dir = common_dir
+        self._git_dir = git_dir
+
+    def follow(self, name: str) -> tuple[str, str | None]:
+        """The name that `name` leads to through symbolic refs, and what that holds."""
+        for _ in range(_MAX_SYMBOLIC):
+            if name != "HEAD" and not is_valid_name(name):
+                return name, None
+            content = self._loose(name)
+            if content is None:
+                content = dict(self.packed(name + "\n")).get("")
+            if not content or not content.startswith("ref:"):
+                return name, content
+            name = content.removeprefix("ref:").strip()
+        raise PointError("damaged", f"{name} is part of a loop of symbolic refs", "point doctor")
+
+    def below(self, prefix: str) -> dict[str, str | None]:
+        """What each ref below a prefix holds, by the rest of its name."""
+        found: dict[str, str | None] = {}
+        top = f"{self._common_dir}/{prefix}"
+        for directory, _, files in os.walk(top):
+            for file in files:
+                rest = os.path.join(directory, file)[len(top) :].replace(os.sep, "/")
+                if is_valid_name(prefix + rest) and (content := self._loose(prefix + rest)):
+                    found[rest] = self.follow(prefix + rest)[1] if content.startswith("ref:") else content
+        return {**dict(self.packed(prefix)), **found}
+
+    def packed(self, start: str) -> Iterator[tuple[str, str]]:
+        """(the rest of the name, id) for each packed ref that starts so. A line end asks for a whole name."""
+        content, needle = _read(f"{self._common_dir}/packed-refs") or b"", b" " + os.fsencode(start)
+        at = content.find(needle)
+        while at >= 0:
+            end = content.find(b"\n", at)
+            id = content[content.rfind(b"\n", 0, at) + 1 : at]
+            yield os.fsdecode(content[at + len(needle) : end]), id.decode("latin-1")
+            at = content.find(needle, end)
+
+    def _loose(self, name: str) -> str | None:
+        """An empty file is a damaged ref, not an absent one: a save must not start a new root over it."""
+        own = name == "HEAD" or name.startswith(_PER_WORKTREE)
+        content = _read(f"{self._git_dir if own else self._common_dir}/{name}")
+        return None if content is None else os.fsdecode(content.strip())
+
+
+def is_valid_name(name: str) -> bool:
+    """By the rules of `git check-ref-format`, for a name below refs/."""
+    return (
+        name.startswith("refs/")
+        and not name.endswith(("/", ".", ".lock"))
+        and not re.search(_FORBIDDEN, name)
+    )
+
+
+def is_object_id(text: str) -> bool:
+    return len(text) in (40, 64) and not text.strip("0123456789abcdef")
+
+
+def _read(path: str) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError as error:
+        if isinstance(error, (FileNotFoundError, NotADirectoryError)) or not os.path.isfile(path):
+            return None
+        raise
+
 
 # Git holds a ref's lock for milliseconds.
 _STALE_LOCK_SECONDS = 4.0
@@ -165,3 +249,31 @@ def _checked(name: str, value: str | None) -> str | None:
     if value is not None and not is_object_id(value):
         raise PointError("damaged", f"{name} holds no object id", "point doctor")
     return value
+
+
+class RefFile(NamedTuple):
+    content: str
+    loose: Path | None
+    """None for a packed ref."""
+
+
+def survey(common_dir: Path, prefix: str) -> dict[str, RefFile]:
+    """All that is below `prefix`, by full name, except locks."""
+    found = {}
+    for path in (common_dir / prefix).rglob("*"):
+        if path.suffix != ".lock":
+            try:
+                content = path.read_bytes()[:1000].decode(errors="replace").strip()
+            except OSError as error:
+                if path.is_dir() or isinstance(error, FileNotFoundError):  # `git pack-refs` has taken it
+                    continue
+                content = ""
+            found[path.relative_to(common_dir).as_posix()] = RefFile(content, path)
+    packed = common_dir / "packed-refs"  # read last, since refs move into it
+    for number, line in enumerate(packed.read_bytes().splitlines() if packed.exists() else (), 1):
+        entry = re.fullmatch(rb"([0-9a-f]{40,64}) (\S+)|[#^].*", line)
+        if entry is None:
+            raise PointError("damaged", f"line {number} of {packed} is no ref", "correct or delete that line")
+        if (name := os.fsdecode(entry[2] or b"")).startswith(prefix):
+            found.setdefault(name, RefFile(entry[1].decode(), None))
+    return dict(sorted(found.items()))

@@ -2,27 +2,100 @@
 
 dulwich's `Repo` fails on config that Git accepts, opens what it would corrupt, and trusts
 other users' repositories. So the parts of a repository are opened one by one.
+
+Finding a repository's directories, by Git's rules.
+
+dulwich's discovery ignores GIT_DIR and GIT_WORK_TREE, and misplaces a submodule's linked worktree.
+
+Making a repository.
+
+Where a repository's worktrees are.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dulwich.object_format import SHA1, SHA256
 
+from pointgit.git import config
 from pointgit.git import config as git_config
 from pointgit.git.config import Config
 from pointgit.git.files import Files
-from pointgit.git.location import Location, locate
-from pointgit.git.objects import Objects
+from pointgit.git.objects.store import Objects
 from pointgit.git.refs import Refs
 from pointgit.model.errors import PointError
 
 if TYPE_CHECKING:
     from dulwich.file import SharedPerm
+
+
+class Location(NamedTuple):
+    git_dir: Path
+    """This worktree's own directory: HEAD, the index, HEAD's reflog."""
+    common_dir: Path
+    """What all worktrees share: objects, refs, config."""
+    top: Path | None
+    """The work tree, unless the config says otherwise. None when started inside a Git directory."""
+
+
+class NoRepository(PointError):
+    """As against one that is there but cannot be used."""
+
+
+def locate(start: Path, env: Mapping[str, str]) -> Location:
+    if named := env.get("GIT_DIR"):
+        git_dir = _git_dir_at(start / named)
+        if git_dir is None:
+            raise PointError("repository", f"GIT_DIR is not a Git repository: {named}", "unset GIT_DIR")
+        return _location(git_dir, start, env)
+    for directory in _upwards(start, env):
+        if git_dir := _git_dir_at(directory / ".git"):
+            return _location(git_dir, directory, env)
+        if _is_git_dir(directory):
+            return _location(directory, None, env)
+    raise NoRepository("repository", f"not in a Git repository: {start}", "point init")
+
+
+def _location(git_dir: Path, top: Path | None, env: Mapping[str, str]) -> Location:
+    named = env.get("GIT_COMMON_DIR")
+    return Location(git_dir, Path(named).resolve() if named else _common_dir(git_dir), top)
+
+
+def _upwards(start: Path, env: Mapping[str, str]) -> Iterator[Path]:
+    listed = env.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+    ceilings = {Path(path).resolve() for path in listed if os.path.isabs(path)}
+    yield start
+    for directory in start.parents:
+        if directory in ceilings:
+            return
+        yield directory
+
+
+def _git_dir_at(path: Path) -> Path | None:
+    if not path.is_file():
+        return path.resolve() if _is_git_dir(path) else None
+    target = (path.parent / _read_path(path).removeprefix("gitdir: ")).resolve()
+    if not _is_git_dir(target):
+        raise PointError("repository", f"{path} names no Git repository: {target}", "git worktree repair")
+    return target
+
+
+def _is_git_dir(path: Path) -> bool:
+    return (path / "HEAD").is_file() and (_common_dir(path) / "refs").is_dir()
+
+
+def _common_dir(git_dir: Path) -> Path:
+    pointer = git_dir / "commondir"
+    return (git_dir / _read_path(pointer)).resolve() if pointer.is_file() else git_dir
+
+
+def _read_path(file: Path) -> str:
+    return os.fsdecode(file.read_bytes().rstrip(b"\r\n"))
+
 
 _HARMLESS_EXTENSIONS = {
     "noop",
@@ -156,3 +229,40 @@ def _shared_permissions(config: Config) -> SharedPerm | None:
     from dulwich.repo import parse_shared_repository
 
     return parse_shared_repository({"yes": "true", "on": "true"}.get(value.lower(), value))
+
+
+def create(path: Path, env: Mapping[str, str]) -> None:
+    from dulwich.config import StackedConfig
+    from dulwich.repo import Repo
+
+    branch = config.load(env).get("init.defaultBranch") or "master"
+    # With the user's own config, dulwich would trip over values that Git accepts.
+    Repo.init(
+        path, config=StackedConfig([]), default_branch=os.fsencode(branch), symlinks=os.name != "nt"
+    ).close()
+
+
+def git_dirs(git: GitRepository) -> list[Path]:
+    """Each worktree's own Git directory, the main one's first."""
+    return [git.common_dir, *(file.parent for file in sorted(git.common_dir.glob("worktrees/*/gitdir")))]
+
+
+def tops(git: GitRepository) -> list[Path]:
+    """Each worktree's top directory, also if that has been deleted and not yet pruned."""
+    with git.open_other(git.common_dir) as main:
+        found = [main.worktree or git.common_dir.parent]
+    for directory in git_dirs(git)[1:]:
+        found.append((directory / os.fsdecode((directory / "gitdir").read_bytes().rstrip(b"\r\n"))).parent)
+    ours = [top.resolve() for top in found if _is_ours(git, top)]
+    return list(dict.fromkeys([*filter(None, [git.worktree]), *ours]))
+
+
+def _is_ours(git: GitRepository, top: Path) -> bool:
+    """A bare repository's parent is no worktree, and another repository may have taken an old one's place."""
+    if not (top / ".git").exists():
+        return not top.exists()
+    try:
+        with git.open_other(top) as other:
+            return other.common_dir == git.common_dir
+    except PointError:
+        return False

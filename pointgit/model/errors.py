@@ -1,7 +1,11 @@
-"""The one error type."""
+"""The one error type.
+
+How long work says where it stands.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 Kind = Literal[
@@ -48,3 +52,7 @@ class Incomplete(PointError):
         super().__init__(kind, message, hint)
         self.args = (kind, message, hint, result)
         self.result = result
+
+
+Progress = Callable[[str], None]
+"""Takes one line of plain text, which replaces the last."""

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import short
-from pointgit.operations.caller import Identity
-from pointgit.operations.history import position, tips_at
 from pointgit.operations.project import Project
+from pointgit.operations.query.log import position, tips_at
+from pointgit.operations.save.identity import Identity
 from pointgit.sessions.state import all_records
 from pointgit.store.branches import HEADS
 

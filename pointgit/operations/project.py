@@ -60,7 +60,7 @@ class Project:
 
     def resolve_code(self, revision: str) -> str:
         """The code commit that a user names. Git takes a Point for a commit like any other."""
-        from pointgit.git.revisions import resolve_commit
+        from pointgit.git.history import resolve_commit
 
         commit = resolve_commit(self.git, revision)
         if dag.is_readable(self.points.read, commit):

@@ -1,4 +1,7 @@
-"""Giving a Session the history of some Points, and making them the parents of its next save."""
+"""Giving a Session the history of some Points, and making them the parents of its next save.
+
+From the arguments of a resume to the tips that it selects, and the branch that it attaches to.
+"""
 
 from __future__ import annotations
 
@@ -9,23 +12,58 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.model import boundary, dag
-from pointgit.model.errors import PointError
+from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
-from pointgit.model.point import Point
-from pointgit.model.progress import Progress
-from pointgit.operations import forks
-from pointgit.operations.caller import Identity, PathLike, identify
-from pointgit.operations.capture import settle
-from pointgit.operations.intake import Intake, keys_of
+from pointgit.model.point import DEFAULT_BRANCH, Point, short
+from pointgit.operations.commit.capture import settle
 from pointgit.operations.project import Project
-from pointgit.operations.selection import select
-from pointgit.operations.standing import Standing, holding, looking
-from pointgit.sessions import reading
-from pointgit.sessions.reading import Reading
-from pointgit.store.branches import HEADS
+from pointgit.operations.save import forks
+from pointgit.operations.save.identity import Identity, PathLike, identify
+from pointgit.operations.save.new_events import Intake, keys_of
+from pointgit.operations.save.session import Standing, holding, looking
+from pointgit.sessions.state import Reading, read, write
+from pointgit.store.branches import HEADS, meant_for
 
 if TYPE_CHECKING:
-    from pointgit.model.budget import Excerpt, Focus, Prices
+    from pointgit.model.recall.budget import Excerpt, Focus, Prices
+
+
+class Selection(NamedTuple):
+    tips: list[str]
+    branch: str | None
+
+
+def select(
+    project: Project, revisions: Sequence[str], branch: str | None, join: bool, flags: Sequence[str] = ()
+) -> Selection:
+    """`flags` is the rest of the command line, for a hint that is to be run as it stands."""
+    if branch is not None:
+        project.branches.check_free(branch)
+    joins_named = join and branch and project.branches.relatives(branch)
+    named = list(revisions) or [branch if branch and joins_named else DEFAULT_BRANCH]
+    selections = [_select_one(project, revision, join) for revision in named]
+    tips = list(dict.fromkeys(tip for selection in selections for tip in selection.tips))
+    if join:
+        tips = dag.independent(project.load, tips)
+    if branch is None:
+        return Selection(tips, selections[0].branch if join or len(named) == 1 else None)
+    if (tip := project.branches.tip(branch)) and not dag.contains(project.load, tips, tip):
+        import shlex
+
+        words = [branch, *(text if len(text) < 40 else short(text) for text in revisions), "--branch", branch]
+        message = f"{branch} holds Points that this selection does not include"
+        raise PointError("conflict", message, f"point resume {shlex.join([*words, *flags])}")
+    return Selection(tips, branch)
+
+
+def _select_one(project: Project, revision: str, join: bool) -> Selection:
+    if join and (relatives := project.branches.relatives(meant_for(revision))):
+        return Selection(list(relatives.values()), meant_for(revision))
+    if revision == DEFAULT_BRANCH and project.branches.tip(revision) is None:
+        return Selection([], revision)
+    id, branch = project.resolve(revision)
+    return Selection([id], branch)
+
 
 # The calls that were running during a save are among this many of its last events.
 _SAVED_TAIL = 50
@@ -118,7 +156,7 @@ def resume(
 def forget_deliveries(project: Project, identity: Identity, transcript: PathLike | None) -> None:
     """For a resume whose output did not all arrive: the next `--new` then leaves none of it out."""
     with holding(project, identify(project, identity, transcript)) as standing:
-        reading.write(standing.record, project.git.files, reading.read(standing.record)._replace(outlined=()))
+        write(standing.record, project.git.files, read(standing.record)._replace(outlined=()))
         standing.write(standing.state._replace(delivered=()))
 
 
@@ -127,7 +165,7 @@ def last_reading(
 ) -> tuple[Standing, Reading]:
     """What the Session's last resume printed, or for other revisions what a resume of them would."""
     standing = looking(project, identify(project, identity, transcript))
-    last = reading.read(standing.record)
+    last = read(standing.record)
     if last.tips is None or (revisions and list(revisions) not in (last.revisions, last.tips)):
         last = Reading(revisions, select(project, revisions, None, join).tips)
     return standing, last
@@ -146,12 +184,12 @@ def _read(standing: Standing, resumed: Resumed, had: Sequence[str] | None, budge
         return resumed
     if budget is None:
         return replace(resumed, points=only or dag.oldest_first(project.load, resumed.tips))
-    from pointgit.operations.recall import recall
+    from pointgit.operations.query.recall import recall
 
     def focus() -> Focus | None:
         if not budget.focus:
             return None
-        from pointgit.operations.search import focus_on
+        from pointgit.operations.query.search import focus_on
 
         return focus_on(project, budget.focus, resumed.tips, only, budget.progress)
 
@@ -205,7 +243,7 @@ def _given_so_far(standing: Standing) -> _Given:
         """What an earlier resume selected may since have been deleted and pruned."""
         return [tip for tip in tips if dag.is_readable(standing.project.load, tip)]
 
-    return _Given(readable(standing.state.delivered), readable(reading.read(standing.record).outlined))
+    return _Given(readable(standing.state.delivered), readable(read(standing.record).outlined))
 
 
 def _remember(standing: Standing, resumed: Resumed, given: _Given, last: Reading) -> None:
@@ -216,6 +254,6 @@ def _remember(standing: Standing, resumed: Resumed, given: _Given, last: Reading
     else:
         trimmed = dag.independent(project.load, [*resumed.tips, *trimmed])
     focus = last.focus and project.redactor.text(last.focus)[0]
-    reading.write(standing.record, project.git.files, last._replace(focus=focus, outlined=trimmed))
+    write(standing.record, project.git.files, last._replace(focus=focus, outlined=trimmed))
     state = standing.state._replace(branch=resumed.branch, tips=resumed.tips, delivered=whole)
     standing.write(state._replace(budget=last.budget, unreported=None))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git.location import NoRepository, locate
+from pointgit.git.repository import NoRepository, locate
 from pointgit.hooks import installer as hooks
 from pointgit.operations.project import Project
 from pointgit.skill import installer as skill
@@ -32,7 +32,7 @@ def ensure_repository(directory: Path, env: Mapping[str, str]) -> bool:
     try:
         locate(directory.resolve(), env)
     except NoRepository:
-        from pointgit.git.creation import create
+        from pointgit.git.repository import create
 
         create(directory, env)
         return True

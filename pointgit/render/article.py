@@ -1,18 +1,65 @@
-"""One Point's summary and conversation, as HTML."""
+"""One Point's summary and conversation, as HTML.
+
+How the room on a page is shared out, when the events do not all fit.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from pointgit.model.edits import Diff, committed_files, split_edits
-from pointgit.model.events import Event
+from pointgit.model.events import Event, is_request
+from pointgit.model.links.edits import Diff, committed_files, split_edits
 from pointgit.model.point import Manifest, Point, short
 from pointgit.model.segment import text_of
-from pointgit.model.talk import is_request
-from pointgit.render import events, trimming
+from pointgit.render import conversation
 from pointgit.render.markup import Prose, clipped, escape
 from pointgit.render.style import count
+
+TALK = ("message", "task", "report")
+
+# A browser lays out a Point when it is opened, and these keep that quick.
+MAX_EVENTS = 3000
+MAX_TEXT = 200_000
+_MIN_EVENTS = 20
+_MIN_TEXT = 240
+_MARKUP_PER_EVENT = 120
+# Of the room that is left, the part that talk, then calls, then results may take from those after them.
+_SHARES = (0.7, 0.6, 1.0)
+
+
+def level(sizes: Sequence[int], room: int) -> int:
+    """The largest size to which `sizes` can be cut so that they fit `room`. Small ones stay whole."""
+    for index, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - index)
+        if size > share:
+            return share
+        room -= size
+    return max(sizes, default=0)
+
+
+def allowances(events: Sequence[Event], sizes: Sequence[int], room: int) -> dict[int, int]:
+    """By index, how many characters each event may show. An event that is absent is left out."""
+    ranks = [0 if e.get("type") in TALK else 1 if e.get("type") == "tool_call" else 2 for e in events]
+    most = MAX_EVENTS if sum(sizes) <= room else min(max(room // _MARKUP_PER_EVENT, _MIN_EVENTS), MAX_EVENTS)
+    kept = sorted(range(len(events)), key=lambda index: (ranks[index] > 0, -index))[:most]
+    allowed = {}
+    for rank, share in enumerate(_SHARES):
+        own = [index for index in kept if ranks[index] == rank]
+        later = sum(sizes[index] for index in kept if ranks[index] > rank)
+        limit = level([sizes[index] for index in own], max(int(room * share), room - later))
+        limit = min(max(limit, _MIN_TEXT), MAX_TEXT)
+        allowed.update(dict.fromkeys(own, limit))
+        room = max(room - sum(min(sizes[index], limit) for index in own), 0)
+    return allowed
+
+
+def ends(text: str, limit: int) -> tuple[str, str]:
+    """The start and the end of a long text, `limit` characters in all, cut at a near line end."""
+    head, tail = text[: limit * 2 // 3], text[len(text) - limit // 3 :]
+    start, end = head.rpartition("\n")[0], tail.partition("\n")[2]
+    return start if len(start) > len(head) // 2 else head, end if len(end) > len(tail) // 2 else tail
+
 
 _SUBJECTS = ("command", "cmd", "pattern", "query", "file_path", "filePath", "path", "url", "description")
 _LINE_TAGS = {"+": "ins", "-": "del", " ": "span", "@": "i"}
@@ -27,7 +74,7 @@ class Article:
         self._prose = prose
         self._command = f"<code>point show {short(point.id)}</code>"
         self._events = point.events
-        self._allowed = trimming.allowances(self._events, [len(line) for line in point.lines], room)
+        self._allowed = allowances(self._events, [len(line) for line in point.lines], room)
         self._results = _results_by_call(self._events, sorted(self._allowed))
         self.trimmed = False
         parts = []
@@ -51,9 +98,9 @@ class Article:
                 continue
             for index in run:
                 event = self._events[index]
-                if event.get("type") in trimming.TALK:
-                    yield self._message(index, named=events.label(event) != speaker)
-                    speaker = events.label(event)
+                if event.get("type") in TALK:
+                    yield self._message(index, named=conversation.label(event) != speaker)
+                    speaker = conversation.label(event)
                 elif event.get("type") == "tool_call":
                     yield self._call(index)
                 elif index not in answers:
@@ -62,8 +109,10 @@ class Article:
     def _message(self, index: int, named: bool) -> str:
         event = self._events[index]
         asks = is_request(event)
-        label = f'<div class="who">{escape(clipped(events.label(event)))} </div>' if named or asks else ""
-        body = self._fitted(text_of(event) or events.body(event), self._allowed[index], self._prose)
+        label = (
+            f'<div class="who">{escape(clipped(conversation.label(event)))} </div>' if named or asks else ""
+        )
+        body = self._fitted(text_of(event) or conversation.body(event), self._allowed[index], self._prose)
         return f'<div class="say{" user" * asks}">{label}<div class="prose">{body}</div></div>'
 
     def _call(self, index: int) -> str:
@@ -72,12 +121,12 @@ class Article:
         edits: list[Diff] = []
         if isinstance(arguments, dict):
             edits, arguments = split_edits(name, arguments)
-        rest = events.body({**event, "arguments": arguments})
+        rest = conversation.body({**event, "arguments": arguments})
         results = self._results.get(index, [])
         failed = any(self._events[result].get("is_error") for result in results)
         body = "".join(self._diffs(edits, limit)) + self._block(rest, limit)
         body += "".join(
-            self._block(events.body(self._events[at]), self._allowed[at], "out") for at in results
+            self._block(conversation.body(self._events[at]), self._allowed[at], "out") for at in results
         )
         if not edits:
             return _folded(name, _subject(arguments) or rest, body, failed)
@@ -100,7 +149,7 @@ class Article:
 
     def _other(self, index: int) -> str:
         event = self._events[index]
-        label, body = clipped(events.label(event).replace("_", " "), 60), events.body(event)
+        label, body = clipped(conversation.label(event).replace("_", " "), 60), conversation.body(event)
         if not body:
             return f'<p class="aside">{escape(label)}</p>'
         failed = bool(event.get("is_error"))
@@ -113,7 +162,7 @@ class Article:
     def _fitted(self, text: str, limit: int, markup: Callable[[str], str]) -> str:
         if len(text) <= limit:
             return markup(text)
-        head, tail = trimming.ends(text, limit)
+        head, tail = ends(text, limit)
         return markup(head) + self._gap(count(len(text) - len(head) - len(tail), "character")) + markup(tail)
 
     def _gap(self, amount: str) -> str:

@@ -9,7 +9,7 @@ from pointgit.model.frames import printable
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
-    from pointgit.operations.doctor import Checkup
+    from pointgit.operations.doctor.doctor import Checkup
 
 
 def lines(result: Checkup, style: Style) -> Iterator[str]:

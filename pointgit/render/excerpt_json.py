@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pointgit.model import events
-from pointgit.model.budget import WIDEST_GAP, Excerpt, Prices
 from pointgit.model.events import Event
 from pointgit.model.point import Point
-from pointgit.model.tokens import estimate
+from pointgit.model.recall.budget import WIDEST_GAP, Excerpt, Prices, estimate
 from pointgit.render import streams
 
 

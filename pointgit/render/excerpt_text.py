@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from pointgit.model.budget import WIDEST_GAP, Excerpt, Prices
 from pointgit.model.events import Event
 from pointgit.model.point import Point
-from pointgit.model.tokens import estimate
+from pointgit.model.recall.budget import WIDEST_GAP, Excerpt, Prices, estimate
 from pointgit.render import conversation
 from pointgit.render.conversation import Layout, day_and_agent, listed_facts
 from pointgit.render.style import count

@@ -11,8 +11,7 @@ from pointgit.render.outcomes import unknown_records
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
-    from pointgit.operations.import_plan import ImportedPoint
-    from pointgit.operations.importing import Imported
+    from pointgit.operations.save.importing import Imported, ImportedPoint
 
 
 def as_json(result: Imported) -> dict[str, Any]:

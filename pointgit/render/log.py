@@ -12,7 +12,7 @@ from pointgit.render.conversation import day_and_agent, listed_facts
 from pointgit.render.style import Style, count, published_or_local
 
 if TYPE_CHECKING:
-    from pointgit.operations.history import Listed
+    from pointgit.operations.query.log import Listed
 
 
 def lines(listing: Iterable[Listed], style: Style, graph: bool = False) -> Iterator[str]:

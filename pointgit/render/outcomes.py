@@ -10,12 +10,11 @@ from pointgit.model.point import short
 from pointgit.render.style import Style, count, published_or_local
 
 if TYPE_CHECKING:
-    from pointgit.operations.capture import Prepared
-    from pointgit.operations.finish import Cancelled
+    from pointgit.operations.commit.capture import Cancelled, Prepared
+    from pointgit.operations.query.status import Status
     from pointgit.operations.resume import Resumed
+    from pointgit.operations.save.session import Saved
     from pointgit.operations.setup import Setup
-    from pointgit.operations.standing import Saved
-    from pointgit.operations.status import Status
 
 _HOOKS = {
     "installed": "installed",

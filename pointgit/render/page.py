@@ -14,17 +14,16 @@ from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING, NamedTuple
 
-from pointgit.model.errors import PointError
+from pointgit.model.errors import PointError, Progress
 from pointgit.model.point import Point, short
-from pointgit.model.progress import Progress
-from pointgit.render import lanes, trimming
-from pointgit.render.article import Article
+from pointgit.render import lanes
+from pointgit.render.article import Article, level
 from pointgit.render.markup import Prose, clipped, escape
 from pointgit.render.style import count
 
 if TYPE_CHECKING:
-    from pointgit.operations.history import Listed
-    from pointgit.operations.view import History
+    from pointgit.operations.query.log import Listed
+    from pointgit.operations.query.view import History
 
 ROOM = 16_000_000
 """Characters of events on one page."""
@@ -52,7 +51,7 @@ class Page(NamedTuple):
 def render(history: History, progress: Progress | None = None) -> Page:
     points = [listed.point for listed in history.points]
     sizes = list(_sizes(points))
-    room, prose = trimming.level(sizes, ROOM), Prose()
+    room, prose = level(sizes, ROOM), Prose()
     articles: list[str] = []
     damage: list[str] = []
     cut = 0

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from pointgit.model.clipping import clip
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
+from pointgit.model.recall.digest import clip
 from pointgit.render import conversation, streams
 from pointgit.render.conversation import Layout
 from pointgit.render.style import count

@@ -11,7 +11,7 @@ from pointgit.render.conversation import Layout
 from pointgit.render.style import PLAIN, Style, count
 
 if TYPE_CHECKING:
-    from pointgit.model.budget import Prices
+    from pointgit.model.recall.budget import Prices
     from pointgit.operations.resume import Resumed
 
 Format = Literal["text", "markdown", "jsonl", "json"]

@@ -10,7 +10,7 @@ from pointgit.model.point import short
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
-    from pointgit.operations.redact import Redacted
+    from pointgit.operations.rewrite.redact import Redacted
 
 
 def lines(result: Redacted, style: Style) -> Iterator[str]:

@@ -6,14 +6,15 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pointgit.model import frames, query
-from pointgit.model.talk import repeats
-from pointgit.render import conversation, events
-from pointgit.render.conversation import Layout, day_and_agent, listed_facts
+from pointgit.model import frames
+from pointgit.model.events import repeats
+from pointgit.model.recall import query
+from pointgit.render import conversation
+from pointgit.render.conversation import Layout, day_and_agent, label, listed_facts
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
-    from pointgit.operations.search import Found, Hit
+    from pointgit.operations.query.search import Found, Hit
 
 _CHOICES, _CHOICE_WIDTH = 12, 60
 
@@ -55,7 +56,7 @@ def _point(hits: list[Hit], pattern: re.Pattern[str], layout: Layout) -> Iterato
     yield layout.heading(point.id, facts, title if first.number else first.snippet)
     for hit in hits:
         if hit.number and hit.event:
-            yield layout.event(point.id, hit.number, events.label(hit.event), "")
+            yield layout.event(point.id, hit.number, label(hit.event), "")
             quoted = frames.quote(hit.snippet).removeprefix(frames.GUTTER)
             yield frames.GUTTER + pattern.sub(lambda match: layout.style("bad", match[0]), quoted) + "\n"
 

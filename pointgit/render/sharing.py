@@ -11,8 +11,8 @@ from pointgit.render.outcomes import join_command
 from pointgit.render.style import Style, count
 
 if TYPE_CHECKING:
-    from pointgit.operations.fetch import Fetched
-    from pointgit.operations.push import Pushed
+    from pointgit.operations.remote.fetch import Fetched
+    from pointgit.operations.remote.push import Pushed
 
 _OUTCOMES = {
     "current": "up to date",

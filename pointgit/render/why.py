@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pointgit.model.clipping import shorten
 from pointgit.model.frames import one_line
+from pointgit.model.links.reasons import Moment
 from pointgit.model.point import short
-from pointgit.model.reasons import Moment
-from pointgit.render import conversation, events
+from pointgit.model.recall.digest import shorten
+from pointgit.render import conversation
+from pointgit.render import conversation as events
 from pointgit.render.conversation import Layout, day_and_agent, listed_facts
 from pointgit.render.style import Style
 
 if TYPE_CHECKING:
-    from pointgit.operations.why import Linked, Why
+    from pointgit.operations.query.why import Linked, Why
 
 _WIDTH = 1000
 

@@ -1,4 +1,9 @@
-"""A Session's record: where it stands, where its boundary is, and any save that it had begun."""
+"""A Session's record: where it stands, where its boundary is, and any save that it had begun.
+
+What a Session's last resume printed, for its later pages. Nothing here bears on lineage.
+"""
+
+from __future__ import annotations
 
 import json
 import os
@@ -7,6 +12,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from pointgit.git.files import Files
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from pointgit.model.point import DEFAULT_BRANCH
@@ -96,3 +102,28 @@ def find_origin(git: GitRepository, keys: Sequence[str]) -> Record | None:
         if any(map(Ledger(path, git.files).__contains__, keys)):
             return Record(git, path.parent)
     return None
+
+
+class Reading(NamedTuple):
+    revisions: Sequence[str] = ()
+    """As they were typed."""
+    tips: Sequence[str] | None = None
+    """None if the Session has never resumed."""
+    had: Sequence[str] | None = None
+    """For `--new`, the tips whose history was left out."""
+    budget: int | None = None
+    focus: str | None = None
+    outlined: Sequence[str] = ()
+    """Tips whose history the Session was given trimmed. That is enough only for another trimmed resume."""
+
+
+def read(record: Record) -> Reading:
+    """A lost record only means that more is printed."""
+    try:
+        return Reading(**json.loads((record.directory / "reading.json").read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return Reading()
+
+
+def write(record: Record, files: Files, reading: Reading) -> None:
+    files.replace(record.directory / "reading.json", json.dumps(reading._asdict()).encode())

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import BinaryIO
 
-from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.model.errors import PointError

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from pointgit.git.diff import Difference, differences
-from pointgit.git.modes import GITLINK
-from pointgit.git.objects import MissingObject, Objects
-from pointgit.git.parsing import CommitRecord
+from pointgit.git.history import Difference, differences
+from pointgit.git.objects.parsing import GITLINK, CommitRecord
+from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
-from pointgit.model.change import Change, CodeCommit, Edit, FileChange, hash_title, measure_edit
+from pointgit.model.links.change import Change, CodeCommit, Edit, FileChange, hash_title, measure_edit
 
 
 class _Limits(NamedTuple):

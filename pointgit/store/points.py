@@ -1,14 +1,25 @@
-"""Points as Git objects."""
+"""Points as Git objects.
+
+Walking history by its commits alone, for the commands that must miss no Point.
+
+The walks in `model.dag` read manifests, so they end at a damaged one and never see what lies below it.
+
+The full check of a Point that came from outside, or that `doctor` is looking at.
+"""
 
 from __future__ import annotations
 
+import io
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pointgit.git.modes import FILE
-from pointgit.git.parsing import Signature, TreeEntry
+from pointgit.git.objects.parsing import FILE, Signature, TreeEntry
+from pointgit.git.objects.store import Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model import events
+from pointgit.model.dag import Load
+from pointgit.model.errors import PointError
 from pointgit.model.point import (
     MANIFEST_FILE,
     MAX_MANIFEST_BYTES,
@@ -18,9 +29,11 @@ from pointgit.model.point import (
     damaged,
     parse_manifest,
 )
+from pointgit.model.validation import manifest_problem, parse_event
 
 if TYPE_CHECKING:
     from pointgit.cache.graph import GraphCache
+
 
 _SHAPE = [(MANIFEST_FILE.encode(), FILE), (SEGMENT_FILE.encode(), FILE)]
 # Opening the cache costs about as much as reading this many Points.
@@ -107,3 +120,49 @@ class Points:
             return False
         names = {entry.name for entry in self._objects.tree(self._objects.commit(id).tree)}
         return names >= {name for name, _ in _SHAPE}
+
+
+class Walk:
+    """Gives each Point once, however often it is asked."""
+
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self.parents: dict[str, tuple[str, ...]] = {}
+        """Of every Point that has been reached. One whose commit cannot be read has none."""
+
+    def parents_first(self, tips: Iterable[str]) -> Iterator[str]:
+        """The history of `tips` that no earlier call has reached."""
+        stack = [(tip, False) for tip in tips]
+        while stack:
+            id, expanded = stack.pop()
+            if expanded:
+                yield id
+            elif id not in self.parents:
+                self.parents[id] = self._read_parents(id)
+                stack += [(id, True), *((parent, False) for parent in self.parents[id])]
+
+    def _read_parents(self, id: str) -> tuple[str, ...]:
+        try:
+            return self._objects.commit(id).parents
+        except PointError:
+            return ()  # the caller meets the same error when it reads the Point
+
+
+def verify(points: Points, id: str) -> None:
+    """Complete objects, the tree's shape, both schemas, matching parents, the generation and the count."""
+    points.check_size(id)
+    verify_contents(points.read(id), points.load)
+
+
+def verify_contents(point: Point, load: Load) -> None:
+    """What is left for a Point that has just been read from objects of a known size."""
+    id = point.id
+    if problem := manifest_problem(point.manifest):
+        raise damaged(id, f"in its manifest, {problem}")
+    if point.generation != 1 + max((load(parent).generation for parent in point.parents), default=0):
+        raise damaged(id, "its generation is not one more than its parents' highest")
+    for number, line in enumerate(io.BytesIO(point.segment), 1):
+        try:
+            parse_event(line.removesuffix(b"\n"), f"{SEGMENT_FILE}, line {number}")
+        except PointError as error:
+            raise damaged(id, error.message) from None

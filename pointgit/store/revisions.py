@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from pointgit.git.revisions import split_steps
+from pointgit.git.history import split_steps
 from pointgit.model.errors import PointError
 from pointgit.model.point import DEFAULT_BRANCH, short
 from pointgit.store.branches import Branches, meant_for

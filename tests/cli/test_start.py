@@ -31,8 +31,8 @@ def test_only_the_step_of_the_handshake_that_makes_the_point_loads_what_that_tak
     prepared = loaded_by("capture", "prepare")
     repo.git("commit", "-m", "Bound retries")
     finished = loaded_by("capture", "finish")
-    assert "pointgit.operations.finish" in finished
-    assert not (prepared | finished) & {*HEAVY, "dulwich.objects", "pointgit.operations.save"}
+    assert "pointgit.operations.commit.capture" in finished
+    assert not (prepared | finished) & {*HEAVY, "dulwich.objects", "pointgit.operations.save.save"}
 
 
 def test_a_deferred_module_works_in_every_form_of_import(repo):

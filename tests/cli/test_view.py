@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pointgit.operations.project import Project
-from pointgit.operations.view import gather
+from pointgit.operations.query.view import gather
 from support import chain, forge, snapshot
 
 

@@ -16,8 +16,7 @@ import pytest
 
 from pointgit.git.transport.packs import Inbox
 from pointgit.model.errors import PointError
-from pointgit.store.points import Points
-from pointgit.store.verification import verify
+from pointgit.store.points import Points, verify
 from support import OUTER_ENV, Repo, forge, run
 
 FULL = OUTER_ENV.get("POINT_TEST_STEPS") == "all"

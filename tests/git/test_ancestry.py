@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from pointgit.git.ancestry import is_ancestor, shallow
-from pointgit.git.parsing import Signature
+from pointgit.git.history import is_ancestor, shallow
+from pointgit.git.objects.parsing import Signature
 
 
 def write_history(git, parents, times):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pointgit.git.blame import blame_line
+from pointgit.git.blame.blame import blame_line
 from pointgit.model.errors import PointError
 from support import Repo
 

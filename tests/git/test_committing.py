@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pointgit.git.committing import commit
+from pointgit.git.commit.commit import commit
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from random_worktrees import PATHS, disturb, populate
@@ -415,7 +415,7 @@ def test_a_branch_that_moved_meanwhile_is_not_overwritten(edited):
 
 @pytest.mark.parametrize("name", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
 def test_a_lock_of_git_is_never_removed(edited, name, monkeypatch):
-    monkeypatch.setattr("pointgit.git.locks._PATIENCE", 0)
+    monkeypatch.setattr("pointgit.git.files._PATIENCE", 0)
     lock = edited.write(f".git/{name}", "")
     os.utime(lock, (1, 1))
     assert_refused(edited, re.escape(name), all=True)

@@ -2,9 +2,8 @@ import os
 
 import pytest
 
-from pointgit.git.modes import FILE
-from pointgit.git.objects import MissingObject
-from pointgit.git.parsing import Signature, TreeEntry
+from pointgit.git.objects.parsing import FILE, Signature, TreeEntry
+from pointgit.git.objects.store import MissingObject
 from pointgit.model.errors import PointError
 from support import Repo
 

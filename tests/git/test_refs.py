@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.refs import is_valid_name
 from pointgit.model.errors import PointError
 
 

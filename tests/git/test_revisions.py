@@ -1,6 +1,6 @@
 import pytest
 
-from pointgit.git.revisions import resolve_commit
+from pointgit.git.history import resolve_commit
 from pointgit.model.errors import PointError
 from support import Repo
 

@@ -1,5 +1,5 @@
-from pointgit.model.digest import digest
 from pointgit.model.point import Point
+from pointgit.model.recall.digest import digest
 from support import message
 
 POINT = Point("0" * 40, (), 1, 0, "", "", b"{}", "", bytes)

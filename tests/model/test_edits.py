@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pointgit.model.edits import Diff, changed_files, split_edits
+from pointgit.model.links.edits import Diff, changed_files, split_edits
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep\n-x = 0\n+x = 3\n*** End Patch\n"
 OLD, NEW = "keep\nx = 0", "keep\nx = 3"

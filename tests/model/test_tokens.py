@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pointgit.model.tokens import estimate
+from pointgit.model.recall.budget import estimate
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pointgit
-from pointgit.model.tokens import estimate
+from pointgit.model.recall.budget import estimate
 from support import chain, forge, jsonl, message
 
 FORMATS = ["text", "markdown", "jsonl", "json"]

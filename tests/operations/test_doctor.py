@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 import pointgit
-from pointgit.operations.doctor import doctor
+from pointgit.operations.doctor.doctor import doctor
 from pointgit.operations.project import Project
 from support import chain, forge, jsonl, message, run
 

@@ -7,9 +7,11 @@ import pytest
 
 import pointgit
 from pointgit import PointError
-from pointgit.operations import capture, finish, setup
-from pointgit.operations.caller import Identity
+from pointgit.operations import setup
+from pointgit.operations.commit import capture
+from pointgit.operations.commit import capture as finish
 from pointgit.operations.project import Project
+from pointgit.operations.save.identity import Identity
 from support import Repo, jsonl, message
 
 NO_HOOKS = ["-c", "core.hooksPath=/dev/null"]

@@ -9,8 +9,8 @@ import pytest
 
 import pointgit
 from pointgit.adapters import detect
-from pointgit.operations.importing import import_sessions
 from pointgit.operations.project import Project
+from pointgit.operations.save.importing import import_sessions
 from support import Repo
 from transcripts import RUNTIMES, append, claude_call, claude_result, claude_row, events, install
 

@@ -12,9 +12,9 @@ import pytest
 
 import pointgit
 from pointgit import Incomplete, PointError
-from pointgit.operations import leaks
 from pointgit.operations.project import Project
-from pointgit.operations.redact import redact
+from pointgit.operations.rewrite import scan
+from pointgit.operations.rewrite.redact import redact
 from servers import install_hook
 from support import POINT, Repo, chain, forge, jsonl, message
 
@@ -166,7 +166,7 @@ def test_a_push_that_read_its_tips_before_a_redact_sends_nothing(repo):
         closing(Project(repo.path, dict(os.environ))) as project,
         pytest.raises(PointError, match="rewritten"),
     ):
-        leaks.note_sending(project, [old])
+        scan.note_sending(project, [old])
 
 
 def test_a_string_in_a_point_branch_name_is_reported(repo, api):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pointgit.model.point import short
-from pointgit.model.restored import without_restored
+from pointgit.model.restored.references import without_restored
 from pointgit.render import conversation, pages, streams
 from pointgit.store import lookup
 from support import jsonl, message

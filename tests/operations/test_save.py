@@ -10,9 +10,9 @@ import pytest
 from pointgit import PointError
 from pointgit.model import segment
 from pointgit.model.validation import manifest_problem
-from pointgit.operations.caller import Identity
 from pointgit.operations.project import Project
-from pointgit.operations.save import stash
+from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.save import stash
 from support import chain, forge, jsonl, message
 
 

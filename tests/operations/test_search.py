@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pointgit.operations.project import Project
-from pointgit.operations.search import search
+from pointgit.operations.query.search import search
 from support import chain, forge, jsonl, message
 
 TEXTS = [

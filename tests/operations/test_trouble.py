@@ -4,7 +4,7 @@ import os
 import pytest
 
 from pointgit.model.errors import PointError
-from pointgit.operations.trouble import explain
+from pointgit.operations.explain import explain
 
 CODEX = {"CODEX_THREAD_ID": "t", "CODEX_SANDBOX_NETWORK_DISABLED": "1"}
 GEMINI = {"GEMINI_CLI": "1"}

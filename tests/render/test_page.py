@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from pointgit.operations import view
 from pointgit.operations.project import Project
+from pointgit.operations.query import view
 from pointgit.render import page
 from support import chain, forge, jsonl, message
 

@@ -2,7 +2,7 @@ import hashlib
 import json
 import os
 
-from pointgit.model.change import add_patches, read_change
+from pointgit.model.links.change import add_patches, read_change
 from pointgit.store.changes import MAX_FILE_BYTES, MAX_FILES, describe
 
 

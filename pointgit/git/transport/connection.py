@@ -11,8 +11,7 @@ from pointgit.git.transport import urls
 from pointgit.git.transport.exchange import Choose, Options, Peer, Plan, Refusal
 from pointgit.git.transport.packs import Inbox
 from pointgit.git.transport.remotes import Remote
-from pointgit.model.errors import PointError
-from pointgit.model.progress import Progress
+from pointgit.model.errors import PointError, Progress
 
 DEFAULT_TIMEOUT = 60
 

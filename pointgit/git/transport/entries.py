@@ -12,8 +12,8 @@ from typing import BinaryIO, NamedTuple
 
 from dulwich import errors
 
-from pointgit.git import sizes
-from pointgit.git.packs import KINDS, entry_header
+from pointgit.git.objects import packs
+from pointgit.git.objects.packs import KINDS, entry_header
 from pointgit.git.transport.exchange import BadObjects
 from pointgit.model.events import MAX_OBJECT_BYTES
 
@@ -56,7 +56,7 @@ class Entries:
         self._limited = limited
 
     def at(self, offset: int) -> Entry:
-        header = self.data[offset : offset + sizes.LONGEST_HEADER]
+        header = self.data[offset : offset + packs.LONGEST_HEADER]
         type, size, base, length = entry_header(header, 0, self._id_length)
         if base is None and type not in KINDS:
             raise ValueError("an object is of no known type")
@@ -64,7 +64,7 @@ class Entries:
         if base is not None:
             if size < _SHORTEST_DELTA:
                 raise ValueError("a delta is too short")
-            size = self._allowed(max(size, sizes.of_delta(content)))
+            size = self._allowed(max(size, packs.of_delta(content)))
         return Entry(
             type, offset + base if isinstance(base, int) else base, content, size, offset + length, end
         )

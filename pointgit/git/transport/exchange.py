@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from pointgit.git.repository import GitRepository
-from pointgit.model.errors import PointError
-from pointgit.model.progress import Progress
+from pointgit.model.errors import PointError, Progress
 
 Choose = Callable[[dict[str, str]], Iterable[str]]
 Plan = Callable[[dict[str, str]], Mapping[str, str | None]]

@@ -12,10 +12,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import count
 
-from pointgit.git import ancestry
-from pointgit.git.modes import GITLINK
-from pointgit.git.objects import MissingObject
-from pointgit.git.parsing import TreeEntry
+from pointgit.git import history as ancestry
+from pointgit.git.objects.parsing import GITLINK, TreeEntry
+from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport.exchange import Update
 from pointgit.model.errors import PointError

@@ -12,9 +12,9 @@ from typing import BinaryIO, NamedTuple
 from dulwich import pack
 from dulwich.objects import RawObjectID
 
-from pointgit.git.keeping import IndexEntry
-from pointgit.git.objects import Objects
-from pointgit.git.packs import KINDS
+from pointgit.git.objects.gc_safety import IndexEntry
+from pointgit.git.objects.packs import KINDS
+from pointgit.git.objects.store import Objects
 from pointgit.git.transport.entries import CORRUPT, Entries
 from pointgit.git.transport.exchange import RETRY_OR_CHECK, BadObjects
 

@@ -9,8 +9,7 @@ from io import BytesIO
 from typing import Protocol
 
 from pointgit.git.transport.exchange import RETRY_OR_CHECK, BadObjects, quote
-from pointgit.model.errors import PointError
-from pointgit.model.progress import Progress
+from pointgit.model.errors import PointError, Progress
 
 FLUSH = b"0000"
 DELIMITER = b"0001"

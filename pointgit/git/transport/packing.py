@@ -9,12 +9,12 @@ from dulwich import pack
 from dulwich.object_format import ObjectFormat
 from dulwich.objects import RawObjectID
 
-from pointgit.git.keeping import pack_entry
-from pointgit.git.objects import Objects
+from pointgit.git.objects.gc_safety import pack_entry
+from pointgit.git.objects.store import Objects
 from pointgit.git.transport.entries import CORRUPT, Entries, too_big
 from pointgit.git.transport.exchange import BadObjects
+from pointgit.model.errors import Progress
 from pointgit.model.events import MAX_OBJECT_BYTES
-from pointgit.model.progress import Progress
 
 
 def build(

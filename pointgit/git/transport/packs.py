@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from pointgit.git.keeping import kept_pack
-from pointgit.git.objects import MissingObject
+from pointgit.git.objects.gc_safety import kept_pack
+from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport.indexing import index_pack
 

@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from pointgit.git import hooks
-from pointgit.git.ancestry import is_ancestor, shallow
 from pointgit.git.config import parse_boolean
-from pointgit.git.objects import MissingObject
-from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.history import is_ancestor, shallow
+from pointgit.git.objects.store import MissingObject
+from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import packing, packs
 from pointgit.git.transport.exchange import Refusal, Update, quote
 from pointgit.git.transport.history import History
-from pointgit.model.errors import PointError
-from pointgit.model.progress import Progress
+from pointgit.model.errors import PointError, Progress
 
 
 class Reception:

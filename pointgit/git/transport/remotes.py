@@ -8,7 +8,7 @@ import re
 from typing import Literal, NamedTuple
 
 from pointgit.git.config import Config, expand_home
-from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import urls
 from pointgit.model.errors import PointError

@@ -12,7 +12,7 @@ from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
-from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import exchange, packing, packs
 from pointgit.git.transport.exchange import Choose, Options, Plan, Refusal, quote

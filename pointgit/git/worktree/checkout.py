@@ -13,9 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pointgit.git.location import locate
-from pointgit.git.modes import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
-from pointgit.git.repository import GitRepository
+from pointgit.git.objects.parsing import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
+from pointgit.git.repository import GitRepository, locate
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
     INTENT_TO_ADD,

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from dulwich.object_format import ObjectFormat
 
-from pointgit.git.modes import DIRECTORY, canonical_mode
-from pointgit.git.objects import Objects
+from pointgit.git.objects.parsing import DIRECTORY, canonical_mode
+from pointgit.git.objects.store import Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pointgit.git import programs
-from pointgit.git.modes import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
+from pointgit.git.objects.parsing import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout, stat_bytes
 from pointgit.git.worktree.index import (

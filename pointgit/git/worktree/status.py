@@ -7,9 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pointgit.git.config import parse_boolean, read_file
-from pointgit.git.modes import DIRECTORY, GITLINK, canonical_mode
-from pointgit.git.objects import MissingObject
-from pointgit.git.parsing import parse_tree
+from pointgit.git.objects.parsing import DIRECTORY, GITLINK, canonical_mode, parse_tree
+from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout
 from pointgit.git.worktree.index import INTENT_TO_ADD, STAGE, Entry, Index, build_trees, read_index

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Mapping
 
-from pointgit.git.modes import DIRECTORY
+from pointgit.git.objects.parsing import DIRECTORY
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import (
     EXTENDED,

@@ -1,6 +1,6 @@
 import pytest
 
-from pointgit.git.ref_reading import is_valid_name
+from pointgit.git.refs import is_valid_name
 from pointgit.git.transport import remotes, urls
 from pointgit.model.errors import PointError
 

@@ -1,0 +1,1 @@
+"""Find the commit that wrote each line, as `git blame` does."""

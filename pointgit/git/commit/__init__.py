@@ -1,0 +1,1 @@
+"""Make a code commit as `git commit` does."""

@@ -1,0 +1,192 @@
+"""The parents of code commits, as far as this clone has them.
+
+Finding the code commit that a user names.
+
+The files that differ between two trees.
+"""
+
+from __future__ import annotations
+
+import heapq
+import re
+import stat
+from collections.abc import Iterator
+from itertools import repeat
+from typing import NamedTuple
+
+from pointgit.git.objects.parsing import TreeEntry, parse_links
+from pointgit.git.objects.store import MissingObject, Objects
+from pointgit.git.refs import is_valid_name
+from pointgit.git.repository import GitRepository
+from pointgit.model.errors import PointError
+
+
+class Header(NamedTuple):
+    tree: str
+    parents: list[str]
+    time: int
+    """The committer's. It may order a walk, but never ends one."""
+
+
+class History:
+    """Reads no more of each commit than a walk needs."""
+
+    def __init__(self, git: GitRepository) -> None:
+        self._objects = git.objects
+        self._shallow = shallow(git)
+        self._headers: dict[str, Header] = {}
+
+    def header(self, id: str) -> Header:
+        """A commit at a shallow boundary has no parents."""
+        if id not in self._headers:
+            self._headers[id] = self._read(id)
+        return self._headers[id]
+
+    def _read(self, id: str) -> Header:
+        kind, content = self._objects.read(id)
+        try:
+            tree, parents, rest = parse_links(content if kind == "commit" else b"", len(id))
+        except ValueError:
+            raise PointError("damaged", f"object {id} is not a valid commit", "point doctor") from None
+        time = rest.partition(b"\ncommitter ")[2].partition(b"> ")[2].partition(b" ")[0]
+        return Header(tree, [] if id in self._shallow else parents, int(time) if time.isdigit() else 0)
+
+
+def shallow(git: GitRepository) -> set[str]:
+    """The commits whose parents this clone leaves out. dulwich finds none from a linked worktree."""
+    try:
+        return set((git.common_dir / "shallow").read_text().split())
+    except FileNotFoundError:
+        return set()
+
+
+def is_ancestor(git: GitRepository, ancestor: str, descendant: str) -> bool:
+    """Whether `descendant` is or reaches `ancestor`. A commit that this clone lacks reaches no other.
+
+    Both sides are walked, newest first. What `ancestor` reaches cannot lead to it, so the walk ends
+    when nothing else is left. A wrong clock makes that later, but never changes the answer.
+    """
+    if ancestor == descendant:
+        return True
+    history = History(git)
+    try:
+        queue = sorted((-history.header(id).time, 0, id) for id in (ancestor, descendant))
+    except MissingObject:
+        return False
+    behind, seen, promising = {ancestor}, {ancestor, descendant}, {descendant}
+    while promising:
+        _, distance, id = heapq.heappop(queue)
+        promising.discard(id)
+        for parent in history.header(id).parents:
+            if parent == ancestor:
+                return True
+            if id in behind and parent not in behind:
+                behind.add(parent)
+                promising.discard(parent)
+            elif parent not in seen:
+                promising.add(parent)
+            else:
+                continue
+            seen.add(parent)
+            # Among commits of one second the ancestor's side goes twice as fast, so that it can catch up.
+            stride = 1 if parent in behind else 2
+            heapq.heappush(queue, (-history.header(parent).time, distance + stride, parent))
+    return False
+
+
+_REF_PATTERNS = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", "refs/remotes/{}/HEAD")
+
+
+def resolve_commit(git: GitRepository, text: str) -> str:
+    """The commit named by HEAD, a ref or an id prefix, with any `~n` and `^n` after it."""
+    name, steps = split_steps(text)
+    found = _named(git, "HEAD" if name == "@" else name)
+    if len(found) > 1:
+        raise PointError("revision", f"{name} is ambiguous", f"use one of: {' '.join(sorted(found))}")
+    if not found:
+        raise _unknown(text)
+    commit, boundary = found.pop(), shallow(git)
+    for step in steps:
+        if commit in boundary:
+            raise PointError("revision", f"{text} is beyond this shallow clone", "git fetch --unshallow")
+        parents = git.objects.commit(commit).parents
+        if step >= len(parents):
+            raise _unknown(text)
+        commit = parents[step]
+    return commit
+
+
+def split_steps(text: str) -> tuple[str, Iterator[int]]:
+    """A revision's name, and the index of each parent that the `~n` and `^n` after it lead through.
+
+    With anything else after it, all of the text is the name, which nothing has.
+    """
+    parsed = re.fullmatch(r"([^~^]+)((?:[~^][0-9]{0,9})*)", text)
+    name, suffix = parsed.groups() if parsed else (text, "")
+
+    def steps() -> Iterator[int]:
+        for operator, digits in re.findall(r"([~^])([0-9]*)", suffix):
+            if number := int(digits or 1):
+                yield from repeat(0, number) if operator == "~" else [number - 1]
+
+    return name, steps()
+
+
+def _named(git: GitRepository, name: str) -> set[str]:
+    """As in Git, a full id comes before refs, and refs before a prefix."""
+    is_hex = re.fullmatch(r"[0-9a-fA-F]{4,}", name) and len(name) <= git.objects.format.hex_length
+    if is_hex and len(name) == git.objects.format.hex_length:
+        ids = [name.lower()] if name.lower() in git.objects else []
+    else:
+        ids = _ref_targets(git, name) or (git.objects.starting_with(name.lower()) if is_hex else [])
+    return {commit for id in ids if (commit := _peel(git, id))}
+
+
+def _ref_targets(git: GitRepository, name: str) -> list[str]:
+    if name == "HEAD" and (id := git.refs.head().commit):
+        return [id]
+    refs = [name] if name.startswith("refs/") else [pattern.format(name) for pattern in _REF_PATTERNS]
+    return [id for ref in refs if is_valid_name(ref) and (id := git.refs.get(ref))]
+
+
+def _peel(git: GitRepository, id: str) -> str | None:
+    kind, content = git.objects.read(id)
+    while kind == "tag":
+        id = content.split(maxsplit=2)[1].decode()
+        kind, content = git.objects.read(id)
+    return id if kind == "commit" else None
+
+
+def _unknown(text: str) -> PointError:
+    return PointError("revision", f"{text} names no commit", "git log --oneline")
+
+
+class Difference(NamedTuple):
+    path: bytes
+    old: TreeEntry | None
+    new: TreeEntry | None
+
+
+def differences(objects: Objects, old: str | None, new: str | None) -> Iterator[Difference]:
+    """In Git's order, with no rename detection. None is the empty tree.
+
+    dulwich.diff_tree does this too, but importing it takes longer than a typical comparison.
+    """
+    pending = _compare(objects, b"", old, new)
+    while pending:
+        path, before, after = difference = pending.pop()
+        if path.endswith(b"/"):
+            pending += _compare(objects, path, before.id if before else None, after.id if after else None)
+        else:
+            yield difference
+
+
+def _compare(objects: Objects, directory: bytes, old: str | None, new: str | None) -> list[Difference]:
+    """One level, last first. The path of a directory ends in a slash."""
+    sides = [set(objects.tree(id)) if id else set() for id in (old, new)]
+    before, after = (
+        {entry.name + b"/" * stat.S_ISDIR(entry.mode): entry for entry in own}
+        for own in (sides[0] - sides[1], sides[1] - sides[0])
+    )
+    names = sorted(before.keys() | after.keys(), reverse=True)
+    return [Difference(directory + name, before.get(name), after.get(name)) for name in names]

@@ -1,0 +1,1 @@
+"""Read and write Git objects, loose and packed."""

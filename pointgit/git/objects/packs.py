@@ -1,0 +1,297 @@
+"""A fast path for reading packed objects.
+
+dulwich takes several times as long for each object, and long to import, which a walk over thousands of
+commits cannot afford. Whatever this reader does not find (alternates, old index formats, a delta on
+another pack) is left to dulwich. As in Git's own reads, zlib's checksum is verified and the id is not.
+
+How large an object is, told from its first bytes. dulwich finds out only by inflating all of it.
+
+Packs as they lie on disk. dulwich fails on a cut one without naming it.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+if TYPE_CHECKING:
+    from pointgit.git.objects.store import Objects
+
+KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
+_OFFSET_DELTA, _ID_DELTA = 6, 7
+_INDEX_HEADER = b"\xfftOc\0\0\0\2"
+_IDS_START = len(_INDEX_HEADER) + 256 * 4
+_LARGE_OFFSET = 1 << 31
+_CACHE_BYTES = 8 * 2**20
+_CACHE_ENTRY_BYTES = 200
+_SCANNED_IDS = 128
+_CHUNK = 2**20
+# A copy command's bits say which bytes follow it: four of the start, then three of the length.
+_COPY_SHIFTS = [[8 * bit for bit in range(7) if bits >> bit & 1] for bits in range(128)]
+_uint32 = struct.Struct(">I").unpack_from
+
+
+class Packs:
+    """An open pack stays readable after `git gc` deletes it. Damage raises ValueError or zlib.error.
+
+    Threads may read at once, and beside one `scan` or `close`.
+    """
+
+    def __init__(self, objects_dir: Path, oid_length: int) -> None:
+        self._directory = objects_dir / "pack"
+        self._oid_length = oid_length
+        self._open: dict[str, _Pack] = {}
+        self._cache = _Cache()
+
+    def read(self, id: str) -> tuple[str, bytes] | None:
+        """An object's kind and content, if a pack that the last `scan` saw has it."""
+        binary = bytes.fromhex(id)
+        for pack in self._open.values():
+            if offset := pack.find(binary):
+                return pack.read(offset)
+        return None
+
+    def __contains__(self, id: str) -> bool:
+        return any(pack.find(bytes.fromhex(id)) for pack in self._open.values())
+
+    def scan(self) -> bool:
+        """Open new packs and let go of deleted ones. True if any is new."""
+        known, found = self._open, {}
+        for path in _indexes(self._directory):
+            try:
+                found[path] = known.get(path) or _Pack(path, self._oid_length, self._cache)
+            except (OSError, ValueError):
+                continue  # Being written, being deleted or in another format: dulwich has the last word.
+        self._open = dict(sorted(found.items(), key=lambda item: -item[1].count))
+        return not found.keys() <= known.keys()
+
+    def close(self) -> None:
+        """A pack is unmapped once the last thread that is reading it has finished."""
+        self._open = {}
+
+
+class _Cache:
+    """Recent delta bases, in two generations: when the young one is full, the old one goes."""
+
+    def __init__(self) -> None:
+        self.young: dict[int, tuple[str, bytes]] = {}
+        self.old: dict[int, tuple[str, bytes]] = {}
+        self._size = 0
+        self._reserved = 0
+
+    def reserve(self, size: int) -> int:
+        """The start of a range of keys that no other pack has."""
+        self._reserved += size
+        return self._reserved - size
+
+    def add(self, key: int, found: tuple[str, bytes]) -> None:
+        size = len(found[1]) + _CACHE_ENTRY_BYTES
+        if size > _CACHE_BYTES:
+            return
+        self._size += size
+        if self._size > _CACHE_BYTES:
+            self.old, self.young, self._size = self.young, {}, size
+        self.young[key] = found
+
+
+class _Pack:
+    def __init__(self, index_path: str, oid_length: int, cache: _Cache) -> None:
+        self._index = index = _map(index_path)
+        if index[: len(_INDEX_HEADER)] != _INDEX_HEADER or len(index) < _IDS_START:
+            raise ValueError("not a version 2 index")
+        self._fanout = (0, *struct.unpack_from(">256I", index, len(_INDEX_HEADER)))
+        self.count: int = self._fanout[-1]
+        self._offsets = _IDS_START + self.count * (oid_length + 4)
+        self._data = _map(index_path.removesuffix("idx") + "pack")
+        if self._data[-oid_length:] != index[-2 * oid_length : -oid_length]:
+            raise ValueError("the index is not this pack's")
+        self._oid_length = oid_length
+        self._cache = cache
+        self._key = cache.reserve(len(self._data))
+
+    def find(self, id: bytes) -> int:
+        """The object's offset, or 0."""
+        index, length = self._index, self._oid_length
+        low, high = self._fanout[id[0]], self._fanout[id[0] + 1]
+        while high - low > _SCANNED_IDS:
+            middle = (low + high) // 2
+            start = _IDS_START + middle * length
+            low, high = (low, middle) if id < index[start : start + length] else (middle, high)
+        at = index.find(id, _IDS_START + low * length, _IDS_START + high * length)
+        position, misaligned = divmod(at - _IDS_START, length)
+        if at < 0 or misaligned or len(id) != length:
+            return 0
+        offset: int = _uint32(index, self._offsets + 4 * position)[0]
+        if offset >= _LARGE_OFFSET:
+            at = self._offsets + 4 * self.count + 8 * (offset - _LARGE_OFFSET)
+            return int.from_bytes(index[at : at + 8], "big")
+        return offset
+
+    def read(self, offset: int) -> tuple[str, bytes] | None:
+        cache, key = self._cache, self._key
+        deltas: dict[int, bytes] = {}
+        try:
+            while not (found := cache.young.get(key + offset) or cache.old.get(key + offset)):
+                kind, base, content = self._entry(offset)
+                if kind in KINDS:
+                    found = KINDS[kind], content
+                    if deltas:
+                        cache.add(key + offset, found)
+                    break
+                if base is None:
+                    return None
+                deltas[offset] = content
+                if base in deltas or base <= 0:
+                    raise ValueError("its delta has no base")
+                offset = base
+            while deltas:
+                offset, delta = deltas.popitem()
+                found = found[0], _apply_delta(found[1], delta)
+                cache.add(key + offset, found)
+        except IndexError:
+            raise ValueError("it is cut short") from None
+        return found
+
+    def _entry(self, offset: int) -> tuple[int, int | None, bytes]:
+        """The type, the offset of a delta's base if this pack has it, and the inflated content."""
+        data = self._data
+        kind, size, base, at = entry_header(data, offset, self._oid_length)
+        if isinstance(base, bytes):
+            base = self.find(base) or None
+        inflater = zlib.decompressobj()
+        step = size + 64 if size < _CHUNK else _CHUNK
+        content = inflater.decompress(data[at : at + step])
+        if not inflater.eof:
+            parts = [content]
+            while not inflater.eof and (at := at + step) < len(data):
+                parts.append(inflater.decompress(data[at : at + step]))
+            content = b"".join(parts)
+        if len(content) != size or not inflater.eof:
+            raise ValueError("its size is wrong")
+        return kind, base, content
+
+
+def entry_header(
+    data: bytes | mmap.mmap, offset: int, id_length: int
+) -> tuple[int, int, int | bytes | None, int]:
+    """An entry's type, its size once inflated, a delta's base by offset or id, and the header's end."""
+    byte = data[offset]
+    kind, size, shift, at = byte >> 4 & 7, byte & 15, 4, offset + 1
+    while byte > 127:
+        byte = data[at]
+        size, shift, at = size | (byte & 127) << shift, shift + 7, at + 1
+    if kind == _OFFSET_DELTA:
+        distance, byte = -1, 128
+        while byte > 127:
+            byte = data[at]
+            distance, at = (distance + 1) << 7 | byte & 127, at + 1
+        return kind, size, offset - distance, at
+    if kind == _ID_DELTA:
+        return kind, size, data[at : at + id_length], at + id_length
+    return kind, size, None, at
+
+
+def _apply_delta(base: bytes, delta: bytes) -> bytes:
+    at = 0
+    while delta[at] > 127:  # the base's size
+        at += 1
+    at, size, shift, byte = at + 1, 0, 0, 128
+    while byte > 127:
+        byte = delta[at]
+        size, shift, at = size | (byte & 127) << shift, shift + 7, at + 1
+    parts, end = [], len(delta)
+    while at < end:
+        command = delta[at]
+        at += 1
+        if command > 127:
+            copy = 0
+            for shift in _COPY_SHIFTS[command & 127]:
+                copy |= delta[at] << shift
+                at += 1
+            start = copy & 0xFFFFFFFF
+            parts.append(base[start : start + (copy >> 32 or 0x10000)])
+        else:
+            parts.append(delta[at : at + command])
+            at += command
+    result = b"".join(parts)
+    if len(result) != size:
+        raise ValueError("its delta does not fit its base")
+    return result
+
+
+def _indexes(directory: Path) -> list[str]:
+    names = os.listdir(directory) if directory.is_dir() else []
+    return [f"{directory}/{name}" for name in names if name.endswith(".idx")]
+
+
+def _map(path: str) -> mmap.mmap:
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+LONGEST_HEADER = 64
+"""Of a pack's entry. A number in a damaged one could go on for megabytes."""
+
+# Enough for the code tables that come before the first bytes of a zlib stream.
+_HEAD_BYTES = 1024
+
+
+def of_loose(file: BinaryIO) -> int:
+    header = _inflated_start(file).partition(b"\0")[0]
+    return int(header.partition(b" ")[2])
+
+
+def of_packed(file: BinaryIO, offset: int, id_length: int) -> int:
+    """For a delta, the largest of itself, its base and its result, since reading it takes all three."""
+    file.seek(offset)
+    _, size, base, length = entry_header(file.read(LONGEST_HEADER), 0, id_length)
+    if base is None:
+        return size
+    file.seek(offset + length)
+    return max(size, of_delta(_inflated_start(file)))
+
+
+def of_delta(delta: bytes) -> int:
+    """The larger of its base and its result."""
+    stream = iter(delta)
+    return max(_number(stream), _number(stream))
+
+
+def _inflated_start(file: BinaryIO) -> bytes:
+    inflater, start = zlib.decompressobj(), b""
+    while len(start) < 32 and not inflater.eof and (more := file.read(_HEAD_BYTES)):
+        start += inflater.decompress(more, 32)
+    return start
+
+
+def _number(stream: Iterator[int]) -> int:
+    value = shift = 0
+    for byte in stream:
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value
+        if (shift := shift + 7) > 64:
+            break
+    raise ValueError("a size has no end")
+
+
+def mismatched(objects: Objects) -> Iterator[Path]:
+    """The packs that do not end in the checksum which their index gives for them."""
+    length = objects.format.oid_length
+    for index in sorted(objects.path.glob("pack/*.idx")):
+        pack = index.with_suffix(".pack")
+        with suppress(FileNotFoundError):  # `git gc` is replacing it
+            if not (expected := _tail(index, 2 * length)[:length]) or _tail(pack, length) != expected:
+                yield pack
+
+
+def _tail(path: Path, length: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - length))
+        return file.read()

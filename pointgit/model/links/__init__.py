@@ -1,0 +1,1 @@
+"""Decide which Points lie behind a commit or a line."""

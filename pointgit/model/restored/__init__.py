@@ -1,0 +1,1 @@
+"""Recognise text that Point printed when it comes back in a transcript."""

@@ -1,0 +1,76 @@
+"""Leaving a reference in place of the stored text that Point printed and a transcript recorded.
+
+Nothing is replaced unless it leads back to a Point in this repository, or is plainly Point's own frame.
+In doubt the text is kept: to store it twice costs room, and to replace something else loses it.
+"""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+from typing import Any, Literal
+
+from pointgit.model.frames import GUTTER
+from pointgit.model.point import short
+from pointgit.model.restored.frames import mark_frames
+from pointgit.model.restored.json_output import mark_json
+from pointgit.model.restored.printed import PREFIX, History, Line, unescaped
+
+Json = Literal["never", "possible", "asked"]
+"""Whether a value can hold Point's JSON. The output of a command that asked for it is looked at hardest."""
+
+_ESCAPED_LINE = r'(?:╎|\\u254e)(?:[^\\"\n]|\\[^n\n])*'
+_MAX_NAMED = 8
+
+
+def without_restored(value: Any, history: History, json: Json) -> Any:
+    """A JSON value in whose strings each span of restored text has become a reference."""
+    if isinstance(value, str):
+        return _replace(value, history, json)
+    if isinstance(value, list):
+        return [without_restored(item, history, json) for item in value]
+    if isinstance(value, dict):
+        return {key: without_restored(item, history, json) for key, item in value.items()}
+    return value
+
+
+def _replace(text: str, history: History, json: Json) -> str:
+    if "\\n" + GUTTER in text or "\\n\\u254e" in text:
+        text = _replace_escaped(text, history)
+    has_json = json == "asked" or (json == "possible" and ("}" in text or '{"' in text))
+    if GUTTER not in text and not has_json:
+        return text
+    lines = mark_frames(text, history)
+    if has_json:
+        lines = mark_json(lines, history, asked=json == "asked")
+    if not any(line.restored for line in lines):
+        return text
+    parts = []
+    for restored, run in groupby(lines, key=lambda line: line.restored):
+        span = list(run)
+        parts += [_reference(span)] if restored else [line.text for line in span]
+    return "\n".join(parts)
+
+
+def _replace_escaped(text: str, history: History) -> str:
+    """A frame inside a JSON string, as when a script prints a command's result."""
+
+    def replace(found: re.Match[str]) -> str:
+        plain = unescaped(found[0])
+        replaced = _replace(plain, history, "never") if "\n" in plain else plain
+        return found[0] if replaced == plain else replaced.replace("\n", "\\n")
+
+    # A line that starts with the gutter is no JSON, and its backslashes are stored text.
+    run = rf"(?m)^{PREFIX}{GUTTER}.*|({_ESCAPED_LINE}(?:(?:\\n|```|## )+{_ESCAPED_LINE})*)"
+    return re.sub(run, lambda found: replace(found) if found[1] else found[0], text)
+
+
+def _reference(span: list[Line]) -> str:
+    # The lines of a frame share one tuple, which may be long.
+    groups = {id(line.points): line.points for line in span}.values()
+    points = [short(point) for point in dict.fromkeys(point for group in groups for point in group)]
+    if not points:
+        return "[restored from Points]"
+    if len(points) > _MAX_NAMED:
+        points[2 : 2 - _MAX_NAMED] = [f"{len(points) - _MAX_NAMED} more"]
+    return f"[restored from Point{'s' * (len(points) > 1)} {', '.join(points)}]"

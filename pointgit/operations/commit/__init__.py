@@ -1,0 +1,1 @@
+"""Link a code commit to the Session that made it."""

@@ -1,0 +1,244 @@
+"""The first step of the commit handshake: capturing the new events for a commit that is about to be made.
+
+The last step of the commit handshake: finish, or cancel.
+
+Mostly the hook has made the Point already, so what it takes to make one loads only when it has not.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from pointgit.git import reflog
+from pointgit.model.errors import PointError
+from pointgit.model.segment import Line
+from pointgit.operations.project import Project
+from pointgit.operations.save.identity import (
+    Identity,
+    PathLike,
+    caller_of,
+    identify,
+    identify_if_possible,
+    shell_sessions,
+)
+from pointgit.operations.save.new_events import (
+    Intake,
+    continues_saves,
+    identify_source,
+    nothing_new,
+    require_source,
+)
+from pointgit.operations.save.save import clean_message, git_relation
+from pointgit.operations.save.session import Saved, Standing, holding
+from pointgit.sessions import captures
+from pointgit.sessions.captures import Capture, Slot
+from pointgit.sessions.state import record_for
+
+if TYPE_CHECKING:
+    from pointgit.adapters.given import Given
+
+
+_RECEIPT_SECONDS = 24 * 3600
+_REPLAY_STATES = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+class Prepared(NamedTuple):
+    base: str | None
+    """HEAD at the capture. None when unborn."""
+    tree: str
+    events: int
+    redactions: int
+    kept: Path | None = None
+    """Where the given events of an earlier capture are, if this one replaced it and lacks some of them."""
+
+
+def prepare(
+    project: Project,
+    identity: Identity,
+    events: "Given | None" = None,
+    transcript: PathLike | None = None,
+    message: str | None = None,
+) -> Prepared:
+    from pointgit.git.worktree.index import staged_tree
+    from pointgit.hooks.launcher import write_launcher
+
+    if project.git.worktree is None:
+        raise PointError("capture", "there is no worktree to commit from", "point stash --commit REV")
+    caller = identify_source(project, identity, events, transcript)
+    preparer = caller.session if transcript is None else identify_if_possible(project, identity).session
+    with holding(project, caller) as standing:
+        settle(standing)
+        write_launcher(project.git.files, captures.directory_of(project.git.git_dir))
+        tree = staged_tree(project.git)
+        kept = keep_given(standing) if events is not None else None
+        try:
+            prepared = record(standing, events, message, tree, preparer, transcript, afresh=bool(kept))
+        finally:
+            if kept and _holds_all(standing.slot, kept):
+                kept.unlink()
+        return prepared._replace(kept=kept if kept and kept.exists() else None)
+
+
+def record(
+    standing: Standing,
+    events: "Given | None",
+    message: str | None,
+    tree: str,
+    preparer: str | None,
+    transcript: PathLike | None = None,
+    afresh: bool = False,
+) -> Prepared:
+    """Put the Session's new events into a capture, after those of any capture that it replaces."""
+    project, caller = standing.project, standing.caller
+    require_source(standing, events)
+    id, intake = os.urandom(8).hex(), Intake(standing)
+    count = redactions = 0
+    text, relation = clean_message(project, message), git_relation(project, tree)
+    position = reflog.position(project.git)
+
+    def keyed() -> Iterator[Line]:
+        nonlocal count, redactions
+        for count, line in enumerate(intake.lines(events, afresh), 1):
+            redactions += line.redactions
+            yield line if line.keys else line._replace(keys=(captures.given_key(id, count),))
+        if not count and not continues_saves(standing, events):
+            raise nothing_new(standing)
+
+    def describe() -> Capture:
+        return Capture(
+            id=id,
+            session=caller.session,
+            agent=caller.agent,
+            author=caller.author,
+            preparer=preparer,
+            shells=shell_sessions(project, caller),
+            transcript=None if transcript is None else str(project.git.start / transcript),
+            replaying=any((project.git.git_dir / name).exists() for name in _REPLAY_STATES),
+            created=time.time(),
+            tree=tree,
+            reflog=position,
+            git=relation,
+            message=text.text,
+            message_redactions=text.redactions,
+            given=intake.given,
+            cursors=intake.cursors,
+            unknown=intake.unknown,
+            passed=intake.passed,
+        )
+
+    standing.slot.write(keyed(), describe)
+    standing.slot.remove_receipt()
+    for other in captures.slots(project.git):
+        other.remove_receipt(older_than=_RECEIPT_SECONDS)
+    return Prepared(relation["head"], tree, count, redactions + text.redactions)
+
+
+def keep_given(standing: Standing) -> Path | None:
+    """Copy the unsaved events of the Session's capture to a file, if no transcript holds them."""
+
+    def given() -> Iterator[Line]:
+        return filter(captures.is_given, Intake(standing).captured())
+
+    capture = standing.slot.read()
+    return standing.slot.keep(capture, given()) if capture and capture.given and any(given()) else None
+
+
+def _holds_all(slot: Slot, kept: Path) -> bool:
+    with kept.open("rb") as file:
+        lacking = {hash(row.removesuffix(b"\n")) for row in file}
+    lacking.difference_update(hash(line.data) for line in slot.lines())
+    return not lacking
+
+
+def settle(standing: Standing) -> Saved | None:
+    """Make the Commit Point of an earlier capture whose commit was made, if no hook has."""
+    if (capture := standing.slot.read()) is None:
+        return None
+    from pointgit.operations.commit.link import claim, link
+
+    return None if claim(standing.project.git, standing.slot, capture) else link(standing, capture)
+
+
+class Cancelled(NamedTuple):
+    cancelled: bool
+    """False if there was no capture."""
+    kept: Path | None
+    """Where its events are, if no transcript holds them."""
+
+
+def finish(project: Project, identity: Identity, transcript: PathLike | None = None) -> Saved:
+    """The Commit Point of the Session's capture. If no commit matches, cancel it and say why."""
+    slot = _slot_of(project, identity, transcript)
+    if capture := slot.read():
+        with holding(project, caller_of(capture)) as standing:
+            _link_or_cancel(standing)
+    receipt = slot.receipt()
+    if not receipt or (receipt["reported"] and receipt["saved"]["commit"] != project.git.refs.head().commit):
+        raise PointError("capture", "this Session has no capture to finish", "point stash --commit HEAD")
+    slot.write_receipt({**receipt, "reported": True})
+    saved = Saved(**receipt["saved"])
+    return saved._replace(published=project.is_published(saved.point))
+
+
+def cancel(project: Project, identity: Identity, transcript: PathLike | None = None) -> Cancelled:
+    slot = _slot_of(project, identity, transcript)
+    if (capture := slot.read()) is None:
+        return Cancelled(False, None)
+    with holding(project, caller_of(capture)) as standing:
+        return _drop(standing)
+
+
+def _link_or_cancel(standing: Standing) -> None:
+    from pointgit.operations.commit.link import claim, link
+
+    if (capture := standing.slot.read()) is None:
+        return  # the hook got the lock first
+    if reason := claim(standing.project.git, standing.slot, capture):
+        raise PointError("capture", f"no Commit Point: {reason}", _next_step(capture, _drop(standing)))
+    link(standing, capture)
+
+
+def _drop(standing: Standing) -> Cancelled:
+
+    cancelled = Cancelled(standing.slot.path is not None, keep_given(standing))
+    standing.slot.remove()
+    return cancelled
+
+
+def _next_step(capture: Capture, cancelled: Cancelled) -> str:
+    import shlex
+
+    words = ["point", "stash"]
+    if cancelled.kept:
+        words += [str(cancelled.kept)]
+    elif capture.transcript:
+        words += ["--transcript", capture.transcript]
+    return (
+        f"the capture is cancelled, and no event is lost: {shlex.join(words)}\n"
+        "if HEAD is your commit, add --commit HEAD"
+    )
+
+
+def _slot_of(project: Project, identity: Identity, transcript: PathLike | None) -> Slot:
+    """The Session's own slot, or one that this shell filled for the Session of a `--transcript`."""
+    git, session = project.git, identify(project, identity, transcript).session
+    own = captures.slot_for(git, record_for(git, session).key)
+    if own.path or transcript is not None:
+        return own
+    head, waiting, done = git.refs.head().commit, [], []
+    for slot in captures.slots(git):
+        if capture := slot.read():
+            if capture.preparer == session:
+                waiting.append(slot)
+        elif (receipt := slot.receipt()) and (slot.key == own.key or receipt["preparer"] == session):
+            done.append((receipt["saved"]["commit"] == head, not receipt["reported"], slot))
+    at_head, unreported, best = max(done, key=lambda found: found[:2], default=(False, False, own))
+    if (at_head and unreported) or not waiting:
+        return best
+    if len(waiting) > 1:
+        raise PointError(
+            "session", "several Sessions have a capture waiting", "name yours with --transcript FILE"
+        )
+    return waiting[0]

@@ -1,0 +1,119 @@
+"""The code commit and its Commit Point, in one process."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from pointgit.git.commit import commit as committing
+from pointgit.hooks import launcher
+from pointgit.model.errors import PointError
+from pointgit.operations.commit import capture
+from pointgit.operations.commit.link import decline_elsewhere, link
+from pointgit.operations.project import Project
+from pointgit.operations.save.identity import Caller, Identity, PathLike
+from pointgit.operations.save.new_events import identify_source
+from pointgit.operations.save.session import Saved, holding
+from pointgit.sessions import captures
+
+if TYPE_CHECKING:
+    from pointgit.adapters.given import Given
+
+
+class Committed(NamedTuple):
+    """A code commit, with the chief fields of its save."""
+
+    commit: str
+    saved: Saved | None
+    """The Commit Point. None if there was no Session to save."""
+    reason: str | None
+    """Why there is no Point."""
+    hook_output: str
+    point: str | None = None
+    type: str | None = None
+    parents: Sequence[str] = ()
+    branch: str | None = None
+    diverged: bool = False
+    events: int = 0
+    redactions: int = 0
+    published: bool = False
+
+
+def commit(
+    project: Project,
+    identity: Identity,
+    message: str,
+    *,
+    all: bool = False,
+    paths: Sequence[PathLike] = (),
+    events: "Given | None" = None,
+    transcript: PathLike | None = None,
+    summary: str | None = None,
+) -> Committed:
+    """The capture goes to disk before the branch moves, so a crash in between leaves it to be linked."""
+    caller: Caller | None = None
+    reason = None
+    try:
+        caller = identify_source(project, identity, events, transcript)
+    except PointError as error:
+        reason = _excuse(error, events)
+    earlier = _settle(project, caller)
+
+    def before_write(id: str, tree: str) -> None:
+        nonlocal reason
+        if caller:
+            with holding(project, caller) as standing:
+                try:
+                    text = message.partition("\n")[0] + f"\n\n{summary}" if summary else None
+                    capture.record(standing, events, text, tree, caller.session, transcript)
+                except PointError as error:
+                    reason = _excuse(error, events)
+        decline_elsewhere(project, id, caller, captured=not reason)
+
+    try:
+        made = committing.commit(
+            project.git,
+            message,
+            all=all,
+            paths=paths,
+            author=identity.author,
+            before_write=before_write,
+            skip_hook=launcher.is_only_points,
+            hook_env=launcher.HOOKS_OFF,
+        )
+    except committing.NothingToCommit:
+        if earlier and earlier.commit:
+            return _with_point(earlier, "")  # this repeats a command that was cut short
+        raise
+    if caller and not reason:
+        return _with_point(_link(project, caller, made.id), made.hook_output)
+    return Committed(made.id, None, reason, made.hook_output)
+
+
+def _with_point(saved: Saved, hook_output: str) -> Committed:
+    shared = {field: value for field, value in saved._asdict().items() if field in Committed._fields}
+    return Committed(saved=saved, reason=None, hook_output=hook_output, **shared)
+
+
+def _excuse(error: PointError, events: "Given | None") -> str:
+    """With no Session or an empty one, the code is still committed. Bad input stops everything."""
+    if error.kind not in ("session", "empty") or events is not None:
+        raise error
+    return error.message
+
+
+def _settle(project: Project, caller: Caller | None) -> Saved | None:
+    if caller is None or not captures.slots(project.git):
+        return None
+    with holding(project, caller) as standing:
+        saved = capture.settle(standing)
+        unreported = standing.state.unreported and Saved(**standing.state.unreported["saved"])
+    head = project.git.refs.head().commit
+    return next((each for each in (saved, unreported) if each and each.commit == head), None)
+
+
+def _link(project: Project, caller: Caller, id: str) -> Saved:
+    with holding(project, caller) as standing:
+        if (held := standing.slot.read()) is None:
+            message = f"{id} was made, but its capture is gone"
+            raise PointError("capture", message, "point stash --commit HEAD")
+        standing.slot.claim(id)
+        return link(standing, held)

@@ -1,0 +1,1 @@
+"""Check everything that Point keeps, and mend what is safe to mend."""

@@ -1,0 +1,133 @@
+"""Locks and half-written files that killed commands left, and caches that went bad.
+
+The hooks and the Skill. Every command works without them, so all of this is advice.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from pointgit.cache.database import is_corrupt
+from pointgit.git import files
+from pointgit.git.files import attempts, remove_if_older
+from pointgit.git.repository import GitRepository, git_dirs
+from pointgit.hooks import installer as hooks
+from pointgit.operations.doctor.findings import Problem, is_held, is_in_use, quoted
+from pointgit.operations.project import Project
+from pointgit.operations.save import session
+from pointgit.sessions.state import all_records
+from pointgit.skill import installer as skill
+from pointgit.store.branches import ROOT
+
+# Git holds the lock on a ref for milliseconds. Other locks last as long as an editor or a hook does.
+_BRIEF_SECONDS, _LONG_SECONDS = 4.0, 3600.0
+
+
+def lock_problems(git: GitRepository) -> Iterator[Problem]:
+    yield from _own_lock_problems(git)
+    if not any(is_held(git.files, top / "point" / "commit.guard") for top in git_dirs(git)):
+        yield from _code_lock_problems(git)
+
+
+def draft_problems(git: GitRepository) -> Iterator[Problem]:
+    drafts = session.drafts(git)
+    quiet = drafts and not any(is_in_use(git.files, record) for record in all_records(git))
+    for draft in drafts:
+        if (quiet and _lasts(draft)) or _age(draft) > _LONG_SECONDS:
+            yield Problem("file", f"{draft} is half written", repair=partial(draft.unlink, missing_ok=True))
+
+
+def cache_problems(project: Project) -> Iterator[Problem]:
+    for path in filter(is_corrupt, sorted(project.points.cache_dir.glob("*.sqlite"))):
+        message = f"{path} is corrupt, which changes no answer"
+        yield Problem("cache", message, repair=partial(_remove_database, path))
+
+
+def _own_lock_problems(git: GitRepository) -> Iterator[Problem]:
+    """Those on Point's refs and on objects."""
+    guard = git.state_dir / "refs.guard"
+
+    def remove(lock: Path) -> None:
+        with git.files.lock(guard):
+            remove_if_older(lock, _BRIEF_SECONDS)
+
+    if guard.with_suffix(".draft").exists() and not is_held(git.files, guard):
+        yield Problem("lock", "a command was killed while it moved a ref", repair=git.refs.recover)
+    for lock in filter(
+        _lasts, [*(git.common_dir / ROOT).rglob("*.lock"), *git.objects.path.glob("??/*.lock")]
+    ):
+        yield Problem("lock", f"{lock} is stale", repair=partial(remove, lock))
+    for keep in git.objects.path.glob("pack/*.keep"):
+        if _starts(keep, b"point:") and not is_held(git.files, keep):
+            yield Problem("lock", f"{keep} is stale", repair=git.objects.sweep)
+
+
+def _code_lock_problems(git: GitRepository) -> Iterator[Problem]:
+    """Those on the index, HEAD and code branches, which `point commit` takes as Git does."""
+    found = [lock for top in git_dirs(git) for lock in top.glob("*.lock")]
+    for lock in [*found, *(git.common_dir / "refs/heads").rglob("*.lock")]:
+        if _starts(lock, b"Held by `point commit`"):
+            repair = partial(files.clear_abandoned, git, lock.with_suffix(""))
+            yield Problem("lock", f"{lock} is stale", repair=repair)
+        elif _age(lock) > _LONG_SECONDS:
+            hint = f"if no git command is running: rm {quoted(lock)}"
+            yield Problem("lock", f"{lock} is over an hour old, and is not Point's", hint)
+
+
+def _remove_database(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+
+
+def _lasts(path: Path) -> bool:
+    """Whether a file that should be gone in a moment stays."""
+    for _ in attempts(_BRIEF_SECONDS):
+        if not path.exists() or _age(path) >= _BRIEF_SECONDS:
+            break
+    return _age(path) >= _BRIEF_SECONDS
+
+
+def _age(path: Path) -> float:
+    with suppress(FileNotFoundError):
+        return abs(time.time() - path.stat().st_mtime)
+    return 0
+
+
+def _starts(path: Path, text: bytes) -> bool:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(len(text)) == text
+    return False
+
+
+def installation_problems(project: Project) -> Iterator[Problem]:
+    return chain(_hook_problems(project), _skill_problems(project))
+
+
+def _hook_problems(project: Project) -> Iterator[Problem]:
+    state = hooks.state(project.git) if project.git.worktree else None
+    if state == "missing":
+        yield Problem("hooks", "the hooks are not installed, or not executable", "point init")
+    elif state == "off":
+        yield Problem("hooks", "this environment turns the hooks off", "after a commit: point capture finish")
+
+
+def _skill_problems(project: Project) -> Iterator[Problem]:
+    top = project.git.worktree
+    local = skill.project_places(top) if top else []
+    states = {place: skill.state(place) for place in [*local, *skill.global_places(project.env)]}
+    if top and set(states.values()) == {"missing"}:
+        yield Problem("skill", "the Skill is not installed", "point init")
+    for place, state in states.items():
+        if state == "outdated":
+            yield Problem("skill", f"the Skill in {place} is outdated", repair=partial(skill.install, place))
+        elif state == "edited":
+            init = "point init" if place in local else "point init -g"
+            hint = f"to go back to Point's: rm {quoted(place / 'SKILL.md')} && {init}"
+            yield Problem(
+                "skill", f"the Skill in {place} has been edited, so it is not kept up to date", hint
+            )

@@ -1,0 +1,232 @@
+"""Every Session's record.
+
+Every capture and receipt, in every worktree.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+from pointgit.model.errors import PointError
+from pointgit.model.point import short
+from pointgit.model.validation import parse_event
+from pointgit.operations.commit.capture import keep_given
+from pointgit.operations.commit.link import link
+from pointgit.operations.doctor.findings import MALFORMED, UPGRADE, Problem, is_id, is_in_use, quoted
+from pointgit.operations.doctor.points import PointChecks
+from pointgit.operations.project import Project
+from pointgit.operations.save import session
+from pointgit.operations.save.identity import caller_of
+from pointgit.operations.save.session import Intent, Saved, holding
+from pointgit.sessions import captures
+from pointgit.sessions.captures import Capture, Slot
+from pointgit.sessions.state import Record, State, all_records
+from pointgit.store.branches import PINS
+
+_IDLE_DAYS = 30
+
+
+def session_problems(project: Project, reached: set[str], points: PointChecks) -> Iterator[Problem]:
+    """`reached` are the Points that a ref keeps."""
+    for record in all_records(project.git):
+        if is_in_use(project.git.files, record):
+            continue
+        try:
+            state = _checked_state(record)
+        except PointError as error:
+            if error.kind == "unsupported":
+                yield Problem("session", error.message, UPGRADE)
+            else:
+                yield Problem("session", error.message, damage=True, repair=partial(_reset, project, record))
+            continue
+        if state.intent:
+            message = f"{_name(record)} was cut short in a save"
+            yield Problem("session", message, repair=partial(_settle, project, record))
+            continue
+        for tip in sorted(set(state.tips or ()) - reached):
+            yield from _unreached_problems(project, record, tip, points)
+        if _is_idle(record):
+            yield from _idle_problems(project, record, state)
+
+
+def _checked_state(record: Record) -> State:
+    state = record.read()
+    try:
+        for intent in filter(None, (state.intent, state.unreported)):
+            Intent.from_json(intent)
+        sound = (
+            all(map(is_id, [*(state.tips or ()), *state.delivered]))
+            and all(isinstance(name, str | None) for name in (state.branch, state.origin))
+            and all(isinstance(cursor, dict) for cursor in state.cursors.values())
+        )
+    except MALFORMED:
+        sound = False
+    if not sound:
+        raise PointError("damaged", f"cannot read {record.directory / 'state.json'}: a value is malformed")
+    return state
+
+
+def _unreached_problems(project: Project, record: Record, tip: str, points: PointChecks) -> Iterator[Problem]:
+    stands = f"{_name(record)} stands on {short(tip)}"
+    if tip not in project.git.objects or not points.is_sound(tip):
+        repair = partial(_step_off, project, record, tip)
+        yield Problem("session", f"{stands}, which is gone or damaged", damage=True, repair=repair)
+    elif tip not in project.branches.everything().values():  # or a save has landed during the check
+        message = f"{stands}, which no ref keeps from git gc"
+        yield Problem("session", message, damage=True, repair=partial(_pin, project, record, tip))
+
+
+def _idle_problems(project: Project, record: Record, state: State) -> Iterator[Problem]:
+    idle = f"{_name(record)} has been idle for {_IDLE_DAYS} days"
+    pins = sorted(project.git.refs.under(f"{PINS}{record.key}/").values())
+    for tip in map(short, pins):
+        yield Problem("session", f"{idle}, and only it keeps {tip}", f"point branch rescued-{tip} {tip}")
+    if not pins and _can_retire(project, record, state):
+        yield Problem("session", idle, repair=partial(_retire, project, record))
+
+
+def _name(record: Record) -> str:
+    return f"the Session in {record.directory}"
+
+
+def _settle(project: Project, record: Record) -> None:
+    """Taking the lock completes or drops the save."""
+    with session.holding_record(project, record):
+        pass
+
+
+def _pin(project: Project, record: Record, tip: str) -> None:
+    with session.holding_record(project, record) as standing:
+        if tip in (standing.state.tips or ()):
+            project.branches.pin(record.key, [tip], project.branches.local().values())
+
+
+def _step_off(project: Project, record: Record, tip: str) -> str:
+    with session.holding_record(project, record) as standing:
+        tips = [id for id in standing.state.tips or () if id != tip]
+        standing.write(standing.state._replace(tips=tips or None))
+    return "if that Session goes on, choose its parents with point resume"
+
+
+def _reset(project: Project, record: Record) -> str:
+    """Its ledger and pins stay, so its boundary holds and its Points are kept."""
+    with record.lock():
+        aside = session.set_aside(project.git, record.directory / "state.json")
+    return f"it is now {aside}. That Session follows master until it runs point resume"
+
+
+def _is_idle(record: Record) -> bool:
+    files = [path for path in record.directory.glob("*") if path.name != "guard"]
+    return time.time() - max((path.stat().st_mtime for path in files), default=0) > _IDLE_DAYS * 86400
+
+
+def _can_retire(project: Project, record: Record, state: State) -> bool:
+    """A detached Session would start to save on a branch, and a capture or a repeat needs its state."""
+    busy = state.unreported or any(slot.path for slot in session.slots_of(project.git, record.key).values())
+    return bool(state.branch) and not busy and (state != _retired(state) or record.saves().path.exists())
+
+
+def _retired(state: State) -> State:
+    """The boundary stays for good: a runtime can go on with a transcript of any age."""
+    return State(branch=state.branch, cursors=state.cursors, origin=state.origin)
+
+
+def _retire(project: Project, record: Record) -> None:
+    with session.holding_record(project, record) as standing:
+        if _is_idle(record) and _can_retire(project, record, standing.state):
+            standing.write(_retired(standing.state))
+            record.saves().path.unlink(missing_ok=True)
+            (record.directory / "reading.json").unlink(missing_ok=True)
+
+
+def capture_problems(project: Project) -> Iterator[Problem]:
+    git = project.git
+    owners = {record.key: record for record in all_records(git)}
+    for git_dir, slot in session.all_slots(git):
+        owner = owners.get(slot.key)
+        if owner and is_in_use(git.files, owner):
+            continue
+        if not _has_sound_receipt(slot):
+            yield _unreadable(project, owner, captures.directory_of(git_dir) / f"{slot.key}.receipt")
+        yield from _waiting_problems(project, git_dir, slot, owner)
+    for path in sorted(captures.kept_dir(git).glob("*.jsonl")):
+        yield Problem("capture", f"{path} holds the events of a cancelled capture", _saving(path))
+
+
+def _has_sound_receipt(slot: Slot) -> bool:
+    """Or none at all."""
+    try:
+        if (receipt := slot.receipt()) is None:
+            return True
+        Saved(**receipt["saved"])
+    except (PointError, *MALFORMED):
+        return False
+    return "preparer" in receipt and "reported" in receipt
+
+
+def _waiting_problems(project: Project, git_dir: Path, slot: Slot, owner: Record | None) -> Iterator[Problem]:
+    if (path := slot.path) is None:
+        return
+    try:
+        capture = slot.read()
+        for line in slot.lines():
+            parse_event(line.data, f"event {line.keys[0]}")
+    except FileNotFoundError:
+        return  # a commit has just taken it
+    except (PointError, OSError, IndexError, *MALFORMED):
+        yield _unreadable(project, owner, path)
+        return
+    if capture is None:
+        return
+    end = partial(_end, project, git_dir, slot, capture)
+    if (commit := slot.claimed_commit) and commit in project.git.objects:
+        message = f"{path} matched commit {short(commit)}, but its Point was never made"
+        yield Problem("capture", message, repair=end)
+    elif captures.is_expired(capture):
+        yield Problem("capture", f"{path} has waited for a commit for over an hour", repair=end)
+
+
+def _unreadable(project: Project, owner: Record | None, path: Path) -> Problem:
+    def set_aside() -> str:
+        with owner.lock() if owner else nullcontext():
+            aside = session.set_aside(project.git, path)
+        return f"it is now {aside}" + _salvage(project, aside)
+
+    return Problem("capture", f"cannot read {path}", damage=True, repair=set_aside)
+
+
+def _end(project: Project, git_dir: Path, slot: Slot, capture: Capture) -> None:
+    """Make the Point of a claimed capture, or else cancel it."""
+    with session.project_in(project, git_dir) as there, holding(there, caller_of(capture)) as standing:
+        if (current := slot.read()) is None or current.id != capture.id:
+            return
+        if (commit := slot.claimed_commit) and commit in there.git.objects:
+            link(standing, capture)
+            return
+        keep_given(standing)
+        slot.remove()
+
+
+def _salvage(project: Project, aside: Path) -> str:
+    """Write out the events that can still be read from a damaged capture."""
+    events = []
+    for row in aside.read_bytes().split(b"\n") if aside.is_file() else ():
+        data = row.split(b"\t", 2)[-1]
+        try:
+            parse_event(data, aside.name)
+        except PointError:
+            continue
+        events.append(data + b"\n")
+    if not events:
+        return ""
+    path = aside.with_suffix(".jsonl")
+    project.git.files.replace(path, b"".join(events))
+    return f"\nif its events came from a file or stdin, and not a transcript: {_saving(path)}"
+
+
+def _saving(path: Path) -> str:
+    return f"point stash {quoted(path)} && rm {quoted(path)}"

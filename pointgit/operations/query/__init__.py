@@ -1,0 +1,1 @@
+"""Answer questions about Points without changing any lineage."""

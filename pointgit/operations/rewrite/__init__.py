@@ -1,0 +1,1 @@
+"""Take secrets out of Points that are already stored."""

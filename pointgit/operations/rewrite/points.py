@@ -1,0 +1,183 @@
+"""Replacement Points. Each depends only on its Point and the rules, so a second run makes the same."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+from pointgit.model.errors import PointError, Progress
+from pointgit.model.point import Manifest, Point, damaged
+from pointgit.model.secrets.manifests import redacted_manifest
+from pointgit.model.secrets.redactor import Redactor
+from pointgit.model.segment import Line, suggested_title
+from pointgit.operations.project import Project
+from pointgit.operations.rewrite import scan
+from pointgit.store.lookup import ReplacedLog
+from pointgit.store.points import Walk
+
+_PART = r" \(part \d+ of \d+\)$"
+_BATCH = 100
+
+
+class Replaced(NamedTuple):
+    old: str
+    new: str | None
+    """None in a dry run."""
+    title: str
+    """Without its secrets."""
+    kinds: Sequence[str]
+    """The kind of each secret. Empty for a Point that only has a new parent."""
+
+
+class Exposed(NamedTuple):
+    """A Point that keeps its secrets, because others may have it."""
+
+    point: str
+    kinds: Sequence[str]
+    published: bool
+    """False if a push tried to send it, and no remote is known to hold it."""
+
+
+class Unchecked:
+    """One damaged Point or file must not keep the secrets in all the others."""
+
+    def __init__(self) -> None:
+        self.causes: dict[str, None] = {}
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except PointError as error:
+            if error.kind not in ("damaged", "unsupported"):
+                raise
+            self.causes[error.message] = None
+
+
+class _Contents(NamedTuple):
+    """Of a Point, once its secrets are marked."""
+
+    segment: bytes | None
+    """None if it is unchanged."""
+    message: str
+    manifest: Manifest
+    kinds: list[str]
+
+
+class Replacements:
+    """Scans history on demand, and remembers what became of each Point."""
+
+    def __init__(
+        self,
+        project: Project,
+        redactor: Redactor,
+        unchecked: Unchecked,
+        dry_run: bool,
+        progress: Progress | None,
+    ) -> None:
+        self._project, self._redactor, self._unchecked = project, redactor, unchecked
+        self._dry_run, self._progress = dry_run, progress
+        self._walk, outside = Walk(project.git.objects), Walk(project.git.objects)
+        self._published = set(outside.parents_first(project.branches.tracking().values()))
+        self._sent = set(outside.parents_first(scan.sent(project)))
+        self._scanned = 0
+        self._chain_titles: dict[str, tuple[str, str]] = {}
+        """The old and the new title that each part of a long save hands on to the next."""
+        self.replaced: dict[str, Replaced] = {}
+        """By old id, parents first."""
+        self.exposed: list[Exposed] = []
+
+    def scan(self, tips: Iterable[str]) -> None:
+        """Make the replacements for the history of `tips`. No ref reaches them yet."""
+        ids, earlier = self._walk.parents_first(tips), len(self.replaced)
+        while batch := list(islice(ids, _BATCH)):
+            self._scan_batch(batch)
+        if len(self.replaced) > earlier:
+            # Transcripts still name the old Points, which a prune will remove once the refs have moved.
+            made = [each for each in islice(self.replaced.values(), earlier, None) if each.new]
+            pairs = {each.old: self.id_for(each.old) for each in made}
+            ReplacedLog(self._project.git).add(pairs, (pairs[each.old] for each in made if each.kinds))
+
+    def id_for(self, id: str) -> str:
+        """What takes the place of a scanned Point, which is itself if its history is clean."""
+        return (id in self.replaced and self.replaced[id].new) or id
+
+    def _scan_batch(self, ids: Sequence[str]) -> None:
+        points = []
+        for id in ids:
+            with self._unchecked.noting():
+                points.append(self._project.points.read(id))
+        suspects = self._suspects(points)
+        for point in points:
+            if point.id in suspects or any(parent in self.replaced for parent in point.parents):
+                with self._unchecked.noting():
+                    self._replace(point, point.id in suspects)
+            self._scanned += 1
+            if self._progress:
+                self._progress(f"Looking for secrets: {self._scanned:,} Points")
+
+    def _suspects(self, points: Sequence[Point]) -> set[str]:
+        """Most Points are clean, and one scan of many is much quicker than a scan of each."""
+        try:
+            return {id for id, _ in scan.secrets_in(self._redactor, points, None)}
+        except (PointError, ValueError):
+            return {point.id for point in points}  # taken one by one, the damaged one is named
+
+    def _replace(self, point: Point, is_suspect: bool) -> None:
+        contents = _Contents(None, point.message, point.manifest, [])
+        if is_suspect or self._chain_title(point):
+            contents = self._cleaned(point)
+        if point.id in self._published or point.id in self._sent:
+            if contents.kinds:
+                self.exposed.append(Exposed(point.id, contents.kinds, point.id in self._published))
+        elif contents.kinds or any(parent in self.replaced for parent in point.parents):
+            new = None if self._dry_run else self._write(point, contents)
+            self.replaced[point.id] = Replaced(
+                point.id, new, contents.message.partition("\n")[0], contents.kinds
+            )
+
+    def _cleaned(self, point: Point) -> _Contents:
+        stored = point.segment
+        try:
+            segment, in_segment = self._redactor.lines(stored)
+            message, in_message = self._redactor.text(self._retitled(point, stored, segment))
+        except ValueError as error:
+            raise damaged(point.id, f"an event is not valid JSON: {error}") from None
+        manifest, in_manifest = redacted_manifest(self._redactor, point.manifest)
+        return _Contents(
+            segment if in_segment else None, message, manifest, in_segment + in_message + in_manifest
+        )
+
+    def _write(self, point: Point, contents: _Contents) -> str:
+        objects = self._project.git.objects
+        manifest = contents.manifest | {
+            # A join that was saved during an earlier run may have both a Point and its replacement.
+            "parents": list(dict.fromkeys(map(self.id_for, point.parents))),
+            "redactions": contents.manifest.get("redactions", 0) + len(contents.kinds),
+            "replaces": point.id,
+        }
+        segment_id = point.segment_id if contents.segment is None else objects.write_blob(contents.segment)
+        return self._project.points.write(
+            manifest, segment_id, contents.message, objects.commit(point.id).author
+        )
+
+    def _retitled(self, point: Point, stored: bytes, segment: bytes) -> str:
+        """A title that was cut from an event may end in half a secret, which no rule would find."""
+        titles = self._chain_title(point)
+        if titles is None and segment != stored:
+            titles = _title_for(stored), _title_for(segment)
+        if titles is None or re.sub(_PART, "", point.title) != titles[0]:
+            return point.message
+        if re.search(_PART, point.title):
+            self._chain_titles[point.id] = titles
+        return titles[1] + point.message.removeprefix(titles[0])
+
+    def _chain_title(self, point: Point) -> tuple[str, str] | None:
+        return self._chain_titles.get(point.parents[0]) if point.parents else None
+
+
+def _title_for(segment: bytes) -> str:
+    return suggested_title(Line(data) for data in segment.split(b"\n") if data)

@@ -1,0 +1,170 @@
+"""Moving Sessions and branches from redacted Points to their replacements.
+
+A round moves each Session under its own lock, and then the branches. Saves go on meanwhile and may build on
+an old Point, so rounds repeat until one moves nothing. Some ref reaches each old Point for as long as
+anything stands on it, so a run that was killed needs no journal: the next one finds the same work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pointgit.model import dag
+from pointgit.operations.project import Project
+from pointgit.operations.rewrite.files import Scrubber
+from pointgit.operations.rewrite.points import Replacements, Unchecked
+from pointgit.operations.save import session
+from pointgit.sessions.state import Record, all_records, read, write
+from pointgit.store.branches import HEADS, PINS, meant_for, pin_ref
+
+
+class Relocation:
+    """Each method that returns a bool tells whether it found anything still on an old Point."""
+
+    def __init__(
+        self, project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked
+    ) -> None:
+        self._project, self._git, self._branches = project, project.git, project.branches
+        self._points, self._scrubber, self._unchecked = points, scrubber, unchecked
+        self._moved_branches: set[str] = set()
+
+    def run(self) -> set[str]:
+        """Returns the branches that moved."""
+        while self._round():
+            pass
+        return self._moved_branches
+
+    def _round(self) -> bool:
+        moved, keys = False, set()
+        for record in all_records(self._git):
+            keys.add(record.key)
+            with self._unchecked.noting(), session.holding_record(self._project, record):
+                moved |= self._move_session(record)
+        for key in self._stray_keys() - keys:
+            moved |= self._move_pins(key)
+            self._clean_slots(key)
+        moved |= self._move_branches()
+        return moved or keys != self._session_keys()
+
+    def _session_keys(self) -> set[str]:
+        return {record.key for record in all_records(self._git)}
+
+    def _stray_keys(self) -> set[str]:
+        """A record can be deleted by hand, and leave its pins and captures behind."""
+        keys = {name.partition("/")[0] for name in self._branches.pins()}
+        keys |= {slot.key for _, slot in session.all_slots(self._git)}
+        return keys - self._session_keys()
+
+    def _move_session(self, record: Record) -> bool:
+        state = record.read()
+        self._points.scan(tip for tip in state.tips or () if tip in self._git.objects)
+        tips = state.tips and self._ids_for(state.tips)
+        self._clean_slots(record.key)
+        for tip in set(tips or ()) - set(state.tips or ()):
+            self._pin(record.key, tip)
+        self._move_saves(record)
+        self._move_reading(record)
+        new = state._replace(
+            tips=tips,
+            delivered=state.delivered and self._ids_for(state.delivered),
+            cursors=self._scrubber.cursors(state.cursors),
+            unreported=state.unreported and self._moved_save(state.unreported),
+        )
+        if new != state:
+            record.write(new)
+        return self._move_pins(record.key) or tips != state.tips
+
+    def _move_saves(self, record: Record) -> None:
+        """In order, since a resume looks at the last."""
+        saves = record.saves()
+        saves.add(id for id in self._ids_for(list(saves)) if id not in saves)
+
+    def _move_reading(self, record: Record) -> None:
+        last = read(record)
+        moved = last._replace(
+            revisions=last.revisions and list(map(self._scrubber.text, last.revisions)),
+            tips=last.tips and self._ids_for(last.tips),
+            had=last.had and self._ids_for(last.had),
+            focus=last.focus and self._scrubber.text(last.focus),
+            outlined=last.outlined and self._ids_for(last.outlined),
+        )
+        if moved != last:
+            write(record, self._git.files, moved)
+
+    def _move_pins(self, key: str) -> bool:
+        moved = False
+        for name, old in self._git.refs.under(f"{PINS}{key}/").items():
+            self._points.scan([old])
+            if old in self._points.replaced:
+                self._pin(key, self._points.id_for(old))
+                self._branches.move(f"{PINS}{key}/{name}", old, None)
+                moved = True
+        return moved
+
+    def _move_branches(self) -> bool:
+        with self._branches.guard():
+            old = self._branches.local()
+            self._points.scan(old.values())
+            new = {name: self._points.id_for(tip) for name, tip in old.items()}
+            if new == old:
+                return False
+            self._moved_branches.update(name for name in old if new[name] != old[name])
+            self._pin_latecomers()
+            for name, tip in _rejoined(self._project.load, old, new).items():
+                if tip != old[name]:
+                    # With core.logAllRefUpdates=always, it would keep the old Points from being pruned.
+                    (self._git.common_dir / "logs" / HEADS / name).unlink(missing_ok=True)
+                    self._branches.move(HEADS + name, old[name], tip)
+        return True
+
+    def _pin_latecomers(self) -> None:
+        """Hold on to the old Points of a Session that resumed or saved after its turn, until its next."""
+        for record in all_records(self._git):
+            with self._unchecked.noting():
+                state = record.read()
+                saving = [state.intent["saved"]["point"]] if state.intent else []
+                for tip in self._points.replaced.keys() & {*(state.tips or ()), *saving}:
+                    self._pin(record.key, tip)
+
+    def _clean_slots(self, key: str) -> None:
+        for slot in session.slots_of(self._git, key).values():
+            with self._unchecked.noting():
+                self._scrubber.capture(slot)
+                if (receipt := slot.receipt()) and (moved := self._moved_save(receipt)) != receipt:
+                    slot.write_receipt(moved)
+
+    def _moved_save(self, holder: Mapping[str, Any]) -> dict[str, Any]:
+        """A receipt or an unreported save, with the replacements of the Points that it names."""
+        saved = dict(holder["saved"])
+        if replaced := self._points.replaced.get(saved["point"]):
+            saved |= {
+                "point": replaced.new,
+                "title": replaced.title,
+                "ref": saved["ref"].replace(replaced.old, replaced.new),
+                "parents": self._ids_for(saved["parents"]),
+                "points": self._ids_for(saved["points"]),
+                "redactions": saved["redactions"] + len(replaced.kinds),
+            }
+        return {**holder, "saved": {**saved, "title": self._scrubber.text(saved["title"])}}
+
+    def _ids_for(self, ids: Sequence[str]) -> list[str]:
+        """Once each, since a list may name both a Point and its replacement."""
+        return list(dict.fromkeys(map(self._points.id_for, ids)))
+
+    def _pin(self, key: str, tip: str) -> None:
+        self._branches.move(pin_ref(key, tip), None, tip)
+
+
+def _rejoined(load: dag.Load, old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """`new`, with each branch advanced to any tip that diverged only by being saved during a redact."""
+    tips = dict(new)
+    for name in old:
+        branch = meant_for(name)
+        if branch == name or branch not in old or not dag.is_readable(load, old[branch]):
+            continue
+        if not dag.contains(load, [old[name]], old[branch]) and dag.contains(
+            load, [tips[name]], tips[branch]
+        ):
+            tips[branch] = tips[name]
+    return tips

@@ -1,0 +1,1 @@
+"""Save a Session's new events as a Point."""
