@@ -1,19 +1,17 @@
-"""The process around a command or a hook. Most of a short one's time goes to starting and ending it."""
+"""Start and end the process of a command or a hook."""
 
 from __future__ import annotations
 
 import gc
 import os
 import sys
-from types import ModuleType
 
+# Looking for cycles while modules load would add a tenth to a save.
 _ALLOCATIONS_PER_COLLECTION = 200_000
-# dulwich's objects and pathlib import these for features that a save never uses.
-_SELDOM_USED = ("inspect", "copy", "ipaddress")
 
 
 def run() -> None:
-    _start_lightly()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
@@ -23,23 +21,7 @@ def run() -> None:
 
 
 def run_hook() -> None:
-    _start_lightly()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     from pointgit.cli.hook import post_commit
 
     os._exit(post_commit(dict(os.environ)))
-
-
-def _start_lightly() -> None:
-    """Looking for cycles while modules load, and loading unused ones, would each add a tenth to a save."""
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    for name in _SELDOM_USED:
-        sys.modules.setdefault(name, _Deferred(name))
-
-
-class _Deferred(ModuleType):
-    """Stands for a module until something in it is used. importlib's LazyLoader loads at any `import`."""
-
-    def __getattr__(self, attribute: str) -> object:
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
-        return getattr(__import__(self.__name__), attribute)
