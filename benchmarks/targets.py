@@ -82,8 +82,8 @@ def idle_commit(bench):
     return Measured(*bench.medians(*map(subjects.git_commit, [hooked, bench.copy("small")]), repeat=5))
 
 
-def commit(size, how, bench):
-    ours = subjects.point_commit(repo := bench.copy("small"), size, how)
+def against_peer(make, size, bench):
+    ours = make(repo := bench.copy("small"), size)
     peers = subjects.peer_commit(bench.copy("small"), size, bench.work)
     return Measured(*bench.medians(ours, peers), bench.cold(repo, ours))
 
@@ -199,14 +199,23 @@ def commit_rows():
         "3 ms added", "no hooks", lambda time, base: (f"{(time - base) * 1e3:+.1f} ms", time - base <= 3e-3)
     )
     yield Row("commit-idle", "`git commit`, nothing pending", added, idle_commit)
-    for how, work, factors in [
-        ("hook", "`git commit`, a capture pending", (3, 3)),
-        ("direct", "`point commit`", (2.5, 2.5)),
-        ("handshake", "prepare, `git commit` and finish", (1.3, 1.7)),
+    for how, work, limit in [
+        ("direct", "`point commit`", 1.7),
+        ("hook", "`git commit`, a capture pending", 1.4),
+        ("handshake", "prepare, `git commit` and finish", 3.4),
     ]:
-        for size, factor in zip((1, 20), factors, strict=True):
-            measure = partial(commit, size * 1e6, how)
-            yield Row(f"commit-{how}-{size}mb", f"{work}, {size} MB transcript", faster(factor), measure)
+        for size in (1, 20):
+            measure = partial(
+                against_floor, partial(subjects.point_commit, size=size * 1e6, how=how), "small"
+            )
+            yield Row(f"commit-{how}-{size}mb", f"{work}, {size} MB transcript", within(limit, "F"), measure)
+
+
+def automatic_rows():
+    for size in (1, 20):
+        measure = partial(against_peer, subjects.agent_commit, size * 1e6)
+        work = f"an agent's plain `git commit`, {size} MB transcript"
+        yield Row(f"automatic-commit-{size}mb", work, faster(15), measure)
 
 
 def stash_rows():
@@ -304,7 +313,10 @@ def report(row, work, runs):
 
 
 def main(work, runs, *only):
-    rows = selected([*commit_rows(), *stash_rows(), *reading_rows(), *transport_rows(), *scan_rows()], only)
+    rows = selected(
+        [*commit_rows(), *automatic_rows(), *stash_rows(), *reading_rows(), *transport_rows(), *scan_rows()],
+        only,
+    )
     method = (
         f"Medians of {runs} or more runs, in turn with the baseline. "
         f'F is `python -c "import dulwich.repo"`, and the peer is {PEER}.'

@@ -38,10 +38,12 @@ def test_generated_points_are_valid_and_linked_to_real_commits(work):
 
 
 def test_a_row_that_fails_is_shown_and_the_next_still_runs(work):
-    done = benchmark("targets.py", work, 1, "commit-hook-1mb", "stash-native-small")  # no peer is installed
+    done = benchmark(
+        "targets.py", work, 1, "automatic-commit-1mb", "stash-native-small"
+    )  # no peer is installed
     table = rows(done)
     assert done.returncode == 1
-    assert table["commit-hook-1mb"][6].startswith("**failed**")
+    assert table["automatic-commit-1mb"][6].startswith("**failed**")
     assert table["stash-native-small"][6] in ("met", "**missed**")
 
 
