@@ -15,7 +15,7 @@ from pointgit.model import boundary, dag
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
 from pointgit.model.point import DEFAULT_BRANCH, Point, short
-from pointgit.operations.commit.capture import settle
+from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
 from pointgit.operations.save import forks
 from pointgit.operations.save.identity import Identity, PathLike, identify

@@ -1,18 +1,20 @@
-"""Captures on disk. Each worktree has its own directory of them, with at most one for each Session.
+"""Keep captures on disk. Each worktree has its own directory of them, with at most one for each Session.
 
 A capture is one file: the offset of its last line, the segment, and last a JSON line about it.
 Its suffix is its stage, and only a rename changes that.
 
-    KEY.pending         waits for a commit; the hooks start Python only while one exists
-    KEY.lapsed          waited too long; the Session's next save still absorbs it
+    KEY.pending         waits for a commit
+    KEY.lapsed          waited too long, as release 0.1.0 marked it; the Session's next save absorbs it
     KEY.claimed-COMMIT  matched COMMIT, and its Point may not be made yet
     KEY.receipt         replaces the capture once the Point is made
-    KEY.declined        beside a capture, the commits that it must not take
-    launch              starts the Python that prepared the last capture
+    reserved            commits that only some captures may take, each with the keys of those
+    KEY.declined        commits that this capture must not take, as release 0.1.0 listed them
+    launch              starts Python in post-commit; it lasts from a prepare to the next commit
     note                what prepare-commit-msg tells post-commit
 """
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
@@ -26,10 +28,13 @@ from pointgit.model.segment import Line
 from pointgit.sessions.ledger import Ledger
 
 LIFETIME_SECONDS = 3600
+_LAUNCHER = "launch"
 _GIVEN = "given-"
 
 
 class Capture(NamedTuple):
+    """Describe the events that wait for a commit, and the commit that they wait for."""
+
     id: str
     session: str | None
     agent: str | None
@@ -58,7 +63,7 @@ class Capture(NamedTuple):
 
 
 class Slot:
-    """The files of one Session's capture in one worktree."""
+    """Read and write the files of one Session's capture in one worktree."""
 
     def __init__(self, git: GitRepository, directory: Path, key: str) -> None:
         self._git = git
@@ -67,10 +72,12 @@ class Slot:
 
     @property
     def path(self) -> Path | None:
-        """The capture's file, at whatever stage."""
-        stages = ("claimed", "pending", "lapsed")
-        paths = _listing(self._directory)
-        return next((p for stage in stages for p in paths if p.name.startswith(f"{self.key}.{stage}")), None)
+        """Find the capture's file, at whatever stage."""
+        if self.is_pending:
+            return self._file("pending")
+        stages = tuple(f"{self.key}.{stage}" for stage in ("claimed", "lapsed", "pending"))
+        name = min((name for name in _names(self._directory) if name.startswith(stages)), default=None)
+        return self._directory / name if name else None
 
     @property
     def is_pending(self) -> bool:
@@ -80,12 +87,6 @@ class Slot:
     def claimed_commit(self) -> str | None:
         path = self.path
         return path.suffix.partition("-")[2] or None if path else None
-
-    @property
-    def linked_commit(self) -> str | None:
-        """The commit that this slot's capture has taken, whether or not its Point is made yet."""
-        receipt = self.receipt()
-        return self.claimed_commit or (receipt["saved"]["commit"] if receipt else None)
 
     def read(self) -> Capture | None:
         if (path := self.path) is None:
@@ -111,7 +112,7 @@ class Slot:
 
     def write(self, lines: Iterable[Line], describe: Callable[[], Capture]) -> None:
         """Replace the capture, keeping any claim. `describe` is called once `lines` is exhausted."""
-        self._remove_drafts()
+        self._remove_partial()
         old = self.path
         new = old if old and self.claimed_commit else self._file("pending")
         with self._git.files.replacing(new) as file:
@@ -132,8 +133,12 @@ class Slot:
     def lapse(self) -> None:
         self._file("pending").rename(self._file("lapsed"))
 
-    def declined(self) -> Ledger:
-        return Ledger(self._file("declined"), self._git.files)
+    def may_take(self, commit: str) -> bool:
+        """Tell whether `commit` is free, or reserved for this capture."""
+        reserved = Ledger(self._directory / "reserved", self._git.files)
+        if commit in reserved and f"{commit}:{self.key}" not in reserved:
+            return False
+        return commit not in Ledger(self._file("declined"), self._git.files)
 
     def receipt(self) -> dict[str, Any] | None:
         path = self._file("receipt")
@@ -152,7 +157,7 @@ class Slot:
         remove_if_older(self._file("receipt"), older_than)
 
     def remove(self) -> None:
-        self._remove_drafts()
+        self._remove_partial()
         while path := self.path:
             path.unlink()
         self._file("declined").unlink(missing_ok=True)
@@ -165,8 +170,8 @@ class Slot:
         sync_directory(path.parent)
         return path
 
-    def _remove_drafts(self) -> None:
-        """Not a receipt's, which `finish` writes without the Session's lock."""
+    def _remove_partial(self) -> None:
+        """Remove half-written captures, but no receipt: `finish` writes that without the Session's lock."""
         remove_drafts(self._directory, (f"{self.key}.pending", f"{self.key}.claimed"))
 
     def _file(self, stage: str) -> Path:
@@ -178,7 +183,7 @@ def directory_of(git_dir: Path) -> Path:
 
 
 def kept_dir(git: GitRepository) -> Path:
-    """Where the events of cancelled captures go."""
+    """Name the directory that takes the events of cancelled captures."""
     return git.state_dir / "kept"
 
 
@@ -186,14 +191,46 @@ def slot_for(git: GitRepository, key: str) -> Slot:
     return Slot(git, directory_of(git.git_dir), key)
 
 
-def slots(git: GitRepository, git_dir: Path | None = None) -> list[Slot]:
-    """The slots in use in this worktree, or in the one that owns `git_dir`."""
+def slots(git: GitRepository, git_dir: Path | None = None, stage: str = "") -> list[Slot]:
+    """List the slots in use in this worktree or in that of `git_dir`: all, or those at `stage`."""
     directory = directory_of(git_dir or git.git_dir)
-    return [Slot(git, directory, key) for key in sorted({path.stem for path in _listing(directory)})]
+    keys = {name.partition(".")[0] for name in _names(directory) if f".{stage}" in name}
+    return [Slot(git, directory, key) for key in sorted(keys)]
+
+
+def pending(git: GitRepository) -> list[tuple[Slot, Capture]]:
+    """Read the captures that may still be matched in this worktree."""
+    found = ((slot, slot.read()) for slot in slots(git, stage="pending"))
+    return [(slot, capture) for slot, capture in found if capture and not is_expired(capture)]
+
+
+def taken_commits(git: GitRepository, but: Slot) -> set[str | None]:
+    """List the commits that other captures have taken, whether or not their Points are made yet."""
+    claimed = {slot.claimed_commit for slot in slots(git, stage="claimed") if slot.key != but.key}
+    receipts = (slot.receipt() for slot in slots(git, stage="receipt") if slot.key != but.key)
+    return claimed | {receipt["saved"]["commit"] for receipt in receipts if receipt}
+
+
+def reserve(git: GitRepository, commit: str, keys: Iterable[str]) -> None:
+    """Keep every capture off `commit`, except those with these keys."""
+    ledger = Ledger(directory_of(git.git_dir) / "reserved", git.files)
+    ledger.add([*(f"{commit}:{key}" for key in keys), commit])
+
+
+def take_launcher(git: GitRepository) -> bytes:
+    """Remove the launcher, so that later commits start no Python, and return its text."""
+    launcher = directory_of(git.git_dir) / _LAUNCHER
+    script = launcher.read_bytes() if launcher.exists() else b""
+    launcher.unlink(missing_ok=True)
+    return script
+
+
+def put_launcher(git: GitRepository, script: bytes) -> None:
+    git.files.replace(directory_of(git.git_dir) / _LAUNCHER, script)
 
 
 def take_note(git: GitRepository) -> str:
-    """What prepare-commit-msg noted about the commit just made. It serves no later commit."""
+    """Read and remove what prepare-commit-msg noted about the commit just made."""
     path = directory_of(git.git_dir) / "note"
     note = path.read_text(errors="replace").strip() if path.exists() else ""
     path.unlink(missing_ok=True)
@@ -201,7 +238,7 @@ def take_note(git: GitRepository) -> str:
 
 
 def given_key(capture_id: str, number: int) -> str:
-    """For a captured event that no transcript holds."""
+    """Make a key for a captured event that no transcript holds."""
     return f"{_GIVEN}{capture_id}-{number}"
 
 
@@ -213,6 +250,6 @@ def is_expired(capture: Capture) -> bool:
     return time.time() - capture.created > LIFETIME_SECONDS
 
 
-def _listing(directory: Path) -> list[Path]:
-    """The hooks' own files have no dot in their names, and a write in progress has more than one."""
-    return [path for path in directory.iterdir() if path.name.count(".") == 1] if directory.is_dir() else []
+def _names(directory: Path) -> list[str]:
+    """List the slots' files. Shared files have no dot in their names, and a write in progress has more."""
+    return [name for name in os.listdir(directory) if name.count(".") == 1] if directory.is_dir() else []

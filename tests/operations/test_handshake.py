@@ -234,6 +234,21 @@ def test_with_no_capture_python_does_not_start(repo):
     assert repo.refs() == {} and not (repo.path / "started").exists()
 
 
+def test_abandoned_captures_start_python_once_and_lose_no_event(repo):
+    agents = [Agent(repo, name) for name in "ab"]
+    for agent in agents:
+        agent.prepare(f"from {agent.name}")
+    launcher = repo.path / ".git/point/captures/launch"
+    launcher.write_text("echo >>../starts\n" + launcher.read_text())
+    for number in range(3):
+        repo.commit(files={"other.txt": str(number)})
+    assert (repo.path / "../starts").read_text() == "\n" and repo.refs() == {}
+    agents[0].stash()
+    agents[1].prepare("again", stage="more")
+    commit = agents[1].commit()
+    assert (links(repo), repo.contents()) == ([None, commit], ["from a", "from b", "again"])
+
+
 @pytest.mark.parametrize("committer", ["b", "stranger", None])
 def test_two_sessions_in_one_worktree_never_get_each_others_commit(repo, committer):
     a, b = Agent(repo, "a"), Agent(repo, "b")

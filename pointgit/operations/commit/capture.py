@@ -1,19 +1,18 @@
-"""The first step of the commit handshake: capturing the new events for a commit that is about to be made.
-
-The last step of the commit handshake: finish, or cancel.
-
-Mostly the hook has made the Point already, so what it takes to make one loads only when it has not.
-"""
+"""Prepare, finish or cancel the handshake that links a Session to a commit that git makes."""
 
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.git import reflog
+from pointgit.git.worktree.index import staged_tree
+from pointgit.hooks import launcher
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
+from pointgit.operations.commit.link import claim, link, settle
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import (
     Identity,
@@ -45,6 +44,8 @@ _REPLAY_STATES = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-app
 
 
 class Prepared(NamedTuple):
+    """Report a capture that waits for its commit."""
+
     base: str | None
     """HEAD at the capture. None when unborn."""
     tree: str
@@ -61,16 +62,13 @@ def prepare(
     transcript: PathLike | None = None,
     message: str | None = None,
 ) -> Prepared:
-    from pointgit.git.worktree.index import staged_tree
-    from pointgit.hooks.launcher import write_launcher
-
+    """Record the Session's new events, with HEAD and the staged tree, for the commit that comes next."""
     if project.git.worktree is None:
         raise PointError("capture", "there is no worktree to commit from", "point stash --commit REV")
     caller = identify_source(project, identity, events, transcript)
     preparer = caller.session if transcript is None else identify_if_possible(project, identity).session
     with holding(project, caller) as standing:
         settle(standing)
-        write_launcher(project.git.files, captures.directory_of(project.git.git_dir))
         tree = staged_tree(project.git)
         kept = keep_given(standing) if events is not None else None
         try:
@@ -78,6 +76,7 @@ def prepare(
         finally:
             if kept and _holds_all(standing.slot, kept):
                 kept.unlink()
+        captures.put_launcher(project.git, launcher.for_post_commit())
         return prepared._replace(kept=kept if kept and kept.exists() else None)
 
 
@@ -130,7 +129,7 @@ def record(
 
     standing.slot.write(keyed(), describe)
     standing.slot.remove_receipt()
-    for other in captures.slots(project.git):
+    for other in captures.slots(project.git, stage="receipt"):
         other.remove_receipt(older_than=_RECEIPT_SECONDS)
     return Prepared(relation["head"], tree, count, redactions + text.redactions)
 
@@ -152,16 +151,9 @@ def _holds_all(slot: Slot, kept: Path) -> bool:
     return not lacking
 
 
-def settle(standing: Standing) -> Saved | None:
-    """Make the Commit Point of an earlier capture whose commit was made, if no hook has."""
-    if (capture := standing.slot.read()) is None:
-        return None
-    from pointgit.operations.commit.link import claim, link
-
-    return None if claim(standing.project.git, standing.slot, capture) else link(standing, capture)
-
-
 class Cancelled(NamedTuple):
+    """Report a capture that was given up."""
+
     cancelled: bool
     """False if there was no capture."""
     kept: Path | None
@@ -169,7 +161,7 @@ class Cancelled(NamedTuple):
 
 
 def finish(project: Project, identity: Identity, transcript: PathLike | None = None) -> Saved:
-    """The Commit Point of the Session's capture. If no commit matches, cancel it and say why."""
+    """Return the Commit Point of the Session's capture. If no commit matches, cancel it and say why."""
     slot = _slot_of(project, identity, transcript)
     if capture := slot.read():
         with holding(project, caller_of(capture)) as standing:
@@ -191,8 +183,6 @@ def cancel(project: Project, identity: Identity, transcript: PathLike | None = N
 
 
 def _link_or_cancel(standing: Standing) -> None:
-    from pointgit.operations.commit.link import claim, link
-
     if (capture := standing.slot.read()) is None:
         return  # the hook got the lock first
     if reason := claim(standing.project.git, standing.slot, capture):
@@ -208,8 +198,6 @@ def _drop(standing: Standing) -> Cancelled:
 
 
 def _next_step(capture: Capture, cancelled: Cancelled) -> str:
-    import shlex
-
     words = ["point", "stash"]
     if cancelled.kept:
         words += [str(cancelled.kept)]
@@ -222,12 +210,14 @@ def _next_step(capture: Capture, cancelled: Cancelled) -> str:
 
 
 def _slot_of(project: Project, identity: Identity, transcript: PathLike | None) -> Slot:
-    """The Session's own slot, or one that this shell filled for the Session of a `--transcript`."""
+    """Find the Session's own slot, or one that this shell filled for the Session of a `--transcript`."""
     git, session = project.git, identify(project, identity, transcript).session
     own = captures.slot_for(git, record_for(git, session).key)
-    if own.path or transcript is not None:
+    head, receipt = git.refs.head().commit, own.receipt()
+    just_linked = receipt and receipt["saved"]["commit"] == head and not receipt["reported"]
+    if own.path or just_linked or transcript is not None:
         return own
-    head, waiting, done = git.refs.head().commit, [], []
+    waiting, done = [], []
     for slot in captures.slots(git):
         if capture := slot.read():
             if capture.preparer == session:

@@ -1,4 +1,4 @@
-"""The code commit and its Commit Point, in one process."""
+"""Make a code commit and its Commit Point, in one process."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,7 +7,7 @@ from pointgit.git.commit import commit as committing
 from pointgit.hooks import launcher
 from pointgit.model.errors import PointError
 from pointgit.operations.commit import capture
-from pointgit.operations.commit.link import decline_elsewhere, link
+from pointgit.operations.commit.link import keep_others_off, link, settle
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Caller, Identity, PathLike
 from pointgit.operations.save.new_events import identify_source
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Committed(NamedTuple):
-    """A code commit, with the chief fields of its save."""
+    """Report a code commit, with the chief fields of its save."""
 
     commit: str
     saved: Saved | None
@@ -48,25 +48,27 @@ def commit(
     transcript: PathLike | None = None,
     summary: str | None = None,
 ) -> Committed:
-    """The capture goes to disk before the branch moves, so a crash in between leaves it to be linked."""
+    """Commit and link. The capture is written before the branch moves, so a crash leaves it to be linked."""
     caller: Caller | None = None
     reason = None
     try:
         caller = identify_source(project, identity, events, transcript)
     except PointError as error:
-        reason = _excuse(error, events)
+        reason = _reason_for_no_point(error, events)
     earlier = _settle(project, caller)
 
     def before_write(id: str, tree: str) -> None:
         nonlocal reason
+        own = None
         if caller:
             with holding(project, caller) as standing:
                 try:
                     text = message.partition("\n")[0] + f"\n\n{summary}" if summary else None
                     capture.record(standing, events, text, tree, caller.session, transcript)
+                    own = standing.slot
                 except PointError as error:
-                    reason = _excuse(error, events)
-        decline_elsewhere(project, id, caller, captured=not reason)
+                    reason = _reason_for_no_point(error, events)
+        keep_others_off(project.git, id, caller.session if caller else None, own)
 
     try:
         made = committing.commit(
@@ -93,8 +95,8 @@ def _with_point(saved: Saved, hook_output: str) -> Committed:
     return Committed(saved=saved, reason=None, hook_output=hook_output, **shared)
 
 
-def _excuse(error: PointError, events: "Given | None") -> str:
-    """With no Session or an empty one, the code is still committed. Bad input stops everything."""
+def _reason_for_no_point(error: PointError, events: "Given | None") -> str:
+    """Return why the code is committed with no Point: no Session, or an empty one. Raise any other error."""
     if error.kind not in ("session", "empty") or events is not None:
         raise error
     return error.message
@@ -104,7 +106,7 @@ def _settle(project: Project, caller: Caller | None) -> Saved | None:
     if caller is None or not captures.slots(project.git):
         return None
     with holding(project, caller) as standing:
-        saved = capture.settle(standing)
+        saved = settle(standing)
         unreported = standing.state.unreported and Saved(**standing.state.unreported["saved"])
     head = project.git.refs.head().commit
     return next((each for each in (saved, unreported) if each and each.commit == head), None)
