@@ -1,11 +1,9 @@
-"""Events, and the lines that hold them.
-
-Who speaks in an event, and what text it holds, whatever its shape.
-"""
+"""Encode and decode events, and tell who speaks in one, whatever its shape."""
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -17,20 +15,39 @@ MAX_EVENT_BYTES = 32_000_000
 MAX_EVENT_DEPTH = 200
 MAX_SEGMENT_BYTES = 48_000_000
 MAX_OBJECT_BYTES = 100_000_000
-"""Of anything that is fetched or pushed. Hosts refuse more."""
+"""Limits anything that is fetched or pushed, since hosts refuse more."""
 
 _SHRINK = "shorten that event or leave it out, then save again"
+# How runtimes pass on the words that a person typed when declining a call. Stored results hold them so.
+_DECLINED = re.compile(
+    r"(?s)(?:Error: )?(?:The user doesn't want to|Permission for this tool use was denied|The user rejected"
+    r"|Plan rejected).{0,300}?(?:the user said|feedback):"
+)
+_AFTER_DECLINING = "\nNote: The user's next message"
+_AGREEING = frozenset(
+    """yes yeah yep yup y no nope nah n ok okay k sure lgtm agreed correct right fine good great nice perfect
+    cool option both neither ja nein oui non si sí sim да нет はい 好 好的 是 继续""".split()  # noqa: SIM905
+)
+_EMPTY_WORDS = _AGREEING.union(
+    """a address again ahead all also and any apply approach approved are b but c can carry change changes
+    check commit continue could d did do don't done everything finish first fix for from get go going i
+    implement is it it's item items just keep last let's lets like looks make me more next not now of on one
+    ones only open or other plan please pls point points pr proceed push rest resume retry run same second
+    see ship skip so sounds start step steps still stop sense makes suggested suggestion suggestions thank
+    thanks that that's the them then these third this those thx to too try two undo up us use wait want we
+    what why with work works would you your""".split()  # noqa: SIM905
+)
 
 
 def encode(event: Event) -> bytes:
-    """The line for an event, without its line end."""
+    """Return the line for an event, without its line end."""
     text = json.dumps(event, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     # A lone surrogate has no UTF-8 form, and its backslash form is also its JSON escape.
     return text.encode("utf-8", "backslashreplace")
 
 
 def decode(line: bytes, where: str) -> Any:
-    """The JSON value on a line. `where` names the line in errors: "events.jsonl, line 3"."""
+    """Parse the JSON value on a line. `where` names the line in errors: "events.jsonl, line 3"."""
     if len(line) > MAX_EVENT_BYTES:
         raise too_large(where)
     try:
@@ -81,33 +98,58 @@ def _refuse_constant(name: str) -> NoReturn:
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
+def as_spoken(event: Event) -> Event:
+    """Return a user's message for words typed after a slash command or on declining a call.
+
+    Any other event comes back as it is.
+    """
+    kind, content, words = event.get("type"), event.get("content"), ""
+    if kind == "command" and isinstance(content, str) and len(content.split(None, 1)) > 1:
+        words = content
+    elif kind == "tool_result" and isinstance(content, str) and (found := _DECLINED.match(content)):
+        words = content[found.end() :].partition(_AFTER_DECLINING)[0]
+    return {"type": "message", "role": "user", "content": words.strip()} if words.strip() else event
+
+
 def is_request(event: Event) -> bool:
-    """From the user, or to a sub-agent."""
-    return _role(event) in ("user", "task")
+    """Tell whether an event holds the user's words, or a sub-agent's task."""
+    return _role(as_spoken(event)) in ("user", "task")
 
 
 def is_reply(event: Event) -> bool:
     return _role(event) == "assistant"
 
 
+def stands_alone(prompt: str) -> bool:
+    """Tell whether a prompt makes sense without what came before it, as "yes" and "do 1 and 3" do not."""
+    words = re.findall(r"[^\W_]+(?:'[a-z]+)?", prompt[:400].lower().replace("’", "'"))
+    own = [word for word in words if word not in _EMPTY_WORDS and not re.fullmatch(r"\d\d?", word)]
+    picks = re.match(r"(?i)[^.]{0,24}?\b(?:do|fix|address|go with|option) #?\d\d?\b", prompt)
+    is_answer = bool(picks or (words and (words[0] in _AGREEING or words[0].isdigit())))
+    # A script without spaces says much in what counts as one word.
+    return sum(1 if word.isascii() else 1 + len(word) // 4 for word in own) > (3 if is_answer else 0)
+
+
 def strings(value: object) -> Iterator[str]:
-    """The strings and numbers in a JSON value, as text."""
+    """Yield the strings and numbers in a JSON value, as text."""
     pending = [value]
     while pending:
         value = pending.pop()
-        if isinstance(value, (dict, list)):
+        if type(value) is str:
+            yield value
+        elif isinstance(value, (dict, list)):
             pending.extend(reversed(value.values() if isinstance(value, dict) else value))
         elif value is not None and not isinstance(value, bool):
             yield str(value)
 
 
 def repeats(title: str, text: str) -> bool:
-    """Whether a title is only the start of the text, as it is when a save was given no message."""
+    """Tell whether a title is only the start of the text, as it is when a save was given no message."""
     return " ".join(text[:1000].split()).startswith(title.removesuffix("…"))
 
 
 def _role(event: Event) -> object:
-    """Model APIs carry tool calls and results in messages that say nothing."""
+    """Return an event's role or type, or None for a message that only carries tool calls or results."""
     content = event.get("content")
     if isinstance(content, list):
         content = [b for b in content if not (isinstance(b, dict) and str(b.get("type")).startswith("tool_"))]
