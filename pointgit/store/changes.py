@@ -6,7 +6,7 @@ from pointgit.git.history import Difference, differences
 from pointgit.git.objects.parsing import GITLINK, CommitRecord
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
-from pointgit.model.links.change import Change, CodeCommit, Edit, FileChange, hash_title, measure_edit
+from pointgit.model.links.change import Change, CodeCommit, Digests, FileChange, digest_file, hash_title
 
 
 class _Limits(NamedTuple):
@@ -20,7 +20,7 @@ MAX_FILE_BYTES = 2**20
 _STORED = _Limits(MAX_FILES, 4 * 2**20)
 # A squash holds many commits, and no hook is waiting.
 _EXAMINED = _Limits(25 * MAX_FILES, 64 * 2**20)
-_UNMEASURED = Edit(None, frozenset())
+_UNMEASURED = Digests(None, frozenset())
 
 
 def describe(git: GitRepository, commit: CommitRecord) -> Change:
@@ -41,7 +41,7 @@ def _survey(objects: Objects, commit: CommitRecord, limits: _Limits) -> CodeComm
         if spent < limits.content and (contents := _contents(objects, difference)):
             spent += sum(map(len, contents))
             if max(map(len, contents)) <= MAX_FILE_BYTES:
-                edit = measure_edit(*contents)
+                edit = digest_file(*contents)
         path = difference.path.decode("utf-8", "backslashreplace")
         old, new = (entry.id if entry else None for entry in (difference.old, difference.new))
         files.append(FileChange(path=path, old=old, new=new, patch=edit.patch, sample=edit.sample))

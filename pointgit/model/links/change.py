@@ -52,7 +52,7 @@ class Change(TypedDict):
     files: list[FileChange]
 
 
-class Edit(NamedTuple):
+class Digests(NamedTuple):
     patch: str | None
     marks: frozenset[str]
 
@@ -93,13 +93,13 @@ def read_change(stored: dict[str, Any]) -> Change:
     )
 
 
-def measure_edit(old: bytes, new: bytes) -> Edit:
+def digest_file(old: bytes, new: bytes) -> Digests:
     before, after = Counter(old.splitlines()), Counter(new.splitlines())
     changed = {line for line, _ in before.items() ^ after.items()}
     total = sum((after[line] - before[line]) * int(_digest(line), 16) for line in changed)
     novel = set(map(bytes.strip, changed)).difference(map(bytes.strip, before))
     marks = frozenset(_digest(line)[:6] for line in novel if len(line) >= _SHORTEST_MARKED_LINE)
-    return Edit(_patch(total), marks)
+    return Digests(_patch(total), marks)
 
 
 def add_patches(patches: Iterable[str]) -> str:

@@ -1,0 +1,183 @@
+"""Read what shell commands did: the files that they wrote, and the commits that they made."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from pointgit.model.events import Event, strings
+from pointgit.model.links.edits import Edit, commands_of, unescape
+
+_HEREDOC = r"""<<-?[ \t]*["'\\]?(\w+)["']?(.*)\n((?s:.*?))(?:^[ \t]*\1$|\Z)"""
+_PART = r"""\d?>&\d?|\d?>>?|[;&|\n()]|(?:[^\s"'<>;&|()\\]|\\(?s:.)|'[^']*'?|"(?:[^"\\]|\\(?s:.))*"?)+"""
+_QUOTING = r"""'([^']*)'|"((?:[^"\\]|\\(?s:.))*)"|\\\n"""
+_MAY_WRITE = r">|\b(?:sed|perl|tee|patch|apply|rm|checkout|restore|reset)\b|[wW]rite"
+_SCRIPT_WRITES = r"[wW]rite\w{0,12}\("
+_FILE_NAME = r"""(?<![^\s"'`(=])[\w./~-]{1,300}\.\w{1,8}(?![^\s"'`])"""
+_MAX_SCRIPT_FILES = 20
+_SUBSTITUTION = r"s([/|#@,])((?:\\.|(?!\1).)+)\1((?:\\.|(?!\1).)*)\1"
+
+_GIT = r"\b(?:git|point)(?:\s+(?:-[cC]\s+\S+|--[\w=./-]+))*\s+"
+_COMMITS = _GIT + r"commit(?![\w-])"
+_REPLAYS = _GIT + r"(?:cherry-pick|revert|rebase|am)\b"
+# The line that `git commit` prints, such as `[main (root-commit) 3f2a1c9] Bound retries`.
+_SUMMARY = r"(?m)(?:^|Output: |\\n|\")\[[^\[\]\n]{1,300} ([0-9a-f]{4,64})\] (.*)"
+
+
+class CommitCall(NamedTuple):
+    """Describe a call that ran `git commit`, or whose output looks as if it did."""
+
+    call: int
+    result: int
+    """Like `call`, the number of an event, from 1."""
+    start: float | None
+    end: float | None
+    ids: Sequence[str]
+    """The abbreviated ids that Git printed."""
+    text: str
+    """The titles that Git printed. If it printed none, the command, which may hold the message."""
+    is_direct: bool
+    """Whether the command itself says `git commit`. A script does not, and neither does `cat` of a log."""
+
+    def made(self, id: str, title: str, author_time: int, commit_time: int) -> bool:
+        """Tell whether the call made this commit, or the one that a rebase turned into it."""
+        if any(map(id.startswith, self.ids)):
+            return self.is_direct or self._ran_at(commit_time)
+        return self.is_direct and self._ran_at(author_time) and bool(title) and title in self.text
+
+    def _ran_at(self, second: int) -> bool:
+        return self.start is not None and int(self.start) <= second <= (self.end or self.start)
+
+
+def commit_calls(events: Sequence[Event]) -> list[CommitCall]:
+    """Find the calls that may have made a commit. A replay, such as a cherry-pick, makes none of its own."""
+    calls: dict[str, int] = {}
+    found = []
+    for at, event in enumerate(events):
+        if event.get("type") == "tool_call":
+            calls[str(event.get("call_id"))] = at
+        elif (
+            event.get("type") == "tool_result" and (call := calls.get(str(event.get("call_id")))) is not None
+        ):
+            command = "\n".join(commands_of(event) or commands_of(events[call]))
+            is_direct = "commit" in command and bool(re.search(_COMMITS, command))
+            printed = _summaries(event) if is_direct or "command" in event or command else []
+            if printed and re.search(_REPLAYS, command):
+                printed = [(id, title) for id, title in printed if title.strip() in command]
+            if printed or (is_direct and not event.get("is_error")):
+                ids, text = [id for id, _ in printed], "\n".join(title for _, title in printed) or command
+                times = event_time(events[call]), event_time(event)
+                found.append(CommitCall(call + 1, at + 1, *times, ids, text, is_direct))
+    return found
+
+
+def event_time(event: Event) -> float | None:
+    """Return an event's `timestamp` in seconds since 1970, if it has one."""
+    return parse_time(event.get("timestamp"))
+
+
+def parse_time(value: object) -> float | None:
+    """Read an ISO time. One with no zone is in UTC."""
+    # Python 3.10 reads neither `Z` nor a fraction of any length.
+    if not (parts := re.fullmatch(r"(.{19})(\.\d+)?(?:Z|([+-]\d\d:\d\d))?", str(value))):
+        return None
+    try:
+        whole = datetime.fromisoformat(parts[1] + (parts[3] or ""))
+    except ValueError:
+        return None
+    return whole.replace(tzinfo=whole.tzinfo or timezone.utc).timestamp() + float(parts[2] or 0)
+
+
+def shell_edits(command: str) -> list[Edit]:
+    """Return the edits that a command plainly makes. What other programs write cannot be seen."""
+    if not re.search(_MAY_WRITE, command):
+        return []
+    edits = [edit for step in _steps(command) for edit in _step_edits(*step)]
+    if not edits and re.search(_SCRIPT_WRITES, command):
+        edits = _script_edits(command, unescape(command))
+    return edits
+
+
+def _summaries(result: Event) -> list[tuple[str, str]]:
+    texts = (text for text in strings(result.get("content")) if "] " in text)
+    return [found for text in texts for found in re.findall(_SUMMARY, text)]
+
+
+def _steps(command: str) -> Iterator[tuple[list[str], list[tuple[str, str]], str | None]]:
+    """Yield each simple command's words, its redirections of output, and its here-document."""
+    documents: list[str] = []
+
+    def set_aside(found: re.Match[str]) -> str:
+        documents.append(found[3])
+        return f" \0{len(documents) - 1} {found[2]}\n"
+
+    words: list[str] = []
+    outputs: list[tuple[str, str]] = []
+    document = None
+    parts = iter(re.findall(_PART, re.sub(_HEREDOC, set_aside, command.replace("\0", ""), flags=re.M) + "\n"))
+    for part in parts:
+        if part in ";&|\n()":
+            if words:
+                yield words, outputs, document
+            # What goes down a pipe may be written by the next command.
+            document = (document or unescape(" ".join(words[1:]))) if part == "|" else None
+            words, outputs = [], []
+        elif part.startswith("\0"):
+            document = documents[int(part[1:])]
+        elif part.endswith(">"):
+            target = _unquoted(next(parts, ""))
+            outputs += [(part, target)] if part[0] != "2" and not target.startswith("/dev/") else []
+        elif ">&" not in part[:3]:
+            words += filter(None, [_unquoted(part)])
+
+
+def _step_edits(words: list[str], outputs: list[tuple[str, str]], document: str | None) -> list[Edit]:
+    program, flags = posixpath.basename(words[0]), [word for word in words if word.startswith("-")]
+    names = [word for word in words[1:] if not word.startswith("-")]
+    if program == "git" and names:
+        names = names[flags.count("-C") :] or [""]
+        program, names = f"git {names[0]}", names[1:]
+    if program in ("rm", "git rm") and "--cached" not in flags:
+        return [Edit(name, "", "", "delete") for name in names]
+    if program == "git reset" and "--hard" in flags:
+        return [Edit(".", "", "", "discard")]
+    if program in ("git checkout", "git restore") and set(flags) <= {"--", "-q", "-C", "--worktree"}:
+        # The name of a branch does no harm here, since no file has it.
+        return [Edit(name, "", "", "discard") for name in names]
+    if program in ("git apply", "patch") and document:
+        return _script_edits(document, "\n".join(re.findall(r"(?m)^\+(.*)", document)))
+    if program in ("sed", "perl") and any(re.match(r"-\w{0,4}i|--in-place", flag) for flag in flags):
+        return _substitutions(names)
+    if program == "tee":
+        outputs = [(">>" if "-a" in flags else ">", name) for name in names]
+    elif program in ("echo", "printf"):
+        return [Edit(name, "", unescape("\n".join(words[1:])), "script") for _, name in outputs]
+    if program not in ("cat", "tee") or not document:
+        return []
+    return [Edit(name, "", document, "replace" if sign.endswith(">>") else "write") for sign, name in outputs]
+
+
+def _substitutions(words: list[str]) -> list[Edit]:
+    """Read the programs and files of `sed -i`. A pattern is taken for plain text, as most are."""
+    programs = [word for at, word in enumerate(words) if not at or re.match(_SUBSTITUTION, word)]
+    pairs = [
+        (unescape(re.sub(r"\\[b<>]|^\^|\$$", "", old)), unescape(new))
+        for program in programs
+        for _, old, new in re.findall(_SUBSTITUTION, program)
+    ]
+    files = [word for word in words if word not in programs]
+    replacements = [Edit(file, old, new) for file in files for old, new in pairs]
+    return [*(Edit(file, "", unescape("\n".join(programs)), "script") for file in files), *replacements]
+
+
+def _script_edits(script: str, text: str) -> list[Edit]:
+    """Take a program that writes files to write `text` into each file that it names."""
+    names = list(dict.fromkeys(re.findall(_FILE_NAME, script)))[:_MAX_SCRIPT_FILES]
+    return [Edit(name, "", text, "script") for name in names]
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(_QUOTING, lambda found: found[1] or found[2] or "", word)
