@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -55,12 +56,16 @@ class Follower:
         self.transcript = detect.named(source, {}, source.parent) if isinstance(source, Path) else source
         self.bookmark = Bookmark()
         self.seen = {}
+        self.usage, self.models = Counter(), set()
 
     def new(self):
         self.bookmark = Bookmark(json.loads(json.dumps(self.bookmark.cursor)))
         before = len(self.seen)
         for entry in detect.read(self.transcript, self.bookmark):
-            self.seen.setdefault(entry.key, entry.event)
+            if entry.key not in self.seen:
+                self.seen[entry.key] = entry.event
+                self.usage.update(entry.usage or {})
+                self.models |= {entry.model} - {""}
         return list(self.seen.values())[before:]
 
 

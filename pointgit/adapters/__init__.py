@@ -1,1 +1,1 @@
-"""One module for each runtime, which turns its transcript into events."""
+"""Turn each runtime's transcripts into events. One module holds all that Point knows of a runtime."""

@@ -1,4 +1,4 @@
-"""Which of the calls that are running started this process."""
+"""Work out which of the running calls started this process."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import os
 import re
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
-from pointgit.adapters.entries import iso
-from pointgit.adapters.interface import Call, Process
-from pointgit.adapters.places import inside, related
+from pointgit.adapters.interface import Call, Process, iso
 from pointgit.model.errors import PointError
 
 # A runtime that crashed leaves its call running for ever.
@@ -17,7 +16,7 @@ _STALE_SECONDS = 3600
 
 
 def ours(calls: Sequence[Call], process: Process) -> list[Call]:
-    """The calls that could have started this process, best evidence only."""
+    """Return the calls that could have started this process, best evidence only."""
     if seen := [call for call in calls if _likeness(call, process)]:
         return _best(seen, lambda call: _likeness(call, process))
     if process.traced:
@@ -28,7 +27,7 @@ def ours(calls: Sequence[Call], process: Process) -> list[Call]:
 
 
 def _likeness(call: Call, process: Process) -> int:
-    """How many words of a call show in this process or its ancestors."""
+    """Count the words of a call that show in this process or its ancestors."""
     command = words(call.command)
     # Below the runtime's own child is what a script ran, which another Session may be running too.
     lines = process.commands[-1:] if process.traced else process.commands
@@ -38,7 +37,7 @@ def _likeness(call: Call, process: Process) -> int:
 
 
 def _programs(process: Process) -> list[list[str]]:
-    """A shell may become the last program that it runs. This is it, with and without its interpreter."""
+    """Return the program that the runtime's shell became, with and without its interpreter."""
     arguments = process.commands[-1 if process.traced else 0]
     if "-c" in arguments[1:3] and arguments[0].endswith("sh"):
         return []
@@ -48,11 +47,11 @@ def _programs(process: Process) -> list[list[str]]:
 
 
 def choose(calls: Sequence[Call], process: Process, runtime: str) -> Call:
-    """The one Session's call that started this process."""
+    """Return the one Session's call that started this process."""
     recent = iso((time.time() - _STALE_SECONDS) * 1000)
     found = _best(ours(calls, process), lambda call: call.started > recent)
     if not any(map(_moves, found)):
-        found = _best(found, lambda call: len(call.directory) if inside(process.cwd, [call.directory]) else 0)
+        found = _best(found, lambda call: len(call.directory) if _inside(process.cwd, call.directory) else 0)
     sessions = sorted({call.transcript.session for call in found})
     if len(sessions) == 1:
         return found[0]
@@ -65,13 +64,29 @@ def choose(calls: Sequence[Call], process: Process, runtime: str) -> Call:
 
 
 def within_reach(calls: Sequence[Call], process: Process) -> list[Call]:
-    """Of calls from every project, those that could have led to this directory."""
+    """Keep, of calls from every project, those that could have led to this directory."""
 
     def could_move(call: Call) -> bool:
         # A script may go anywhere, so it has to be seen among the ancestors.
         return _moves(call) if runs_point(call) else process.traced
 
     return [call for call in calls if related(process.cwd, call.directory) or could_move(call)]
+
+
+def related(cwd: Path, directory: str) -> bool:
+    """Tell whether one of the two lies in the other."""
+    return _inside(cwd, directory) or _inside(directory, cwd)
+
+
+def resolve(directory: str, argument: object) -> str:
+    """Return where a call runs that was given `argument` as its working directory."""
+    return os.path.join(directory, argument) if isinstance(argument, str) else directory
+
+
+def _inside(path: str | Path, directory: str | Path) -> bool:
+    return bool(path and directory) and Path(os.path.realpath(path)).is_relative_to(
+        os.path.realpath(directory)
+    )
 
 
 def _moves(call: Call) -> bool:
@@ -87,12 +102,12 @@ def runs_point(call: Call) -> bool:
 
 
 def words(command: str) -> list[str]:
-    """What is left of a command however a runtime quotes it."""
+    """Return the words of a command, which are the same however a runtime quotes it."""
     return re.findall(r"\w+", command)
 
 
 def _within(command: list[str], line: list[str]) -> bool:
-    """Whether the words come in this order. Runtimes wrap a command, and add redirections inside it."""
+    """Tell whether the words come in this order. Runtimes wrap a command, and add redirections inside it."""
     remaining = iter(line)
     return bool(command) and all(word in remaining for word in command)
 

@@ -1,4 +1,4 @@
-"""Codex: JSONL rollouts that hold each conversation twice, as it was shown and as the model saw it.
+"""Read Codex: JSONL rollouts that hold each conversation twice, as it was shown and as the model saw it.
 
 Talk and command output come from the display stream, which has no injected context. Calls come from
 the model stream, which has them in order, and while they are still running.
@@ -6,22 +6,39 @@ the model stream, which has them in order, and while they are still running.
 
 from __future__ import annotations
 
+import errno
 import os
+import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from pointgit.adapters import calls, places, records
-from pointgit.adapters.entries import SKILL, Stamp, digest, placeholder
-from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
+from pointgit.adapters import calls, records
+from pointgit.adapters.dialects import OPENAI_CALLS, OPENAI_OUTPUTS, Found, Reader, counts, openai_arguments
+from pointgit.adapters.interface import (
+    SKILL,
+    Bookmark,
+    Call,
+    Entry,
+    Env,
+    Process,
+    Record,
+    Spent,
+    Stamp,
+    Started,
+    Transcript,
+    digest,
+    placeholder,
+)
+from pointgit.adapters.runtime import Commands, Runtime, hook_settings
 from pointgit.model.errors import PointError
 
 AGENT = "codex"
 
 _OPENING = '{"timestamp"'
-_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
-_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 # Reasoning, context and bookkeeping, and what is taken from the other stream.
 _HIDDEN = frozenset(
     """session_meta turn_context world_state token_usage_record inter_agent_communication_metadata
@@ -32,14 +49,299 @@ _HIDDEN = frozenset(
     Reasoning HookPrompt ContextCompaction SubAgentActivity CollabAgentToolCall WebSearch ImageView
     FunctionCallOutput EnteredReviewMode ExitedReviewMode""".split()  # noqa: SIM905
 )
+# The editor extension and the desktop app put open files and selected text before this heading.
+_REQUEST = re.compile(r"(?ms)\A\s*[#<].*^## My request(?: for Codex)?:[ \t]*\n?")
+_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
+_EXIT_CODE = re.compile(r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Exit code:|Process exited with code) -?[1-9]")
+_REFUSALS = (
+    "apply_patch verification failed",
+    "exec command rejected",
+    "patch rejected",
+    "failed in sandbox",
+    "exec_command failed",
+    "execution error:",
+    "aborted",
+)
+_SANDBOX_REMEDY = (
+    "ask the user to approve running this one command outside the sandbox\n"
+    'to allow it from now on, the user can put prefix_rule(pattern=["point"], decision="allow") in '
+    "~/.codex/rules/point.rules; it covers a plain `point ...` with no pipe or redirect"
+)
 
 
-def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
-    return records.convert(_history(transcript.path, bookmark), bookmark, _Reader(bookmark).entries)
+class _Reader(Reader):
+    injected = ()
+
+    def __iter__(self) -> Found:
+        header = _header(self.transcript.path)
+        source = _payload(header).get("source")
+        self.delegated = isinstance(source, dict) and "subagent" in source
+        if header and header.get("ordinal") is None and "chain" not in self.bookmark.cursor:
+            self.bookmark.cursor = {}  # A cursor of release 0.1.0. Aliases cover what it had read.
+        return self.each(_history(self.transcript.path, self.bookmark), self.entries)
+
+    @property
+    def _open(self) -> dict[str, Any]:
+        """Return the calls with output still to come: a name, and whether the display stream answered."""
+        open_calls: dict[str, Any] = self.bookmark.cursor.setdefault("calls", {})
+        return open_calls
+
+    def entries(self, record: Record) -> Found:
+        if _is_early(record):
+            yield from self._early(record)
+            return
+        kind, body = record["type"], record.get("payload")
+        stream = kind
+        if kind in ("event_msg", "response_item"):
+            body = record["payload"]
+            body = body["item"] if body["type"] == "item_completed" else body
+            kind = body["type"]
+        body = body or {}
+        if kind in _HIDDEN:
+            yield from self._bookkeeping(kind, body)
+            return
+        name = body.get("id") or body.get("call_id") or body.get("message")
+        stamp = Stamp(digest(record["timestamp"], record.get("ordinal"), kind, name), record["timestamp"])
+        if record.get("ordinal") is not None:
+            yield from self._visible(stamp, stream, kind, body)
+            return
+        # Without ordinals a fork copies its origin under new times, so the key is what led up to the event.
+        key = self._chained(kind, name)
+        for entry in self._visible(stamp._replace(key=key), stream, kind, body):
+            yield (
+                entry._replace(alias=entry.key.replace(key, stamp.key)) if isinstance(entry, Entry) else entry
+            )
+
+    def _chained(self, *identity: object) -> str:
+        key = digest(self.bookmark.cursor.get("chain", self.transcript.session), *identity)
+        self.bookmark.cursor["chain"] = key
+        return key
+
+    def _bookkeeping(self, kind: str, body: Record) -> Found:
+        cursor = self.bookmark.cursor
+        if kind == "session_meta" and cursor.get("chain") == cursor.get("root"):  # The last opening one.
+            cursor["chain"] = cursor["root"] = str(body.get("forked_from_id") or body.get("id"))
+        elif kind in ("turn_context", "task_started"):
+            cursor["model"] = body.get("model") or cursor.get("model")
+            if (turn := body.get("turn_id")) and turn != cursor.get("turn"):
+                cursor["turn"], cursor["chain"] = turn, digest(cursor.get("root"), turn)
+        elif kind == "token_count" and (info := body.get("info")):
+            names = ("input_tokens", "cached_input_tokens", "output_tokens")
+            given, cached, output = counts(info["last_token_usage"], *names)
+            # The record is written again whenever the rate limits change. The running total tells.
+            request = counts(info["total_token_usage"], *names)
+            yield Spent(request, cursor.get("model"), given - cached, cached, output)
+
+    def _early(self, record: Record) -> Found:
+        """Read a record of the first versions: the model stream alone, with no wrapper and no times."""
+        if "type" not in record:
+            return
+        stamp = Stamp(self._chained(record), "")
+        if record["type"] in (*OPENAI_CALLS, *OPENAI_OUTPUTS):
+            yield from self._visible(stamp, "response_item", record["type"], record)
+        else:
+            yield from self.openai(stamp, record)
+
+    def said(self, stamp: Stamp, text: str) -> Found:
+        if request := _REQUEST.match(text):
+            text = text[request.end() :].strip()
+        if not text.startswith(_CONTEXT):
+            yield from super().said(stamp, text)
+
+    def _visible(self, stamp: Stamp, stream: str, kind: str, body: Record) -> Found:
+        if kind in OPENAI_CALLS:
+            yield self._call(stamp, body)
+        elif kind in OPENAI_OUTPUTS:
+            yield from self._output(stamp, body)
+        elif kind in ("CommandExecution", "FileChange", "McpToolCall", "DynamicToolCall"):
+            yield from self._completed(stamp, body)
+        elif kind in ("UserMessage", "AgentMessage"):
+            yield from (self.said if kind == "UserMessage" else self.replied)(stamp, _text(body["content"]))
+        elif kind == "Plan":
+            yield stamp.message("assistant", body["text"])
+        elif stream == "event_msg" and kind in ("user_message", "agent_message"):  # Earlier versions.
+            yield from (self.said if kind == "user_message" else self.replied)(stamp, body["message"])
+        elif kind == "agent_message":
+            text = _text(body["content"])
+            yield stamp.text("task" if text.startswith("Message Type: NEW_TASK") else "report", text)
+        elif kind == "web_search_call":
+            yield stamp.call(stamp.key, "web_search", body.get("action") or {})
+        elif kind == "turn_aborted":
+            self._open.clear()
+            yield stamp.entry("interruption")
+        elif kind == "compacted":
+            yield stamp.entry("compaction")
+        else:
+            self.skip(kind if kind == stream else f"{stream}/{kind}")
+
+    def _call(self, stamp: Stamp, call: Record) -> Entry:
+        name, arguments = call.get("name", "local_shell"), openai_arguments(call)
+        # The script of `exec` is known by checksums of its words: a cursor is no place for a secret.
+        script = sorted(_marks(str(arguments))) if name == "exec" else None
+        self._open[call["call_id"]] = {"name": name, "script": script, "shown": False}
+        return stamp.call(call["call_id"], name, arguments)
+
+    def _completed(self, stamp: Stamp, item: Record) -> Found:
+        command = item["command"][-1] if "command" in item else ""
+        output = _shown(item)
+        failed = item.get("status") not in ("completed", None) or bool(item.get("exit_code"))
+        if item.get("source") == "user_shell":
+            yield stamp.text("shell_command", command)
+            yield stamp.part("output").text("shell_output", output, failed=failed)
+            return
+        call_id = self._owner(item["id"], command or " ".join(map(os.path.basename, item.get("changes", ()))))
+        call = self._open.get(call_id, {"name": "exec_command"})
+        call["shown"] = True
+        entry = stamp.result(call_id, call["name"], output, failed=failed)
+        if command and call_id != item["id"]:
+            entry.event["command"] = command  # One script may run several.
+        yield entry
+
+    def _owner(self, item_id: str, subject: str) -> str:
+        """Return the call behind an item. A script's step has an id of its own, so it goes by the words."""
+        scripts = [call_id for call_id, call in self._open.items() if call["script"] is not None]
+        if item_id in self._open or not scripts:
+            return item_id
+        marks = _marks(subject)
+
+        def fit(call_id: str) -> tuple[int, bool, int]:
+            call = self._open[call_id]
+            return len(marks.intersection(call["script"])), not call["shown"], -len(call["script"])
+
+        return max(reversed(scripts), key=fit)
+
+    def _output(self, stamp: Stamp, body: Record) -> Found:
+        call = self._open.pop(body["call_id"], {"name": "unknown", "shown": False})
+        output = body["output"]
+        texts = [output] if isinstance(output, str) else [_text([block]) for block in output]
+        failed = bool(texts) and texts[0].startswith("Script failed")
+        if not call["shown"] and texts:
+            failed = failed or texts[0].startswith(_REFUSALS) or bool(_EXIT_CODE.match(texts[0]))
+        elif call["shown"]:
+            # What is left to say is why the script failed, which comes last.
+            texts = texts[-1:] if failed else []
+            if not texts:
+                return
+        parts = []
+        for text in texts:
+            # Command output inside JSON would be unreadable, and restored text in it unrecognisable.
+            chunk = records.as_object(text)
+            if isinstance(chunk.get("output"), str) and chunk.keys() & {"chunk_id", "metadata"}:
+                failed = failed or bool(chunk.get("metadata", chunk).get("exit_code"))
+                text = chunk["output"]
+            parts.append(text)
+        yield stamp.result(body["call_id"], call["name"], "".join(parts), failed=failed)
+
+
+class Codex(Runtime):
+    agent = AGENT
+    title = "Codex"
+    programs = ("codex", "codex-linux-sandbox")  # In the sandbox, the process tree ends at a helper.
+    folder = ".codex"
+    home_variable = "CODEX_HOME"
+    session_variable = "CODEX_THREAD_ID"
+    reader = _Reader
+    trust = (
+        "a question whether you trust this folder, then a review of the hooks (/hooks); "
+        "until then it skips them"
+    )
+
+    def explain(self, error: PointError, env: Env) -> PointError | None:
+        # The sandbox lets a command read, so a file that cannot be read is not its doing.
+        writing = error.kind == "io" and not error.message.startswith("cannot read")
+        refusals = map(os.strerror, (errno.EROFS, errno.EACCES, errno.EPERM))
+        if writing and any(refusal in error.message for refusal in refusals):
+            cause = "makes the Git directory read-only"
+        elif error.kind == "transport" and env.get("CODEX_SANDBOX_NETWORK_DISABLED"):
+            cause = "has no network"
+        else:
+            return None
+        return PointError(error.kind, f"{error.message}\nCodex's sandbox {cause}", _SANDBOX_REMEDY)
+
+    def recognise(self, path: Path, record: Record) -> Transcript | None:
+        wrapped = record.get("type") in _WRAPPERS and "timestamp" in record and _payload(record)
+        if not (wrapped or _is_early_header(record) or record.keys() == {"record_type"}):
+            return None
+        return Transcript(AGENT, str(_payload(_header(path)).get("id") or path.stem[-36:]), path)
+
+    def other_log(self, record: Record) -> str | None:
+        printed = record.get("type") == "thread.started" and "thread_id" in record
+        return "the output of `codex exec --json`" if printed else None
+
+    def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
+        threads: dict[str, list[tuple[str, Path, str]]] = {}
+        folders = self.home(env) / "sessions", self.home(env) / "archived_sessions"
+        for path in (path for folder in folders for path in _rollouts(folder, "", (".jsonl", ".jsonl.zst"))):
+            try:
+                header = _header(path)
+            except PointError:
+                if not (path.suffix == ".zst" and path.with_suffix("").exists()):
+                    yield Started("", Transcript(AGENT, path.name.partition(".")[0][-36:], path), None)
+                continue
+            if (about := _payload(header)) and not _is_internal(about):
+                cwd = str(about.get("cwd") or _early_directory(path))
+                threads.setdefault(str(about.get("id")), []).append((str(header["timestamp"]), path, cwd))
+        for thread, files in threads.items():
+            yield Started(min(files)[0], Transcript(AGENT, thread, max(files)[1]), max(files)[2])
+
+    def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
+        path = next(_rollouts(self.home(env) / "sessions", session), None)
+        return Transcript(AGENT, session, path) if path else None
+
+    def subagents(self, transcript: Transcript) -> list[Transcript]:
+        # A rollout's name starts with its time, and a sub-agent is no older than its parent.
+        began = transcript.path.name[: len("rollout-2027-01-02T09-08-07")]
+        later = takewhile(lambda path: path.name >= began, _rollouts(_folders(transcript.path)[0], ""))
+        found: dict[str, Transcript] = {}
+        for path in sorted(later):
+            about = _payload(_header(path))
+            if _parent(about) in (transcript.session, *found) and not _is_internal(about):
+                found[str(about.get("id"))] = Transcript(AGENT, str(about.get("id")), path)
+        return list(found.values())
+
+    def parent(self, transcript: Transcript) -> str | None:
+        return _parent(_payload(_header(transcript.path)))
+
+    def hook_files(self, commands: Commands) -> dict[str, Record]:
+        slow = hook_settings(commands, {"SessionStart": "start", "Stop": "turn"})
+        quick = hook_settings(
+            commands, {"Interrupt": "turn", "SessionEnd": "end"}, 3
+        )  # Codex allows no more.
+        return {".codex/hooks.json": {"hooks": slow["hooks"] | quick["hooks"]}}
+
+    def hooked(self, payload: Record, env: Env) -> Transcript | None:
+        if not (named := payload.get("transcript_path")):
+            return None  # `--ephemeral` writes none.
+        # In a sub-agent, the payload's id is the root thread's.
+        about = _payload(_header(Path(named))) if os.path.isfile(named) else {}
+        return (
+            None
+            if _is_internal(about)
+            else Transcript(AGENT, str(about.get("id") or payload["session_id"]), Path(named))
+        )
+
+    def running(self, process: Process, settle: bool) -> Call:
+        thread = process.env.get(self.session_variable)
+        if not thread or not (transcript := self.locate(thread, process.env, process.cwd)):
+            raise calls.unsure(f"Codex has written no transcript for Session {thread or '(unnamed)'}")
+        answered = set()
+        for record in records.latest(transcript.path):
+            body = _payload(record)
+            if body.get("type") in OPENAI_OUTPUTS:
+                answered.add(body.get("call_id"))
+            elif body.get("type") in OPENAI_CALLS and body.get("call_id") not in answered:
+                command = body.get("input") or body.get("arguments") or body.get("action")
+                return Call(transcript, str(command), str(record.get("timestamp")))
+            elif body.get("type") in ("message", "reasoning", "task_complete", "task_started"):
+                break
+        return Call(transcript)
+
+
+RUNTIME = Codex()
 
 
 def _history(path: Path, bookmark: Bookmark) -> Iterator[Record]:
-    """A rollout's records. After a fork or a rewind it holds only a pointer to what came before."""
+    """Give a rollout's records. After a fork or a rewind it holds only a pointer to what came before."""
     for record in _own(path, bookmark):
         if record.get("type") == "session_meta" and _payload(record).get("history_base"):
             for origin, end in reversed(list(_origins(path, bookmark))):
@@ -53,7 +355,7 @@ def _history(path: Path, bookmark: Bookmark) -> Iterator[Record]:
 
 
 def _own(path: Path, bookmark: Bookmark) -> Iterator[Record]:
-    """A sub-agent's rollout may open with copies of its parent's records, under new times."""
+    """Give a file's records, less the copies of its parent's that a sub-agent's may open with."""
     for record in records.read(path, bookmark, _OPENING):
         if _ordinal(record) >= bookmark.cursor.get("own", 0):
             yield record
@@ -62,11 +364,8 @@ def _own(path: Path, bookmark: Bookmark) -> Iterator[Record]:
 
 
 def _origins(path: Path, bookmark: Bookmark) -> Iterator[tuple[Path, int]]:
-    """The rollouts that this one continues, nearest first, each with the ordinal at which it is left."""
-    root = next((up.parent for up in path.parents if up.name.endswith("sessions")), None)
-    # A rollout that was copied elsewhere may have brought its origin along.
-    folders = [root / "sessions", root / "archived_sessions"] if root else [path.parent]
-    header = _header(path)
+    """Give the rollouts that this one continues, nearest first, with the ordinal at which each is left."""
+    folders, header = _folders(path), _header(path)
     while base := _payload(header).get("history_base"):
         end = base.get("end_ordinal_exclusive", 0)
         # Rewinds reuse ordinals, so the origin is the newest earlier file that began before that point.
@@ -84,114 +383,6 @@ def _origins(path: Path, bookmark: Bookmark) -> Iterator[tuple[Path, int]]:
         yield path, end
 
 
-class _Reader:
-    def __init__(self, bookmark: Bookmark) -> None:
-        self._bookmark = bookmark
-
-    @property
-    def _open(self) -> dict[str, Any]:
-        """The calls whose output is still to come: a name, and whether the display stream has answered."""
-        open_calls: dict[str, Any] = self._bookmark.cursor.setdefault("calls", {})
-        return open_calls
-
-    def entries(self, record: Record) -> Iterator[Entry]:
-        kind, body = record["type"], record.get("payload")
-        stream = kind
-        if kind in ("event_msg", "response_item"):
-            body = record["payload"]
-            body = body["item"] if body["type"] == "item_completed" else body
-            kind = body["type"]
-        if kind in _HIDDEN:
-            return
-        body = body or {}
-        name = body.get("id") or body.get("call_id") or body.get("message")
-        stamp = Stamp(digest(record["timestamp"], record.get("ordinal"), kind, name), record["timestamp"])
-        if kind in _CALLS:
-            yield self._call(stamp, body)
-        elif kind in _OUTPUTS:
-            yield from self._output(stamp, body)
-        elif kind in ("CommandExecution", "FileChange", "McpToolCall", "DynamicToolCall"):
-            yield from self._completed(stamp, body)
-        elif kind in ("UserMessage", "AgentMessage"):
-            if text := _text(body["content"]):
-                yield stamp.message("user" if kind == "UserMessage" else "assistant", text)
-        elif kind == "Plan":
-            yield stamp.message("assistant", body["text"])
-        elif stream == "event_msg" and kind in ("user_message", "agent_message"):  # Earlier versions.
-            yield stamp.message("user" if kind == "user_message" else "assistant", body["message"])
-        elif kind == "agent_message":
-            text = _text(body["content"])
-            yield stamp.text("task" if text.startswith("Message Type: NEW_TASK") else "report", text)
-        elif kind == "web_search_call":
-            yield stamp.call(stamp.key, "web_search", body.get("action") or {})
-        elif kind == "turn_aborted":
-            self._open.clear()
-            yield stamp.entry("interruption")
-        elif kind == "compacted":
-            yield stamp.entry("compaction")
-        else:
-            self._bookmark.unknown[kind if kind == stream else f"{stream}/{kind}"] += 1
-
-    def _call(self, stamp: Stamp, call: Record) -> Entry:
-        name = call.get("name", "local_shell")
-        arguments = call.get("input", call.get("action"))
-        if "arguments" in call:
-            found, rest = records.split(call["arguments"])
-            arguments = call["arguments"] if rest or not found else found[0]
-        # The script of `exec` is known by checksums of its words: a cursor is no place for a secret.
-        script = sorted(_marks(str(arguments))) if name == "exec" else None
-        self._open[call["call_id"]] = {"name": name, "script": script, "shown": False}
-        return stamp.call(call["call_id"], name, arguments)
-
-    def _completed(self, stamp: Stamp, item: Record) -> Iterator[Entry]:
-        command = item["command"][-1] if "command" in item else ""
-        output, failed = _shown(item), item.get("status") not in ("completed", None)
-        if item.get("source") == "user_shell":
-            yield stamp.text("shell_command", command)
-            yield stamp.part("output").text("shell_output", output, failed=failed)
-            return
-        call_id = self._owner(item["id"], command or " ".join(map(os.path.basename, item.get("changes", ()))))
-        call = self._open.get(call_id, {"name": "exec_command"})
-        call["shown"] = True
-        entry = stamp.result(call_id, call["name"], output, failed=failed)
-        if command and call_id != item["id"]:
-            entry.event["command"] = command  # One script may run several.
-        yield entry
-
-    def _owner(self, item_id: str, subject: str) -> str:
-        """The call behind an item. What a script does has an id of its own, so it goes by the words."""
-        scripts = [call_id for call_id, call in self._open.items() if call["script"] is not None]
-        if item_id in self._open or not scripts:
-            return item_id
-        marks = _marks(subject)
-
-        def fit(call_id: str) -> tuple[int, bool, int]:
-            call = self._open[call_id]
-            return len(marks.intersection(call["script"])), not call["shown"], -len(call["script"])
-
-        return max(reversed(scripts), key=fit)
-
-    def _output(self, stamp: Stamp, body: Record) -> Iterator[Entry]:
-        call = self._open.pop(body["call_id"], {"name": "unknown", "shown": False})
-        output = body["output"]
-        texts = [output] if isinstance(output, str) else [_text([block]) for block in output]
-        failed = bool(texts) and texts[0].startswith("Script failed")
-        if call["shown"]:
-            # What is left to say is why the script failed, which comes last.
-            texts = texts[-1:] if failed else []
-            if not texts:
-                return
-        parts = []
-        for text in texts:
-            # Command output inside JSON would be unreadable, and restored text in it unrecognisable.
-            chunk = _object(text)
-            if isinstance(chunk.get("output"), str) and chunk.keys() & {"chunk_id", "metadata"}:
-                failed = failed or bool(chunk.get("metadata", chunk).get("exit_code"))
-                text = chunk["output"]
-            parts.append(text)
-        yield stamp.result(body["call_id"], call["name"], "".join(parts), failed=failed)
-
-
 def _shown(item: Record) -> str:
     if item["type"] == "FileChange":
         return str(item.get("stdout") or "") + str(item.get("stderr") or "")
@@ -206,83 +397,67 @@ def _shown(item: Record) -> str:
 
 
 def _text(blocks: list[Record]) -> str:
-    """Blocks as text. A skill or a file that the person mentioned is named in the text already."""
+    """Join blocks as text. A skill or a file that the person mentioned is named in the text already."""
     parts = (
         placeholder("image") if "image" in block["type"].lower() else block.get("text") for block in blocks
     )
     return "\n".join(filter(None, parts))
 
 
-def _object(text: str) -> Record:
-    """The JSON object that `text` is, or an empty one."""
-    found, rest = records.split(text)
-    return found[0] if len(found) == 1 and not rest else {}
-
-
 def _marks(text: str) -> set[int]:
     return {zlib.crc32(word.encode()) & 0xFFFF for word in calls.words(text[:2000])}
 
 
-def recognise(path: Path, record: Record) -> Transcript | None:
-    wrapper = record.get("type") in (
-        "session_meta",
-        "response_item",
-        "event_msg",
-        "turn_context",
-        "compacted",
-    )
-    if not (wrapper and "timestamp" in record and _payload(record)):
-        return None
-    return Transcript(AGENT, str(_payload(_header(path)).get("id") or path.stem[-36:]), path)
+def _folders(path: Path) -> list[Path]:
+    """Return where a rollout's relatives are. One that was copied elsewhere may have brought them along."""
+    root = next((up.parent for up in path.parents if up.name.endswith("sessions")), None)
+    return [root / "sessions", root / "archived_sessions"] if root else [path.parent]
 
 
-def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[str, Transcript]]:
-    threads: dict[str, list[tuple[str, Path]]] = {}
-    for folder in ("sessions", "archived_sessions"):
-        for path in _rollouts(_home(env) / folder, ""):
-            try:
-                header = _header(path)
-            except PointError:
-                yield "", Transcript(AGENT, path.stem[-36:], path)  # Reading it will say what is wrong.
-                continue
-            if places.belongs(str(_payload(header).get("cwd", "")), directories):
-                threads.setdefault(str(_payload(header).get("id")), []).append(
-                    (str(header["timestamp"]), path)
-                )
-    for thread, files in threads.items():
-        yield min(files)[0], Transcript(AGENT, thread, max(files)[1])
-
-
-def running(process: Process, settle: bool) -> Call:
-    thread = process.env.get("CODEX_THREAD_ID")
-    path = next(_rollouts(_home(process.env) / "sessions", thread), None) if thread else None
-    if not thread or not path:
-        raise calls.unsure(f"Codex has written no transcript for Session {thread or '(unnamed)'}")
-    transcript = Transcript(AGENT, thread, path)
-    answered = set()
-    for record in records.latest(path):
-        body = _payload(record)
-        if body.get("type") in _OUTPUTS:
-            answered.add(body.get("call_id"))
-        elif body.get("type") in _CALLS and body.get("call_id") not in answered:
-            command = body.get("input") or body.get("arguments") or body.get("action")
-            return Call(transcript, str(command), str(record.get("timestamp")))
-        elif body.get("type") in ("message", "reasoning", "task_complete", "task_started"):
-            break
-    return Call(transcript)
-
-
-def _rollouts(folder: Path, thread: str) -> Iterator[Path]:
-    """A thread's files, newest first. Each rewind starts another."""
+def _rollouts(folder: Path, thread: str, endings: tuple[str, ...] = (".jsonl",)) -> Iterator[Path]:
+    """Give a thread's files, newest first. Each rewind starts another."""
     for directory, folders, names in os.walk(folder):
         folders.sort(reverse=True)
-        found = [name for name in names if thread in name and name.endswith(".jsonl")]
+        found = [name for name in names if thread in name and name.endswith(endings)]
         yield from (Path(directory, name) for name in sorted(found, reverse=True))
 
 
 def _header(path: Path) -> Record:
     record = next(records.first(path), {})
+    if _is_early_header(record):
+        return {"timestamp": record["timestamp"], "payload": record}
     return record if record.get("type") == "session_meta" and "timestamp" in record else {}
+
+
+def _is_early_header(record: Record) -> bool:
+    return "type" not in record and record.keys() >= {"id", "timestamp", "instructions"}
+
+
+def _is_early(record: Record) -> bool:
+    return _is_early_header(record) or not record.keys() & {"payload", "timestamp"}
+
+
+def _early_directory(path: Path) -> str:
+    """Return the directory that one of the first versions told the model of, which is its only record."""
+    pattern = r"<cwd>([^<]*)</cwd>|Current working directory: (.*)"
+    blocks = (block for record in records.first(path) for block in record.get("content") or ())
+    found = (re.search(pattern, str(block.get("text"))) for block in blocks if isinstance(block, dict))
+    return next((match[1] or match[2] for match in found if match), "")
+
+
+def _role(about: Record) -> Any:
+    source = about.get("source")
+    return source.get("subagent") if isinstance(source, dict) else None
+
+
+def _parent(about: Record) -> str | None:
+    spawned = role.get("thread_spawn") if isinstance(role := _role(about), dict) else None
+    return about.get("parent_thread_id") or (spawned or {}).get("parent_thread_id")
+
+
+def _is_internal(about: Record) -> bool:
+    """Tell a thread that Codex runs for itself, such as the reviewer of approvals, from a Session."""
+    return _role(about) in ("compact", "memory_consolidation", "guardian", {"other": "guardian"})
 
 
 def _ordinal(record: Record) -> int:
@@ -293,7 +468,3 @@ def _ordinal(record: Record) -> int:
 def _payload(record: Record) -> Record:
     payload = record.get("payload")
     return payload if isinstance(payload, dict) else {}
-
-
-def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or places.home(env) / ".codex")

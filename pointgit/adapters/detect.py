@@ -1,48 +1,66 @@
-"""Finds the runtime behind a command or a file, and hands over to its adapter."""
+"""Find the runtime behind a command or a file, and hand over to its module."""
 
 import importlib
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from pointgit.adapters.interface import Adapter, Bookmark, Call, Entry, Process, Record, Transcript
+from pointgit.adapters import calls, point_log, records
+from pointgit.adapters.interface import Bookmark, Call, Entry, Env, Process, Record, Transcript
+from pointgit.adapters.runtime import Runtime
 from pointgit.model.errors import PointError
 
 
-class _Runtime(NamedTuple):
-    program: str
-    """The name of its executable, and of its adapter's module."""
-    markers: tuple[str, ...]
-    """Variables that it sets for the commands it runs."""
-    keys: tuple[str, ...]
-    """One of these is in any record that its adapter recognises, so other logs load no adapter."""
-    pid: str = ""
-    """The variable that holds its process id, which finds it under any name."""
+class _Listed(NamedTuple):
+    """Say when to load a runtime's module, so that a save loads no other."""
+
+    module: str
+    markers: str
+    """Variables that the runtime sets for the commands that it runs."""
+    keys: str
+    """One of these is in any record that the module recognises."""
 
 
 _RUNTIMES = {
-    "claude-code": _Runtime(
-        "claude",
-        ("CLAUDE_CODE_SESSION_ID", "CLAUDECODE"),
-        ("sessionId", "parentUuid", "leafUuid", "snapshot"),
-        "CLAUDE_PID",
+    "claude-code": _Listed(
+        "claude", "CLAUDE_CODE_SESSION_ID CLAUDECODE", "sessionId parentUuid leafUuid snapshot session_id"
     ),
-    "codex": _Runtime("codex", ("CODEX_THREAD_ID", "CODEX_VERSION"), ("payload",)),
-    "gemini-cli": _Runtime("gemini", ("GEMINI_CLI",), ("projectHash", "$set", "thoughts")),
-    "opencode": _Runtime("opencode", ("OPENCODE",), ("info",), "OPENCODE_PID"),
+    "codex": _Listed("codex", "CODEX_THREAD_ID CODEX_VERSION", "payload instructions record_type thread_id"),
+    "gemini-cli": _Listed("gemini", "GEMINI_CLI", "projectHash $set thoughts"),
+    "opencode": _Listed("opencode", "OPENCODE OPENCODE_SESSION_ID", "info projectID sessionID"),
 }
+_KEYS = {agent: frozenset(listed.keys.split()) for agent, listed in _RUNTIMES.items()}
 _MAX_ANCESTORS = 64
 
 
-def runtime(env: Mapping[str, str]) -> str | None:
-    """A runtime that has marked this environment, if any has."""
+def load(agent: str) -> Runtime:
+    """Return the runtime that has this name in `source.agent`."""
+    if agent not in _RUNTIMES:
+        raise PointError("usage", f"unknown runtime: {agent}", f"use one of {', '.join(_RUNTIMES)}")
+    return cast(Runtime, importlib.import_module(f"pointgit.adapters.{_RUNTIMES[agent].module}").RUNTIME)
+
+
+def runtimes() -> list[Runtime]:
+    """Load every runtime."""
+    return [load(agent) for agent in _RUNTIMES]
+
+
+def runtime(env: Env) -> str | None:
+    """Name a runtime that has marked this environment, if any has."""
     return next(iter(_marked(env)), None)
 
 
-def running(env: Mapping[str, str], cwd: Path, *, settle: bool = False) -> Transcript | None:
-    """The transcript of the innermost runtime that is running this command, or None outside all of them.
+def explain(error: PointError, env: Env) -> PointError:
+    """Restate an error that the sandbox of a surrounding runtime caused."""
+    return next(filter(None, (load(agent).explain(error, env) for agent in _marked(env))), error)
+
+
+def running(env: Env, cwd: Path, *, settle: bool = False) -> Transcript | None:
+    """Return the transcript of the innermost runtime that runs this command, or None outside them all.
 
     With `settle`, wait briefly for a runtime that writes its transcript late.
     """
@@ -51,19 +69,16 @@ def running(env: Mapping[str, str], cwd: Path, *, settle: bool = False) -> Trans
         return None
     process, nearest = _trace(env, cwd, agents)
     if nearest or len(agents) == 1:
-        return _adapter(nearest or agents[0]).running(process, settle).transcript
+        return load(nearest or agents[0]).running(process, settle).transcript
     return _innermost(agents, process).transcript
 
 
-def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
-    """The transcript at `path`, or None if no runtime wrote it."""
-    from pointgit.adapters import records
-
+def named(path: Path, env: Env, cwd: Path) -> Transcript | None:
+    """Return the transcript at `path`, or None if no runtime wrote it."""
     path = cwd / path
     if records.is_database(path):
-        from pointgit.adapters import opencode
-
-        return opencode.in_database(path, _trace(env, cwd, [opencode.AGENT])[0])
+        agent = next((agent for agent in _RUNTIMES if path.name.startswith(agent)), "opencode")
+        return load(agent).in_database(path, _trace(env, cwd, [agent])[0])
     for record in records.first(path):
         if found := _recognise(path, record):
             return found
@@ -77,7 +92,7 @@ def named(path: Path, env: Mapping[str, str], cwd: Path) -> Transcript | None:
 
 
 def refuse_native(record: Record) -> None:
-    """A runtime's own records have a `type` too. Stored as events, they would bring its hidden ones along."""
+    """Refuse a runtime's own record as an event: it has a `type` too, but hidden ones would come along."""
     if (found := _recognise(Path(os.devnull), record)) or _other_log(record):
         raise PointError(
             "input",
@@ -86,64 +101,81 @@ def refuse_native(record: Record) -> None:
         )
 
 
-def past(env: Mapping[str, str], directories: Sequence[Path]) -> list[Transcript]:
-    """The Sessions that were started in or below these directories, oldest first."""
-    found = sorted(each for agent in _RUNTIMES for each in _adapter(agent).past(env, directories))
-    return [transcript for _, transcript in found]
+def past(env: Env, directories: Sequence[Path]) -> list[Transcript]:
+    """Return the Sessions that were started in or below these directories, oldest first.
+
+    A store that cannot be read is among them, so that reading it reports the cause and the remedy.
+    """
+    tops = {Path(os.path.realpath(directory)) for directory in directories}
+    belongs = cache(lambda directory: directory is None or _belongs(directory, tops))
+    found = (each for known in runtimes() for each in known.sessions(env, directories))
+    return [transcript for _, transcript in sorted(each[:2] for each in found if belongs(each.directory))]
+
+
+def vanished(env: Env, directories: Sequence[Path] = ()) -> dict[str, int]:
+    """Count the Sessions in each directory that no longer exists, outside `directories`."""
+    tops = {Path(os.path.realpath(directory)) for directory in directories}
+    found = Counter(each.directory or "" for known in runtimes() for each in known.sessions(env, directories))
+    gone = (path for path, _ in found.most_common() if path and not os.path.isdir(path))
+    return {path: found[path] for path in gone if not _belongs(path, tops)}
+
+
+def subagents(transcript: Transcript) -> list[Transcript]:
+    """Return the transcripts of a Session's sub-agents."""
+    return load(transcript.agent).subagents(transcript) if transcript.is_native else []
+
+
+def parent(transcript: Transcript) -> str | None:
+    """Name the Session that started this one as its sub-agent."""
+    return load(transcript.agent).parent(transcript) if transcript.is_native else None
 
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
-    """The visible events after the bookmark, in order. One may come twice, under the same key."""
-    if transcript.is_native:
-        return _adapter(transcript.agent).read(transcript, bookmark)
-    from pointgit.adapters import point_log
+    """Give the visible events after the bookmark, in order. One may come again, under the same key."""
+    return (load(transcript.agent).read if transcript.is_native else point_log.read)(transcript, bookmark)
 
-    return point_log.read(transcript, bookmark)
+
+def _belongs(directory: str, tops: set[Path]) -> bool:
+    """Tell whether a directory is in one of these projects, and not in another that is checked out there."""
+    real = Path(os.path.realpath(directory))
+    nearest = next((up for up in (real, *real.parents) if up in tops or os.path.lexists(up / ".git")), None)
+    return bool(directory) and nearest in tops
+
+
+def _likely(record: Record) -> Iterator[Runtime]:
+    return (load(agent) for agent, keys in _KEYS.items() if not keys.isdisjoint(record))
 
 
 def _recognise(path: Path, record: Record) -> Transcript | None:
-    likely = (agent for agent, known in _RUNTIMES.items() if any(key in record for key in known.keys))
-    return next(filter(None, (_adapter(agent).recognise(path, record) for agent in likely)), None)
+    return next(filter(None, (known.recognise(path, record) for known in _likely(record))), None)
 
 
 def _other_log(record: Record) -> str | None:
-    """What else the runtimes write. Taken for Point JSONL, its reasoning and context would be stored."""
-    kind, keys = record.get("type"), record.keys()
-    if kind is None and ("hook_event_name" in keys or "stdin" in keys or keys >= {"hook", "input"}):
+    """Name what else the runtimes write. Taken for Point JSONL, its reasoning and context would be stored."""
+    keys = record.keys()
+    if "type" not in keys and (keys & {"hook_event_name", "hookName", "stdin"} or keys >= {"hook", "input"}):
         return "a log of hook calls"
-    if keys >= {"uuid", "session_id"} and ("parent_tool_use_id" in keys or record.get("subtype") == "init"):
-        return "Claude Code's stream-json output"
-    if kind == "thread.started" and "thread_id" in keys:
-        return "the output of `codex exec --json`"
-    if kind is None and ("record_type" in keys or keys >= {"id", "timestamp", "instructions"}):
-        return "a rollout from an early version of Codex"
-    if keys >= {"sessionID", "part"}:
-        return "the output of `opencode run --format json`"
-    return None
+    return next(filter(None, (known.other_log(record) for known in _likely(record))), None)
 
 
-def _adapter(agent: str) -> Adapter:
-    return cast(Adapter, importlib.import_module(f"pointgit.adapters.{_RUNTIMES[agent].program}"))
+def _marked(env: Env) -> list[str]:
+    return [agent for agent, listed in _RUNTIMES.items() if any(map(env.get, listed.markers.split()))]
 
 
-def _marked(env: Mapping[str, str]) -> list[str]:
-    return [agent for agent, known in _RUNTIMES.items() if any(map(env.get, known.markers))]
-
-
-def _trace(env: Mapping[str, str], cwd: Path, agents: list[str]) -> tuple[Process, str | None]:
-    """This process's line of descent, and the first of these runtimes in it."""
+def _trace(env: Env, cwd: Path, agents: list[str]) -> tuple[Process, str | None]:
+    """Return this process's line of descent, and the first of these runtimes in it."""
     commands: list[list[str]] = []
     for pid, arguments in _ancestry():
         for agent in agents if commands else ():
-            known = _RUNTIMES[agent]
-            if pid == env.get(known.pid) or _program(arguments) == known.program:
+            known = load(agent)
+            if pid == env.get(known.pid_variable) or _program(arguments) in known.programs:
                 return Process(env, cwd, commands, traced=True), agent
         commands.append(arguments)
     return Process(env, cwd, commands or [sys.orig_argv]), None
 
 
 def _ancestry() -> Iterator[tuple[str, list[str]]]:
-    """The id and arguments of this process and of each ancestor, as far as the system shows them."""
+    """Give the id and arguments of this process and of each ancestor, as far as the system shows them."""
     pid = str(os.getpid())
     for _ in range(_MAX_ANCESTORS):
         try:
@@ -160,24 +192,20 @@ def _program(arguments: list[str]) -> str:
     program = arguments[0]
     if os.path.basename(program) in ("node", "bun"):
         program = next((argument for argument in arguments[1:] if not argument.startswith("-")), "")
-    name = os.path.basename(program).lstrip(".").partition(".")[0]
-    # In Codex's sandbox the tree ends at a helper.
-    return name.removesuffix("-linux-sandbox")
+    return os.path.basename(program).lstrip(".").partition(".")[0]
 
 
 def _innermost(agents: list[str], process: Process) -> Call:
-    """Without ancestry, the call that started last: an outer runtime's began before the inner runtime did."""
-    from pointgit.adapters import calls
-
+    """Return the call that started last: an outer runtime's began before the inner runtime did."""
     found, errors = [], []
     for agent in agents:
         try:
-            found.append(_adapter(agent).running(process, True))
+            found.append(load(agent).running(process, True))
         except PointError as error:
             errors.append(error)
 
     def starts_another(call: Call) -> bool:
-        others = (_RUNTIMES[agent].program for agent in agents if agent != call.transcript.agent)
+        others = (name for agent in agents if agent != call.transcript.agent for name in load(agent).programs)
         return not set(others).isdisjoint(calls.words(call.command))
 
     found = [call for call in found if call.command]

@@ -1,24 +1,42 @@
-"""Gemini CLI: JSONL in which a message is written again each time it changes, and later patched.
+"""Read Gemini CLI: JSONL in which a message is written again each time it changes, and later patched.
 
 Patches only shorten or remove what was said, or move reasoning into it, so none is applied.
 """
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from pointgit.adapters import calls, places, records
-from pointgit.adapters.entries import SKILL, Stamp, between, digest, placeholder, sidecar, without
-from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
+from pointgit.adapters import calls, records
+from pointgit.adapters.dialects import Found, Reader, as_parts, between, counts, part_text, sidecar, without
+from pointgit.adapters.interface import (
+    SKILL,
+    Call,
+    Entry,
+    Env,
+    Process,
+    Record,
+    Spent,
+    Stamp,
+    Started,
+    Transcript,
+    digest,
+)
+from pointgit.adapters.runtime import (
+    HOOK_SECONDS,
+    Commands,
+    Moment,
+    Runtime,
+    hook_settings,
+    is_recent,
+    user_home,
+)
 from pointgit.model.errors import PointError
 
 AGENT = "gemini-cli"
 
-_INJECTED_TAGS = ("session_context", "hook_context")
 _INJECTED_TEXT = (
     "Here is the user's editor context as a JSON object.",
     "Here is a summary of changes in the user's editor context",
@@ -27,6 +45,7 @@ _INJECTED_TEXT = (
     "This is the Gemini CLI. We are setting up the context",
     "<state_snapshot>",
 )
+_FILLER = ("Got it. Thanks for the context!", "Got it. Thanks for the additional context!")
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _PROJECT_CONTEXT = "\n\n--- Newly Discovered Project Context ---\n"
 _SHELL = "I ran the following shell command:\n```sh\n"
@@ -35,31 +54,28 @@ _INTERRUPTED = "[The previous response was interrupted before it completed.]"
 _FINISHED = ("success", "error", "cancelled")
 
 
-def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
-    before = bookmark.cursor
-    reader = _Reader(transcript, bookmark)
-    yield from records.convert(records.read(transcript.path, bookmark, '{"id"'), bookmark, reader.entries)
-    if bookmark.cursor.get("reloading") and reader.held:
-        # Caught in the middle of a rewrite: the next read will see how it ends.
-        bookmark.cursor = before
-    else:
-        yield from records.convert(reader.held, bookmark, reader.message)
+class _Reader(Reader):
+    """Hold messages that could be copies until the next record settles it.
 
-
-class _Reader:
-    """Compression appends a summary and copies of recent messages, with new ids and no mark.
-
-    Only the patch that follows shows what they were, so messages that could be copies are held until
-    the next record settles it.
+    Compression appends a summary and copies of recent messages, with new ids and no mark. Only the patch
+    that follows shows what they were.
     """
 
-    def __init__(self, transcript: Transcript, bookmark: Bookmark) -> None:
-        self._transcript = transcript
-        self._bookmark = bookmark
-        self.held: list[Record] = []
+    opening = '{"id"'
+    injected = ("session_context", "hook_context")
 
-    def entries(self, record: Record) -> Iterator[Entry]:
-        cursor = self._bookmark.cursor
+    def __iter__(self) -> Found:
+        before = dict(self.bookmark.cursor)
+        self.held: list[Record] = []
+        yield from super().__iter__()
+        if self.bookmark.cursor.get("reloading") and self.held:
+            # Caught in the middle of a rewrite: the next read will see how it ends.
+            self.bookmark.cursor = before
+        else:
+            yield from self._release()
+
+    def entries(self, record: Record) -> Found:
+        cursor = self.bookmark.cursor
         if "$set" in record:
             cursor["reloading"] = "sessionId" in record["$set"]
             if cursor["reloading"]:
@@ -76,29 +92,29 @@ class _Reader:
         elif "projectHash" in record:
             cursor["subagent"] = record.get("kind") == "subagent"
             # Earlier versions wrote one document.
-            yield from records.convert(record.get("messages", ()), self._bookmark, self.message)
+            yield from self.each(record.get("messages", ()), self.message)
         elif record.get("type") == "user" or (record.get("type") == "gemini" and _is_replayed(record)):
             self.held.append(record)
         else:
             yield from self._release()
             yield from self.message(record)
 
-    def _release(self) -> Iterator[Entry]:
+    def _release(self) -> Found:
         held, self.held = self.held, []
-        return records.convert(held, self._bookmark, self.message)
+        return self.each(held, self.message)
 
-    def message(self, message: Record) -> Iterator[Entry]:
+    def message(self, message: Record) -> Found:
         kind = message.get("type")
         if kind not in ("user", "gemini", "info", "warning", "error"):
-            self._bookmark.unknown[str(kind or next(iter(message), None))] += 1
+            self.skip(kind or next(iter(message), None))
             return
         stamp = Stamp(message["id"], message["timestamp"])
         if kind == "user":
             yield from self._prompt(stamp, message)
         elif (text := _said(message)) == _INTERRUPTED:
             yield stamp.entry("interruption")
-        elif text.strip() and kind == "gemini":
-            yield stamp.message("assistant", text)
+        elif kind == "gemini":
+            yield from self.replied(stamp, "" if text.startswith(_FILLER) else text)
         elif text.strip():
             yield stamp.text("notice", text, failed=kind == "error")
         uses = list(enumerate(message.get("toolCalls") or ()))
@@ -107,12 +123,15 @@ class _Reader:
         for index, use in uses:
             if use.get("status") in _FINISHED:
                 yield self._result(Stamp(f"{stamp.key}:result{index}", use.get("timestamp", "")), use)
+        if message.get("model") or message.get("tokens"):
+            given, cached, *output = counts(message.get("tokens"), "input", "cached", "output", "thoughts")
+            yield Spent(message["id"], message.get("model"), given - cached, cached, sum(output))
 
-    def _prompt(self, stamp: Stamp, message: Record) -> Iterator[Entry]:
-        parts = _parts(message.get("displayContent") or message["content"])
+    def _prompt(self, stamp: Stamp, message: Record) -> Found:
+        parts = as_parts(message.get("displayContent") or message["content"])
         if any("functionResponse" in part for part in parts):
             return
-        texts = (without(_part_text(part), _INJECTED_TAGS) for part in parts)
+        texts = (without(part_text(part), self.injected) for part in parts)
         text = "\n".join(text for text in texts if text and not text.startswith(_INJECTED_TEXT))
         if _REFERENCED_FILES in text:
             text = text.partition(_REFERENCED_FILES)[0].rstrip()
@@ -123,33 +142,29 @@ class _Reader:
         elif text.strip():
             yield (
                 stamp.text("task", text)
-                if self._bookmark.cursor.get("subagent")
+                if self.bookmark.cursor.get("subagent")
                 else stamp.message("user", text)
             )
 
     def _result(self, stamp: Stamp, use: Record) -> Entry:
-        texts = []
-        for part in _parts(use.get("result") or []):
-            if "functionResponse" not in part:
-                texts.append(_part_text(part))
-            elif part["functionResponse"].get("id", use["id"]) == use["id"]:
-                response = part["functionResponse"]["response"]
-                value = response.get("output", response.get("error", response))
-                texts.append(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-        text = "\n".join(filter(None, texts))
+        parts = as_parts(use.get("result") or [])
+        own = (part for part in parts if part.get("functionResponse", {}).get("id", use["id"]) == use["id"])
+        text = "\n".join(filter(None, map(part_text, own)))
         if text.startswith("Output too large."):
-            project = next((up.parent for up in self._transcript.path.parents if up.name == "chats"), None)
+            project = next((up.parent for up in self.transcript.path.parents if up.name == "chats"), None)
             named = text.partition("\n")[0].partition("For full output see: ")[2]
             # A sub-agent's output is filed under its parent.
-            for session in (self._transcript.session, self._transcript.path.parent.name):
+            for session in (self.transcript.session, self.transcript.path.parent.name):
                 if project and (whole := sidecar(project / "tool-outputs" / f"session-{session}", named)):
                     text = whole
-        text = without(text, _INJECTED_TAGS)
+        text = without(text, self.injected)
         if text.endswith("\n--- End Project Context ---"):
             text = text.rpartition(_PROJECT_CONTEXT)[0] or text
         if text.startswith("<untrusted_context>\n"):
             text = between(text, "<untrusted_context>\n", "\n</untrusted_context>") or text
-        failed = use["status"] != "success"
+        failed = use["status"] != "success" or (
+            use["name"] == "exit_plan_mode" and text.startswith("Plan rejected")
+        )
         if use["name"] == "run_shell_command":
             output, _, last = text.rpartition("\n")
             text = (output if last.startswith("Process Group PGID: ") else text).removeprefix("Output: ")
@@ -162,83 +177,118 @@ class _Reader:
 
 
 def _is_replayed(message: Record) -> bool:
-    """Whether a reply was put into the history by the runtime, and not just now by a model."""
+    """Tell whether the runtime put a reply into the history, and not a model just now."""
     return isinstance(message["content"], list) and not message.keys() & {"model", "toolCalls"}
 
 
-def _parts(content: Any) -> list[Record]:
-    parts = content if isinstance(content, list) else [content]
-    return [{"text": part} if isinstance(part, str) else part for part in parts]
-
-
-def _part_text(part: Record) -> str:
-    if media := part.get("inlineData") or part.get("fileData"):
-        return placeholder(media.get("mimeType"))
-    return "" if part.get("thought") else str(part.get("text", ""))
-
-
 def _said(message: Record) -> str:
-    return "".join(map(_part_text, _parts(message.get("content") or "")))
+    return "".join(map(part_text, as_parts(message.get("content") or "")))
 
 
-def recognise(path: Path, record: Record) -> Transcript | None:
-    if record.keys() >= {"sessionId", "projectHash"} and "type" not in record:
-        return Transcript(AGENT, str(record["sessionId"]), path)
-    # A file that has lost its first line.
-    if record.keys() == {"$set"} or (record.get("type") == "gemini" and record.keys() >= {"id", "thoughts"}):
-        return Transcript(AGENT, path.stem, path)
-    return None
+class GeminiCli(Runtime):
+    agent = AGENT
+    title = "Gemini CLI"
+    programs = ("gemini",)
+    folder = ".gemini"
+    reader = _Reader
+    shell_tools = ("run_shell_command",)
+    declined = r"Plan rejected\. User feedback: (.*?)(?:\n\nThe plan is stored at: .*)?$"
+    trust = "a question whether you trust this folder, and a warning about new project hooks"
+
+    def home(self, env: Env) -> Path:
+        return Path(env.get("GEMINI_CLI_HOME") or user_home(env), self.folder)
+
+    def explain(self, error: PointError, env: Env) -> PointError | None:
+        hint = (
+            "Gemini CLI turns off credential helpers and core.sshCommand in its shell: "
+            "ask the user to run this command in a terminal of their own"
+        )
+        return PointError("auth", error.message, hint) if error.kind == "auth" else None
+
+    def recognise(self, path: Path, record: Record) -> Transcript | None:
+        if record.keys() >= {"sessionId", "projectHash"} and "type" not in record:
+            return Transcript(AGENT, str(record["sessionId"]), path)
+        # A file that has lost its first line.
+        if record.keys() == {"$set"} or (
+            record.get("type") == "gemini" and record.keys() >= {"id", "thoughts"}
+        ):
+            return Transcript(AGENT, path.stem, path)
+        return None
+
+    def started(self, path: Path) -> Started:
+        try:
+            header = next(records.first(path), {})
+        except PointError:
+            header = {}  # Reading it will say what is wrong.
+        transcript = self.recognise(path, header) or Transcript(AGENT, path.stem, path)
+        return Started(str(header.get("startTime", "")), transcript, "")
+
+    def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
+        # Earlier versions name a project only by the hash of its path.
+        hashed = {digest(directory): str(directory) for directory in directories}
+        for project in self.home(env).glob("tmp/*"):
+            if root := hashed.get(project.name[:32]) or _root(project):
+                for path in _chats(project / "chats"):
+                    yield self.started(path)._replace(directory=root)
+
+    def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
+        paths = (path for path in self.home(env).glob("tmp/*/chats/**/*.json*") if session[:8] in path.name)
+        found = (self.started(path).transcript for path in sorted(paths, reverse=True))
+        return next((transcript for transcript in found if transcript.session == session), None)
+
+    def subagents(self, transcript: Transcript) -> list[Transcript]:
+        return [self.started(path).transcript for path in _chats(transcript.path.parent / transcript.session)]
+
+    def parent(self, transcript: Transcript) -> str | None:
+        folder = transcript.path.parent
+        return folder.name if folder.parent.name == "chats" else None
+
+    def hook_files(self, commands: Commands) -> dict[str, Record]:
+        events: dict[str, Moment] = {"SessionStart": "start", "AfterAgent": "turn", "SessionEnd": "end"}
+        return {".gemini/settings.json": hook_settings(commands, events, HOOK_SECONDS * 1000)}
+
+    def hooked(self, payload: Record, env: Env) -> Transcript | None:
+        if not (named := payload.get("transcript_path")):
+            return None
+        session, path = str(payload["session_id"]), Path(named)
+        if payload.get("source") == "resume" or not path.exists():  # It names a stub that is soon deleted.
+            files = (file for file in path.parent.glob("session-*.jsonl") if file.stem.endswith(session[:8]))
+            path = max(files, key=lambda file: file.stat().st_size, default=path)
+        return Transcript(AGENT, session, path)
+
+    def running(self, process: Process, settle: bool) -> Call:
+        found = [
+            call
+            for project in self.home(process.env).glob("tmp/*")
+            for path in (project / "chats").rglob("*.jsonl")
+            if is_recent(path)
+            for call in self._scheduled(path, project)
+        ]
+        return calls.choose(calls.within_reach(found, process), process, self.title)
+
+    def _scheduled(self, path: Path, project: Path) -> Iterator[Call]:
+        """Give the unfinished shell calls of the last reply."""
+        reply = next(
+            (record for record in records.latest(path) if record.get("type") in ("gemini", "user")), {}
+        )
+        for use in reply.get("toolCalls") or ():
+            if use.get("name") in self.shell_tools and use.get("status") not in _FINISHED:
+                transcript, arguments = self.started(path).transcript, use.get("args") or {}
+                directory = calls.resolve(_root(project), arguments.get("dir_path"))
+                yield Call(transcript, str(arguments.get("command")), str(use.get("timestamp")), directory)
 
 
-def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[str, Transcript]]:
-    # Earlier versions name a project only by the hash of its path.
-    hashes = tuple(digest(directory) for directory in directories)
-    for project in _projects(env):
-        if not (project.name.startswith(hashes) or places.belongs(_root(project), directories)):
-            continue
-        # Resuming a single document copies it to JSONL.
-        documents = [path for path in project.glob("chats/*.json") if not path.with_suffix(".jsonl").exists()]
-        for path in [*documents, *_chats(project)]:
-            try:
-                header = next(records.first(path), {})
-            except PointError:
-                header = {}  # Reading it will say what is wrong.
-            transcript = recognise(path, header) or Transcript(AGENT, path.stem, path)
-            yield str(header.get("startTime", "")), transcript
+RUNTIME = GeminiCli()
 
 
-def running(process: Process, settle: bool) -> Call:
-    found = [
-        call
-        for project in _projects(process.env)
-        for path in _chats(project)
-        if places.is_recent(path)
-        for call in _scheduled(path, project)
-    ]
-    return calls.choose(calls.within_reach(found, process), process, "Gemini CLI")
-
-
-def _scheduled(path: Path, project: Path) -> Iterator[Call]:
-    """The unfinished shell calls of the last reply."""
-    reply = next((record for record in records.latest(path) if record.get("type") in ("gemini", "user")), {})
-    for use in reply.get("toolCalls") or ():
-        if use.get("name") == "run_shell_command" and use.get("status") not in _FINISHED:
-            transcript = recognise(path, next(records.first(path), {})) or Transcript(AGENT, path.stem, path)
-            arguments = use.get("args") or {}
-            directory = places.resolve(_root(project), arguments.get("dir_path"))
-            yield Call(transcript, str(arguments.get("command")), str(use.get("timestamp")), directory)
-
-
-def _projects(env: Mapping[str, str]) -> Iterator[Path]:
-    return Path(env.get("GEMINI_CLI_HOME") or places.home(env), ".gemini", "tmp").glob("*")
-
-
-def _chats(project: Path) -> Iterator[Path]:
-    return (project / "chats").rglob("*.jsonl")
+def _chats(folder: Path) -> list[Path]:
+    """Return the transcripts below a folder. Resuming an earlier version's document copies it to JSONL."""
+    documents = [path for path in folder.rglob("*.json") if not path.with_suffix(".jsonl").exists()]
+    return sorted([*documents, *folder.rglob("*.jsonl")])
 
 
 def _root(project: Path) -> str:
-    """The directory that a project's Sessions were started in, if that is recorded."""
+    """Return the directory that a project's Sessions were started in, if that is recorded."""
     marker, registry = project / ".project_root", project.parent.parent / "projects.json"
     if marker.is_file():
         return marker.read_text("utf-8", "surrogateescape").strip()

@@ -1,82 +1,154 @@
-"""OpenCode: one SQLite database for every project, whose rows change in place, or its JSON export."""
+"""Read OpenCode: one SQLite database for every project, whose rows change in place, or its JSON export.
+
+Version 2 has tables of its own, and versions before 1.2 kept a file for each row. Both are put into the
+shape of version 1's export, a message's `info` and its `parts`, and read as that.
+"""
 
 from __future__ import annotations
 
+import heapq
+import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from pointgit.adapters import calls, places, records
-from pointgit.adapters.entries import SKILL, Stamp, digest, iso, placeholder, sidecar, without
-from pointgit.adapters.interface import Bookmark, Call, Entry, Process, Record, Transcript
+from pointgit.adapters import calls, records
+from pointgit.adapters.dialects import Found, Reader, counts, sidecar, without
+from pointgit.adapters.interface import (
+    SKILL,
+    Call,
+    Env,
+    Process,
+    Record,
+    Spent,
+    Stamp,
+    Started,
+    Transcript,
+    digest,
+    iso,
+    placeholder,
+)
+from pointgit.adapters.runtime import GONE_SECONDS, HOOK_SECONDS, Commands, Runtime, user_home
 from pointgit.model.errors import PointError
 
-AGENT = "opencode"
-
 _HIDDEN_PARTS = ("reasoning", "step-start", "step-finish", "patch", "snapshot", "agent", "retry")
+_HIDDEN_MESSAGES = (
+    "system",
+    "synthetic",
+    "idle",
+    "skill",
+    "agent-switched",
+    "model-switched",
+    "location-switched",
+)
 _SHELL = "The following tool was executed by the user"
+_SINCE = "WHERE session_id = ? AND time_created >= ?"
 _RECENT_SESSIONS = 100
-_EXPORT_HINT = "opencode export ID > session.json, then give --transcript session.json"
+_EXPORT_HINT = (
+    "export the Session (opencode export ID, or opencode session export ID), then give --transcript FILE"
+)
+
+# `opencode run` exits without awaiting a handler, so the child process is synchronous.
+_PLUGIN = """\
+import { spawnSync } from "node:child_process"
+
+const commands = %s
+const briefs = new Map()
+
+export const Point = async ({ directory: cwd }) => {
+  const run = (moment, session_id) => {
+    const options = { cwd, input: JSON.stringify({ session_id, cwd }), encoding: "utf8", timeout: %d }
+    return spawnSync("/bin/sh", ["-c", commands[moment]], options).stdout
+  }
+  return {
+    event: async ({ event }) => {
+      if (event.type === "session.idle") run("turn", event.properties.sessionID)
+    },
+    "experimental.chat.system.transform": async ({ sessionID }, output) => {
+      if (sessionID && !briefs.has(sessionID)) briefs.set(sessionID, run("start", sessionID))
+      if (briefs.get(sessionID)) output.system.push(briefs.get(sessionID))
+    },
+  }
+}
+"""
 
 
-def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
-    bookmark.cursor = dict(bookmark.cursor)
-    messages = _stored if records.is_database(transcript.path) else _exported
-    reader = _Reader(transcript.path.parent / "tool-output", bookmark)
-    return records.convert(messages(transcript, bookmark), bookmark, reader.entries)
+class _Reader(Reader):
+    def __iter__(self) -> Found:
+        self.bookmark.cursor = dict(self.bookmark.cursor)
+        return self.each(
+            self._stored() if records.is_database(self.transcript.path) else self._filed(), self.entries
+        )
 
+    def _filed(self) -> Iterator[Record]:
+        """Give the messages of an export, or of an early version's file for the Session."""
+        path = self.transcript.path
+        for document in records.first(path):
+            self.delegated = "parentID" in document.get("info", document)
+            if "messages" in document:
+                yield from document["messages"]
+                continue
+            storage = path.parent.parent.parent
+            for info in _documents(storage / "message" / path.stem):
+                yield {
+                    "info": info,
+                    "parts": list(_documents(storage / "part" / Path(info.get("id", "")).name)),
+                }
 
-def _exported(transcript: Transcript, bookmark: Bookmark) -> Iterator[Record]:
-    for document in records.read(transcript.path, Bookmark(), '{"info"'):
-        bookmark.cursor["subagent"] = "parentID" in document["info"]
-        yield from document["messages"]
+    def _stored(self) -> Iterator[Record]:
+        """Give the messages that may have changed since the bookmark."""
+        session, cursor = self.transcript.session, self.bookmark.cursor
+        if cursor.setdefault("session", session) != session:
+            cursor.clear()
+            cursor["session"], self.bookmark.restarted = session, True
+        newest = cursor.get("since", 0)
+        unfinished = []
+        with _Database.open(self.transcript.path) as database:
+            self.delegated = any(row.parent for row in database.sessions("id = ?", session))
+            for newest, message in database.messages(session, cursor.get("since", 0)):
+                if _is_unfinished(message.get("info", message)):
+                    unfinished.append(newest)
+                yield message
+        # A crash leaves a reply unfinished for ever, which must not hold the cursor back for ever.
+        cursor["since"] = min([newest, *(time for time in unfinished if time > newest - GONE_SECONDS * 1000)])
 
-
-def _stored(transcript: Transcript, bookmark: Bookmark) -> Iterator[Record]:
-    """The messages that may have changed since the bookmark, in the shape that an export gives them."""
-    cursor = bookmark.cursor
-    if cursor.setdefault("session", transcript.session) != transcript.session:
-        cursor.clear()
-        cursor["session"], bookmark.restarted = transcript.session, True
-    newest = cursor.get("since", 0)
-    unfinished = []
-    with _database(transcript.path) as database:
-        parents = database.execute("SELECT parent_id FROM session WHERE id = ?", [transcript.session])
-        cursor["subagent"] = any(parent for (parent,) in parents)
-        for message, created, data in database.execute(
-            "SELECT id, time_created, data FROM message WHERE session_id = ? AND time_created >= ?"
-            " ORDER BY time_created, id",
-            [transcript.session, newest],
-        ):
-            info, newest = _decode(data), created
-            if info.get("role") == "assistant" and "completed" not in info.get("time", ()):
-                unfinished.append(created)
-            yield {"info": {**info, "id": message}, "parts": _parts(database, message)}
-    # A crash leaves a reply unfinished for ever, which must not hold the cursor back for ever.
-    cursor["since"] = min(
-        [newest, *(time for time in unfinished if time > newest - places.GONE_SECONDS * 1000)]
-    )
-
-
-class _Reader:
-    def __init__(self, sidecars: Path, bookmark: Bookmark) -> None:
-        self._sidecars = sidecars
-        self._bookmark = bookmark
-
-    def entries(self, message: Record) -> Iterator[Entry]:
+    def entries(self, message: Record) -> Found:
+        if "info" not in message:
+            if message["type"] not in ("user", "assistant"):
+                yield from self._notable(message)
+                return
+            message = _as_version_1(message)
         info = message["info"]
-        if info["role"] == "assistant" and info.get("summary"):
-            return
-        yield from records.convert(message["parts"], self._bookmark, lambda part: self._part(info, part))
+        if not (info["role"] == "assistant" and info.get("summary")):
+            yield from self.each(message["parts"], lambda part: self._part(info, part))
         if error := info.get("error"):
-            stamp = _stamp(info, "error")
-            if error["name"] == "MessageAbortedError":
+            stamp, name = _stamp(info, "error"), error.get("name") or error["type"]
+            if "abort" in name.lower():
                 yield stamp.entry("interruption")
             else:
-                yield stamp.text("notice", error.get("data", {}).get("message") or error["name"], failed=True)
+                yield stamp.text("notice", error.get("data", error).get("message") or name, failed=True)
+        if info["role"] == "assistant" and not _is_unfinished(info):
+            given, *output = counts(tokens := info.get("tokens", {}), "input", "output", "reasoning")
+            cached, written = counts(tokens.get("cache"), "read", "write")
+            yield Spent(info["time"]["created"], info.get("modelID"), given + written, cached, sum(output))
 
-    def _part(self, info: Record, part: Record) -> Iterator[Entry]:
+    def _notable(self, message: Record) -> Found:
+        """Give what version 2 keeps in a message that is neither a prompt nor a reply."""
+        kind, info = message["type"], {**message, "role": "user"}
+        if kind == "compaction":
+            yield _stamp(info, kind).entry("compaction")
+        elif kind == "shell":
+            yield (stamp := _stamp(info, kind)).text("shell_command", message["command"])
+            if not _is_unfinished(message):
+                output = message.get("output") or ""
+                output = output if isinstance(output, str) else output["output"]
+                yield stamp.part("result").text("shell_output", output, failed=bool(message.get("exit")))
+        elif kind not in _HIDDEN_MESSAGES:
+            self.skip(kind)
+
+    def _part(self, info: Record, part: Record) -> Found:
         kind = part["type"]
         if kind == "text":
             yield from self._text(info, part)
@@ -89,26 +161,26 @@ class _Reader:
         elif kind == "compaction":
             yield _stamp(info, kind).entry("compaction")
         elif kind not in _HIDDEN_PARTS:
-            self._bookmark.unknown[f"part/{kind}"] += 1
+            self.skip(f"part/{kind}")
 
-    def _text(self, info: Record, part: Record) -> Iterator[Entry]:
-        text, cursor = part["text"], self._bookmark.cursor
+    def _text(self, info: Record, part: Record) -> Found:
+        text = part["text"]
         if part.get("synthetic") and text == _SHELL:
-            cursor["shell"] = info["id"]
-        if part.get("synthetic") or part.get("ignored") or not text.strip():
+            self.bookmark.cursor["shell"] = info["id"]
+        if part.get("synthetic") or part.get("ignored"):
             return
         stamp = _stamp(info, "text", text, part.get("time", {}).get("start"))
         if info["role"] == "user":
-            yield stamp.text("task", text) if cursor["subagent"] else stamp.message("user", text)
+            yield from self.said(stamp, text)
         elif "completed" in info["time"] or "end" in part.get("time", ["end"]):  # Else it is still streaming.
-            yield stamp.message("assistant", text)
+            yield from self.replied(stamp, text)
 
-    def _tool(self, info: Record, part: Record) -> Iterator[Entry]:
+    def _tool(self, info: Record, part: Record) -> Found:
         state, name, call_id = part["state"], part["tool"], part["callID"]
-        if state["status"] == "pending":  # Its arguments are still streaming.
+        if state["status"] in ("pending", "streaming"):  # Its arguments are still coming.
             return
         stamp = _stamp(info, name, call_id)
-        typed = name == "bash" and info.get("parentID", "") == self._bookmark.cursor.get("shell")
+        typed = name == "bash" and info.get("parentID", "") == self.bookmark.cursor.get("shell")
         if typed:
             yield stamp.text("shell_command", state["input"]["command"])
         else:
@@ -119,7 +191,7 @@ class _Reader:
         failed = state["status"] == "error" or bool(metadata.get("exit"))
         output = state["error"] if state["status"] == "error" else state["output"]
         if "outputPath" in metadata:
-            output = sidecar(self._sidecars, metadata["outputPath"]) or output
+            output = sidecar(self.transcript.path.parent / "tool-output", metadata["outputPath"]) or output
         images = [placeholder(file.get("mime")) for file in state.get("attachments") or ()]
         output = "\n".join([without(output, ["system-reminder"]), *images])
         ended = state.get("time", {}).get("end")
@@ -132,102 +204,274 @@ class _Reader:
             )
 
 
+class OpenCode(Runtime):
+    agent = "opencode"
+    title = "OpenCode"
+    programs: tuple[str, ...] = ("opencode", "opencode2")
+    folder = ".opencode"
+    session_variable = "OPENCODE_SESSION_ID"
+    pid_variable = "OPENCODE_PID"
+    reader = _Reader
+    shell_tools = ("bash", "shell")
+    declined = r"The user rejected permission [^\n]*? with the following feedback: (.*)"
+
+    def home(self, env: Env) -> Path:
+        return Path(env.get("XDG_DATA_HOME") or user_home(env) / ".local" / "share") / self.agent
+
+    def files(self, env: Env) -> list[Path]:
+        # Each release channel has a database of its own.
+        home, named = self.home(env), env.get(f"{self.agent.upper()}_DB")
+        return [
+            path
+            for path in ([home / named] if named else sorted(home.glob(f"{self.agent}*.db")))
+            if path.is_file()
+        ]
+
+    def recognise(self, path: Path, record: Record) -> Transcript | None:
+        info = record.get("info")
+        if "type" not in record and isinstance(info, dict) and isinstance(record.get("messages"), list):
+            return Transcript(self.agent, str(info.get("id", path.stem)), path)
+        is_session = "type" not in record and record.keys() >= {"id", "projectID", "directory"}
+        return Transcript(self.agent, str(record["id"]), path) if is_session else None
+
+    def other_log(self, record: Record) -> str | None:
+        return (
+            "the output of `opencode run --format json`" if record.keys() >= {"sessionID", "part"} else None
+        )
+
+    def in_database(self, path: Path, process: Process) -> Transcript:
+        with _Database.open(path) as database:
+            sessions = database.sessions("parent_id IS NULL")
+        if process.env.get("OPENCODE") and (found := calls.within_reach(self._running(path), process)):
+            return calls.choose(found, process, self.title).transcript
+        if len(sessions) > 1:
+            sessions = [row for row in sessions if calls.related(process.cwd, row.directory)]
+        if len(sessions) != 1:
+            raise calls.unsure(
+                f"{path} holds {len(sessions)} {self.title} Sessions for this directory", _EXPORT_HINT
+            )
+        return Transcript(self.agent, sessions[0].id, path)
+
+    def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
+        stored = set()
+        for path in self.files(env):
+            try:
+                with _Database.open(path) as database:
+                    rows = database.sessions()
+            except PointError:
+                yield Started("", Transcript(self.agent, "", path), None)
+                continue
+            stored |= {row.id for row in rows}
+            yield from (
+                Started(iso(row.created), Transcript(self.agent, row.id, path), row.directory) for row in rows
+            )
+        # The upgrade to a database left these files behind.
+        yield from self.starts(
+            path for path in self.home(env).glob("storage/session/*/*.json") if path.stem not in stored
+        )
+
+    def started(self, path: Path) -> Started:
+        info = next(records.first(path), {})
+        return Started(
+            iso(info["time"]["created"]), Transcript(self.agent, info["id"], path), info["directory"]
+        )
+
+    def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
+        for path in self.files(env):
+            with _Database.open(path) as database:
+                if database.sessions("id = ?", session):
+                    return Transcript(self.agent, session, path)
+        return None
+
+    def subagents(self, transcript: Transcript) -> list[Transcript]:
+        children = [transcript._replace(session=row.id) for row in _rows(transcript, "parent_id = ?")]
+        return [each for child in children for each in (child, *self.subagents(child))]
+
+    def parent(self, transcript: Transcript) -> str | None:
+        return next((row.parent for row in _rows(transcript, "id = ?")), None)
+
+    def running(self, process: Process, settle: bool) -> Call:
+        found = [call for path in self.files(process.env) for call in self._running(path)]
+        session = process.env.get(self.session_variable)
+        if session and (transcript := self.locate(session, process.env, process.cwd)):
+            return next((call for call in found if call.transcript == transcript), Call(transcript))
+        return calls.choose(calls.within_reach(found, process), process, self.title)
+
+    def _running(self, path: Path) -> list[Call]:
+        """Return the unfinished shell calls in the last reply of each recent Session."""
+        found = []
+        with _Database.open(path) as database:
+            for row in database.sessions(f"1 ORDER BY time_updated DESC LIMIT {_RECENT_SESSIONS}"):
+                for part in database.unfinished_parts(row.id):
+                    state = part.get("state", {})
+                    if part.get("tool") in self.shell_tools and state.get("status") == "running":
+                        arguments, started = state["input"], iso(state["time"]["start"])
+                        where = calls.resolve(row.directory, arguments.get("workdir"))
+                        found.append(
+                            Call(
+                                Transcript(self.agent, row.id, path),
+                                arguments.get("command", ""),
+                                started,
+                                where,
+                            )
+                        )
+        return found
+
+    def hook_files(self, commands: Commands) -> dict[str, Record | str]:
+        return {
+            f"{self.folder}/plugins/point.js": _PLUGIN % (json.dumps(commands, indent=2), HOOK_SECONDS * 1000)
+        }
+
+    def brief(self, text: str) -> str:
+        return text
+
+
+RUNTIME = OpenCode()
+
+
+class _Session(NamedTuple):
+    id: str
+    parent: str | None
+    directory: str
+    created: int
+
+
+class _Database:
+    """Query the tables of both versions. An upgraded database has both, and a Session may be in each."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._query = connection.execute
+        names = {name for (name,) in self._query("SELECT name FROM sqlite_master")}
+        self._version_2, self._live_parts = "session_v2" in names, "session_part" in names
+        self._version_1 = "session" in names or not self._version_2
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path) -> Iterator[_Database]:
+        try:
+            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+                connection.text_factory = lambda data: data.decode("utf-8", "replace")
+                connection.execute("BEGIN")  # One snapshot, while OpenCode goes on writing.
+                yield cls(connection)
+        except sqlite3.Error as error:
+            raise PointError(
+                "input", f"cannot read {path} as OpenCode's database: {error}", _EXPORT_HINT
+            ) from None
+
+    def sessions(self, condition: str = "1", *values: str) -> list[_Session]:
+        tables = ["session"] * self._version_1 + ["session_v2"] * self._version_2
+        queries = (
+            f"SELECT id, parent_id, directory, time_created FROM {table} WHERE {condition}"
+            for table in tables
+        )
+        return list(
+            {row[0]: _Session(*row) for query in queries for row in self._query(query, values)}.values()
+        )
+
+    def messages(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
+        """Give a Session's messages from a time on, each with its time."""
+        both = [self._first(session, since)] * self._version_1 + [
+            self._second(session, since)
+        ] * self._version_2
+        return heapq.merge(*both, key=lambda each: each[0])
+
+    def unfinished_parts(self, session: str) -> list[Record]:
+        """Return the parts of the last reply, unless it is finished. Prompts may be queued after it."""
+        newest = "WHERE session_id = ? ORDER BY time_created DESC, id DESC"
+        last = []
+        if self._version_1:
+            infos = (
+                _decode(data) for (data,) in self._query(f"SELECT data FROM message {newest}", [session])
+            )
+            last.append(next((info for info in infos if info.get("role") == "assistant"), {}))
+        if self._version_2:
+            rows = self._query(f"SELECT type, data FROM session_message {newest}", [session])
+            last.append(
+                next(({**_decode(data), "role": kind} for kind, data in rows if kind == "assistant"), {})
+            )
+        times = [info["time"]["created"] for info in last if _is_unfinished(info) and "time" in info]
+        found = (message for time in times for _, message in self.messages(session, time))
+        replies = (each for each in found if each.get("type", "assistant") == "assistant")
+        return [
+            part for each in replies for part in (each if "info" in each else _as_version_1(each))["parts"]
+        ]
+
+    def _first(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
+        query = f"SELECT id, time_created, data FROM message {_SINCE} ORDER BY time_created, id"
+        for message, created, data in self._query(query, [session, since]):
+            parts = self._query("SELECT data FROM part WHERE message_id = ? ORDER BY id", [message])
+            yield (
+                created,
+                {"info": {**_decode(data), "id": message}, "parts": [_decode(part) for (part,) in parts]},
+            )
+
+    def _second(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
+        # The upgrade copies messages under their ids, but drops times that their keys are made of.
+        new = "AND id NOT IN (SELECT id FROM message)" * self._version_1
+        query = f"SELECT id, type, time_created, data FROM session_message {_SINCE} {new} ORDER BY seq"
+        for message, kind, created, data in self._query(query, [session, since]):
+            record = {**_decode(data), "id": message, "type": kind}
+            if (
+                self._live_parts and kind == "assistant" and not record.get("content")
+            ):  # They move in when it ends.
+                parts = self._query(
+                    "SELECT data FROM session_part WHERE message_id = ? ORDER BY ordinal", [message]
+                )
+                record["content"] = [_decode(part) for (part,) in parts]
+            yield created, record
+
+
+def _rows(transcript: Transcript, condition: str) -> list[_Session]:
+    if not records.is_database(transcript.path):
+        return []
+    with _Database.open(transcript.path) as database:
+        return database.sessions(condition, transcript.session)
+
+
+def _as_version_1(message: Record) -> Record:
+    """Reshape a prompt or a reply of version 2."""
+    info = {**message, "role": message["type"], "modelID": message.get("model", {}).get("id")}
+    if message["type"] == "user":
+        files = [
+            {**file, "type": "file", "url": index} for index, file in enumerate(message.get("files") or ())
+        ]
+        return {"info": info, "parts": [{"type": "text", "text": message["text"]}, *files]}
+    parts = []
+    for index, part in enumerate(content := message.get("content") or [], 1):
+        if part.get("type") == "tool":
+            state, time = part["state"], part.get("time", {})
+            output = "\n".join(
+                each.get("text", placeholder(each.get("mime"))) for each in state.get("content") or ()
+            )
+            error = state.get("error") or {}
+            state = {
+                **state,
+                "output": output,
+                "error": error if isinstance(error, str) else error.get("message", output),
+                "time": {"start": time.get("ran", time.get("created", 0)), "end": time.get("completed")},
+            }
+            parts.append({"type": "tool", "tool": part["name"], "callID": part["id"], "state": state})
+        else:  # Text has ended once something follows it.
+            parts.append({**part, "time": {"end": True} if index < len(content) else {}})
+    return {"info": info, "parts": parts}
+
+
+def _is_unfinished(info: Record) -> bool:
+    return info.get("role", info.get("type")) in ("assistant", "shell") and "completed" not in info.get(
+        "time", ()
+    )
+
+
 def _stamp(info: Record, *identity: object) -> Stamp:
-    """A fork gives every row a new id, but keeps its time and content."""
+    """Make a key that survives a fork, which gives every row a new id but keeps its time and content."""
     created = info["time"]["created"]
     return Stamp(digest(created, info["role"], *identity), iso(created))
 
 
-def recognise(path: Path, record: Record) -> Transcript | None:
-    info = record.get("info")
-    if "type" in record or not isinstance(info, dict) or not isinstance(record.get("messages"), list):
-        return None
-    return Transcript(AGENT, str(info.get("id", path.stem)), path)
-
-
-def in_database(path: Path, process: Process) -> Transcript:
-    """The Session that someone who names a whole database means."""
-    with _database(path) as database:
-        sessions = database.execute("SELECT id, directory FROM session WHERE parent_id IS NULL").fetchall()
-    if process.env.get("OPENCODE") and (found := calls.within_reach(_running(path), process)):
-        return calls.choose(found, process, "OpenCode").transcript
-    if len(sessions) > 1:
-        sessions = [row for row in sessions if places.related(process.cwd, row[1])]
-    if len(sessions) != 1:
-        raise calls.unsure(f"{path} holds {len(sessions)} OpenCode Sessions for this directory", _EXPORT_HINT)
-    return Transcript(AGENT, sessions[0][0], path)
-
-
-def past(env: Mapping[str, str], directories: Sequence[Path]) -> Iterator[tuple[str, Transcript]]:
-    for path in _databases(env):
-        try:
-            with _database(path) as database:
-                sessions = database.execute("SELECT id, directory, time_created FROM session").fetchall()
-        except PointError:
-            yield "", Transcript(AGENT, "", path)  # Reading it will say what is wrong.
-            continue
-        for session, directory, created in sessions:
-            if places.belongs(directory, directories):
-                yield iso(created), Transcript(AGENT, session, path)
-
-
-def running(process: Process, settle: bool) -> Call:
-    found = [call for path in _databases(process.env) for call in _running(path)]
-    return calls.choose(calls.within_reach(found, process), process, "OpenCode")
-
-
-def _running(path: Path) -> list[Call]:
-    """The unfinished shell calls in the last reply of each recent Session."""
-    found = []
-    with _database(path) as database:
-        for session, directory in database.execute(
-            "SELECT id, directory FROM session ORDER BY time_updated DESC LIMIT ?", [_RECENT_SESSIONS]
-        ):
-            # Prompts may be queued after the reply.
-            messages = database.execute(
-                "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC",
-                [session],
-            )
-            infos = ((message, _decode(data)) for message, data in messages)
-            reply, info = next((each for each in infos if each[1].get("role") == "assistant"), ("", {}))
-            if "completed" in info.get("time", ()):
-                continue
-            for part in _parts(database, reply):
-                state = part.get("state", {})
-                if part.get("tool") == "bash" and state.get("status") == "running":
-                    arguments, started = state["input"], iso(state["time"]["start"])
-                    where = places.resolve(directory, arguments.get("workdir"))
-                    found.append(
-                        Call(Transcript(AGENT, session, path), arguments.get("command", ""), started, where)
-                    )
-    return found
-
-
-def _parts(database: sqlite3.Connection, message: str) -> list[Record]:
-    rows = database.execute("SELECT data FROM part WHERE message_id = ? ORDER BY id", [message])
-    return [_decode(data) for (data,) in rows]
+def _documents(folder: Path) -> Iterator[Record]:
+    return (_decode(path.read_text("utf-8-sig", "replace")) for path in sorted(folder.glob("*.json")))
 
 
 def _decode(data: str) -> Record:
-    """A damaged row is an empty record, which the reader then counts."""
+    """Decode a row. A damaged one is an empty record, which the reader then counts."""
     return next(iter(records.split(data)[0]), {})
-
-
-def _databases(env: Mapping[str, str]) -> list[Path]:
-    data = Path(env.get("XDG_DATA_HOME") or places.home(env) / ".local" / "share") / "opencode"
-    # Each release channel has a file of its own.
-    paths = [data / env["OPENCODE_DB"]] if env.get("OPENCODE_DB") else sorted(data.glob("opencode*.db"))
-    return [path for path in paths if path.is_file()]
-
-
-@contextmanager
-def _database(path: Path) -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            database.text_factory = lambda data: data.decode("utf-8", "replace")
-            database.execute("BEGIN")  # One snapshot, while OpenCode goes on writing.
-            yield database
-    except sqlite3.Error as error:
-        raise PointError(
-            "input", f"cannot read {path} as OpenCode's database: {error}", _EXPORT_HINT
-        ) from None

@@ -1,15 +1,17 @@
-"""The records in a runtime's JSONL, which crashes and racing writers leave untidy."""
+"""Read the lines and records of a file that grows, and that crashes and racing writers leave untidy."""
 
 from __future__ import annotations
 
+import codecs
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
-from pointgit.adapters.interface import Bookmark, Entry, Record
-from pointgit.adapters.logfile import LogFile, backwards, open_binary
+from pointgit.adapters.interface import Bookmark, Record
 from pointgit.model.errors import PointError
 from pointgit.model.events import MAX_EVENT_BYTES
 
@@ -22,15 +24,20 @@ MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES
 _HEAD_LINES = 50
 _TAIL_LINES = 200
 _SALVAGE_TRIES = 16
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_COMPRESSED = {b"\x28\xb5\x2f": "zstd", b"\x1f\x8b\x08": "gzip"}
+_FINGERPRINT_BYTES = 4096
+_BLOCK_BYTES = 1 << 16
 
 
 def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
-    """The records after the bookmark. `opening` is how those that matter begin, to find one after damage."""
+    """Give the records after the bookmark. After damage, the next is found by its `opening` characters."""
     log = LogFile(path, bookmark, MAX_RECORD_BYTES)
-    for index, line in enumerate(log):
-        if not index and not bookmark.cursor.get("offset") and line.data.strip() == b"{":
-            yield from _indented(path)
-            return
+    if not bookmark.cursor.get("offset") and _is_indented(path):
+        bookmark.cursor = dict(bookmark.cursor)
+        yield from _indented(path)
+        return
+    for line in log:
         records, rest = split(line.data.decode("utf-8", "replace"))
         yield from records
         if not rest:
@@ -41,28 +48,17 @@ def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
             yield from _salvage(rest, opening)
 
 
-def convert(
-    records: Iterable[Record], bookmark: Bookmark, entries: Callable[[Record], Iterable[Entry]]
-) -> Iterator[Entry]:
-    """The entries of each record. A misshapen one is counted, so that it cannot stop every later save."""
-    for record in records:
-        try:
-            yield from entries(record)
-        except MISSHAPEN:
-            bookmark.unknown[DAMAGED] += 1
-
-
 def first(path: Path) -> Iterator[Record]:
-    """The first few records, which say whose transcript this is."""
-    for index, line in enumerate(islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_LINES)):
-        if not index and line.data.strip() == b"{":
-            yield from _indented(path)
-            return
+    """Give the first few records, which say whose transcript this is."""
+    if _is_indented(path):
+        yield from _indented(path)
+        return
+    for line in islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_LINES):
         yield from split(line.data.decode("utf-8", "replace"))[0]
 
 
 def latest(path: Path) -> Iterator[Record]:
-    """The last few whole records, last first, which say what is running."""
+    """Give the last few whole records, last first, which say what is running."""
     for line in islice(backwards(path), _TAIL_LINES):
         yield from reversed(split(line.decode("utf-8", "replace"))[0])
 
@@ -73,7 +69,7 @@ def is_database(path: Path) -> bool:
 
 
 def split(text: str) -> tuple[list[Record], str]:
-    """The records that `text` starts with, and the rest of it."""
+    """Return the records that `text` starts with, and the rest of it."""
     records = []
     position = 0
     while True:
@@ -89,16 +85,35 @@ def split(text: str) -> tuple[list[Record], str]:
     return records, text[position:]
 
 
+def as_object(text: str) -> Record:
+    """Return the JSON object that `text` is, or an empty one."""
+    found, rest = split(text)
+    return found[0] if len(found) == 1 and not rest else {}
+
+
+def _is_indented(path: Path) -> bool:
+    """Tell whether the first brace ends its line. A command's banner may come before it."""
+    opening = (line.data for line in islice(LogFile(path, Bookmark(), 200), 3))
+    line = next((line for line in opening if b"{" in line), None)
+    if line is None or line.partition(b"{")[2].strip():
+        return False
+    return path.stat().st_size > len(line)  # Or else it is the first byte of a line being written.
+
+
 def _indented(path: Path) -> list[Record]:
-    """The records of a file that spreads them over many lines, and so has to be read whole."""
+    """Return the records of a file that spreads them over many lines, and so has to be read whole."""
     if path.stat().st_size > MAX_RECORD_BYTES:
         raise PointError("input", f"{path} is one JSON document of over {MAX_RECORD_BYTES // 10**6} MB")
     data = b"".join(line.data for line in LogFile(path, Bookmark(), MAX_RECORD_BYTES))
-    return split(data.decode("utf-8", "replace"))[0]
+    records, rest = split(data[data.find(b"{") :].decode("utf-8", "replace"))
+    if rest.startswith("{"):
+        hint = "export it again, straight into a file: a pipe can cut it"
+        raise PointError("input", f"{path} is a JSON document that is cut short or damaged", hint)
+    return records
 
 
 def _salvage(text: str, opening: str) -> list[Record]:
-    """The records that were appended to one which a crash had cut short."""
+    """Return the records that were appended to one which a crash had cut short."""
     start = len(text)
     for _ in range(_SALVAGE_TRIES):
         start = text.rfind(opening, 0, start)
@@ -111,9 +126,130 @@ def _salvage(text: str, opening: str) -> list[Record]:
 
 
 def _number(text: str) -> float | str:
-    """JSON has no NaN or infinity, so they are kept as text."""
+    """Keep NaN and infinity as text, since JSON has neither."""
     value = float(text)
     return value if math.isfinite(value) else text
+
+
+class LogLine(NamedTuple):
+    number: int
+    data: bytes
+    """UTF-8, without the line end. A line over the limit is cut short, but is still over the limit."""
+    terminated: bool
+
+
+class LogFile:
+    """Iterate over the lines after a bookmark, blank ones aside, and at the end move the bookmark.
+
+    A last line with no line end comes again next time, unless `consume` is called on seeing it.
+    The cursor's keys `offset`, `line` and `fingerprint` are used here. A caller may keep others in
+    it once iteration has begun; they are dropped when reading starts again at the top.
+    """
+
+    def __init__(self, path: Path, bookmark: Bookmark, limit: int = MAX_EVENT_BYTES) -> None:
+        self._path = path
+        self._bookmark = bookmark
+        self._limit = limit
+        self._consumed = False
+
+    def consume(self) -> None:
+        """Count the unterminated line just given as read."""
+        self._consumed = True
+
+    def __iter__(self) -> Iterator[LogLine]:
+        with open_binary(self._path) as file:
+            start, encoding = _encoding(file)
+            offset, number = self._position(file) or (start, 1)
+            file.seek(offset)
+            newline = "\n".encode(encoding)
+            # Room for a CRLF, and for one more character to show that a line is too long.
+            size = (self._limit + 3) * len(newline)
+            while raw := _read_line(file, newline, size):
+                whole = _ends_line(raw, newline) or len(raw) < size
+                data = _utf8(raw, encoding)
+                terminated = _ends_line(raw, newline)
+                if data and not data.isspace():
+                    yield LogLine(number, data, terminated)
+                while not whole and not terminated and (rest := _read_line(file, newline, size)):
+                    terminated = _ends_line(rest, newline)
+                if terminated or self._consumed:
+                    offset, number = file.tell(), number + terminated
+                if not terminated:
+                    break
+            self._bookmark.cursor.update(offset=offset, line=number, fingerprint=_fingerprint(file, offset))
+
+    def _position(self, file: BinaryIO) -> tuple[int, int] | None:
+        # A copy, so that the caller's cursor stays good if this read comes to nothing.
+        cursor = self._bookmark.cursor = json.loads(json.dumps(self._bookmark.cursor))
+        if not cursor.get("offset"):
+            return None
+        if cursor["fingerprint"] == _fingerprint(file, cursor["offset"]):
+            return cursor["offset"], cursor["line"]
+        cursor.clear()
+        self._bookmark.restarted = True
+        return None
+
+
+def backwards(path: Path) -> Iterator[bytes]:
+    """Give the lines of a UTF-8 file, last first, reading no more than is asked for."""
+    with open_binary(path) as file:
+        end = file.seek(0, 2)
+        partial = b""
+        while end:
+            # Blocks grow with the line, or a very long one would be copied over and over.
+            start = max(0, end - max(_BLOCK_BYTES, len(partial)))
+            file.seek(start)
+            partial, *lines = (file.read(end - start) + partial).split(b"\n")
+            yield from reversed(lines)
+            end = start
+        yield partial.removeprefix(codecs.BOM_UTF8)
+
+
+def open_binary(path: Path) -> BinaryIO:
+    try:
+        return open(path, "rb", buffering=_BLOCK_BYTES)
+    except OSError as error:
+        raise PointError("io", f"cannot read {path}: {error.strerror}", "check the path") from None
+
+
+def _encoding(file: BinaryIO) -> tuple[int, str]:
+    head = file.read(3)
+    if program := _COMPRESSED.get(head):
+        message = f"{file.name} is compressed, and was not read"
+        raise PointError("input", message, f"unpack it first: {program} -d {file.name}")
+    return next(((len(mark), name) for mark, name in _MARKS.items() if head.startswith(mark)), (0, "utf-8"))
+
+
+def _read_line(file: BinaryIO, newline: bytes, size: int) -> bytes:
+    if len(newline) == 1:
+        return file.readline(size)
+    # In UTF-16 the byte 0A is also half of other characters.
+    line = bytearray()
+    while not line.endswith(newline) and (piece := file.readline(size - len(line))):
+        line += piece + file.read(len(piece) % 2)
+        if len(line) % 2:
+            break
+    return bytes(line)
+
+
+def _ends_line(raw: bytes, newline: bytes) -> bool:
+    """Tell a line end from the same bytes in a UTF-16 character that is only half written."""
+    return raw.endswith(newline) and len(raw) % len(newline) == 0
+
+
+def _utf8(raw: bytes, encoding: str) -> bytes:
+    if encoding != "utf-8":
+        raw = raw[: len(raw) // 2 * 2].decode(encoding, "surrogatepass").encode("utf-8", "surrogatepass")
+    return raw.removesuffix(b"\n").removesuffix(b"\r")
+
+
+def _fingerprint(file: BinaryIO, offset: int) -> str:
+    """Return a digest of both ends of the first `offset` bytes."""
+    size = min(offset, _FINGERPRINT_BYTES)
+    file.seek(0)
+    head = file.read(size)
+    file.seek(offset - size)
+    return f"{zlib.crc32(head):08x}{zlib.crc32(file.read(size)):08x}"
 
 
 _DECODER = json.JSONDecoder(parse_float=_number, parse_constant=str, strict=False)

@@ -122,3 +122,124 @@ def test_an_indented_copy_reads_the_same(path):
     rows = [claude_row("a", "user", "one"), claude_call("b", "make")]
     path.write_text("\n".join(json.dumps(row, indent=2) for row in rows))
     assert events(path) == events(append(path.with_name("plain.jsonl"), *rows))
+
+
+def queue(operation, content=None, **more):
+    row = {"type": "queue-operation", "operation": operation, "timestamp": "2027-01-02T10:00:01.000Z"}
+    return {**row, "sessionId": "s1", **({"content": content} if content else {}), **more}
+
+
+def shown(prompt):
+    return {"type": "attachment", "uuid": prompt, "attachment": {"type": "queued_command", "prompt": prompt}}
+
+
+DONE = "<task-notification><result>built</result></task-notification>"
+REPLY = claude_row("r", "assistant", "Noted.")
+
+
+@pytest.mark.parametrize("stepwise", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        (
+            [queue("enqueue", "one"), queue("enqueue", "two"), queue("remove"), queue("remove")],
+            ["one", "two"],
+        ),
+        ([queue("enqueue", "one"), queue("remove"), shown("one")], ["one"]),
+        ([queue("enqueue", "one"), shown("one"), queue("remove", "one")], ["one"]),
+        ([queue("enqueue", "one"), queue("enqueue", "two"), queue("remove", "two")], ["two"]),
+        ([queue("enqueue", "one"), queue("enqueue", "two"), queue("popAll", "one"), queue("remove")], []),
+        ([queue("enqueue", "one"), queue("remove", reason="cancelled")], []),
+        ([queue("enqueue", DONE), queue("remove")], []),
+        ([queue("enqueue", "one"), queue("dequeue"), claude_row("u", "user", "one")], ["one"]),
+        (  # A prompt goes before a notification that came first.
+            [
+                queue("enqueue", DONE),
+                queue("enqueue", "one"),
+                queue("dequeue"),
+                claude_row("u", "user", "one"),
+                queue("remove"),
+            ],
+            ["one"],
+        ),
+        (  # The process died with a prompt waiting.
+            [
+                queue("enqueue", "lost"),
+                claude_row("u", "user", "one"),
+                queue("enqueue", "two"),
+                queue("remove"),
+            ],
+            ["one", "two"],
+        ),
+    ],
+)
+def test_a_queued_prompt_is_stored_once_if_the_model_got_it(path, rows, said, stepwise):
+    follower = Follower(append(path, claude_call("a", "make")))
+    for row in [*rows, claude_result("a", "ok"), REPLY]:
+        append(path, row)
+        if stepwise:
+            follower.new()
+            assert "one" not in json.dumps(follower.bookmark.cursor)
+    follower.new()
+    found = outline(follower.seen.values())
+    assert [text for role, text in found if role == "user"] == said
+    assert found[-1] == ("assistant", "Noted.")
+
+
+def test_a_queued_prompt_whose_text_was_not_written_is_counted(path):
+    follower = Follower(append(path, queue("enqueue"), queue("remove"), REPLY))
+    follower.new()
+    assert follower.bookmark.unknown == {"queued prompt with no text": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ('<teammate-message teammate_id="qa">Tests pass</teammate-message>', "report"),
+        (
+            "Another Claude session sent a message:\n<cross-session-message>Hi</cross-session-message>",
+            "report",
+        ),
+        ("Stop hook feedback:\n[lint]: failed", "notice"),
+        ("Why is <teammate-message> in the log?", "user"),
+    ],
+)
+def test_words_of_another_agent_or_a_hook_are_not_the_persons(path, text, kind):
+    assert outline(events(append(path, claude_row("a", "user", text))))[0][0] == kind
+
+
+def test_the_runtimes_own_words_are_not_the_models(path):
+    rows = [claude_row(text, "assistant", text) for text in ("No response requested.", "Limit reached")]
+    for row in rows:
+        row["message"]["model"] = "<synthetic>"
+    follower = Follower(append(path, *rows))
+    assert outline(follower.new()) == [("notice", "Limit reached")]
+    assert not follower.models
+
+
+def test_words_typed_when_declining_a_call_are_the_persons(path):
+    refusal = (
+        "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:"
+    )
+    result = claude_result(
+        "a", f"{refusal}\nKeep the name.\n\nNote: The user's next message may correct you."
+    )
+    result["message"]["content"][0]["is_error"] = True
+    append(path, claude_call("a", "mv a b"), result, claude_result("b", f"{refusal}\nprinted by a command"))
+    assert outline(events(path))[1:3] == [("tool_result", refusal), ("user", "Keep the name.")]
+    assert len(events(path)) == 4
+
+
+@pytest.mark.parametrize("stepwise", [False, True])
+def test_a_reply_is_counted_once_although_each_of_its_rows_repeats_the_usage(path, stepwise):
+    follower = Follower(append(path, claude_row("u", "user", "Go")))
+    blocks = [{"type": "thinking"}, {"type": "text", "text": "Hi"}, {"type": "text", "text": "Bye"}]
+    for index, block in enumerate(blocks):
+        if stepwise:
+            follower.new()
+        row = claude_row(f"a{index}", "assistant", [block])
+        usage = {"input_tokens": 3, "cache_creation_input_tokens": 40, "cache_read_input_tokens": 500}
+        row["message"].update(id="reply", model="opus", usage={**usage, "output_tokens": 4 * index})
+        append(path, row, row)
+    follower.new()
+    assert (follower.usage, follower.models) == ({"input": 43, "cached": 500, "output": 8}, {"opus"})

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from pointgit.adapters import detect
+from pointgit.adapters.interface import Bookmark, digest
+from pointgit.model.errors import PointError
 from transcripts import Follower, append, events, install, outline
 
 
@@ -149,3 +151,102 @@ def test_an_earlier_rollout_has_no_items(path):
     ]
     assert found[2]["is_error"]
     assert follower.bookmark.unknown == {"event_msg/novel": 1}
+
+
+def said(text, minute=0):
+    return row(None, "event_msg", minute, type="user_message", message=text)
+
+
+def tokens(total, last, minute=0):
+    usage = {"input_tokens": last, "cached_input_tokens": 30, "output_tokens": 5}
+    info = {"total_token_usage": {"input_tokens": total}, "last_token_usage": usage}
+    return row(None, "event_msg", minute, type="token_count", info=info)
+
+
+@pytest.mark.parametrize("turn_ids", [True, False])
+def test_a_fork_that_copies_its_origin_under_new_times_shares_its_keys_and_its_tokens(tmp_path, turn_ids):
+    def turn(name, text, minute, total):
+        context = row(None, "turn_context", minute, model="gpt", turn_id=name if turn_ids else None)
+        return [context, said(text, minute), tokens(total, 100, minute), tokens(total, 100, minute)]
+
+    def copied(minute):
+        return [
+            row(None, "session_meta", minute, id="a"),
+            *turn("1", "yes", minute, 100),
+            *turn("2", "yes", minute + 1, 200),
+        ]
+
+    follower = Follower(append(tmp_path / "a.jsonl", *copied(0)))
+    assert len(follower.new()) == 2
+    header = row(None, "session_meta", 9, id="f", forked_from_id="a")
+    fork = append(tmp_path / "f.jsonl", header, *copied(9), *turn("3", "again", 11, 300))
+    follower.transcript = detect.named(fork, {}, tmp_path)
+    assert outline(follower.new()) == [("user", "again")]
+    assert (follower.usage, follower.models) == ({"input": 210, "cached": 90, "output": 15}, {"gpt"})
+
+
+def test_an_event_is_still_known_by_the_key_that_the_first_release_gave_it(tmp_path):
+    path = append(tmp_path / "a.jsonl", row(None, "session_meta", id="a"), said("Go"))
+    (entry,) = detect.read(detect.named(path, {}, tmp_path), Bookmark())
+    assert entry.alias == digest("2027-01-02T10:00:00.000Z", None, "user_message", "Go")
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        "# Context from my IDE setup:\n\n## Active selection of the file:\npay\n## My request for Codex:\n",
+        "# Files mentioned by the user:\n\n## pay: /pay\n\n## My request:\n",
+        "<in-app-browser-context>pay</in-app-browser-context>\n## My request for Codex:\n",
+    ],
+)
+def test_the_editors_context_is_left_out(path, context):
+    append(path, said(f"{context}Rename it.\n"), prompt(2, f"{context}Rename it.\n"))
+    assert outline(events(path)) == [("user", "Rename it.")] * 2
+
+
+@pytest.mark.parametrize(
+    ("output", "failed"),
+    [
+        ("Chunk ID: 0a\nWall time: 0.01 seconds\nProcess exited with code 1\nOutput:\nno such file\n", True),
+        ("Exit code: 127\nWall time: 0 seconds\nOutput:\n", True),
+        ("apply_patch verification failed: no such line", True),
+        ("Exit code: 0\nWall time: 0 seconds\nOutput:\nExit code: 1", False),
+    ],
+)
+def test_a_failed_command_is_marked(path, output, failed):
+    append(path, row(None, "response_item", type="function_call_output", call_id="c", output=output))
+    assert events(path)[0].get("is_error", False) == failed
+
+
+def test_a_sub_agents_prompt_is_a_task_and_the_approval_reviewer_is_no_session(home, tmp_path):
+    for name, role in [("a", {"thread_spawn": {"parent_thread_id": "p"}}), ("b", {"other": "guardian"})]:
+        header = row(None, "session_meta", id=name, cwd=str(tmp_path), source={"subagent": role})
+        append(home / f".codex/sessions/rollout-{name}.jsonl", header, said("Judge this."))
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path])
+    assert (outline(events(found)), detect.parent(found)) == ([("task", "Judge this.")], "p")
+
+
+def test_a_rollout_of_the_first_versions_is_found_and_read(home, tmp_path):
+    def message(role, text):
+        return {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+
+    append(
+        home / ".codex/sessions/rollout-a.jsonl",
+        {"id": "a", "timestamp": "2027-01-02T10:00:00.000Z", "instructions": "hidden"},
+        {"record_type": "state"},
+        message("user", f"<environment_context>\n  <cwd>{tmp_path}</cwd>\n</environment_context>"),
+        message("user", "Weigh it."),
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "hidden"}]},
+        message("assistant", "Twelve kilos."),
+    )
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path])
+    assert outline(events(found)) == [("user", "Weigh it."), ("assistant", "Twelve kilos.")]
+
+
+def test_a_compressed_rollout_is_named_with_its_remedy(home, tmp_path):
+    (home / ".codex/sessions").mkdir(parents=True)
+    (home / ".codex/sessions/rollout-a.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd\x04")
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path])
+    with pytest.raises(PointError, match="is compressed") as error:
+        events(found)
+    assert f"zstd -d {found.path}" in error.value.hint

@@ -110,13 +110,13 @@ def claude_session(home, *rows, agent=None):
 CLAUDE = {"CLAUDE_CODE_SESSION_ID": "s1"}
 
 
-def test_outside_a_runtime_no_adapter_is_loaded(project):
+def test_only_the_runtime_that_is_needed_is_loaded(project):
     code = """import sys, pathlib
 from pointgit.adapters import detect
 assert detect.running({}, pathlib.Path()) is None and detect.runtime({"CLAUDECODE": ""}) is None
-print(*sorted(name for name in sys.modules if name.startswith("pointgit.adapters.")))"""
-    loaded = run([sys.executable, "-c", code], project).stdout.split()
-    assert loaded == ["pointgit.adapters.detect", "pointgit.adapters.interface"]
+detect.load("codex")
+print(*(module.RUNTIME.agent for module in list(sys.modules.values()) if hasattr(module, "RUNTIME")))"""
+    assert run([sys.executable, "-c", code], project).stdout.split() == ["codex"]
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
@@ -307,7 +307,6 @@ def test_point_jsonl_may_use_the_same_words(tmp_path):
         ({"session_id": "s", "hook_event_name": "Stop"}, "hook calls"),
         ({"type": "system", "subtype": "init", "uuid": "1", "session_id": "s"}, "stream-json"),
         ({"type": "thread.started", "thread_id": "t"}, "codex exec --json"),
-        ({"id": "t", "timestamp": "t", "instructions": None}, "early version of Codex"),
         ({"type": "reasoning", "sessionID": "s", "part": {}}, "opencode run"),
     ],
 )
@@ -326,3 +325,12 @@ def test_past_sessions_are_this_repositorys_oldest_first(home, project, tmp_path
     assert [each.agent for each in found] == ["claude-code", "gemini-cli", "codex", "codex", "opencode"]
     assert "_" in found[2].path.name
     assert detect.past({}, [project]) == []
+
+
+def test_sessions_of_a_checkout_that_is_gone_are_counted_and_can_be_named(home, project, tmp_path):
+    for runtime in RUNTIMES:
+        install(runtime, "basic", home, tmp_path / "old")
+        install(runtime, "skills", home, project / "removed")
+    env = {"HOME": str(home)}
+    assert detect.vanished(env, [project]) == {str(tmp_path / "old"): len(RUNTIMES)}
+    assert len(detect.past(env, [tmp_path / "old"])) == len(RUNTIMES)

@@ -115,7 +115,8 @@ def test_sessions_share_no_key_although_the_scripted_model_repeats_its_ids(sessi
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_sub_agent_is_a_session_whose_report_reaches_the_parent(sessions, runtime):
     parent, child = sessions(runtime, "subagent")
-    assert parent.session != child.session
+    assert (detect.subagents(parent), detect.subagents(child)) == ([child], [])
+    assert (detect.parent(parent), detect.parent(child)) == (None, parent.session)
     assert events(child)[0]["type"] == "task"
     assert "probe child done" in str(events(child))
     assert "probe child done" not in str(events(parent))

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from pointgit.adapters import detect
-from transcripts import append, events, outline
+from transcripts import Follower, append, events, outline
 
 HEADER = {"sessionId": "s1", "projectHash": "h", "startTime": "2026-01-15T20:00:00.000Z"}
 TOUCH = {"$set": {"lastUpdated": "now"}}
@@ -90,3 +90,16 @@ def test_injected_context_is_left_out(path):
         ),
     )
     assert [text for _, text in outline(events(path))] == ["See @a.py", "/review", "read_file", "text"]
+
+
+def test_a_sub_agent_in_an_earlier_versions_document_is_found_with_its_tokens(home, tmp_path):
+    chats = home / ".gemini/tmp/shop/chats"
+    reply = {"id": "r", "timestamp": "t", "type": "gemini", "content": "Nine.", "model": "pro"}
+    reply["tokens"] = {"input": 100, "cached": 60, "output": 5, "thoughts": 2}
+    header = {"sessionId": "child", "projectHash": "h", "kind": "subagent"}
+    append(chats / "parent/child.json", {**header, "messages": [reply, reply]})
+    (chats.parent / ".project_root").write_text(str(tmp_path))
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path])
+    follower = Follower(found)
+    assert outline(follower.new()) == [("assistant", "Nine.")]
+    assert (follower.usage, follower.models) == ({"input": 40, "cached": 60, "output": 7}, {"pro"})

@@ -6,7 +6,7 @@ import pytest
 
 from pointgit.adapters import detect
 from pointgit.model.errors import PointError
-from transcripts import Follower, events, install, outline
+from transcripts import Follower, append, events, install, outline
 
 
 def execute(path, statement, *values):
@@ -88,3 +88,56 @@ def test_another_programs_database_is_refused(tmp_path):
     execute(tmp_path / "other.db", "CREATE TABLE t (x)")
     with pytest.raises(PointError, match="no such table"):
         detect.named(tmp_path / "other.db", {}, tmp_path)
+
+
+@pytest.mark.parametrize("banner", ["Exporting session: ses_one", "Exporting session: ses_one\r\n"])
+def test_an_export_may_follow_its_banner_but_not_be_cut_short(home, tmp_path, banner):
+    (path,) = install("opencode", "basic", home, tmp_path)
+    export = path.with_name("export.json")
+    text = json.dumps(json.loads(export.read_bytes()), indent=2)
+    export.write_text(banner + text)
+    assert events(export) == events(path)
+    export.write_text(text[:3000])
+    with pytest.raises(PointError, match="cut short"):
+        events(export)
+
+
+def test_the_files_of_early_versions_are_read_unless_the_database_has_their_session(home, tmp_path):
+    (path,) = install("opencode", "basic", home, tmp_path)
+    expected, document = events(path), json.loads(path.with_name("export.json").read_bytes())
+    session, storage = document["info"]["id"], path.parent / "storage"
+    append(
+        storage / f"session/p/{session}.json",
+        {"id": session, "directory": str(tmp_path), "time": {"created": 1}},
+    )
+    for message in document["messages"]:
+        name = message["info"]["id"]
+        append(storage / f"message/{session}/{name}.json", message["info"])
+        for index, part in enumerate(message["parts"]):
+            append(storage / f"part/{name}/{index}.json", part)
+    assert [each.path for each in detect.past({"HOME": str(home)}, [tmp_path])] == [path]
+    path.unlink()
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path])
+    assert events(found) == expected
+
+
+def test_a_reply_is_counted_once_it_is_finished_and_an_editors_note_is_left_out(home, tmp_path):
+    follower = Follower(*install("opencode", "basic", home, tmp_path))
+    follower.new()
+    note = '<system-reminder>Note: The user opened the file "pay.txt".</system-reminder>\n'
+    add(follower, "m", LATER, "user", {"type": "text", "text": f"{note}Go"})
+    tokens = {"input": 3, "output": 4, "reasoning": 1, "cache": {"read": 50, "write": 20}}
+    time = {"created": LATER + 1, "completed": LATER + 2}
+    add(
+        follower,
+        "n",
+        LATER + 1,
+        "assistant",
+        {"type": "text", "text": "Ok"},
+        tokens=tokens,
+        time=time,
+        modelID="m",
+    )
+    assert outline(follower.new()) == [("user", "Go"), ("assistant", "Ok")]
+    assert follower.new() == []
+    assert (follower.usage, follower.models) == ({"input": 23, "cached": 50, "output": 5}, {"m"})

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pointgit.adapters.interface import Bookmark
-from pointgit.adapters.logfile import LogFile, backwards
+from pointgit.adapters.records import LogFile, backwards
 from pointgit.model.errors import PointError
 
 ENCODINGS = [

@@ -1,0 +1,265 @@
+"""Turn Anthropic, OpenAI and Gemini messages into events. Most runtimes keep one of these in a wrapper."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pointgit.adapters import records
+from pointgit.adapters.interface import Bookmark, Entry, Record, Spent, Stamp, Transcript, placeholder
+from pointgit.model.events import MAX_EVENT_BYTES, encode
+
+Found = Iterator[Entry | Spent]
+
+OPENAI_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
+OPENAI_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_REASONING = ("thinking", "redacted_thinking", "reasoning", "think")
+_MEDIA = re.compile(r"(input_|local_?)?(image|document|file|audio|video)(_url)?", re.I)
+_ROOM_FOR_OTHER_FIELDS = 100_000
+
+
+class Reader:
+    """Make one pass over a transcript. A runtime's subclass unwraps each record and hands it to a dialect."""
+
+    opening = '{"type"'
+    """How a record begins, to find the next one after damage."""
+    injected: tuple[str, ...] = ("system-reminder",)
+    """The tags around what the runtime adds to a prompt."""
+    delegated = False
+    """The prompts come from another agent."""
+
+    def __init__(self, transcript: Transcript, bookmark: Bookmark) -> None:
+        self.transcript = transcript
+        self.bookmark = bookmark
+
+    def __iter__(self) -> Found:
+        return self.each(records.read(self.transcript.path, self.bookmark, self.opening), self.entries)
+
+    def latest(self) -> Found:
+        """Give what the end of the transcript holds, which says what is running."""
+        return self.each(reversed(list(records.latest(self.transcript.path))), self.entries)
+
+    def entries(self, record: Record) -> Found:
+        """Give a record's visible events and tokens. Call `skip` for a kind that is not known."""
+        raise NotImplementedError
+
+    def each(self, found: Iterable[Record], entries: Callable[[Record], Found]) -> Found:
+        """Convert each record. A misshapen one is counted, so that it cannot stop every later save."""
+        for record in found:
+            try:
+                yield from entries(record)
+            except records.MISSHAPEN:
+                self.skip(records.DAMAGED)
+
+    def skip(self, kind: object) -> None:
+        """Count a record that is left out because its kind is unknown."""
+        self.bookmark.unknown[str(kind)] += 1
+
+    # The four steps that every dialect ends in, and that a runtime may override.
+
+    def said(self, stamp: Stamp, text: str) -> Found:
+        """Give text from the user's side."""
+        if (text := without(text, self.injected)).strip():
+            yield stamp.text("task", text) if self.delegated else stamp.message("user", text)
+
+    def replied(self, stamp: Stamp, text: str) -> Found:
+        """Give text from the model's side."""
+        if text.strip():
+            yield stamp.message("assistant", text)
+
+    def called(self, stamp: Stamp, call_id: str, name: str, arguments: object) -> Entry:
+        """Make a call, and note its tool: a result seldom names it, and may come a save later."""
+        self.bookmark.cursor.setdefault("calls", {})[call_id] = name
+        return stamp.call(call_id, name, arguments)
+
+    def returned(self, stamp: Stamp, call_id: str, text: str, failed: bool = False) -> Entry:
+        """Make the result of an earlier call."""
+        name = self.bookmark.cursor.get("calls", {}).pop(call_id, "unknown")
+        text, refused = self.output(name, text)
+        return stamp.result(call_id, name, text, failed=failed or refused)
+
+    def output(self, tool: str, text: str) -> tuple[str, bool]:
+        """Return a tool's output without the runtime's wrapping, and whether that shows a failure."""
+        return text, False
+
+    # Anthropic. OpenAI's content blocks differ only in their names.
+
+    def anthropic(self, first: Stamp, role: str, content: Any) -> Found:
+        """Give the events in a message's content: a string or a list of blocks."""
+        for index, block in enumerate(as_blocks(content)):
+            stamp, kind = first.part(index) if index else first, block["type"]
+            if kind in _TEXTS:
+                text = block["refusal" if kind == "refusal" else "text"]
+                yield from self.replied(stamp, text) if role == "assistant" else self.said(stamp, text)
+            elif kind in ("tool_use", "server_tool_use", "mcp_tool_use"):
+                yield self.called(stamp, block["id"], block["name"], block.get("input", {}))
+            elif kind.endswith("tool_result"):
+                text = self.text(block.get("content") or "")
+                yield self.returned(stamp, block["tool_use_id"], text, bool(block.get("is_error")))
+            elif _MEDIA.fullmatch(kind):
+                yield stamp.attachment(_media_type(block))
+            elif kind not in _REASONING:
+                self.skip(f"block/{kind}")
+
+    def text(self, content: Any) -> str:
+        """Return the blocks of a tool's result as one text."""
+        parts = []
+        for block in as_blocks(content):
+            kind = block.get("type", "")
+            if kind in _TEXTS:
+                parts.append(without(block["text"], ["system-reminder"]))
+            elif kind == "tool_reference":
+                parts.append(block["tool_name"])
+            elif _MEDIA.fullmatch(kind):
+                parts.append(placeholder(_media_type(block)))
+            elif not kind or kind.endswith(("_result", "_error")):  # From a tool that the provider ran.
+                parts.append(_as_text({k: v for k, v in block.items() if not k.startswith("encrypted")}))
+            else:
+                self.skip(f"block/{kind}")
+        return "\n".join(filter(None, parts))
+
+    # OpenAI
+
+    def openai(self, stamp: Stamp, item: Record) -> Found:
+        """Give the events in a Chat Completions message or a Responses item."""
+        kind, role = item.get("type") or "message", item.get("role")
+        if kind in OPENAI_CALLS:
+            yield self.called(stamp, item["call_id"], item.get("name", "local_shell"), openai_arguments(item))
+        elif kind.endswith("_call_output"):
+            yield self.returned(stamp, item.get("call_id") or item["id"], self.text(item["output"] or ""))
+        elif kind.endswith("_call"):  # A tool that the provider ran. Its result, if any, is in the same item.
+            call_id = item.get("call_id") or item.get("id") or stamp.key
+            name = item.get("name") or kind.removesuffix("_call")
+            yield self.called(stamp, call_id, name, openai_arguments(item))
+            if output := item.get("output") or item.get("error"):
+                yield self.returned(stamp.part("result"), call_id, _as_text(output), bool(item.get("error")))
+        elif kind != "message":
+            if kind not in (*_REASONING, "compaction", "item_reference", "mcp_list_tools"):
+                self.skip(kind)
+        elif role in ("tool", "function"):
+            call_id = item.get("tool_call_id") or item["name"]
+            yield self.returned(
+                stamp, call_id, self.text(item["content"] or ""), item.get("status") == "error"
+            )
+        elif role in ("user", "assistant"):
+            yield from self.anthropic(stamp, role, item.get("content") or item.get("refusal") or [])
+            legacy = [{"function": item["function_call"]}] if item.get("function_call") else []
+            for index, call in enumerate(item.get("tool_calls") or legacy):
+                body = call.get("function") or call["custom"]
+                call_id = call.get("id") or body["name"]
+                yield self.called(stamp.part(f"call{index}"), call_id, body["name"], openai_arguments(body))
+        elif role not in ("system", "developer"):
+            self.skip(f"role/{role}")
+
+    # Gemini
+
+    def gemini(self, first: Stamp, role: str, parts: Any) -> Found:
+        """Give the events in a message's parts."""
+        for index, part in enumerate(as_parts(parts)):
+            stamp = first.part(index) if index else first
+            if call := part.get("functionCall"):
+                yield self.called(stamp, call.get("id") or call["name"], call["name"], call.get("args", {}))
+            elif result := part.get("functionResponse"):
+                failed = "error" in result["response"]
+                yield self.returned(stamp, result.get("id") or result["name"], part_text(part), failed)
+            elif media := part.get("inlineData") or part.get("fileData"):
+                yield stamp.attachment(media.get("mimeType"))
+            else:
+                yield from (self.replied if role == "model" else self.said)(stamp, part_text(part))
+
+
+def as_blocks(content: Any) -> list[Record]:
+    """Return Anthropic or OpenAI content as a list of blocks."""
+    blocks = content if isinstance(content, list) else [content]
+    return [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
+
+
+def as_parts(content: Any) -> list[Record]:
+    """Return Gemini content as a list of parts."""
+    parts = content if isinstance(content, list) else [content]
+    return [{"text": part} if isinstance(part, str) else part for part in parts]
+
+
+def part_text(part: Record) -> str:
+    """Return what is visible of a Gemini part, as text."""
+    if media := part.get("inlineData") or part.get("fileData"):
+        return placeholder(media.get("mimeType"))
+    if "functionResponse" in part:
+        response = part["functionResponse"]["response"]
+        return _as_text(response.get("output", response.get("error", response)))
+    return "" if part.get("thought") else str(part.get("text", ""))
+
+
+def openai_arguments(call: Record) -> object:
+    """Return the arguments of an OpenAI call, which are mostly JSON inside a string."""
+    arguments: object = next(
+        (call[key] for key in ("arguments", "input", "action", "operation") if key in call), {}
+    )
+    if "arguments" in call and isinstance(arguments, str):
+        found, rest = records.split(arguments)
+        return arguments if rest or not found else found[0]
+    return arguments
+
+
+def counts(usage: Record | None, *names: str) -> list[int]:
+    """Return the named numbers of tokens, with 0 for one that was not recorded."""
+    return [int((usage or {}).get(name) or 0) for name in names]
+
+
+def between(text: str, opening: str, closing: str) -> str:
+    """Return the text from the first `opening` to the last `closing`, or nothing."""
+    return text.partition(opening)[2].rpartition(closing)[0]
+
+
+def without(text: str, tags: Iterable[str]) -> str:
+    """Remove the tagged spans that a runtime put before or after `text`.
+
+    A span in the middle stays: that is a file or a person quoting the tag.
+    """
+    pairs = [(f"<{tag}{after}", f"</{tag}>") for tag in tags for after in "> "]
+    start, end = 0, len(text)
+    while True:
+        before = start, end
+        for opening, closing in pairs:
+            if text.startswith(opening, start, end) and (found := text.find(closing, start, end)) >= 0:
+                start = _past_line_ends(text, found + len(closing), end, 1)
+            tail = _past_line_ends(text, end - 1, start - 1, -1) + 1
+            if text.endswith(closing, start, tail) and (found := text.rfind(opening[:-1], start, tail)) >= 0:
+                end = _past_line_ends(text, found - 1, start - 1, -1) + 1
+        if (start, end) == before:
+            return text[start:end]
+
+
+def sidecar(directory: Path, named: str) -> str | None:
+    """Return the whole output that a runtime moved to a file, if it is in `directory` and fits an event.
+
+    The path comes from the transcript, where any command can print one, so only its last part is used.
+    """
+    path = directory / named.replace("\\", "/").rpartition("/")[2]
+    try:
+        if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_EVENT_BYTES:
+            return None
+        text = path.read_bytes().decode("utf-8", "replace")
+    except OSError:
+        return None  # The preview, which names the file, is saved instead.
+    return text if len(encode({"": text})) <= MAX_EVENT_BYTES - _ROOM_FOR_OTHER_FIELDS else None
+
+
+def _past_line_ends(text: str, position: int, stop: int, step: int) -> int:
+    while position != stop and text[position] == "\n":
+        position += step
+    return position
+
+
+def _media_type(block: Record) -> object:
+    kind = block["type"].removeprefix("input_").removesuffix("_url")
+    return block.get("mimeType") or block.get("source", {}).get("media_type", kind)
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,274 @@
+"""Describe an agent runtime. Each has one subclass of `Runtime`, in a module of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from pointgit.adapters import calls, records
+from pointgit.adapters.dialects import Reader
+from pointgit.adapters.interface import (
+    Bookmark,
+    Call,
+    Entry,
+    Env,
+    Process,
+    Record,
+    Spent,
+    Stamp,
+    Started,
+    Transcript,
+)
+from pointgit.model.errors import PointError
+
+GONE_SECONDS = 86400
+"""A Session that has written nothing for this long is not running."""
+
+Moment = Literal["start", "turn", "end"]
+"""`start`: a Session begins or is resumed. `turn`: a turn ends or is interrupted. `end`: the Session ends."""
+
+Commands = Mapping[Moment, str]
+"""The one-line shell command to run at each moment. It takes the payload, a JSON object, on stdin."""
+
+HOOK_SECONDS = 60
+
+_TOKENS = ("input", "cached", "output")
+
+
+class Runtime:
+    """Hold all that Point knows of one runtime. The defaults suit one with a JSONL file for each Session."""
+
+    agent: str
+    """Its name in `source.agent`."""
+    title: str
+    programs: tuple[str, ...]
+    """The names of its executable."""
+    folder: str
+    """Where it keeps its files, in the home directory and in a project."""
+    transcripts: tuple[str, ...] = ()
+    """Glob patterns for its transcripts, below `home`."""
+    reader: type[Reader]
+    home_variable = ""
+    """The variable that moves `folder` out of the home directory."""
+    session_variable = ""
+    """The variable that names the Session in a command's environment."""
+    pid_variable = ""
+    """The variable that holds its process id, which finds it under any name."""
+    shell_tools: tuple[str, ...] = ()
+    skill_folder = ".agents/skills"
+    declined = ""
+    """A pattern for the result of a call that the user refused. Its group holds the words that they typed."""
+    trust = ""
+    """The prompt that the user must accept before its hooks run, to follow "Expect"."""
+    personal = False
+    """Its hook files are one person's, so Git should ignore them."""
+    project_variable = ""
+    """The variable that names the project, where hooks start in whatever directory the agent moved to."""
+
+    def home(self, env: Env) -> Path:
+        """Return the folder of the user's own settings and Sessions."""
+        return Path(env.get(self.home_variable) or user_home(env) / self.folder)
+
+    def user_skill_folder(self, env: Env) -> Path:
+        """Return where it finds the skills that serve every project."""
+        return user_home(env) / self.skill_folder
+
+    def installed(self, env: Env, top: Path) -> bool:
+        """Tell whether it is on the PATH, or has its folder in the home directory or the project at `top`."""
+        on_path = any(shutil.which(program, path=env.get("PATH", "")) for program in self.programs)
+        # Point makes a folder for its Skill whether or not the runtime is there.
+        folders = self.home(env), top / self.folder
+        return on_path or any(path.name != "skills" for folder in folders for path in folder.glob("*"))
+
+    def explain(self, error: PointError, env: Env) -> PointError | None:
+        """Restate an error that its sandbox caused, with the narrowest remedy."""
+        return None
+
+    def recognise(self, path: Path, record: Record) -> Transcript | None:
+        """Return the transcript at `path`, if only this runtime would have written `record` into it."""
+        raise NotImplementedError
+
+    def other_log(self, record: Record) -> str | None:
+        """Name the file that `record` is from, if that is this runtime's but is no transcript."""
+        return None
+
+    def in_database(self, path: Path, process: Process) -> Transcript:
+        """Return the Session that someone means who names a whole database."""
+        raise NotImplementedError
+
+    def started(self, path: Path) -> Started | None:
+        """Read from a transcript's first records whose it is, or return None if it holds no Session."""
+        raise NotImplementedError
+
+    def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
+        """Give every project's Sessions. `directories` helps where a store keeps only a digest of a path."""
+        return self.starts(self.files(env))
+
+    def starts(self, paths: Iterable[Path]) -> Iterator[Started]:
+        for path in paths:
+            try:
+                if found := self.started(path):
+                    yield found
+            except (PointError, *records.MISSHAPEN):
+                yield Started("", Transcript(self.agent, path.stem, path), None)
+
+    def files(self, env: Env) -> list[Path]:
+        return [path for pattern in self.transcripts for path in self.home(env).glob(pattern)]
+
+    def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
+        """Find a Session's transcript by its id."""
+        home = self.home(env)
+        found = self.starts(path for path in self.files(env) if session in str(path.relative_to(home)))
+        return next((each.transcript for each in found if each.transcript.session == session), None)
+
+    def subagents(self, transcript: Transcript) -> list[Transcript]:
+        """Return the transcripts of the sub-agents that a Session started, and of theirs."""
+        return []
+
+    def parent(self, transcript: Transcript) -> str | None:
+        """Name the Session that started this one as its sub-agent."""
+        return None
+
+    def running(self, process: Process, settle: bool) -> Call:
+        """Return the call that started this process. With `settle`, wait until it has been written."""
+        if session := process.env.get(self.session_variable):
+            if not (main := self.locate(session, process.env, process.cwd)):
+                raise calls.unsure(f"{self.title} has written no transcript for Session {session}")
+            # A sub-agent sees its parent's id.
+            family = [main, *(each for each in self.subagents(main) if is_recent(each.path))]
+            found = calls.ours([call for each in family for call in self.unanswered(each, "")], process)
+            return calls.choose(found, process, self.title) if found else Call(main)
+        recent = [each for each in self.starts(filter(is_recent, self.files(process.env))) if each.directory]
+        found = [call for each in recent for call in self.unanswered(each.transcript, each.directory or "")]
+        return calls.choose(calls.within_reach(found, process), process, self.title)
+
+    def unanswered(self, transcript: Transcript, directory: str) -> list[Call]:
+        """Return the shell calls of the last turn that have no result yet."""
+        waiting: dict[str, Call] = {}
+        for found in self.reader(transcript, Bookmark()).latest():
+            event = found.event if isinstance(found, Entry) else {}
+            if event.get("type") == "tool_call" and event["name"] in self.shell_tools:
+                command = event["arguments"].get("command") or " ".join(map(str, event["arguments"].values()))
+                waiting[event["call_id"]] = Call(
+                    transcript, str(command), event.get("timestamp", ""), directory
+                )
+            elif event.get("type") == "tool_result":
+                waiting.pop(event["call_id"], None)
+            elif event.get("type") == "interruption":
+                waiting.clear()
+        return list(waiting.values())
+
+    def hook_files(self, commands: Commands) -> Mapping[str, Record | str]:
+        """Return what sets up its hooks, by path from the worktree's top, or from the home after `~/`.
+
+        A mapping is merged into that JSON file: each list under its `hooks` is added to the user's, and any
+        other key is set if it is missing. Text for a `.toml` file is appended to it as a marked block. Any
+        other text is a whole file of Point's, which is executable if it starts with `#!`.
+        """
+        return {}
+
+    def hooked(self, payload: Record, env: Env) -> Transcript | None:
+        """Find the Session of a hook's payload, or None if it has no transcript or is another runtime's."""
+        session = payload.get("session_id")
+        return self.locate(str(session), env, Path(payload.get("cwd") or "")) if session else None
+
+    def answered(self, transcript: Transcript, payload: Record) -> bool:
+        """Tell whether the turn of a payload is whole on disk. The hook waits a few seconds for that."""
+        return True
+
+    def brief(self, text: str) -> str:
+        """Return what the start hook prints to show `text` to the model."""
+        return json.dumps(
+            {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}
+        )
+
+    def read(self, transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
+        """Give the visible events after the bookmark, in order. It may repeat an earlier read's."""
+        return _with_usage(self._with_refusals(self.reader(transcript, bookmark)), bookmark)
+
+    def _with_refusals(self, found: Iterable[Entry | Spent]) -> Iterator[Entry | Spent]:
+        """Move the words with which the user refused a call out of its result, into a message."""
+        for entry in found:
+            event = entry.event if isinstance(entry, Entry) else {}
+            failed = self.declined and event.get("type") == "tool_result" and event.get("is_error")
+            if failed and (said := re.match(self.declined, event["content"], re.S)) and said[1].strip():
+                event["content"] = event["content"][: said.start(1)].rstrip()
+                yield entry
+                yield (
+                    Stamp(event["id"], event.get("timestamp", ""))
+                    .part("said")
+                    .message("user", said[1].strip())
+                )
+            else:
+                yield entry
+
+
+def hook_settings(commands: Commands, events: Mapping[str, Moment], timeout: int = HOOK_SECONDS) -> Record:
+    """Make settings in Claude Code's shape, which several runtimes follow. `timeout` is in their own unit."""
+    handlers = {
+        event: {"type": "command", "command": commands[at], "timeout": timeout}
+        for event, at in events.items()
+    }
+    return {"hooks": {event: [{"hooks": [handler]}] for event, handler in handlers.items()}}
+
+
+def _with_usage(found: Iterable[Entry | Spent], bookmark: Bookmark) -> Iterator[Entry]:
+    """Give each entry once, with the tokens that were reported after it.
+
+    Tokens ride on an entry so that they are stored exactly when it is: a fork's copy is dropped with its
+    tokens. Those that are reported before a read's first entry go to that one, or wait in the cursor.
+    """
+    seen: set[str] = set()
+    counted: dict[str, Sequence[int]] = {}
+    held: Entry | None = None
+    model, owed = "", [0, 0, 0]
+
+    def billed(entry: Entry) -> Entry:
+        if not model and not any(owed):
+            return entry
+        return entry._replace(model=model, usage=dict(zip(_TOKENS, owed, strict=True)) if any(owed) else None)
+
+    for index, item in enumerate(found):
+        if not index:  # Only now is it known whether the cursor still fits.
+            counted.update(bookmark.cursor.get("counted", {}))
+            model, owed = bookmark.cursor.pop("owed", (model, owed))
+        if isinstance(item, Spent):
+            request, before = str(item.request), counted.get(str(item.request))
+            now = counted[request] = list(map(max, item[2:], before or (0, 0, 0)))
+            if now != before:
+                bookmark.cursor["counted"] = {request: now}
+                model = item.model if item.model and isinstance(item.model, str) else model
+                owed = [due + new - old for due, new, old in zip(owed, now, before or (0, 0, 0), strict=True)]
+        elif item.key not in seen:
+            seen.add(item.key)
+            if held:
+                yield billed(held)
+                model, owed = "", [0, 0, 0]
+            held = item
+    if held:
+        yield billed(held)
+    elif any(owed):
+        bookmark.cursor["owed"] = [model, owed]
+
+
+def user_home(env: Env) -> Path:
+    """Return the home directory, or with none a path that holds nothing."""
+    return Path(env.get("HOME") or env.get("USERPROFILE") or os.devnull)
+
+
+def is_recent(path: Path) -> bool:
+    return age(path) < GONE_SECONDS
+
+
+def age(path: Path) -> float:
+    """Return the seconds since a transcript was written to. Its runtime may have just deleted it."""
+    try:
+        return time.time() - path.stat().st_mtime
+    except FileNotFoundError:
+        return float("inf")
