@@ -12,6 +12,7 @@ import getpass
 import gzip
 import http.server
 import os
+import re
 import select
 import shutil
 import socket
@@ -187,12 +188,13 @@ class Http(_Relayed):
 
     `requests` lists (method, path, headers). `redirect` is a base URL to send clients to.
     `reply` is (status, content type, body), to give in place of Git's.
+    `allowed_refs` is a pattern: a push that starts with another ref gets a 403, as from a sandbox's proxy.
     """
 
     def __init__(self, repo, tls=False, auth=True, client_certificates=False):
         super().__init__(repo)
         self.requests = []
-        self.redirect = self.reply = self._tls = None
+        self.redirect = self.reply = self.allowed_refs = self._tls = None
         self.accepted = {(USER, PASSWORD), ("x-access-token", PASSWORD)} if auth else None
         scheme = "https" if tls else "http"
         self.base = f"{scheme}://127.0.0.1:{self.port}"
@@ -222,12 +224,18 @@ class _Backend(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         server, body = self.server, self._body()
         server.requests.append((self.command, self.path, self.headers))
-        _, _, token = self.headers.get("Authorization", "").partition("Basic ")
-        credential = tuple(base64.b64decode(token).decode().split(":", 1))
+        scheme, _, token = self.headers.get("Authorization", "").partition(" ")
+        login = base64.b64decode(token).decode() if scheme == "Basic" else f"{scheme}:{token}"
+        credential = tuple(login.split(":", 1))
         if server.redirect:
             self._send(302, {"Location": server.redirect + self.path}, b"")
         elif server.accepted is not None and credential not in server.accepted:
             self._send(401, {"WWW-Authenticate": 'Basic realm="git"'}, b"Who goes there?\n")
+        elif server.allowed_refs and not all(
+            re.match(server.allowed_refs, ref.decode())
+            for ref in re.findall(rb"[0-9a-f]{40} (refs/.*?)\0", body)
+        ):
+            self._send(403, {"Content-Type": "text/plain"}, b"This session may not push that ref\n")
         elif server.reply:
             status, content_type, text = server.reply
             self._send(status, {"Content-Type": content_type}, text.encode())

@@ -1,107 +1,134 @@
-"""Fetching refs and objects from a remote, and pushing them to it."""
+"""Define what every kind of remote can do, and what they have in common."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Set
-from contextlib import ExitStack, contextmanager
-from functools import partial
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import urls
-from pointgit.git.transport.exchange import Choose, Options, Peer, Plan, Refusal
+from pointgit.git.transport.history import ObjectWalk
 from pointgit.git.transport.packs import Inbox
-from pointgit.git.transport.remotes import Remote
 from pointgit.model.errors import PointError, Progress
 
-DEFAULT_TIMEOUT = 60
+Choose = Callable[[dict[str, str]], Iterable[str]]
+Plan = Callable[[dict[str, str]], Mapping[str, str | None]]
+
+_LONGEST_QUOTE = 4000
 
 
-class Connection:
-    """To one URL. Each call is a conversation of its own, so a `plan` may fetch."""
+class Options(NamedTuple):
+    """Say how one URL is to be reached."""
 
-    def __init__(self, peer: Peer, where: str, arrived: Set[str]) -> None:
-        self._peer = peer
-        self.arrived = arrived
+    where: str
+    """The URL without credentials."""
+    remote: str | None
+    """The name under which Git config holds the remote's settings."""
+    token: str | None
+    interactive: bool
+    timeout: float | None
+    progress: Progress | None
+
+
+class Update(NamedTuple):
+    """Move one ref of a remote. None stands for a ref that is absent."""
+
+    ref: str
+    old: str | None
+    new: str | None
+
+    @property
+    def ids(self) -> tuple[str, str]:
+        """Spell the old and the new id as Git does, with zeros for the one that is absent."""
+        absent = "0" * len(self.old or self.new or "")
+        return self.old or absent, self.new or absent
+
+
+class Refusal(str):
+    """Say why a remote did not take a ref, in its own words."""
+
+    retry: bool
+    """The ref had moved or was locked, so a push that is planned anew may succeed."""
+
+    def __new__(cls, reason: str, retry: bool = False) -> Refusal:
+        refusal = super().__new__(cls, reason)
+        refusal.retry = retry
+        return refusal
+
+
+class Connection(ABC):
+    """Talk to one URL. Each call is a conversation of its own, so a `plan` may fetch."""
+
+    def __init__(self, git: GitRepository, options: Options) -> None:
+        self._git = git
+        self._options = options
+        self._inbox = Inbox(git)
+        self.where = options.where
+        self.arrived = self._inbox.arrived
         """The objects that have been fetched so far. Each matches its id, and none is too big."""
-        self.where = where
-        """The URL without credentials."""
 
-    def fetch(self, prefix: str, choose: Choose, haves: Iterable[str]) -> dict[str, str]:
+    @abstractmethod
+    def fetch(
+        self, prefix: str, choose: Choose, haves: Iterable[str], shared: Iterable[str] = ()
+    ) -> dict[str, str]:
         """List the refs in the directory `prefix` by full name, and download the ids that `choose` picks.
 
-        Only `haves` and their ancestors are taken to be complete here. No ref is set, and nothing
-        checks that what arrived is complete. It is safe from `git gc` until the connection closes.
+        Only `haves`, `shared` and their ancestors are taken to be complete here. `shared` are tips that the
+        remote was once seen to hold. No ref is set, and nothing checks that what arrived is complete.
+        It is safe from `git gc` until the connection closes.
         """
-        with _file_errors():
-            return self._peer.fetch(prefix, choose, list(haves))
 
+    @abstractmethod
     def push(self, plan: Plan, *, haves_prefix: str) -> dict[str, Refusal | None]:
         """Apply the updates that `plan` makes of the remote's refs, each only if its ref has not moved since.
 
         None deletes a ref. Nothing here checks for a fast-forward. In the result, None means accepted.
         """
-        with _file_errors():
-            return self._peer.push(plan, haves_prefix)
+
+    def close(self) -> None:
+        with file_errors():
+            self._inbox.close()
+
+    def _to_send(self, updates: Iterable[Update], refs: Mapping[str, str], prefix: str) -> list[str]:
+        """List the objects that `updates` need, if the remote has all below its `refs` under `prefix`."""
+        haves = (id for name, id in refs.items() if name.startswith(prefix))
+        return ObjectWalk(self._git).missing([update.new for update in updates if update.new], haves)
+
+
+def planned(plan: Plan, refs: dict[str, str]) -> tuple[list[Update], dict[str, Refusal | None]]:
+    """Return the updates that change something, and a result in which the others are accepted."""
+    updates = [Update(ref, refs.get(ref), new) for ref, new in plan(dict(refs)).items()]
+    return [u for u in updates if u.old != u.new], {u.ref: None for u in updates if u.old == u.new}
+
+
+def check_format(git: GitRepository, theirs: str, where: str) -> None:
+    if theirs != (ours := git.objects.format.name):
+        raise PointError(
+            "unsupported",
+            f"{where} names its objects by {quote(theirs)}, and this repository by {ours}",
+            "use a remote with the same object format",
+        )
+
+
+def quote(words: bytes | str) -> str:
+    """Return the end of a remote's words, without anything that could drive a terminal."""
+    text = words.decode(errors="replace") if isinstance(words, bytes) else words
+    text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]|[\0-\x08\x0e-\x1f\x7f-\x9f]", "", text[-_LONGEST_QUOTE:])
+    return "\n".join(line.rstrip() for line in text.splitlines() if line.strip())
+
+
+def stalled(where: str, timeout: float | None) -> PointError:
+    return PointError(
+        "transport",
+        f"{where} timed out: nothing moved for {timeout} s",
+        "try again, or wait longer: git config point.timeout SECONDS",
+    )
 
 
 @contextmanager
-def connect(
-    git: GitRepository,
-    remote: Remote,
-    url: str | None = None,
-    *,
-    token: str | None = None,
-    interactive: bool = False,
-    progress: Progress | None = None,
-) -> Iterator[Connection]:
-    """To one of the remote's URLs, by default the first.
-
-    `progress` gets single lines of plain text. `interactive` allows prompts on the terminal.
-    """
-    timeout = git.config.integer("point.timeout", DEFAULT_TIMEOUT)
-    if not 0 <= timeout < 10**6:
-        raise PointError("config", f"bad value for point.timeout: {timeout}", "give seconds, or 0 for none")
-    url = url or remote.urls[0]
-    address, where = urls.parse(url), urls.redact(url)
-    entitled = urls.parse(remote.urls[0]).may_share_with(address)
-    token = (token or git.env.get("POINT_TOKEN", "")).strip() if entitled else None
-    options = Options(remote.configured, token or None, interactive, timeout or None, progress)
-    with ExitStack() as stack:
-        inbox = Inbox(git)
-        stack.callback(_file_errors()(inbox.close))
-        inbox.sweep()
-        yield Connection(_peer(git, address, where, inbox, options, stack), where, inbox.arrived)
-
-
-def _peer(
-    git: GitRepository, address: urls.Address, where: str, inbox: Inbox, options: Options, stack: ExitStack
-) -> Peer:
-    """Each kind is imported only when it is used: urllib3 alone takes as long as dulwich."""
-    if address.scheme == "file":
-        from pointgit.git.transport.local import Neighbour, open_repository
-
-        with _file_errors():
-            other = stack.enter_context(open_repository(git, address.path))
-            if other.common_dir.samefile(git.common_dir):
-                raise PointError("config", f"{where} is this same repository", "name another as the remote")
-        return Neighbour(git, other, inbox, options)
-    from pointgit.git.transport.wire import Server
-
-    if address.scheme in ("http", "https"):
-        from pointgit.git.transport.smart_http import Site
-
-        site = Site(git, address, options)
-        stack.callback(site.close)
-        return Server(git, where, site.dial, inbox, options)
-    from pointgit.git.transport.streams import Daemon, Ssh
-
-    if address.scheme == "git":
-        return Server(git, where, partial(Daemon, address, where, options), inbox, options)
-    return Server(git, where, partial(Ssh, git, address, where, options), inbox, options)
-
-
-@contextmanager
-def _file_errors() -> Iterator[None]:
+def file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

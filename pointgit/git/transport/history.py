@@ -1,4 +1,4 @@
-"""What one side has and the other lacks, at a cost in proportion to the difference.
+"""Find what one side has and the other lacks, at a cost in proportion to the difference.
 
 dulwich walks all history behind each ref that the other side holds.
 """
@@ -8,29 +8,30 @@ from __future__ import annotations
 import heapq
 import stat
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import count
 
-from pointgit.git import history as ancestry
+from pointgit.git.history import History
 from pointgit.git.objects.parsing import GITLINK, TreeEntry
 from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport.exchange import Update
 from pointgit.model.errors import PointError
 
+_REWOUND = (4, 32)
 
-class History:
-    """The commits of a repository, as far as a shallow clone goes."""
+
+class ObjectWalk:
+    """Walk the commits and trees of a repository, as far as a shallow clone goes."""
 
     def __init__(self, git: GitRepository) -> None:
         self._objects = git.objects
         self._empty_tree = git.objects.hash("tree", b"")
         self._tree = lru_cache(256)(git.objects.tree)  # each is read again as its child's base
-        self._header = ancestry.History(git).header
+        self._header = History(git).header
 
     def holds(self, id: str) -> bool:
-        """Whether `id` is a sound commit that is present."""
+        """Tell whether `id` is a sound commit that is present."""
         try:
             self._header(id)
         except PointError:
@@ -41,7 +42,7 @@ class History:
         return self._header(id).parents
 
     def missing(self, wants: Iterable[str], haves: Iterable[str]) -> list[str]:
-        """All objects that `wants` reach and `haves` do not, and sometimes a few that both reach."""
+        """List the objects that `wants` reach and `haves` do not, and sometimes a few that both reach."""
         found: dict[str, None] = {}
         tips = []
         compared: set[tuple[str, ...]] = set()
@@ -55,14 +56,40 @@ class History:
                 tips.append(id)
             else:
                 found.update(dict.fromkeys(self._changed(id, (), compared) if kind == "tree" else [id]))
-        commits = self._new_commits(tips, haves)
+        commits = self.new_commits(tips, haves)
         found.update(dict.fromkeys(commits))
         for id in commits:
             bases = tuple(self._header(parent).tree for parent in self.parents(id) if self.holds(parent))
             found.update(dict.fromkeys(self._changed(self._header(id).tree, bases, compared)))
         return list(found)
 
-    def _new_commits(self, wants: list[str], haves: Iterable[str]) -> list[str]:
+    def offers(
+        self, haves: Iterable[str], shared: Iterable[str], advertised: Collection[str]
+    ) -> Iterator[str]:
+        """Yield commits from which a remote can tell what is here, the most telling first.
+
+        dulwich makes its offers in one round, so they are chosen from what is known: the remote holds
+        what it has `advertised`, and most likely the `shared` tips.
+        """
+        current, tips = set(advertised), list(filter(self.holds, dict.fromkeys(haves)))
+        shared = list(filter(self.holds, shared))
+        moved = [id for id in shared if id not in current]
+        known = list(dict.fromkeys([*moved, *shared, *filter(current.__contains__, tips)]))
+        yield from known
+        others = self.new_commits(tips, known)
+        are_tips = set(tips)
+        # The gaps widen with depth, so a history that is not shared at all takes few offers.
+        for depth, id in enumerate(others):
+            if id in are_tips or depth % (1 << max(depth.bit_length() - 4, 0)) == 0:
+                yield id
+        for id in moved:  # in case the remote was put back to an earlier state
+            for depth in range(1, _REWOUND[-1] + 1):
+                if not (parents := self.parents(id)) or not self.holds(id := parents[0]):
+                    break
+                if depth in _REWOUND:
+                    yield id
+
+    def new_commits(self, wants: list[str], haves: Iterable[str]) -> list[str]:
         """Walk down from both sides, until every path from `wants` has met the other side's history.
 
         A commit is left out only when it is proven to be had. Times only choose what to read next. Since
@@ -113,7 +140,7 @@ class History:
         return [id for id in walked if id not in had]
 
     def _changed(self, root: str, bases: tuple[str, ...], compared: set[tuple[str, ...]]) -> Iterator[str]:
-        """The objects in a tree that none of `bases` holds at the same path."""
+        """Yield the objects in a tree that none of `bases` holds at the same path."""
         pending = [(root, *bases)]
         while pending:
             tree, *others = comparison = pending.pop()
@@ -138,58 +165,8 @@ class History:
                     yield id
 
     def _entries_if_held(self, tree: str) -> list[TreeEntry]:
-        """A partial clone may lack the tree of a commit that it holds."""
+        """Read a tree, unless this is a partial clone that lacks it."""
         try:
             return self._tree(tree)
         except MissingObject:
             return []
-
-
-def to_send(git: GitRepository, updates: Iterable[Update], refs: Mapping[str, str], prefix: str) -> list[str]:
-    """The objects that `updates` need, where the remote has all below those of its `refs` under `prefix`."""
-    haves = (id for name, id in refs.items() if name.startswith(prefix))
-    return History(git).missing([update.new for update in updates if update.new], haves)
-
-
-class Negotiation:
-    """Offers commits from the tips downwards, and stops below those that the other side holds too."""
-
-    def __init__(self, history: History, tips: Iterable[str]) -> None:
-        self.common: list[str] = []
-        """What the other side has acknowledged."""
-        self._history = history
-        self._queue = deque((id, 0) for id in dict.fromkeys(tips))
-        self._seen = {id for id, _ in self._queue}
-        self._walked: set[str] = set()
-        self._shared: set[str] = set()
-
-    def rounds(self) -> Iterator[list[str]]:
-        size = len(self._queue) + 3
-        while offer := self._offer(size):
-            yield offer
-            size = min(4 * size, 256)  # more could fill the pipe with answers while we still write
-
-    def acknowledge(self, id: str) -> None:
-        if id in self._walked and id not in self._shared:
-            self.common.append(id)
-            pending = [id]
-            while pending:
-                if (id := pending.pop()) not in self._shared:
-                    self._shared.add(id)
-                    pending += self._history.parents(id) if id in self._walked else ()
-
-    def _offer(self, size: int) -> list[str]:
-        offer: list[str] = []
-        while self._queue and len(offer) < size:
-            id, depth = self._queue.popleft()
-            if id in self._shared or not self._history.holds(id):
-                continue
-            self._walked.add(id)
-            for parent in self._history.parents(id):
-                if parent not in self._seen:
-                    self._seen.add(parent)
-                    self._queue.append((parent, depth + 1))
-            # The gaps widen with depth, so a history that is not shared at all takes few offers.
-            if depth % (1 << max(depth.bit_length() - 7, 0)) == 0:
-                offer.append(id)
-        return offer

@@ -1,4 +1,4 @@
-"""A remote on the same file system, for which Point does the server's part too.
+"""Fetch from and push to a repository on the same file system, doing the server's part too.
 
 dulwich's local client runs no hook, moves a checked-out branch, and leaves the remote
 corrupt after a push from a shallow clone.
@@ -6,25 +6,47 @@ corrupt after a push from a shallow clone.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
+from pointgit.git import hooks
+from pointgit.git.config import parse_boolean
+from pointgit.git.history import is_ancestor, shallow
+from pointgit.git.objects.store import MissingObject
+from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import exchange, packing, packs
-from pointgit.git.transport.exchange import BadObjects, Choose, Options, Plan, Refusal
-from pointgit.git.transport.history import History, Negotiation, to_send
-from pointgit.git.transport.reception import Reception
-from pointgit.model.errors import PointError
+from pointgit.git.transport import packs
+from pointgit.git.transport.connection import (
+    Choose,
+    Connection,
+    Options,
+    Plan,
+    Refusal,
+    Update,
+    check_format,
+    file_errors,
+    planned,
+    quote,
+)
+from pointgit.git.transport.history import ObjectWalk
+from pointgit.model.errors import PointError, Progress
 
 
 def open_repository(git: GitRepository, path: str) -> GitRepository:
-    """The repository at exactly `path` or `path.git`, never one that merely contains it."""
+    """Open the repository at exactly `path` or `path.git`, never one that merely contains it."""
     for candidate in (Path(path), Path(path + ".git")):
         inner = candidate / ".git"
         if inner.exists() or (candidate / "HEAD").is_file():
             with git.open_other(candidate) as found:
                 if inner.is_file() or found.git_dir in (inner.resolve(), candidate.resolve()):
-                    exchange.check_format(git, found.objects.format.name, path)
+                    if found.common_dir.samefile(git.common_dir):
+                        raise PointError(
+                            "config", f"{path} is this same repository", "name another as the remote"
+                        )
+                    check_format(git, found.objects.format.name, path)
                     return git.open_other(found.git_dir)  # where a server, and so its hooks, would run
     cause = "is no Git repository" if Path(path).exists() else "does not exist"
     raise PointError(
@@ -32,43 +54,152 @@ def open_repository(git: GitRepository, path: str) -> GitRepository:
     )
 
 
-class Neighbour:
-    def __init__(
-        self, git: GitRepository, other: GitRepository, inbox: packs.Inbox, options: Options
-    ) -> None:
-        self._git = git
-        self._other = other
-        self._inbox = inbox
-        self._progress = options.progress
+class LocalRemote(Connection):
+    """Talk to the repository `other`."""
 
-    def fetch(self, prefix: str, choose: Choose, haves: Iterable[str]) -> dict[str, str]:
-        refs = _refs(self._other, prefix)
+    def __init__(self, git: GitRepository, options: Options, other: GitRepository) -> None:
+        super().__init__(git, options)
+        self._other = other
+
+    @file_errors()
+    def fetch(
+        self, prefix: str, choose: Choose, haves: Iterable[str], shared: Iterable[str] = ()
+    ) -> dict[str, str]:
+        refs = self._refs(prefix)
         if wants := list(choose(dict(refs))):
-            theirs, negotiation = History(self._other), Negotiation(History(self._git), haves)
-            for offer in negotiation.rounds():
-                for id in filter(theirs.holds, offer):
-                    negotiation.acknowledge(id)
-            self._inbox.receive(self._their_pack(theirs, wants, negotiation.common))
+            offers = list(ObjectWalk(self._git).offers(haves, shared, refs.values()))
+            self._inbox.receive(self._their_pack(wants, offers))
         return refs
 
-    def push(self, plan: Plan, haves_prefix: str) -> dict[str, Refusal | None]:
+    @file_errors()
+    def push(self, plan: Plan, *, haves_prefix: str) -> dict[str, Refusal | None]:
         self._other.refs.recover()
         self._other.objects.sweep()
-        refs = _refs(self._other, "refs/")
-        updates, result = exchange.planned(plan, refs)
+        refs = self._refs("refs/")
+        updates, result = planned(plan, refs)
         if not updates:
             return result
-        ids = to_send(self._git, updates, refs, haves_prefix)
-        return result | Reception(self._git, self._other, ids, self._progress).run(updates)
+        ids = self._to_send(updates, refs, haves_prefix)
+        return result | _Reception(self._git, self._other, ids, self._options.progress).run(updates)
 
-    def _their_pack(self, theirs: History, wants: list[str], common: list[str]) -> Iterator[bytes]:
+    def _refs(self, prefix: str) -> dict[str, str]:
+        return {prefix + name: id for name, id in self._other.refs.under(prefix).items()}
+
+    def _their_pack(self, wants: list[str], offers: list[str]) -> Iterator[bytes]:
         try:
-            ids = theirs.missing(wants, common)
-            yield from packing.build(self._other.objects, ids, self._progress, limited=True)
+            ids = ObjectWalk(self._other).missing(wants, offers)
+            yield from packs.build(self._other.objects, ids, self._options.progress, limited=True)
         except PointError as error:
             where = self._other.git_dir
-            raise BadObjects("transport", f"in {where}, {error}", f"git -C {where} fsck") from None
+            raise packs.BadObjects("transport", f"in {where}, {error}", f"git -C {where} fsck") from None
 
 
-def _refs(git: GitRepository, prefix: str) -> dict[str, str]:
-    return {prefix + name: id for name, id in git.refs.under(prefix).items()}
+class _Reception:
+    """Take the objects `ids` from `source` into `git`, as `git receive-pack` does."""
+
+    def __init__(
+        self, source: GitRepository, git: GitRepository, ids: list[str], progress: Progress | None
+    ) -> None:
+        self._source = source
+        self._git = git
+        self._ids = ids
+        self._progress = progress
+        self._words = ""
+        """What the last hook printed."""
+        self._may_have_gaps = bool(shallow(git) or shallow(source).intersection(ids))
+
+    def run(self, updates: list[Update]) -> dict[str, Refusal | None]:
+        if not self._screen(updates):
+            return {ref: self._refusal("pre-receive hook declined") for ref, _, _ in updates}
+        with closing(packs.Inbox(self._git, limited=False)) as inbox:
+            if self._ids:
+                inbox.receive(packs.build(self._source.objects, self._ids, self._progress))
+            result = {update.ref: self._objection(update) for update in updates}
+            result |= {update.ref: self._swap(update) for update in updates if not result[update.ref]}
+        if done := [update for update in updates if not result[update.ref]]:
+            self._hook("post-receive", [], done)
+            self._hook("post-update", [update.ref for update in done])
+        return result
+
+    def _screen(self, updates: list[Update]) -> bool:
+        """Show pre-receive the objects in quarantine, so that what it declines never enters the remote."""
+        configured = any(value == "pre-receive" for _, _, value in self._git.config.section("hook"))
+        if not configured and not (hooks.directory(self._git) / "pre-receive").exists():
+            return True
+        objects = self._git.objects.path
+        with tempfile.TemporaryDirectory(prefix="tmp_objdir-incoming-", dir=objects) as directory:
+            env = {
+                "GIT_OBJECT_DIRECTORY": directory,
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES": os.fspath(objects),
+                "GIT_QUARANTINE_PATH": directory,
+            }
+            with (
+                GitRepository(self._git.start, {**self._git.env, **env}) as quarantine,
+                closing(packs.Inbox(quarantine, limited=False)) as inbox,
+            ):
+                inbox.receive(packs.build(self._source.objects, self._ids, None))
+            return self._hook("pre-receive", [], updates, env)
+
+    def _objection(self, update: Update) -> Refusal | None:
+        if not update.ref.startswith("refs/") or not is_valid_name(update.ref):
+            return Refusal("funny refname")
+        if update.new and self._may_have_gaps and not self._is_complete(update.new):
+            return Refusal("missing necessary objects: a shallow clone lacks the history below")
+        if update.ref.startswith("refs/heads/") and (reason := self._denial(update)):
+            return Refusal(reason)
+        if not self._hook("update", [update.ref, *update.ids]):
+            return self._refusal("hook declined")
+        return None
+
+    def _denial(self, update: Update) -> str | None:
+        """Apply the `receive.deny*` settings, which hold for Git branches alone."""
+        (ref, old, new), config = update, self._git.config
+        setting = "receive.denyCurrentBranch" if new else "receive.denyDeleteCurrent"
+        policy = (config.get(setting) or "refuse").lower()
+        allows = {"refuse": False, "updateinstead": False, "warn": True, "ignore": True}.get(policy)
+        if allows is None:
+            allows = not parse_boolean(policy, setting)
+        if not allows and ref in self._checked_out():
+            return f"branch is currently checked out, and {setting} is {policy}"
+        if not new:
+            return "deletion prohibited" if config.boolean("receive.denyDeletes") else None
+        if old and config.boolean("receive.denyNonFastForwards") and not is_ancestor(self._git, old, new):
+            return "non-fast-forward"
+        return None
+
+    def _swap(self, update: Update) -> Refusal | None:
+        try:
+            moved = self._git.refs.swap(*update)
+        except PointError as error:
+            return Refusal(f"failed to update ref: {error}", retry=error.kind == "busy")
+        return None if moved else Refusal("failed to update ref: it has moved", retry=True)
+
+    def _is_complete(self, tip: str) -> bool:
+        try:
+            needed = ObjectWalk(self._git).missing([tip], self._git.refs.under("refs/").values())
+        except MissingObject:
+            return False
+        return all(id in self._git.objects for id in needed)
+
+    def _checked_out(self) -> set[str]:
+        common = self._git.common_dir
+        heads = list(common.glob("worktrees/*/HEAD"))
+        if not self._git.config.only("local").boolean("core.bare", common.name != ".git"):
+            heads.append(common / "HEAD")
+        return {os.fsdecode(head.read_bytes()).strip().removeprefix("ref: ") for head in heads}
+
+    def _hook(
+        self, name: str, args: list[str], updates: Sequence[Update] = (), env: dict[str, str] | None = None
+    ) -> bool:
+        lines = "".join(f"{' '.join(update.ids)} {update.ref}\n" for update in updates)
+        done = hooks.run(self._git, name, args, os.fsencode(lines), {"GIT_DIR": ".", **(env or {})})
+        if done is None:
+            return True
+        self._words = quote(done.output)
+        if self._progress:
+            for line in self._words.splitlines():
+                self._progress(f"remote: {line}")
+        return done.status == 0
+
+    def _refusal(self, reason: str) -> Refusal:
+        return Refusal(f"{reason}\n{self._words}".rstrip())

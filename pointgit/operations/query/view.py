@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git.transport import remotes, urls
+from pointgit.git.transport import remotes
 from pointgit.model import dag
 from pointgit.model.errors import PointError, Progress
 from pointgit.operations.project import Project
@@ -94,7 +94,7 @@ def _sound_tips(project: Project) -> tuple[list[str], list[str]]:
 def _commit_url(project: Project) -> str | None:
     """Made of nothing but the default remote's host and path, if it is a forge whose pages are known."""
     try:
-        address = urls.parse(remotes.resolve(project.git, None, "fetch").urls[0])
+        address = remotes.parse(remotes.resolve(project.git, None, "fetch").urls[0])
     except PointError:
         return None  # With no one usable remote, commits are shown without links.
     host, path = address.host.lower(), address.path.strip("/").removesuffix(".git")

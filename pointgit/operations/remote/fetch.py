@@ -12,9 +12,9 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import remotes, urls
-from pointgit.git.transport.connection import Connection, connect
-from pointgit.git.transport.exchange import BadObjects, Choose
+from pointgit.git.transport import connect, remotes
+from pointgit.git.transport.connection import Choose, Connection
+from pointgit.git.transport.packs import BadObjects
 from pointgit.model import dag
 from pointgit.model.errors import Incomplete, PointError, Progress
 from pointgit.model.point import Point
@@ -216,7 +216,7 @@ def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fet
 
 def families_named(arguments: Iterable[str]) -> set[str]:
     """A URL given where a branch belongs is named in the error, so its credential goes here."""
-    return {meant_for(urls.redact(name)) for name in arguments}
+    return {meant_for(remotes.redact(name)) for name in arguments}
 
 
 def naming_branches(names: Iterable[str], otherwise: str) -> str:

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport.connection import connect
+from pointgit.git.transport import connect
 from pointgit.git.transport.remotes import resolve
 from servers import serve
 from support import Repo
@@ -14,6 +14,8 @@ PREFIX = "refs/points/heads/"
 
 class Side(Repo):
     """A repository with shorthands for the transport."""
+
+    last_fetched = ()
 
     def grow(self, count=1, branch="master", start=None, size=20, step=1):
         """Add commits of one changed file to a branch, and return its tip. `step` is seconds apart."""
@@ -36,9 +38,10 @@ class Side(Repo):
             yield link
 
     def fetch(self, url, env=None, prefix=PREFIX, **options):
-        """Fetch all branches, and set them."""
+        """Fetch all branches, set them, and remember them as the remote's, as `point fetch` does."""
         with self.connect(url, env, **options) as link:
-            refs = link.fetch(prefix, dict.values, self.refs(prefix).values())
+            refs = link.fetch(prefix, dict.values, self.refs(prefix).values(), self.last_fetched)
+            self.last_fetched = list(refs.values())
             self.git("update-ref", "--stdin", input="".join(f"update {r} {id}\n" for r, id in refs.items()))
         return refs
 

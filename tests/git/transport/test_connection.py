@@ -162,9 +162,9 @@ def test_the_keep_file_of_a_killed_fetch_is_cleared_and_no_other(ours, theirs):
     script = f"""if True:
         import os, pathlib
         from pointgit.git.repository import GitRepository
-        from pointgit.git.transport import connection, remotes
+        from pointgit.git.transport import connect, remotes
         git = GitRepository(pathlib.Path("."), os.environ)
-        with connection.connect(git, remotes.resolve(git, {str(theirs.path)!r}, "fetch")) as link:
+        with connect(git, remotes.resolve(git, {str(theirs.path)!r}, "fetch")) as link:
             link.fetch("refs/", dict.values, [])
             os.kill(os.getpid(), 9)
     """

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from pointgit.git.transport.history import History
+from pointgit.git.transport.history import ObjectWalk
 
 
 def objects_of(repo, *revisions):
@@ -28,7 +28,7 @@ def test_nothing_needed_is_left_out_whatever_the_clocks_say(ours):
         for _ in range(150):
             wants, haves = (chance.sample(sorted(reached), chance.randrange(least, 4)) for least in (1, 0))
             wanted, had = (set().union(*map(reached.get, tips)) for tips in (wants, haves))
-            assert wanted - had <= set(History(git).missing(wants, [*haves, "1" * 40])) <= wanted
+            assert wanted - had <= set(ObjectWalk(git).missing(wants, [*haves, "1" * 40])) <= wanted
 
 
 @pytest.mark.parametrize("step", [1, 0, -1])
@@ -40,7 +40,7 @@ def test_the_walk_stays_near_the_fork(step, ours, monkeypatch):
     with ours.open() as git:
         reads, commit = [], git.objects.commit
         monkeypatch.setattr(git.objects, "commit", lambda id: reads.append(id) or commit(id))
-        assert set(History(git).missing([tip], haves)) == objects_of(ours, tip, f"^{fork}")
+        assert set(ObjectWalk(git).missing([tip], haves)) == objects_of(ours, tip, f"^{fork}")
     assert len(reads) < 80
 
 
@@ -48,4 +48,4 @@ def test_a_submodules_commit_is_not_looked_for(ours):
     ours.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},sub")
     tip = ours.commit()
     with ours.open() as git:
-        assert set(History(git).missing([tip], [])) == objects_of(ours, tip)
+        assert set(ObjectWalk(git).missing([tip], [])) == objects_of(ours, tip)

@@ -1,7 +1,7 @@
 import pytest
 
 from pointgit.git.refs import is_valid_name
-from pointgit.git.transport import remotes, urls
+from pointgit.git.transport import remotes
 from pointgit.model.errors import PointError
 
 
@@ -74,7 +74,7 @@ def test_a_url_gets_a_stable_name_without_its_credential(ours, theirs):
     ],
 )
 def test_a_url_is_shown_without_credentials(url, shown):
-    assert urls.redact(url) == shown
+    assert remotes.redact(url) == shown
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_url_is_shown_without_credentials(url, shown):
     ],
 )
 def test_urls_are_taken_apart(url, address):
-    assert urls.parse(url)[:5] == address
+    assert remotes.parse(url)[:5] == address
 
 
 @pytest.mark.parametrize("url", ["codecommit::x", "s3://bucket/x"])

@@ -63,14 +63,17 @@ def test_a_wrong_or_missing_password_shows_the_servers_words(server, ours):
 
 @pytest.mark.parametrize("form", ["shell", "absolute", "path", "exec-path", "scoped"])
 def test_each_form_of_helper_is_asked(form, server, ours, home):
-    helper = script(home / "git-credential-mine", f'echo "$@" >> ~/asked; cat >> ~/asked; {ANSWER}')
+    helper = script(
+        home / "git-credential-mine",
+        f'echo "$@" >> ~/asked; PATH=/usr/bin:/bin grep host >> ~/asked; {ANSWER}',
+    )
     value = {"shell": f"!f() {{ {helper} $1; }}; f", "absolute": helper}.get(form, "mine")
     ours.git("config", f"credential.{server.base}.helper" if form == "scoped" else "credential.helper", value)
     path = f"{home}:{os.environ['PATH']}"
     ours.grow()
     env = {"GIT_EXEC_PATH": home} if form == "exec-path" else {"PATH": path}
     assert ours.push(server.plain_url, env) == {"master": None}
-    assert (home / "asked").read_text() == f"get\nprotocol=http\nhost=127.0.0.1:{server.port}\n\n"
+    assert (home / "asked").read_text() == "get\n{0}\nstore\n{0}\n".format(f"host=127.0.0.1:{server.port}")
 
 
 def test_helpers_that_were_reset_or_are_for_other_urls_are_not_asked(server, ours):
@@ -129,11 +132,11 @@ def test_the_terminal_is_asked_only_when_interactive(interactive, server, ours):
     program = f"""if True:
         import fcntl, os, pathlib, termios
         from pointgit.git.repository import GitRepository
-        from pointgit.git.transport import connection, remotes
+        from pointgit.git.transport import connect, remotes
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         git = GitRepository(pathlib.Path("."), os.environ)
         remote = remotes.resolve(git, {server.plain_url!r}, "fetch")
-        with connection.connect(git, remote, interactive={interactive}) as link:
+        with connect(git, remote, interactive={interactive}) as link:
             print("listed", link.fetch("refs/", dict.values, []))
     """
     keyboard, terminal = os.openpty()
