@@ -106,11 +106,12 @@ def resume(agent, repo, tmp_path):
     assert "no Points yet" in agent.do(join)
 
     with_remote(repo, tmp_path).stash("a teammate's work")
+    agent.do(SAVE)
     agent.do("echo unsaved work")
     agent.hear("Resume the project context.")
     agent.do(fetch)
-    assert "point stash" in agent.do(join, fails=True)
-    agent.do(SAVE)
+    agent.do(join)
+    assert "unsaved work" in str(repo.contents("--glob=refs/points/sessions/*"))
     assert "a teammate's work" in agent.do(f'{join} --focus "teammate"')
     agent.do(SAVE)
     assert len(repo.manifest()["parents"]) == 2

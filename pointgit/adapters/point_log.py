@@ -1,4 +1,4 @@
-"""A growing log of Point JSONL, from any agent. Its lines are stored as they are."""
+"""Read a growing log of Point JSONL, from any agent. Its lines are stored as they are."""
 
 from __future__ import annotations
 
@@ -6,33 +6,62 @@ import hashlib
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
-from pointgit.adapters.logfile import LogFile, LogLine
+from pointgit.adapters.records import LogFile, LogLine
 from pointgit.model.events import MAX_EVENT_BYTES
 from pointgit.model.validation import parse_event
 
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
-    """Events need no id and may repeat, so an event's key is a digest of the log up to it."""
+    """Read the log's new events. They need no id and may repeat, so a key is a digest of the log up to it."""
+    seed = bookmark.cursor.get("seed", transcript.session)  # its first name, which outlives a rename
     log = LogFile(transcript.path, bookmark)
     for line in log:
-        key = bookmark.cursor.get("key", transcript.session)
+        key = bookmark.cursor.get("key", seed)
         records, whole = _records(line)
         for data in records:
             event = parse_event(data, f"{transcript.path.name}, line {line.number}")
             key = _digest(key, data)
             # After the log is rewritten, an event with an id is still known by its own bytes.
-            yield Entry(key, event, data, _digest(transcript.session, data) if "id" in event else None)
+            yield Entry(key, event, data, _digest(seed, data) if "id" in event else None)
         if whole:
             bookmark.cursor["key"] = key
             if not line.terminated:
                 log.consume()
+    bookmark.cursor.update(seed=seed, path=str(transcript.path))
+
+
+def cursor_for(
+    transcript: Transcript, own: Mapping[str, Any], others: Iterable[Mapping[str, Any]]
+) -> Mapping[str, Any]:
+    """Return the cursor from which to read a log: its own, or the one that it had under another name.
+
+    Two logs may begin alike. So the other must have been moved away, or its events must have ids.
+    """
+    if _fits(transcript.path, own):
+        return own
+    fitting = (cursor for cursor in others if "key" in cursor and _fits(transcript.path, cursor))
+    for cursor in sorted(fitting, key=lambda cursor: -cursor["offset"]):
+        if not _fits(Path(cursor.get("path", "")), cursor) or next(read(transcript, Bookmark())).alias:
+            return cursor
+    return own
+
+
+def _fits(path: Path, cursor: Mapping[str, Any]) -> bool:
+    """Tell whether a file begins with what a cursor has read."""
+    if not cursor.get("offset") or not path.is_file():
+        return False
+    bookmark = Bookmark(dict(cursor))
+    next(iter(LogFile(path, bookmark)), None)
+    return not bookmark.restarted
 
 
 def _records(line: LogLine) -> tuple[list[bytes], bool]:
-    """The records on a line, and False if more of it is still being written."""
+    """Return the records on a line, and False if more of it is still being written."""
     data = line.data.removeprefix(BOM_UTF8)  # files joined with `cat` have one wherever each began
     if (line.terminated and not re.search(rb"\}\s*\{|\r", data)) or len(data) > MAX_EVENT_BYTES:
         return [data] if data.strip() else [], True
@@ -53,7 +82,7 @@ def _records(line: LogLine) -> tuple[list[bytes], bool]:
 
 
 def _may_be_cut_short(text: str, error: Exception) -> bool:
-    """Whether more text could mend it. Only a string that is still open can hold a brace past the error."""
+    """Tell whether more text could mend it. Only an open string can hold a brace past the error."""
     if not isinstance(error, json.JSONDecodeError) or text.lstrip()[:1] not in "{":
         return False
     return error.msg.startswith("Unterminated string") or "}" not in error.doc[error.pos :]

@@ -1,7 +1,7 @@
-"""Turn this repository's past Sessions into Points on the branch `imported`, oldest first.
+"""Save this repository's past Sessions as private drafts.
 
-It reads what Claude Code, Codex, Gemini CLI and OpenCode have kept for any worktree. Events that are
-already saved are skipped, so running it again adds only what is new. `imported` is pushed only by name.
+It reads what the supported runtimes have kept for any worktree. Events that are already saved are skipped,
+so running it again adds only what is new. A Session is published only after `point accept` names it.
 """
 
 from __future__ import annotations
@@ -15,6 +15,14 @@ from pointgit.render import importing
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
+        "--from",
+        dest="moved_from",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="also take the Sessions that ran in DIR, where this repository used to be",
+    )
+    parser.add_argument(
         "--dry-run", action="store_true", help="list the Points that it would make, and save nothing"
     )
 
@@ -27,5 +35,8 @@ def run(args: Namespace, context: Context) -> None:
         terminal.notes(importing.notes(result))
 
     context.report_outcome(
-        lambda: import_sessions(context.project, dry_run=args.dry_run, progress=terminal.progress), report
+        lambda: import_sessions(
+            context.project, moved_from=args.moved_from, dry_run=args.dry_run, progress=terminal.progress
+        ),
+        report,
     )

@@ -1,89 +1,154 @@
-"""Where a resume puts the boundary, and whether what lies before it may be left behind."""
+"""Decide where a Session's events are cut: at turns, at commits, and at a resume."""
 
-from __future__ import annotations
-
-import json
-import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from pointgit.model.events import Event
-from pointgit.model.segment import text_of
 
-_TALK_LINES = 8
-_TALK_CHARACTERS = 800
-_REPORT_CHARACTERS = 2000
+_ENOUGH_BYTES = 100_000  # about what a Session adds between two commits
+_PAUSE_SECONDS = 3600
 
-# The closing quote is optional, or each unclosed one would cost a scan to the end.
-_QUOTED = r"""'[^']*'?|"(?:[^"\\]|\\.)*"?"""
-_OWN_STEP = r"\s*(\w+=\S*\s+)*(cd\s|(\S*/)?point(\s|$)|(cat|sed -n|head)\s.*point/SKILL\.md|$)"
-# However Point was started, and the commit that its Point belongs to.
-_SAVING_STEP = (
-    rf"{_OWN_STEP}|.*\bpoint(git)?\s+(-C|stash|capture|commit)\b|\s*git\s+(-C\s+\S+\s+)?(add|commit)\b"
-)
+
+class Run(NamedTuple):
+    """Describes consecutive events that go into one Point."""
+
+    events: int
+    size: int = 0
+    began: int | None = None
+    ended: int | None = None
+    """The times of its first and last events, where they say."""
+    models: Sequence[str] = ()
+    usage: Mapping[str, int] = {}
+    starts_turn: bool = False
+    last_key: str | None = None
+    commit: str | None = None
+
+
+class Cutter:
+    """Gathers events into runs. With `cuts`, a run ends with each turn and after each of those keys."""
+
+    def __init__(self, cuts: Container[str] | None) -> None:
+        self._cuts = cuts
+        self._runs: list[Run] = []
+        self._previous: Event | None = None
+        self._key: str | None = None
+        self._began: object = None
+        self._ended: object = None
+        self._start(starts_turn=True)
+
+    def add(self, key: str, event: Event, size: int, model: str, usage: Mapping[str, int] | None) -> None:
+        if self._cuts is not None and self._previous is not None:
+            is_turn = starts_turn(event, self._previous)
+            if is_turn or self._key in self._cuts:
+                self.finish()
+                self._start(is_turn)
+        self._previous, self._key = event, key
+        self._events += 1
+        self._size += size
+        if when := event.get("timestamp"):
+            self._began, self._ended = self._began or when, when
+        if model:
+            self._models[model] = None
+        if usage:
+            self._usage.update(usage)
+
+    def finish(self) -> list[Run]:
+        """End the open run, and return all the runs."""
+        if self._events:
+            began, ended, models = seconds(self._began), seconds(self._ended), list(self._models)
+            run = Run(
+                self._events, self._size, began, ended, models, self._usage, self._starts_turn, self._key
+            )
+            self._runs.append(run)
+        return self._runs
+
+    def _start(self, starts_turn: bool) -> None:
+        self._starts_turn = starts_turn
+        self._events = self._size = 0
+        self._began = self._ended = None
+        self._models: dict[str, None] = {}
+        self._usage: Counter[str] = Counter()
+
+
+def starts_turn(event: Event, previous: Event | None) -> bool:
+    """Tell whether an event opens a turn. What the person sends in a row opens one turn together."""
+    return _is_request(event) and not (previous and _is_request(previous))
 
 
 def turn_start(events: Sequence[Event], running: bool = False) -> int:
-    """The index at which the turn in progress starts, or the length if no turn is in progress.
+    """Return the index at which the turn in progress starts, or the length if no turn is in progress.
 
     `running` says that the runtime started this command. Its call may not be written yet, so a last turn
-    that looks finished is kept too, unless it holds work and so cannot be left behind unnoticed.
+    that looks finished counts as in progress, unless it has made calls of its own.
     """
-    start = max((index for index, event in enumerate(events) if _is_request(event)), default=0)
-    while start and (_is_request(events[start - 1]) or events[start - 1]["type"] == "attachment"):
-        start -= 1
+    starts = (at for at in reversed(range(1, len(events))) if starts_turn(events[at], events[at - 1]))
+    start = next(starts, 0)
     answered = not events or (events[-1].get("type") == "message" and events[-1].get("role") == "assistant")
-    return len(events) if answered and (not running or holds_work(events[start:])) else start
+    has_calls = any(event["type"] in ("tool_call", "tool_result") for event in events[start:])
+    return len(events) if answered and (has_calls or not running) else start
 
 
-def holds_work(events: Sequence[Event], saved: Sequence[Event] = ()) -> bool:
-    """A tool call other than Point's own, or more than a few lines of talk.
+def merged(runs: Sequence[Run]) -> Run:
+    """Join consecutive runs into one."""
+    if not runs:
+        return Run(0)
+    usage: Counter[str] = Counter()
+    for run in runs:
+        usage.update(run.usage)
+    return runs[0]._replace(
+        events=sum(run.events for run in runs),
+        size=sum(run.size for run in runs),
+        began=next((run.began for run in runs if run.began), None),
+        ended=next((run.ended for run in reversed(runs) if run.ended), None),
+        models=list(dict.fromkeys(model for run in runs for model in run.models)),
+        usage=usage,
+    )
 
-    `saved` is the end of the Session's last save. The call that made it is there, and its result here.
+
+def with_commits(runs: Sequence[Run], commits: Iterable[tuple[str, str]]) -> list[Run]:
+    """Give each commit the run that ends at its key. A turn's last commit takes the rest of the turn too.
+
+    A commit gets an empty run if its key is behind the boundary, or if its call made another before it.
     """
-    calls = [event for event in events if event["type"] in ("tool_call", "shell_command")]
-    if not all(_runs_only(call, _OWN_STEP) for call in calls):
-        return True
-    call_ids = [call.get("call_id") for call in calls]
-    reports = [e for e in events if e["type"] == "tool_result" and e.get("call_id") not in call_ids]
-    answered = [report["call_id"] for report in reports if "call_id" in report]
-    saving = [e for e in saved if e["type"] == "tool_call" and e.get("call_id") in answered]
-    if not all(_runs_only(call, _SAVING_STEP) for call in saving):
-        return True
-    talk = "\n".join(
-        text_of(event) if "content" in event else json.dumps(event)
-        for event in events
-        if event["type"] not in ("tool_call", "tool_result", "shell_command", "shell_output")
-    )
-    return (
-        sum(len(text_of(report)) for report in reports) > _REPORT_CHARACTERS
-        or len(talk) > _TALK_CHARACTERS
-        or sum(bool(line.strip()) for line in talk.split("\n")) > _TALK_LINES
-    )
+    by_key: dict[str | None, list[str]] = {}
+    for key, commit in commits:
+        by_key.setdefault(key, []).append(commit)
+    ends = {run.last_key for run in runs}
+    found = [Run(0, commit=commit) for key, made in by_key.items() if key not in ends for commit in made]
+    for run in runs:
+        if made := by_key.get(run.last_key):
+            found += [run._replace(commit=made[0]), *(Run(0, commit=commit) for commit in made[1:])]
+        elif run.starts_turn:
+            found.append(run)
+        else:
+            found[-1] = merged([found[-1], run])
+    return found
+
+
+def gathered(turns: Iterable[Run]) -> list[Run]:
+    """Join past turns into runs of a size that suits one Point. A long pause also starts a new one."""
+    groups: list[list[Run]] = []
+    size, latest = 0, None
+    for turn in turns:
+        paused = turn.began and latest and turn.began - latest > _PAUSE_SECONDS
+        if not groups or size >= _ENOUGH_BYTES or paused:
+            groups.append([])
+            size = 0
+        groups[-1].append(turn)
+        size, latest = size + turn.size, turn.ended or latest
+    return list(map(merged, groups))
+
+
+def seconds(timestamp: object) -> int | None:
+    """Convert an event's time to seconds since 1970, if it is a valid one."""
+    try:
+        found = int(datetime.fromisoformat(str(timestamp).replace("Z", "+00:00")).timestamp())
+    except (ValueError, OverflowError):
+        return None
+    return found if found > 0 else None
 
 
 def _is_request(event: Event) -> bool:
-    return event.get("role") == "user" or event["type"] in ("command", "task", "shell_command")
-
-
-def _runs_only(call: Event, allowed: str) -> bool:
-    """Each step of its command starts as the pattern `allowed` does, or it loads the Skill."""
-    arguments = {"command": call.get("content")} if call["type"] == "shell_command" else call.get("arguments")
-    if not isinstance(arguments, dict):
-        return False
-    if "skill" in str(call.get("name")).lower():
-        return "point" in arguments.values()
-    commands = [arguments.get("command") or arguments.get("cmd")]
-    if isinstance(script := arguments.get("input"), str):  # Codex reaches its shell from JavaScript
-        found = re.findall(rf"""cmd["']?:\s*({_QUOTED}|`[^`]*`?)""", script, re.S)
-        commands = [re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], text[1:-1]) for text in found]
-        if len(commands) != script.count("tools."):
-            return False
-    if not commands or not all(isinstance(command, str) for command in commands):
-        return False
-    return all(re.match(allowed, step) for command in commands for step in _steps(str(command)))
-
-
-def _steps(command: str) -> list[str]:
-    # Separators inside quotes, and the & of a redirection, separate nothing.
-    plain = re.sub(rf"{_QUOTED}|>&\d", lambda found: re.sub(r"[;&|\n]", " ", found[0]), command, flags=re.S)
-    return re.split(r"[;&|\n]", plain)
+    return event.get("role") == "user" or event["type"] in ("command", "task", "shell_command", "attachment")

@@ -1,4 +1,4 @@
-"""A Point, and the rules that every read of one applies."""
+"""Define a Point, and the rules that every read of one applies."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -14,6 +14,8 @@ MANIFEST_FILE = "manifest.json"
 SEGMENT_FILE = "session.jsonl"
 MAX_MANIFEST_BYTES = 1_000_000
 DEFAULT_BRANCH = "master"
+NO_AUTHOR = "Point", "point@point.invalid"
+"""The name and address on a Point that was saved with no Git identity."""
 
 
 class Point(NamedTuple):
@@ -42,13 +44,19 @@ class Point(NamedTuple):
 
     @property
     def manifest(self) -> Manifest:
-        """Parsed anew on each use."""
+        """Parse the manifest, anew on each use."""
         manifest: Manifest = json.loads(self.manifest_json)
         return manifest
 
     @property
+    def is_draft(self) -> bool:
+        """Tell whether it was saved without being asked for. It may have been accepted since."""
+        source = self.manifest["source"]
+        return bool(source.get("automatic") or source.get("imported"))
+
+    @property
     def segment(self) -> bytes:
-        """The stored bytes of `session.jsonl`."""
+        """Read the stored bytes of `session.jsonl`."""
         segment = self.read_blob(self.segment_id)
         lines = segment.count(b"\n") + (segment[-1:] not in b"\n")
         # Readers of a JSONL stream count lines to tell a Point's header from an event.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -29,17 +30,22 @@ def lines(result: Imported, style: Style) -> Iterator[str]:
     removed = f", {count(totals['redactions'], 'secret')} removed" if totals["redactions"] else ""
     yield (
         f"{'Would import' if result.dry_run else 'Imported'} {count(totals['sessions'], 'Session')} "
-        f"as {count(len(result.points), 'Point')} on {style('ref', result.branch)} "
-        f"[{count(totals['events'], 'event')}{removed}, local]"
+        f"as {count(len(result.points), 'draft')} "
+        f"[{count(totals['events'], 'event')}{removed}, private]"
     )
 
 
 def notes(result: Imported) -> Iterator[str]:
     for session in result.busy:
         yield f"left out Session {one_line(session)}, which is running this command or making a commit"
+    for place, number in list(result.vanished.items())[:3]:
+        yield (
+            f"{count(number, 'Session')} ran in {one_line(place)}, which is gone. "
+            f"If that was this repository: point import --from {one_line(shlex.quote(place))}"
+        )
     yield from unknown_records(result.unknown)
     if result.points and not result.dry_run:
-        yield f"to list them: point log {result.branch}. They are published only when that branch is named"
+        yield "search, why and blame read them now. To list them: point log --all"
 
 
 def _planned(point: ImportedPoint) -> str:

@@ -83,6 +83,8 @@ def resumed_notes(result: Resumed, has_remote: bool) -> Iterator[str]:
         yield f"resumed {given}; the next save goes on {result.branch}, after {tips}"
     else:
         yield f"resumed {given}, detached at {tips}; --branch NAME gives saves a branch"
+    if result.draft:
+        yield f"kept the unsaved events from before this turn as the private draft {short(result.draft)}"
     if result.left_behind:
         yield f"left behind {count(result.left_behind, 'unsaved event')} from before this turn"
     if result.unjoined:

@@ -60,6 +60,8 @@ class Capture(NamedTuple):
     cursors: Mapping[str, Mapping[str, Any]]
     unknown: Mapping[str, int]
     passed: Sequence[str]
+    models: Sequence[str] = ()
+    usage: Mapping[str, int] = {}
 
 
 class Slot:

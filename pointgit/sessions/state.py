@@ -1,14 +1,11 @@
-"""A Session's record: where it stands, where its boundary is, and any save that it had begun.
-
-What a Session's last resume printed, for its later pages. Nothing here bears on lineage.
-"""
+"""Keep a Session's record on disk: where it stands, where its boundary is, and any save that it began."""
 
 from __future__ import annotations
 
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,6 +17,7 @@ from pointgit.sessions.ledger import Ledger, key_for
 
 _VERSION = 1
 _RECENT_SESSIONS = 100
+_ANONYMOUS = "anonymous"
 
 
 class State(NamedTuple):
@@ -39,6 +37,15 @@ class State(NamedTuple):
     """A save whose ref may or may not have moved."""
     unreported: Mapping[str, Any] | None = None
     """A save that was completed after a crash, and that its caller may be about to repeat."""
+    drafts: Sequence[str] = ()
+    """The tips of its drafts since the last resume or explicit save."""
+    brief: Sequence[str] = ()
+    """The parents of its first draft: the published tips that its start brief was drawn from."""
+
+    @property
+    def points(self) -> list[str]:
+        """List the Points that the next save or draft may build on."""
+        return [*(self.tips or ()), *self.drafts, *self.brief]
 
 
 class Record:
@@ -70,22 +77,45 @@ class Record:
             raise PointError("damaged", f"cannot read {path}: {error}", "point doctor --fix") from None
 
     def write(self, state: State) -> None:
-        content = json.dumps({"version": _VERSION, **state._asdict()}).encode()
+        # 0.1.0 refuses keys that it does not know, so they are written only when they say something.
+        stored = {
+            key: value for key, value in state._asdict().items() if value or key not in ("drafts", "brief")
+        }
+        content = json.dumps({"version": _VERSION, **stored}).encode()
         self._git.files.replace(self.directory / "state.json", content)
 
     def ledger(self, state: State) -> Ledger:
+        """Return the ledger that its saves add to. Forks share one, and so do the anonymous Sessions."""
         owner = self.directory.with_name(state.origin) if state.origin else self.directory
+        if self.directory.name == _ANONYMOUS:
+            owner = self._git.state_dir / _ANONYMOUS
         return Ledger(owner / "ledger", self._git.files)
 
+    def own_ledger(self) -> Ledger:
+        return Ledger(self.directory / "ledger", self._git.files)
+
+    def saved_as(self) -> str | None:
+        """Return the name under which a runtime's Session was last saved, if that is not the runtime's."""
+        try:
+            return os.fsdecode((self.directory / "saved-as").read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def set_saved_as(self, name: str | None) -> None:
+        if name is None:
+            (self.directory / "saved-as").unlink(missing_ok=True)
+        else:
+            self._git.files.replace(self.directory / "saved-as", os.fsencode(name))
+
     def saves(self) -> Ledger:
-        """The ids of the Points that this Session saved."""
+        """Return the ids of the Points that this Session saved."""
         return Ledger(self.directory / "saves", self._git.files)
 
 
-def record_for(git: GitRepository, session: str | None) -> Record:
-    """The anonymous Session's files lie in its worktree's own directory, and go when that does."""
+def record_for(git: GitRepository, session: str | None, git_dir: Path | None = None) -> Record:
+    """Return a Session's record. The anonymous one lies in its worktree's `git_dir`, and goes with that."""
     if session is None:
-        return Record(git, git.git_dir / "point" / "anonymous")
+        return Record(git, (git_dir or git.git_dir) / "point" / _ANONYMOUS)
     return Record(git, git.state_dir / "sessions" / key_for(session))
 
 
@@ -95,16 +125,28 @@ def all_records(git: GitRepository) -> Iterator[Record]:
             yield Record(git, directory)
 
 
-def find_origin(git: GitRepository, keys: Sequence[str]) -> Record | None:
-    """The Session, among those last active, whose ledger has one of `keys`."""
-    ledgers = sorted(git.state_dir.glob("sessions/*/ledger"), key=os.path.getmtime, reverse=True)
-    for path in ledgers[:_RECENT_SESSIONS]:
-        if any(map(Ledger(path, git.files).__contains__, keys)):
-            return Record(git, path.parent)
+def find_origin(git: GitRepository, keys: Sequence[str], since: int | None) -> Record | None:
+    """Find the Session whose ledger has one of `keys`, the marks of events that happened at `since`.
+
+    It saved them after that time. A runtime may give a fork's copies new times, so the latest are tried too.
+    """
+    top, ledgers = git.state_dir / "sessions", []
+    for name in os.listdir(top) if keys and top.is_dir() else ():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            ledgers.append((os.stat(f"{top}/{name}/ledger").st_mtime, name))
+    for rank, (modified, name) in enumerate(sorted(ledgers, reverse=True)):
+        if rank >= _RECENT_SESSIONS and since and modified < since:
+            break
+        with open(f"{top}/{name}/ledger", "rb", buffering=0) as file:
+            content = file.readall()
+        if any(key.encode() in content for key in keys):
+            return Record(git, top / name)
     return None
 
 
 class Reading(NamedTuple):
+    """What a Session's last resume printed, for its later pages. Nothing here bears on lineage."""
+
     revisions: Sequence[str] = ()
     """As they were typed."""
     tips: Sequence[str] | None = None
@@ -118,7 +160,7 @@ class Reading(NamedTuple):
 
 
 def read(record: Record) -> Reading:
-    """A lost record only means that more is printed."""
+    """Read what the last resume printed. A lost record only means that more is printed."""
     try:
         return Reading(**json.loads((record.directory / "reading.json").read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):

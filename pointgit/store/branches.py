@@ -1,4 +1,4 @@
-"""The refs under refs/points/, and how a tip is kept by one of them."""
+"""Read and move the refs under refs/points/, so that one of them keeps each tip."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ REMOTES = ROOT + "remotes/"
 PINS = ROOT + "sessions/"
 DIVERGED = "diverged/"
 IMPORTED = "imported"
-"""The branch of `point import`, which is pushed only when it is named."""
+"""The branch on which 0.1.0 put its imports. It is pushed only when it is named."""
+_PIN_DEPTH = 20
 
 
 class Branches:
@@ -31,19 +32,19 @@ class Branches:
         return self._git.refs.get(HEADS + branch)
 
     def local(self) -> dict[str, str]:
-        """Point Branches by name, diverged ones included."""
+        """Return the Point Branches by name, diverged ones included."""
         return self._git.refs.under(HEADS)
 
     def tracking(self) -> dict[str, str]:
-        """What each remote was last seen to hold, by `remote/branch`. Their history is what is published."""
+        """Return what each remote was last seen to hold, by `remote/branch`. That history is published."""
         return self._git.refs.under(REMOTES)
 
     def pins(self) -> dict[str, str]:
-        """Tips that Sessions stand on and no branch contains, by `session key/id`."""
+        """Return the drafts and other tips that only a Session's ref keeps, by `session key/id`."""
         return self._git.refs.under(PINS)
 
     def everything(self) -> dict[str, str]:
-        """Every ref, by its name below refs/points/."""
+        """Return every ref, by its name below refs/points/."""
         return self._git.refs.under(ROOT)
 
     def diverged(self, branch: str) -> dict[str, str]:
@@ -53,7 +54,7 @@ class Branches:
         )
 
     def relatives(self, branch: str) -> dict[str, str]:
-        """The branch, its diverged tips, and the same on each remote: all that a join selects from."""
+        """Return the branch, its diverged tips, and the same on each remote: all that a join selects from."""
         tip = self.tip(branch)
         remote = {
             name: id for name, id in self.tracking().items() if meant_for(name.partition("/")[2]) == branch
@@ -61,14 +62,14 @@ class Branches:
         return {**({branch: tip} if tip else {}), **self.diverged(branch), **remote}
 
     def unjoined(self, branch: str, tips: Iterable[str]) -> dict[str, str]:
-        """The relatives that add something to `tips`, by name."""
+        """Return the relatives that add something to `tips`, by name."""
         tips = list(tips)
         names = {id: name for name, id in reversed(self.relatives(branch).items()) if id not in tips}
         readable = [id for id in reversed(names) if dag.is_readable(self._load, id)]
         return {names[id]: id for id in dag.independent(self._load, [*tips, *readable]) if id in names}
 
     def guard(self) -> AbstractContextManager[BinaryIO]:
-        """Held while a command chooses parents from the branches, or replaces their tips."""
+        """Lock the branches while a command chooses parents from them, or replaces their tips."""
         return self._git.files.lock(self._git.state_dir / "save.guard")
 
     def move(self, ref: str, old: str | None, new: str | None) -> bool:
@@ -83,7 +84,7 @@ class Branches:
         return self.move(ref, old, tip) or self._git.refs.get(ref) == tip
 
     def destination(self, branch: str, tip: str) -> tuple[str, str | None]:
-        """The branch that keeps the new Point `tip` by the divergence rule, and what it holds now."""
+        """Name the branch that keeps the new Point `tip` by the divergence rule, and what it holds now."""
         current, diverged = self.tip(branch), self.diverged(branch)
         # The branch lacks whatever a diverged ref holds, so a line that goes on needs no walk back to it.
         for name, id in diverged.items():
@@ -94,9 +95,12 @@ class Branches:
         return name, refs.get(name)
 
     def unpin(self, session_key: str, tips: Sequence[str]) -> None:
-        """Delete a Session's pins at and below `tips`, which another ref has come to contain."""
-        prefix = f"{PINS}{session_key}/"
-        self._drop_spare({prefix + name: id for name, id in self._git.refs.under(prefix).items()}, tips)
+        """Delete a Session's pins at and just below `tips`, which another ref has come to contain."""
+        prefix, readable = f"{PINS}{session_key}/", partial(dag.is_readable, self._load)
+        pins = {prefix + name: id for name, id in self._git.refs.under(prefix).items() if readable(id)}
+        # An older one keeps another line of the Session's, and ruling it out would walk all the history.
+        floor = min((self._load(tip).generation for tip in tips if readable(tip)), default=0) - _PIN_DEPTH
+        self._drop_spare({ref: id for ref, id in pins.items() if self._load(id).generation > floor}, tips)
 
     def pin(self, session_key: str, tips: Iterable[str], branches: Iterable[str]) -> None:
         """Keep from `git gc` those of a Session's `tips` that the tips in `branches` do not contain."""
@@ -105,11 +109,11 @@ class Branches:
             if not dag.contains(self._load, branches, tip):
                 self.move(pin_ref(session_key, tip), None, tip)
 
-    def tidy(self, name: str) -> None:
-        """Delete the pins and the diverged refs that the branch `name` has come to contain."""
+    def tidy(self, name: str, pins: bool = True) -> None:
+        """Delete the diverged refs, and the `pins`, that the branch `name` has come to contain."""
         tip = self.tip(name)
         spare = {HEADS + ref: id for ref, id in self.diverged(name).items()}
-        spare |= {PINS + ref: id for ref, id in self.pins().items()}
+        spare |= {PINS + ref: id for ref, id in self.pins().items()} if pins else {}
         if tip:
             self._drop_spare(spare, [tip])
 
@@ -126,8 +130,9 @@ class Branches:
         if refs and self._git.objects.gc_is_running():
             return
         try:
+            contained = dag.contained(self._load, tips, refs.values())
             for ref, id in refs.items():
-                if dag.is_readable(self._load, id) and dag.contains(self._load, tips, id):
+                if id in contained:
                     self.move(ref, id, None)
         except PointError as error:
             if error.kind != "busy":
@@ -157,10 +162,10 @@ def diverged_name(branch: str, first_tip: str) -> str:
 
 
 def meant_for(name: str) -> str:
-    """The branch itself, or for a diverged ref the branch that it diverged from."""
+    """Return the branch itself, or for a diverged ref the branch that it diverged from."""
     return name.removeprefix(DIVERGED).rpartition("/")[0] if name.startswith(DIVERGED) else name
 
 
 def family(refs: Mapping[str, str], branch: str) -> dict[str, str]:
-    """The branch and its diverged refs, out of `refs`."""
+    """Pick the branch and its diverged refs out of `refs`."""
     return {name: id for name, id in refs.items() if meant_for(name) == branch}

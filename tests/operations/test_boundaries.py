@@ -15,11 +15,6 @@ def call(command, id="c1"):
     return {"type": "tool_call", "call_id": id, "name": "Bash", "arguments": {"command": command}}
 
 
-def script(command):
-    source = f"text(await tools.exec_command({json.dumps({'cmd': command})}));"
-    return {"type": "tool_call", "call_id": "c1", "name": "exec", "arguments": {"input": source}}
-
-
 def result(content, id="c1"):
     return {"type": "tool_result", "call_id": id, "name": "Bash", "content": content}
 
@@ -112,82 +107,67 @@ def test_the_boundary_survives_a_move_of_the_repository(repo, api, log, tmp_path
 @pytest.mark.parametrize(
     "before",
     [
-        ["Hi", message("Hello! What shall we do?", "assistant")],
+        ["Never add this library.", message("Understood.", "assistant")],
         [result("Saved Stash Point 3f2a1c9"), REPLY],
-        ["Save.", script('point stash -m "a; b"'), result("Saved"), REPLY],
-        [
-            {"type": "shell_command", "content": "point log"},
-            {"type": "shell_output", "content": "x\n" * 99},
-            REPLY,
-        ],
-        ["Where are we?", call("cd app && point log -n 3 2>&1; point show 'a;b'"), result("x" * 9000), REPLY],
-    ],
-)
-def test_a_resume_leaves_small_talk_behind_and_keeps_the_turn_in_progress(repo, api, log, before):
-    append(log, jsonl(*before, "Resume, then fix it.", call("point resume", "c2")))
-    assert api.session().resume(transcript=log).left_behind == len(before)
-    append(log, jsonl(REPLY))
-    api.session().stash(transcript=log)
-    assert repo.events() == [message("Resume, then fix it."), call("point resume", "c2"), REPLY]
-
-
-@pytest.mark.parametrize(
-    "work",
-    [
         ["Test it.", call("pytest"), result("passed"), REPLY],
-        ["Look.", call("point log && pytest"), result("passed"), REPLY],
-        ["Look.", script("point log\npytest"), result("passed"), REPLY],
-        ["Plan it.", message("step\n" * 20, "assistant")],
     ],
 )
-def test_a_resume_refuses_to_leave_work_behind_unless_told_to(repo, api, log, work):
-    append(log, jsonl(*work, "Resume."))
-    with pytest.raises(PointError) as raised:
-        api.session().resume(transcript=log)
-    assert raised.value.kind == "unsaved"
-    assert "point stash" in raised.value.hint and "--discard" in raised.value.hint
-    assert not api.session().status().resumed
-    api.session().resume(transcript=log, discard=True)
+@pytest.mark.parametrize("discard", [False, True])
+def test_a_resume_keeps_earlier_events_as_a_draft_unless_told_not_to(repo, api, log, before, discard):
+    append(log, jsonl(*before, "Resume, then fix it.", call("point resume", "c2")))
+    resumed = api.session().resume(transcript=log, discard=discard)
+    append(log, jsonl(REPLY))
+    assert api.session().stash(transcript=log).parents == []
+    assert repo.events() == [message("Resume, then fix it."), call("point resume", "c2"), REPLY]
+    if discard:
+        assert (resumed.left_behind, resumed.draft, len(repo.points())) == (len(before), None, 1)
+    else:
+        assert list(repo.refs("refs/points/sessions/").values()) == [resumed.draft]
+        assert (resumed.left_behind, jsonl(*repo.events(resumed.draft))) == (0, jsonl(*before))
+
+
+def test_a_resume_that_fails_makes_no_draft(repo, api, log):
+    append(log, jsonl("Hi", REPLY, "Resume."))
+    with pytest.raises(PointError):
+        api.session().resume("missing", transcript=log)
+    assert repo.refs() == {}
+
+
+def with_ids(*names):
+    return jsonl(*(message(name, id=name) for name in names))
+
+
+@pytest.mark.parametrize("lines", [jsonl, with_ids])
+def test_a_renamed_log_keeps_its_boundary(repo, api, log, lines):
+    append(log, lines("a", "b"))
+    api.session("s").stash(transcript=log)
+    for name in "cd":
+        old, log = log, log.rename(log.with_name(f"{name}.jsonl"))
+        old.write_text(lines("the next log of that name"))
+        append(log, lines(name))
+        api.session("s").stash(transcript=log)
+    log.write_bytes(lines(*"abcde").replace("\n", "\r\n").encode())
+    api.session("s").stash(transcript=log)
+    assert repo.contents() == list("abcde")
+
+
+def test_a_copied_log_is_known_by_its_ids(repo, api, log):
+    append(log, with_ids("a"))
     api.session().stash(transcript=log)
-    assert repo.contents() == ["Resume."]
+    api.session().stash(transcript=repo.write("copy.jsonl", with_ids("a", "b")))
+    assert repo.contents() == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "point stash -m 'a && b'",
-        "uv run python -m pointgit stash",
-        "git add a && point capture prepare && git -C app commit -m a && point capture finish",
-    ],
-)
-def test_the_reply_to_a_save_is_left_behind(api, log, command):
-    append(log, jsonl("Save.", call(command)))
-    api.session().stash(transcript=log)
-    append(log, jsonl(result("Saved"), REPLY, "Resume."))
-    assert api.session().resume(transcript=log).left_behind == 2
-
-
-@pytest.mark.parametrize(
-    "running", [[call("point stash && pytest")], [call("pytest"), call("point stash", "c2")]]
-)
-def test_the_output_of_other_work_that_ran_with_a_save_is_not(api, log, running):
-    append(log, jsonl("Save and test.", *running))
-    api.session().stash(transcript=log)
-    append(log, jsonl(result("1 failed"), REPLY, "Resume."))
-    with pytest.raises(PointError, match="2 unsaved events"):
-        api.session().resume(transcript=log)
-
-
-def test_nor_is_it_once_that_save_has_been_redacted(api, log):
-    for number in range(30):
-        append(log, jsonl(f"Step {number} of BLUEBIRD."))
-        api.session().stash(transcript=log)
-    append(log, jsonl("Save and test.", call("point stash && pytest")))
-    api.session().stash(transcript=log)
-    api.redact("BLUEBIRD")
-    append(log, jsonl(result("1 failed"), REPLY, "Resume."))
-    with pytest.raises(PointError, match="2 unsaved events"):
-        api.session().resume(transcript=log)
+@pytest.mark.parametrize("given", [["a", "b"], ["a", "b", "c"]])
+@pytest.mark.parametrize("session", [None, "s"])
+def test_a_segment_prepared_in_one_worktree_and_stashed_in_another_is_stored_once(
+    repo, api, tmp_path, session, given
+):
+    api.session(session).prepare([message("a"), message("b")])
+    with pointgit.open(repo.worktree(tmp_path / "linked").path) as linked:
+        linked.session(session).stash(map(message, given))
+    api.session(session).stash([message("last")])
+    assert repo.contents() == [*given, "last"]
 
 
 def claude_rows(session, *texts):
@@ -268,17 +248,12 @@ def test_a_fork_made_before_any_save_keeps_its_origins_branch(repo, api):
     assert (saved.branch, saved.events) == ("idea", 2)
 
 
-def test_a_log_has_one_boundary_from_every_worktree(repo, log, tmp_path):
+@pytest.mark.parametrize("session", [None, "s"])
+def test_a_log_has_one_boundary_from_every_worktree(repo, log, tmp_path, session):
     for text, where in (("one", repo), ("two", repo.worktree(tmp_path / "linked"))):
         append(log, jsonl(text))
-        where.point("stash", "--transcript", log, session="s")
+        where.point("stash", "--transcript", log, session=session)
     assert repo.contents() == ["one", "two"]
-
-
-def test_the_hint_to_save_first_works_as_it_stands(repo, log):
-    append(log, jsonl("Test it.", call("pytest"), result("passed"), REPLY))
-    repo.point(*repo.error("resume", "--transcript", log)["hint"].split("\n")[0].split("point ")[1].split())
-    assert repo.json("resume", "--transcript", log)["left_behind"] == 0
 
 
 def test_a_request_is_kept_when_the_call_that_resumes_is_not_written_yet(repo, home):
@@ -287,4 +262,5 @@ def test_a_request_is_kept_when_the_call_that_resumes_is_not_written_yet(repo, h
         claude_row("a", "assistant", "I will resume first."),
     )
     repo.write(home / ".claude/projects/repo/s1.jsonl", jsonl(*rows))
-    assert repo.json("resume", env={"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "s1"})["left_behind"] == 0
+    repo.point("resume", env={"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "s1"})
+    assert repo.refs() == {}

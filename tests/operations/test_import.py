@@ -2,41 +2,21 @@ import json
 import os
 import shutil
 from collections import Counter
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import pytest
 
 import pointgit
+from claude_sessions import Claude
 from pointgit.adapters import detect
-from pointgit.operations.project import Project
-from pointgit.operations.save.importing import import_sessions
+from pointgit.sessions.ledger import key_for
 from support import Repo
-from transcripts import RUNTIMES, append, claude_call, claude_result, claude_row, events, install
+from transcripts import RUNTIMES, claude_call, claude_result, claude_row, events, install
 
-IMPORTED = "refs/points/heads/imported"
+DRAFTS = "--glob=refs/points/sessions/*"
 TOKEN = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
-
-
-class Claude:
-    """A Claude Code Session that ran in a repository."""
-
-    def __init__(self, home, repo, name="s1"):
-        self.name, self.repo = name, repo
-        self.path = home / f".claude/projects/p/{name}.jsonl"
-        self.env = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": name}
-
-    def add(self, *rows, at="2026-03-01T10:00"):
-        facts = {"sessionId": self.name, "cwd": str(self.repo.path), "timestamp": f"{at}:00.000Z"}
-        append(self.path, *({**row, **facts} for row in rows))
-        return self
-
-    def turn(self, text, reply=None, **when):
-        answer = claude_row(f"re-{text}", "assistant", reply or f"re-{text}")
-        return self.add(claude_row(text, "user", text), answer, **when)
-
-    def point(self, *args):
-        return self.repo.json(*args, "--transcript", self.path)
 
 
 def ids(repo):
@@ -58,55 +38,45 @@ def test_every_runtimes_sessions_are_imported_once_with_their_forks(home, repo):
 
     result = repo.json("import")
     assert [{**point, "id": None} for point in result["points"]] == planned["points"]
-    assert [point["id"] for point in result["points"]] == repo.points()
+    assert sorted(point["id"] for point in result["points"]) == sorted(repo.points())
     assert Counter(ids(repo)) == Counter(visible)
     assert result["events"] == len(visible)
-    assert list(repo.refs()) == ["heads/imported"]
+    assert len(repo.refs("refs/points/sessions/")) == len(repo.refs()) == result["sessions"]
     manifests = [repo.manifest(point) for point in repo.points()]
     assert {m["source"]["agent"] for m in manifests} == {"claude-code", "codex", "gemini-cli", "opencode"}
     assert all(m["git"] == {"branch": None, "head": None, "dirty": False, "commit": None} for m in manifests)
+    assert all(m["source"]["imported"] is True and "automatic" not in m["source"] for m in manifests)
     repo.fsck()
 
     assert "nothing new" in repo.point("import").stdout
     assert len(repo.points()) == len(manifests)
 
 
-def test_sessions_are_cut_between_turns_and_put_in_order_of_time(home, repo):
+def test_each_session_is_one_line_of_drafts_cut_between_turns(home, repo):
+    repo.stash("root")
     long = Claude(home, repo).turn("a").turn("b", "x" * 100_000).turn("c", at="2026-03-01T10:30")
     long.turn("e", at="2026-03-09T08:00")
     Claude(home, repo, "s2").turn("d", at="2026-03-05T08:00")
-    assert "Imported 2 Sessions as 4 Points on imported [10 events, local]" in repo.point("import").stdout
-    assert repo.git("log", "--reverse", "--format=%s %at", IMPORTED).split("\n") == [
-        "a 1772359200",
-        "c 1772361000",
-        "d 1772697600",
-        "e 1773043200",
+    assert "Imported 2 Sessions as 4 drafts [10 events, private]" in repo.point("import").stdout
+    tips = repo.refs("refs/points/sessions/").values()
+    assert sorted(repo.git("log", "--reverse", "--format=%s %at", tip).split("\n") for tip in tips) == [
+        ["a 1772359200", "c 1772361000", "e 1773043200"],
+        ["d 1772697600"],
     ]
-    assert repo.manifest(IMPORTED)["created"] == "2026-03-09T08:00:00Z"
+    assert "2026-03-09T08:00:00Z" in [repo.manifest(tip)["created"] for tip in tips]
 
 
-def test_a_session_that_goes_on_keeps_its_lineage_and_stores_nothing_twice(home, repo):
+def test_a_session_that_goes_on_keeps_its_lineage_and_all_its_events(home, repo):
     root = repo.stash("root")["point"]
     session = Claude(home, repo).turn("hello")
     session.point("resume", "--branch", "idea")
     first = session.turn("saved").point("stash")
     session.turn("between")
-    repo.point("import")
-    assert repo.contents(IMPORTED) == ["between", "re-between"]
+    (draft,) = repo.json("import")["points"]
     second = session.turn("later").point("stash")
-    assert (first["parents"], second["parents"], second["branch"]) == ([root], [first["point"]], "idea")
-    assert repo.contents("refs/points/heads/idea") == ["root", "saved", "re-saved", "later", "re-later"]
+    assert (first["parents"], second["parents"], second["branch"]) == ([root], [draft["id"]], "idea")
+    assert repo.contents("refs/points/heads/idea")[1::2] == ["saved", "between", "later"]
     assert repo.json("import")["points"] == []
-
-
-def test_imported_events_go_behind_a_boundary_once(home, repo):
-    session = Claude(home, repo).turn("hello")
-    repo.point("import")
-    session.point("resume")
-    (ledger,) = repo.path.glob(".git/point/sessions/*/ledger")
-    keys = ledger.read_text()
-    session.point("resume")
-    assert ledger.read_text() == keys
 
 
 def test_an_imported_fork_still_goes_on_from_its_origin(home, repo):
@@ -115,17 +85,17 @@ def test_an_imported_fork_still_goes_on_from_its_origin(home, repo):
     origin.point("resume", "--branch", "idea")
     tip = origin.turn("shared").point("stash")["point"]
     fork = Claude(home, repo, "s2").add(claude_row("task", "user", "task")).turn("shared").turn("own")
-    repo.point("import")
-    assert repo.contents(IMPORTED) == ["own", "re-own"]
+    (draft,) = repo.json("import")["points"]
+    assert repo.contents(f"{tip}..{draft['id']}") == ["own", "re-own"]
     saved = fork.turn("later").point("stash")
-    assert (saved["branch"], saved["parents"], saved["events"]) == ("idea", [tip], 2)
+    assert (saved["branch"], saved["parents"], saved["events"]) == ("idea", [draft["id"]], 2)
 
 
 def test_the_running_session_is_left_out_and_does_not_repeat_what_its_fork_brought(home, repo):
     running = Claude(home, repo).turn("shared").turn("mine").add(claude_call("c", "point import"))
     Claude(home, repo, "s2").turn("shared").turn("fork")
     assert repo.json("import", env=running.env)["busy"] == ["s1"]
-    assert repo.contents(IMPORTED) == ["shared", "re-shared", "fork", "re-fork"]
+    assert repo.contents(DRAFTS) == ["shared", "re-shared", "fork", "re-fork"]
     running.point("stash")
     assert repo.contents("refs/points/heads/master") == ["mine", "re-mine"]
 
@@ -148,16 +118,30 @@ def test_events_in_fetched_points_are_skipped(home, repo, tmp_path):
     repo.point("import", "--dry-run")
     session.turn("new")
     repo.point("import")
-    assert repo.contents(IMPORTED) == ["new", "re-new"]
+    assert repo.contents(DRAFTS) == ["new", "re-new"]
     assert session.turn("later").point("stash")["events"] == 2
 
 
-def test_a_deleted_import_can_be_made_again(home, repo):
-    Claude(home, repo).turn("a")
-    repo.point("import")
-    repo.point("branch", "-D", "imported")
-    repo.point("import")
-    assert repo.contents() == ["a", "re-a"]
+def test_an_event_whose_id_was_redacted_is_not_imported_again(home, repo, api):
+    Claude(home, repo).turn("marmalade")
+    api.import_sessions()
+    api.redact("marmalade")
+    assert "marmalade" not in str(ids(repo))
+    assert api.import_sessions().points == []
+
+
+def test_what_the_first_release_imported_is_not_saved_again(home, repo, api):
+    session = Claude(home, repo).turn("old")
+    repo.write(".git/point/import/ledger", f"\n{key_for('old')}\n{key_for('re-old')}\n")
+    assert api.import_sessions().points == []
+    api.session("named").stash(transcript=session.turn("new").path)
+    assert repo.contents() == ["new", "re-new"]
+
+
+def test_the_sessions_of_a_moved_checkout_are_imported_by_its_old_path(home, repo, tmp_path):
+    Claude(home, Repo(tmp_path / "old")).turn("a")
+    assert repo.json("import")["found"] == 0
+    assert repo.json("import", "--from", "../old")["events"] == 2
 
 
 def test_secrets_and_restored_text_stay_out(home, repo):
@@ -167,7 +151,7 @@ def test_secrets_and_restored_text_stay_out(home, repo):
         claude_call("c", "point resume"), claude_result("c", printed)
     )
     assert repo.json("import")["redactions"] == 1
-    stored = json.dumps(repo.events(IMPORTED))
+    stored = json.dumps(repo.contents(DRAFTS))
     assert TOKEN not in stored and "backoff" not in stored and point[:12] in stored
 
 
@@ -241,16 +225,15 @@ def test_an_expired_capture_gives_up_the_events_that_were_imported(home, repo, a
     assert sorted(repo.contents()) == ["a", "b", "re-a", "re-b"]
 
 
-def test_a_save_between_reading_and_importing_is_not_repeated(home, repo, api):
-    session = Claude(home, repo).turn("a")
-
-    def progress(text):
-        if text.startswith("Saving"):
-            api.session("named").stash(transcript=session.path)
-
-    with closing(Project(repo.path, dict(os.environ))) as project:
-        assert not import_sessions(project, progress=progress).points
-    assert repo.contents() == ["a", "re-a"]
+def test_a_named_session_that_saves_during_an_import_stores_nothing_twice(home, repo, api):
+    session = Claude(home, repo)
+    with ThreadPoolExecutor(2) as pool:
+        for number in range(6):
+            session.turn(str(number))
+            importing = pool.submit(api.import_sessions)
+            api.session("named").stash(transcript=session.turn(f"{number}+").path)
+            importing.result()
+    assert set(Counter(ids(repo)).values()) == {1} and len(ids(repo)) == 24
 
 
 def test_a_later_fork_of_an_imported_session_goes_on_from_it(home, repo):

@@ -388,3 +388,31 @@ def test_long_repetitive_text_is_passed_over(start):
     for unit in (" ", "\\n╎", "## ", "\\n", "1-", "…1", "╎·", "a.a:", "\x1b[1", "... (", '"points": ['):
         text = start + unit * 30_000 + "x"
         assert without_restored(text, NoHistory(), "asked") == text
+
+
+def exchange(number):
+    return [message(f"request {number}"), message(f"answer {number}", "assistant")]
+
+
+@pytest.mark.parametrize("form", ["events", "messages", "text", "jsonl"])
+def test_history_that_a_program_hands_back_does_not_snowball(repo, api, form):
+    for number in range(3):
+        session = api.session(str(number))
+        history = [event for point in session.resume() for event in point.events]
+        if form == "messages":
+            history = [event for event in history if event["type"] == "message"]
+        elif form == "text" and history:
+            history = [message(session.resume(budget=9000).text)]
+        elif form == "jsonl":
+            history = list(map(json.loads, repo.point("resume", "--format=jsonl").stdout.splitlines()))
+        session.stash([*history, *exchange(number), {"type": "note"}])
+    said = [text for text in repo.contents() if not text.startswith("[restored from")]
+    assert said == [event["content"] for number in range(3) for event in exchange(number)]
+
+
+def test_a_short_exchange_that_happens_again_after_a_resume_is_kept(repo, api):
+    again = [message("Go on."), message("Done.", "assistant")]
+    api.session("a").stash([message("Start."), *again])
+    for events in ([*again, message("More.")], again, again):
+        api.session("b").resume()
+        assert api.session("b").stash(events).events == len(events)

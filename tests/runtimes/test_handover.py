@@ -108,7 +108,7 @@ def test_another_runtime_goes_on_from_what_was_published(start, project, remote,
 
     # What the first Session said after its last save is all that an import has left to add.
     project.point("import", env={"HOME": author.home.path})
-    assert said(project.events("refs/points/heads/imported")) == ["Done."]
+    assert said(project.events(*project.refs("refs/points/sessions/").values())) == ["Done."]
     clone.fsck()
 
 

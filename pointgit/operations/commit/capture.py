@@ -14,23 +14,20 @@ from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
 from pointgit.operations.commit.link import claim, link, settle
 from pointgit.operations.project import Project
+from pointgit.operations.save.clean import Message, clean
 from pointgit.operations.save.identity import (
     Identity,
     PathLike,
     caller_of,
     identify,
     identify_if_possible,
+    identify_source,
     shell_sessions,
 )
-from pointgit.operations.save.new_events import (
-    Intake,
-    continues_saves,
-    identify_source,
-    nothing_new,
-    require_source,
-)
-from pointgit.operations.save.save import clean_message, git_relation
-from pointgit.operations.save.session import Saved, Standing, holding
+from pointgit.operations.save.new_events import fingerprint, read_capture, read_new_events
+from pointgit.operations.save.save import continues_saves, nothing_new
+from pointgit.operations.save.session import OpenSession, Saved, holding
+from pointgit.operations.save.write import git_relation
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 from pointgit.sessions.state import record_for
@@ -81,7 +78,7 @@ def prepare(
 
 
 def record(
-    standing: Standing,
+    standing: OpenSession,
     events: "Given | None",
     message: str | None,
     tree: str,
@@ -91,19 +88,18 @@ def record(
 ) -> Prepared:
     """Put the Session's new events into a capture, after those of any capture that it replaces."""
     project, caller = standing.project, standing.caller
-    require_source(standing, events)
-    id, intake = os.urandom(8).hex(), Intake(standing)
-    count = redactions = 0
-    text, relation = clean_message(project, message), git_relation(project, tree)
-    position = reflog.position(project.git)
+    id, new = os.urandom(8).hex(), read_new_events(standing, events, afresh)
+    if not new.lines and not continues_saves(standing, events):
+        raise nothing_new(standing)
+    cleaned = clean(project, standing.record, new.lines, Message(message))
+    text, relation, position = cleaned.message, git_relation(project, tree), reflog.position(project.git)
+    count, redactions = len(new.lines), 0
 
     def keyed() -> Iterator[Line]:
-        nonlocal count, redactions
-        for count, line in enumerate(intake.lines(events, afresh), 1):
+        nonlocal redactions
+        for number, (line, raw) in enumerate(zip(cleaned.lines, new.lines, strict=True), 1):
             redactions += line.redactions
-            yield line if line.keys else line._replace(keys=(captures.given_key(id, count),))
-        if not count and not continues_saves(standing, events):
-            raise nothing_new(standing)
+            yield line._replace(keys=line.keys or (captures.given_key(id, number), fingerprint(raw.data)))
 
     def describe() -> Capture:
         return Capture(
@@ -121,10 +117,12 @@ def record(
             git=relation,
             message=text.text,
             message_redactions=text.redactions,
-            given=intake.given,
-            cursors=intake.cursors,
-            unknown=intake.unknown,
-            passed=intake.passed,
+            given=new.given,
+            cursors=new.cursors,
+            unknown=new.unknown,
+            passed=new.passed,
+            models=new.whole.models,
+            usage=new.whole.usage,
         )
 
     standing.slot.write(keyed(), describe)
@@ -134,11 +132,11 @@ def record(
     return Prepared(relation["head"], tree, count, redactions + text.redactions)
 
 
-def keep_given(standing: Standing) -> Path | None:
+def keep_given(standing: OpenSession) -> Path | None:
     """Copy the unsaved events of the Session's capture to a file, if no transcript holds them."""
 
     def given() -> Iterator[Line]:
-        return filter(captures.is_given, Intake(standing).captured())
+        return filter(captures.is_given, read_capture(standing).lines)
 
     capture = standing.slot.read()
     return standing.slot.keep(capture, given()) if capture and capture.given and any(given()) else None
@@ -182,7 +180,7 @@ def cancel(project: Project, identity: Identity, transcript: PathLike | None = N
         return _drop(standing)
 
 
-def _link_or_cancel(standing: Standing) -> None:
+def _link_or_cancel(standing: OpenSession) -> None:
     if (capture := standing.slot.read()) is None:
         return  # the hook got the lock first
     if reason := claim(standing.project.git, standing.slot, capture):
@@ -190,7 +188,7 @@ def _link_or_cancel(standing: Standing) -> None:
     link(standing, capture)
 
 
-def _drop(standing: Standing) -> Cancelled:
+def _drop(standing: OpenSession) -> Cancelled:
 
     cancelled = Cancelled(standing.slot.path is not None, keep_given(standing))
     standing.slot.remove()

@@ -10,14 +10,12 @@ from pointgit.git.repository import GitRepository
 from pointgit.model.point import short
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity, caller_of, identify_if_possible
-from pointgit.operations.save.new_events import Intake
-from pointgit.operations.save.save import Draft, Message, clean_message, save
-from pointgit.operations.save.session import Saved, Standing, holding
+from pointgit.operations.save.save import save_capture
+from pointgit.operations.save.session import OpenSession, Saved, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 
 _REPLAYS = ("rebase", "cherry-pick", "revert", "commit (cherry-pick)", "pull", "am")
-_MAX_TITLE = 1000
 
 
 class NewCommit(NamedTuple):
@@ -58,7 +56,7 @@ def after_commit(project: Project) -> Saved | None:
         return link(standing, capture)
 
 
-def settle(standing: Standing) -> Saved | None:
+def settle(standing: OpenSession) -> Saved | None:
     """Make the Commit Point of an earlier capture whose commit was made, if no hook has."""
     if (capture := standing.slot.read()) is None:
         return None
@@ -84,18 +82,11 @@ def claim(git: GitRepository, slot: Slot, capture: Capture) -> str | None:
     return reason
 
 
-def link(standing: Standing, capture: Capture) -> Saved:
+def link(standing: OpenSession, capture: Capture) -> Saved:
     """Make the Point of a claimed capture. Completing the save leaves a receipt in the capture's place."""
-    project, commit = standing.project, standing.slot.claimed_commit
+    commit = standing.slot.claimed_commit
     assert commit
-    message = Message(capture.message, capture.message_redactions)
-    if message.text is None:
-        # Cut only after redacting, since no rule would know half a secret.
-        title, finds = project.redactor.text(project.git.objects.commit(commit).message.partition("\n")[0])
-        cleaned = clean_message(project, title[:_MAX_TITLE])
-        message = cleaned._replace(redactions=cleaned.redactions + len(finds))
-    intake, draft = Intake(standing), Draft(message, {**capture.git, "commit": commit}, request=capture.id)
-    return save(standing, intake, intake.captured(), draft, allow_empty=True)
+    return save_capture(standing, capture, commit)
 
 
 def keep_others_off(git: GitRepository, commit: str, committer: str | None, own: Slot | None) -> None:

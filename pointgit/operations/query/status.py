@@ -9,8 +9,8 @@ from pointgit.model import dag
 from pointgit.model.point import Point
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
-from pointgit.operations.save.save import git_relation
 from pointgit.operations.save.session import looking
+from pointgit.operations.save.write import git_relation
 
 _COUNT_LIMIT = 100
 

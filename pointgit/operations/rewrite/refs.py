@@ -58,15 +58,18 @@ class Relocation:
 
     def _move_session(self, record: Record) -> bool:
         state = record.read()
-        self._points.scan(tip for tip in state.tips or () if tip in self._git.objects)
+        self._points.scan(tip for tip in state.points if tip in self._git.objects)
         tips = state.tips and self._ids_for(state.tips)
+        drafts = state.drafts and self._ids_for(state.drafts)
         self._clean_slots(record.key)
-        for tip in set(tips or ()) - set(state.tips or ()):
+        for tip in {*(tips or ()), *drafts}.difference(state.points):
             self._pin(record.key, tip)
         self._move_saves(record)
         self._move_reading(record)
         new = state._replace(
             tips=tips,
+            drafts=drafts,
+            brief=state.brief and self._ids_for(state.brief),
             delivered=state.delivered and self._ids_for(state.delivered),
             cursors=self._scrubber.cursors(state.cursors),
             unreported=state.unreported and self._moved_save(state.unreported),

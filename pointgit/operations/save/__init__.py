@@ -1,1 +1,1 @@
-"""Save a Session's new events as a Point."""
+"""Save a Session's events. `save.stash` shows the steps in order, and each step has a module here."""

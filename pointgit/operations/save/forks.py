@@ -1,50 +1,63 @@
-"""A fork is a new Session whose transcript opens with another's events. It goes on from where that stood."""
-
-from __future__ import annotations
+"""Recognise a fork: a new Session whose transcript opens with another's events. It goes on from that one."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
-from pointgit.model import dag
-from pointgit.operations.save.session import Standing
+from pointgit.model import boundary, dag
+from pointgit.operations.project import Project
 from pointgit.sessions.ledger import key_for
-from pointgit.sessions.state import Record, find_origin
+from pointgit.sessions.state import Record, State, find_origin
 
-SAMPLE = 20
-"""How many opening entries are looked at."""
+OPENING = 20
+"""How many of a transcript's first entries are looked at."""
+_MARKS = 3
 
 
-def marks(entries: Iterable[Entry]) -> list[str]:
-    """Ledger keys by which a fork knows a native transcript's messages. They hide no event from a save."""
+def fork_marks(entries: Iterable[Entry]) -> list[str]:
+    """Return the ledger keys by which a fork knows these messages. They hide no event from a save."""
     said = (entry for entry in entries if entry.event["type"] == "message" and entry.line is None)
     return [key_for(f"{entry.key} {entry.event.get('content')!s:.200}") for entry in said]
 
 
-def adopt_origin(standing: Standing, transcript: Transcript, opening: Sequence[Entry]) -> None:
-    """From then on the two share one ledger, so neither stores what the other has."""
-    state = standing.state
-    own = transcript.is_native and transcript.session == standing.caller.session
-    if not own or state.origin or standing.record.ledger(state).path.exists():
-        return
-    if origin := find_origin(standing.project.git, marks(opening)):
-        if state.tips is None:
-            theirs = origin.read()
-            began = str(opening[0].event.get("timestamp"))
-            tips = theirs.tips and _as_at_fork(standing.project.load, origin, theirs.tips, transcript, began)
-            state = state._replace(branch=theirs.branch, tips=tips, delivered=theirs.delivered)
-        standing.write(state._replace(origin=origin.directory.name))
+def as_fork(project: Project, state: State, transcript: Transcript) -> State | None:
+    """Return the state in which a new Session goes on from its origin, or None if it is no fork.
+
+    From then on the two share one ledger, so neither stores what the other has.
+    """
+    opening = list(islice(detect.read(transcript, Bookmark()), OPENING))
+    opening += [entry._replace(key=entry.alias) for entry in opening if entry.alias]
+    began = opening[0].event.get("timestamp") if opening else None
+    marks = fork_marks(opening)
+    origin = find_origin(project.git, marks[:_MARKS] + marks[-_MARKS:], boundary.seconds(began))
+    if origin is None:
+        return None
+    theirs, state = origin.read(), state._replace(origin=origin.directory.name)
+    if state.tips is not None:
+        return state
+    newest = theirs.tips if theirs.tips is not None else theirs.drafts
+    tips = _before_parting(project.load, origin, newest, transcript, str(began))
+    if theirs.tips is not None:
+        return state._replace(branch=theirs.branch, tips=tips, delivered=theirs.delivered)
+    saves = origin.saves()
+    drafts = [tip for tip in tips if tip in saves and project.load(tip).is_draft]
+    return state._replace(branch=theirs.branch, drafts=drafts, brief=tips or state.brief)
 
 
-def _as_at_fork(
+def _before_parting(
     load: dag.Load, origin: Record, tips: Sequence[str], fork: Transcript, began: str
 ) -> Sequence[str]:
-    """The origin's tips, less the saves that it made after the two parted."""
-    shared, saves = {entry.key for entry in detect.read(fork, Bookmark())}, origin.saves()
+    """Return the origin's tips, less the saves that it made after the two parted."""
+    tips, saves = [tip for tip in tips if dag.is_readable(load, tip)], origin.saves()
+    shared = {key for entry in detect.read(fork, Bookmark()) for key in (entry.key, entry.alias) if key}
     while len(tips) == 1 and tips[0] in saves:
         point = load(tips[0])
         # A fork made after a compaction lacks the earliest events, although it descends from them.
-        if point.manifest["created"][:19] < began[:19] or any(e.get("id") in shared for e in point.events):
+        if point.manifest["created"][:19] < began[:19]:
+            break
+        # A draft that goes on past the parting holds private events that the fork never read.
+        if any(event.get("id") in shared for event in point.events[-1 if point.is_draft else 0 :]):
             break
         tips = point.parents
     return tips

@@ -1,17 +1,16 @@
-"""Which Session a command belongs to."""
+"""Find out which Session a command belongs to."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pointgit.adapters import detect
+from pointgit.adapters.given import Given
 from pointgit.adapters.interface import POINT_JSONL, Transcript
 from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
-
-if TYPE_CHECKING:
-    from pointgit.sessions.captures import Capture
+from pointgit.sessions.captures import Capture
 
 PathLike = str | os.PathLike[str]
 
@@ -38,7 +37,7 @@ class Caller(NamedTuple):
 def identify(
     project: Project, identity: Identity, transcript: PathLike | None = None, *, reading: bool = False
 ) -> Caller:
-    """The Session that was named, else POINT_SESSION, else the runtime's, else the anonymous one.
+    """Return the Session that was named, else POINT_SESSION, else the runtime's, else the anonymous one.
 
     With `reading`, the running runtime's transcript is wanted even if the Session is known.
     """
@@ -68,7 +67,7 @@ def identify(
 def identify_if_possible(
     project: Project, identity: Identity, transcript: PathLike | None = None, *, reading: bool = False
 ) -> Caller:
-    """Where a runtime is present but its Session is in doubt, a caller with no Session and that doubt."""
+    """Identify the caller. If its runtime's Session is in doubt, return no Session and that doubt."""
     try:
         return identify(project, identity, transcript, reading=reading)
     except PointError as error:
@@ -77,12 +76,21 @@ def identify_if_possible(
         return Caller(None, None, identity.author, None, doubt=error)
 
 
-def caller_of(capture: "Capture") -> Caller:
+def identify_source(
+    project: Project, identity: Identity, events: Given | None, transcript: PathLike | None
+) -> Caller:
+    """Identify the caller of a save, with its transcript unless it gives its events."""
+    if events is not None and transcript is not None:
+        raise PointError("usage", "both a segment and a transcript were given", "give one of them")
+    return identify(project, identity, transcript, reading=events is None)
+
+
+def caller_of(capture: Capture) -> Caller:
     return Caller(capture.session, capture.agent, capture.author, None)
 
 
 def shell_sessions(project: Project, caller: Caller) -> list[str]:
-    """Who the caller's environment says it is, with and without POINT_SESSION: what a Git hook may see."""
+    """List the names that a Git hook may see for the caller: POINT_SESSION, and the runtime's."""
     found = [project.env.get("POINT_SESSION")]
     if not (caller.transcript and caller.transcript.session == caller.session):
         with suppress(PointError):  # the hook will be in the same doubt

@@ -1,262 +1,278 @@
-"""Gathering a Session's new events, from a capture, a transcript or the caller, with secrets removed.
+"""Read the events that no Point holds yet: from the Session's capture, and from the caller or a transcript.
 
-Taking restored text out of a transcript's events: parents keep it, so a child never stores it again.
+Nothing here changes a Session. Events go behind its boundary only when the save that has them lands.
 """
 
-from __future__ import annotations
-
 import hashlib
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+import marshal
+import os
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
-from pointgit.adapters import detect
+from pointgit.adapters import detect, given, point_log
+from pointgit.adapters.given import Given
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
-from pointgit.model import events, frames
+from pointgit.model import boundary, events
+from pointgit.model.boundary import Run
 from pointgit.model.errors import PointError
-from pointgit.model.events import Event
-from pointgit.model.segment import Line, batches, joined
-from pointgit.operations.project import Project
-from pointgit.operations.save import forks
-from pointgit.operations.save.identity import Caller, Identity, PathLike, identify
-from pointgit.operations.save.imported import imported_keys
-from pointgit.operations.save.session import Standing
+from pointgit.model.segment import Line
+from pointgit.operations.save.forks import fork_marks
+from pointgit.operations.save.restored import RestoredText, replayed
+from pointgit.operations.save.session import OpenSession, cursor_name, imported_by_first_release
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
 
-if TYPE_CHECKING:
-    from pointgit.adapters.given import Given
-    from pointgit.model.restored.references import Json
-    from pointgit.model.secrets.redactor import Redactor
-    from pointgit.store.lookup import Lookup
+_MEMORY_BYTES = 2**23
+_BYTES_PER_LINE = 300  # what Python adds to each
 
 
-_MAX_FILES = 100
+class Spool:
+    """Holds lines that can be read again and again: in memory, and past a budget in a file with no name."""
+
+    def __init__(self, directory: Path, lines: Iterable[Line] = ()) -> None:
+        self._directory = directory
+        self._file: IO[bytes] | None = None
+        self._offsets: list[int] = []
+        self._held: list[Line] = []
+        self._held_bytes = self._count = 0
+        self.extend(lines)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Line]:
+        for offset in self._offsets:
+            assert self._file
+            self._file.seek(offset)
+            yield from map(Line._make, marshal.loads(marshal.load(self._file)))
+        yield from self._held
+
+    def extend(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            self._held.append(line)
+            self._held_bytes += len(line.data) + _BYTES_PER_LINE
+            self._count += 1
+            if self._held_bytes > _MEMORY_BYTES:
+                self._spill()
+
+    def _spill(self) -> None:
+        if self._file is None:
+            directory = self._directory if self._directory.is_dir() else None
+            self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._offsets.append(self._file.seek(0, os.SEEK_END))
+        data, self._held, self._held_bytes = marshal.dumps(list(map(tuple, self._held))), [], 0
+        marshal.dump(data, self._file)
 
 
-class Stripper:
-    """Sees the events of one save, in order."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._asking: set[str] = set()
-        """The calls whose result may be Point's JSON."""
-        self._files: deque[bytes] = deque(maxlen=_MAX_FILES)
-        """Parts of the paths that such output has lately gone to."""
-
-    def strip(self, event: Event, data: bytes) -> bytes:
-        """The line to store for an event whose own line is `data`."""
-        json = self._follow(event, data)
-        if not frames.may_hold_restored(data, asked=json == "asked"):
-            return data
-        from pointgit.model.restored.references import without_restored
-
-        stripped = without_restored(event, self._lookup, json)
-        return data if stripped == event else events.encode(stripped)
-
-    def _follow(self, event: Event, data: bytes) -> Json:
-        """Tie each result to its call. One with no id answers the call just before it."""
-        kind, call = event.get("type"), str(event.get("call_id", ""))
-        if kind == "tool_call":
-            files = frames.json_destinations(data)
-            self._files.extend(sorted(files))
-            if files or any(name in data for name in self._files):
-                self._asking |= {call, ""}
-            else:
-                self._asking -= {call, ""}
-            return "never"
-        if kind != "tool_result" or call not in self._asking:
-            return "possible"
-        self._asking.discard("")
-        return "asked"
-
-    @cached_property
-    def _lookup(self) -> Lookup:
-        from pointgit.store.lookup import Lookup, ReplacedLog
-
-        project = self._project
-        return Lookup(project.points, project.branches, ReplacedLog(project.git))
-
-
-_SCAN_BYTES = 2**20
-
-
-class Intake:
-    """One pass over the new events. Its attributes are whole once `lines` is exhausted."""
-
-    def __init__(self, standing: Standing) -> None:
-        self._standing = standing
-        self._digest = hashlib.sha256()
-        self.cursors: dict[str, Mapping[str, Any]] = {}
-        self.unknown: Counter[str] = Counter()
-        self.passed: list[str] = []
-        """Keys of events that go behind the boundary without a line of their own."""
-        self.given = False
-        """Whether any event came from the caller, now or through the capture."""
+class NewEvents(NamedTuple):
+    lines: Spool
+    runs: Sequence[Run]
+    """The transcript's events, as they were cut."""
+    cursors: Mapping[str, Mapping[str, Any]]
+    """Where reading goes on, once these events are saved."""
+    unknown: Mapping[str, int]
+    passed: Sequence[str]
+    """Keys of events that go behind the boundary without a line of their own."""
+    given: bool = False
+    """Whether any event came from the caller, now or through the capture."""
+    digest: str = hashlib.sha256().hexdigest()
+    """Of the caller's own events, so it is the same for every read of a transcript."""
 
     @property
-    def digest(self) -> str:
-        """Of the caller's own events, so it is the same for every read of a transcript."""
-        return self._digest.hexdigest()
+    def whole(self) -> Run:
+        """Return all the events as one run."""
+        return boundary.merged(self.runs)._replace(events=len(self.lines))
 
-    def lines(self, given: Given | None, afresh: bool = False) -> Iterator[Line]:
-        """What the Session's capture still holds, then `given` or else the transcript's new events.
-
-        `afresh` leaves out the events that the caller gave to that capture.
-        """
-        transcript = self._standing.caller.transcript
-        taken: set[str] = set()
-        captured: list[int] = []
-        for line in self.captured():
-            if afresh and captures.is_given(line):
-                continue
-            taken.add(line.keys[0])
-            if self.given or given is not None:
-                captured.append(hash(line.data))
-            yield line
-        new: Iterable[Line] = ()
-        if given is not None:
-            new = self._given(given)
-        elif transcript:
-            new = self._from_transcript(transcript, taken)
-        yield from self._unrepeated(_redacted(self._standing.project.redactor, new), captured)
-
-    def _unrepeated(self, lines: Iterator[Line], captured: list[int]) -> Iterator[Line]:
-        """Given events have no keys, so their second copy is known by its bytes.
-
-        That is input which starts the capture again, or is its end once more, or an event with an id.
-        """
-        opening = list(islice(lines, len(captured)))
-        hashes, known = [hash(line.data) for line in opening], set(captured)
-        repeats = hashes in (captured[: len(hashes)], captured[-len(hashes) :])
-        for line in opening:
-            if repeats or (hash(line.data) in known and b'"id"' in line.data):
-                self.passed += line.keys
-            else:
-                yield line
-        yield from lines
-
-    def captured(self) -> Iterator[Line]:
-        """The events of the Session's capture that no save has absorbed."""
-        standing = self._standing
-        if capture := standing.slot.read():
-            ledger = standing.record.ledger(standing.state)
-            imported = [imported_keys(standing.project, cursor)[0] for cursor in capture.cursors.values()]
-            for line in standing.slot.lines():
-                if any(line.keys[0] in keys for keys in imported):
-                    self.passed += line.keys
-                elif line.keys[0] not in ledger:
-                    self.given = capture.given
-                    self.cursors, self.unknown = dict(capture.cursors), Counter(capture.unknown)
-                    yield line
-            self.passed += capture.passed
-
-    def entries(self, transcript: Transcript, taken: Iterable[str] = ()) -> Iterator[Entry]:
-        """The transcript's entries past the boundary, less those with a key in `taken`."""
-        standing, seen = self._standing, set(taken)
-        name = cursor_name(transcript)
-        bookmark = Bookmark(cursor=dict(self.cursors.get(name) or standing.state.cursors.get(name, {})))
-        entries = detect.read(transcript, bookmark)
-        if not bookmark.cursor:
-            opening = list(islice(entries, forks.SAMPLE))
-            forks.adopt_origin(standing, transcript, opening)
-            entries = chain(opening, entries)
-        ledger = standing.record.ledger(standing.state)
-        for entry in self._unimported(entries, bookmark):
-            key = key_for(entry.key)
-            if (
-                key in seen
-                or key in ledger
-                or (bookmark.restarted and entry.alias and key_for(entry.alias) in ledger)
-            ):
-                continue
-            if entry.line is None:  # only a native transcript repeats itself
-                seen.add(key)
-            yield entry
-        self.cursors[name] = bookmark.cursor
-        self.unknown += bookmark.unknown
-
-    def _unimported(self, entries: Iterable[Entry], bookmark: Bookmark) -> Iterator[Entry]:
-        """The others are in a Point already, so they go behind the boundary at once."""
-        standing, passed = self._standing, list[str]()
-        imported, note = imported_keys(standing.project, bookmark.cursor)
-        for entry in entries:
-            if imported and key_for(entry.key) in imported:
-                passed += keys_of(entry)
-            else:
-                yield entry
-        ledger = standing.record.ledger(standing.state)
-        ledger.add(key for key in passed if key not in ledger)  # until a save, each read meets them again
-        if bookmark.cursor:
-            bookmark.cursor.update(note)
-
-    def _given(self, given: Given) -> Iterator[Line]:
-        from pointgit.adapters.given import read
-
-        for data in read(given):
-            self.given = True
-            self._digest.update(data + b"\n")
-            yield Line(data)
-
-    def _from_transcript(self, transcript: Transcript, taken: set[str]) -> Iterator[Line]:
-        stripper = Stripper(self._standing.project)
-        for entry in self.entries(transcript, taken):
-            data = entry.line or events.encode(entry.event)
-            where = f"{transcript.path.name}, event {entry.event.get('id', entry.key)}"
-            events.check_depth(entry.event, data, where)
-            data = stripper.strip(entry.event, data)
-            if len(data) > events.MAX_EVENT_BYTES:
-                raise events.too_large(where)
-            yield Line(data, keys_of(entry))
+    def keys(self) -> Iterator[str]:
+        yield from self.passed
+        for line in self.lines:
+            yield from line.keys
 
 
-def identify_source(
-    project: Project, identity: Identity, events: Given | None, transcript: PathLike | None
-) -> Caller:
-    """The caller of a save, with its transcript unless it gives its events."""
-    if events is not None and transcript is not None:
-        raise PointError("usage", "both a segment and a transcript were given", "give one of them")
-    return identify(project, identity, transcript, reading=events is None)
+class Unsaved(NamedTuple):
+    """One read of a transcript. `bookmark` and `passed` are complete once `entries` is exhausted."""
+
+    entries: Iterator[Entry]
+    bookmark: Bookmark
+    passed: list[str]
 
 
-def require_source(standing: Standing, events: Given | None) -> None:
-    if events is None and not (standing.caller.transcript or standing.slot.path):
-        raise standing.caller.doubt or PointError(
+def read_new_events(session: OpenSession, segment: Given | None, afresh: bool = False) -> NewEvents:
+    """Return what the Session's capture still holds, followed by `segment` or the transcript's new events.
+
+    `afresh` leaves out the events that the caller gave to that capture.
+    """
+    if segment is None and not (session.caller.transcript or session.slot.path):
+        raise session.caller.doubt or PointError(
             "session",
             "no events were given, and no supported agent runtime is running this command",
             "name a JSONL file of new events (- for stdin), or a growing log with --transcript FILE",
         )
+    captured = read_capture(session, afresh)
+    if segment is not None:
+        return _with_given(session, captured, segment)
+    if session.caller.transcript is None:
+        return captured
+    unsaved = unsaved_entries(session, captured.cursors, {line.keys[0] for line in captured.lines})
+    new = read_transcript(session, unsaved, lines=captured.lines)
+    return captured._replace(
+        runs=[*captured.runs, *new.runs],
+        cursors={**captured.cursors, **new.cursors},
+        unknown=Counter(captured.unknown) + Counter(new.unknown),
+        passed=[*captured.passed, *new.passed],
+    )
 
 
-def continues_saves(standing: Standing, events: Given | None) -> bool:
-    """Whether a commit may have a Point with no events: its Session's are all in the Point's parents."""
-    return events is None and bool(standing.caller.transcript) and standing.record.saves().path.exists()
+def read_capture(session: OpenSession, afresh: bool = False) -> NewEvents:
+    """Return the events of the Session's capture that no save has absorbed."""
+    lines, capture = Spool(session.project.git.state_dir), session.slot.read()
+    if capture is None:
+        return NewEvents(lines, [], {}, {}, [])
+    behind, imported = session.boundary(), imported_by_first_release(session.project)
+    unsaved = (line for line in session.slot.lines() if line.keys[0] not in behind)
+    lines.extend(
+        line for line in unsaved if line.keys[0] not in imported and not (afresh and captures.is_given(line))
+    )
+    if not lines:
+        return NewEvents(lines, [], {}, {}, capture.passed)
+    run = Run(len(lines), models=capture.models, usage=capture.usage)
+    given = capture.given and not afresh
+    return NewEvents(lines, [run], capture.cursors, capture.unknown, capture.passed, given)
 
 
-def nothing_new(standing: Standing) -> PointError:
-    if standing.caller.transcript:
-        return PointError("empty", "the transcript has no new events since the last boundary", "point log")
-    return PointError("empty", "the segment is empty: it holds no events", "give at least one JSON line")
+def unsaved_entries(
+    session: OpenSession,
+    cursors: Mapping[str, Mapping[str, Any]] = {},
+    taken: Iterable[str] = (),
+    elsewhere: Container[str] = (),
+) -> Unsaved:
+    """Start to read the transcript's entries that are past the boundary.
+
+    `cursors` and the keys in `taken` are a capture's. `elsewhere` has keys that other Sessions have saved.
+    """
+    transcript = session.caller.transcript
+    assert transcript
+    bookmark = Bookmark(_cursor(transcript, {**session.state.cursors, **cursors}))
+    behind, seen, passed = session.boundary(), set(taken), list[str]()
+    imported = () if "imported" in bookmark.cursor else imported_by_first_release(session.project)
+
+    def entries() -> Iterator[Entry]:
+        for entry in detect.read(transcript, bookmark):
+            # A log may repeat an event on purpose, so there an alias counts only after a rewrite.
+            alias = entry.alias if transcript.is_native or bookmark.restarted else None
+            key = key_for(entry.key)
+            other = key_for(alias) if alias else None
+            if key in seen or key in behind or (other and other in behind):
+                continue
+            if entry.line is None:  # only a native transcript repeats itself
+                seen.add(key)
+            if key in imported or key in elsewhere or (other and (other in imported or other in elsewhere)):
+                passed.extend(keys_of(entry))
+            else:
+                yield entry
+        if bookmark.cursor:
+            bookmark.cursor["imported"] = True
+
+    return Unsaved(entries(), bookmark, passed)
 
 
-def cursor_name(transcript: Transcript) -> str:
-    return key_for(f"{transcript.agent} {transcript.session}")
+def read_transcript(
+    session: OpenSession,
+    unsaved: Unsaved,
+    *,
+    lines: Spool | None = None,
+    cuts: Container[str] | None = None,
+    limit: int | None = None,
+) -> NewEvents:
+    """Encode the unsaved entries, or the first `limit` of them, and add them to `lines`.
+
+    With `cuts`, a run ends with each turn and after each event that has one of those keys.
+    """
+    transcript, restored = session.caller.transcript, RestoredText(session.project)
+    assert transcript
+    lines = Spool(session.project.git.state_dir) if lines is None else lines
+    cutter = boundary.Cutter(cuts)
+
+    def encoded(entry: Entry) -> Line:
+        data = entry.line or events.encode(entry.event)
+        where = f"{transcript.path.name}, event {entry.event.get('id', entry.key)}"
+        events.check_depth(entry.event, data, where)
+        data = restored.strip(data, entry.event)
+        if len(data) > events.MAX_EVENT_BYTES:
+            raise events.too_large(where)
+        cutter.add(entry.key, entry.event, len(data), entry.model, entry.usage)
+        return Line(data, keys_of(entry))
+
+    lines.extend(map(encoded, islice(unsaved.entries, limit)))
+    if limit is not None:  # the rest is read again, and its unknown records are counted then
+        return NewEvents(lines, cutter.finish(), {}, {}, unsaved.passed)
+    cursors = {cursor_name(transcript): unsaved.bookmark.cursor}
+    return NewEvents(lines, cutter.finish(), cursors, unsaved.bookmark.unknown, unsaved.passed)
 
 
 def keys_of(entry: Entry) -> tuple[str, ...]:
-    """The entry's own key, then any by which a rewritten log or a fork can recognise it."""
-    return (key_for(entry.key), *([key_for(entry.alias)] if entry.alias else forks.marks([entry])))
+    """Return the entry's own key, then those by which a rewritten log or a fork can recognise it."""
+    return (key_for(entry.key), *([key_for(entry.alias)] if entry.alias else ()), *fork_marks([entry]))
 
 
-def _redacted(redactor: Redactor, lines: Iterable[Line]) -> Iterator[Line]:
-    for batch in batches(lines, _SCAN_BYTES):
-        cleaned, finds = redactor.lines(joined(batch))
-        if not finds:
-            yield from batch
-            continue
-        for line, data in zip(batch, cleaned.split(b"\n"), strict=False):
-            if len(data) > events.MAX_EVENT_BYTES:
-                raise events.too_large("an event, once its secrets are marked")
-            yield line if data == line.data else Line(data, line.keys, len(redactor.lines(line.data)[1]))
+def fingerprint(data: bytes) -> str:
+    """Return the key by which a given event is recognised when it is given again."""
+    return hashlib.sha256(data).hexdigest()[:20]
+
+
+def _cursor(transcript: Transcript, cursors: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    own = cursors.get(cursor_name(transcript), {})
+    return dict(own if transcript.is_native else point_log.cursor_for(transcript, own, cursors.values()))
+
+
+def _with_given(session: OpenSession, captured: NewEvents, segment: Given) -> NewEvents:
+    """Add the caller's events to the captured ones, less what is restored history or in a capture already."""
+    digest = hashlib.sha256()
+
+    def read() -> Iterator[Line]:
+        for data in given.read(segment):
+            digest.update(data + b"\n")
+            yield Line(data)
+
+    lines = Spool(session.project.git.state_dir, read())
+    history = replayed(session, lines)
+
+    def new() -> Iterator[Line]:
+        restored = RestoredText(session.project)
+        return (Line(restored.strip(line.data)) for at, line in enumerate(lines) if at not in history)
+
+    passed = [*captured.passed]
+    # This save stores what another worktree has captured, so that capture must not.
+    for slot in session.other_slots():
+        passed += _repeats(new(), slot.lines()).values()
+    repeats = _repeats(new(), captured.lines)
+    captured.lines.extend(line for at, line in enumerate(new()) if at not in repeats)
+    return captured._replace(passed=passed, given=captured.given or bool(lines), digest=digest.hexdigest())
+
+
+def _fingerprint_of(captured: Line) -> str:
+    """Return the fingerprint of a captured event, from before its secrets were removed if that is known."""
+    return (
+        captured.keys[-1] if captures.is_given(captured) and captured.keys[1:] else fingerprint(captured.data)
+    )
+
+
+def _repeats(lines: Iterable[Line], capture: Iterable[Line]) -> dict[int, str]:
+    """Find the given lines that repeat captured events, and return those events' keys by position.
+
+    A repeat is input that starts the capture again, or is its end once more, or an event with an id.
+    """
+    captured = [(line.keys[0], _fingerprint_of(line)) for line in capture]
+    opening = [(fingerprint(line.data), b'"id"' in line.data) for line in islice(lines, len(captured))]
+    prints = [each for each, _ in opening]
+    for part in (captured[: len(prints)], captured[len(captured) - len(prints) :]):
+        if prints == [keys[-1] for keys in part]:
+            return {at: keys[0] for at, keys in enumerate(part)}
+    by_print = {keys[-1]: keys[0] for keys in captured}
+    return {at: by_print[each] for at, (each, has_id) in enumerate(opening) if has_id and each in by_print}

@@ -1,32 +1,31 @@
-"""Where a Session stands, and the steps that keep that true through a crash.
+"""Open a Session: lock it, tell where it stands, and keep that true through a crash.
 
 A save writes its intent, moves the ref, and then completes the intent. Whoever next holds the Session's
 lock completes an intent whose tip a ref reaches, and drops any other.
-
-Other Sessions' records and captures, for the commands that look after all of them.
 """
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pointgit.adapters.interface import Transcript
 from pointgit.git.files import remove_drafts
 from pointgit.git.repository import LOCAL_VARIABLES, GitRepository, git_dirs
 from pointgit.model import dag
 from pointgit.operations.project import Project
+from pointgit.operations.save.forks import as_fork
 from pointgit.operations.save.identity import Caller
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Slot
-from pointgit.sessions.ledger import Passing
+from pointgit.sessions.ledger import AnyOf, StagedKeys, key_for
 from pointgit.sessions.state import Record, State, all_records, record_for
-from pointgit.store.branches import HEADS
+from pointgit.store.branches import HEADS, pin_ref
 
 _NO_SESSION = ""
 """A name that no Session can have."""
+_NOBODY = Caller(None, None, None, None)
 
 
 class Saved(NamedTuple):
@@ -52,51 +51,102 @@ class Saved(NamedTuple):
 
 
 class Intent(NamedTuple):
+    """A save whose ref is about to move."""
+
     saved: Saved
     digest: str
     """Of the input, to know the same request when it comes again."""
     keys: Sequence[str]
     cursors: Mapping[str, Mapping[str, Any]]
+    draft: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "saved": self.saved._asdict()}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Intent:
+    def from_json(cls, stored: Mapping[str, Any]) -> "Intent":
         return cls(**{**stored, "saved": Saved(**stored["saved"])})
 
 
-class Standing:
+class OpenSession:
+    """A Session's state as one command sees it. Only a holder of its lock may write."""
+
     def __init__(self, project: Project, caller: Caller, record: Record) -> None:
         self.project = project
         self.caller = caller
         self.record = record
         self.state = record.read()
-        self.passing = Passing(record.directory, project.git.files)
         self.slot = captures.slot_for(project.git, record.key)
         """Where its capture in this worktree lies, if it has one."""
+        self._staged = StagedKeys(record.directory, project.git.files)
 
     @property
     def tips(self) -> list[str]:
-        """The parents of the next save."""
+        """Return the parents of the next explicit save."""
+        follows = self.state.tips is None and self.state.branch
+        return self.tips_after(self.project.branches.tip(follows) if follows else None)
+
+    def tips_after(self, branch_tip: str | None) -> list[str]:
+        """Return the parents of the next explicit save, if the Session's branch is at `branch_tip`."""
         if self.state.tips is not None:
             return list(self.state.tips)
-        tip = self.state.branch and self.project.branches.tip(self.state.branch)
-        return [tip] if tip else []
+        drafts = self._kept(self.state.drafts)
+        if branch_tip is None or dag.contains(self.project.load, drafts, branch_tip):
+            return drafts
+        # A draft that the Session's ref keeps is on no branch, which spares a walk down the branch.
+        if all(map(self._is_pinned, drafts)):
+            return [branch_tip, *drafts]
+        return dag.independent(self.project.load, [branch_tip, *drafts])
+
+    @property
+    def drafts(self) -> list[str]:
+        """Return the tips of its drafts since the last resume or explicit save, unless they were accepted."""
+        return list(filter(self._is_pinned, self.state.drafts))
+
+    @property
+    def draft_parents(self) -> list[str]:
+        """Return the parents of the next draft: its previous Point, or what it resumed or was briefed on."""
+        state = self.state
+        if state.tips is not None:
+            return list(state.tips)
+        return self._kept(state.drafts) or self.newest or self._kept(state.brief)
+
+    @property
+    def newest(self) -> list[str]:
+        """Return the Session's last Point, unless it has none or that has been deleted."""
+        return self._kept(list(self.record.saves())[-1:])
+
+    def boundary(self) -> Container[str]:
+        """Return the keys of the events that are behind the boundary."""
+        ledger, own = self.record.ledger(self.state), self.record.own_ledger()
+        return ledger if ledger.path == own.path or not own.path.exists() else AnyOf(ledger, own)
+
+    def other_slots(self) -> list[Slot]:
+        """List the Session's captures in other worktrees."""
+        git = self.project.git
+        others = (git_dir for git_dir in git_dirs(git) if git_dir != git.git_dir)
+        slots = (
+            Slot(git, captures.directory_of(each), record_for(git, self.caller.session, each).key)
+            for each in others
+        )
+        return [slot for slot in slots if slot.path]
 
     def write(self, state: State) -> None:
         self.record.write(state)
         self.state = state
 
+    def stage_keys(self, keys: Iterable[str]) -> list[str]:
+        """Set aside the keys that a save will put behind the boundary. Those returned go in its intent."""
+        return self._staged.replace(keys)
+
     def complete(self, intent: Intent) -> State:
         """Do what follows the ref's move, all of which can be done twice, and return the state to write."""
-        saved, slot = intent.saved, self.slot
-        ledger = self.record.ledger(self.state)
-        self.passing.move_to(ledger)
+        saved, slot, ledger = intent.saved, self.slot, self.record.ledger(self.state)
+        self._staged.move_to(ledger)
         ledger.add(intent.keys)
         self.record.saves().add(saved.points)
-        if self.state.tips:
-            self.project.branches.unpin(self.record.key, self.state.tips)
+        if below := [*(self.state.tips or ()), *self.state.drafts]:
+            self.project.branches.unpin(self.record.key, below)
         if saved.commit and slot.claimed_commit == saved.commit and (capture := slot.read()):
             slot.write_receipt({"saved": saved._asdict(), "preparer": capture.preparer, "reported": False})
             slot.remove()
@@ -115,65 +165,128 @@ class Standing:
             return
         if intent.saved.ref.startswith(HEADS):
             self.project.branches.tidy(intent.saved.ref.removeprefix(HEADS))
+        state = self.complete(intent)
         unreported = intent._replace(keys=(), cursors={}).to_json()
-        self.write(self.complete(intent)._replace(unreported=unreported))
+        self.write(state if intent.draft else state._replace(unreported=unreported))
 
     def after(self, intent: Intent) -> State:
-        saved = intent.saved
-        follows_branch = self.state.tips is None or self.caller.session is None
-        advanced = saved.branch is not None and not saved.diverged
-        return self.state._replace(
-            tips=None if follows_branch and advanced else [saved.point],
-            budget=None,
-            cursors={**self.state.cursors, **intent.cursors},
-            intent=None,
-            unreported=None,
+        """Return the state that follows a save."""
+        saved, resumed = intent.saved, self.state.tips is not None
+        state = self.state._replace(
+            budget=None, brief=(), cursors={**self.state.cursors, **intent.cursors}, intent=None
         )
+        if intent.draft:
+            return state._replace(tips=[saved.point] if resumed else None, drafts=[saved.point])
+        advanced = saved.branch is not None and not saved.diverged
+        follows_branch = advanced and (not resumed or self.caller.session is None)
+        return state._replace(tips=None if follows_branch else [saved.point], drafts=(), unreported=None)
 
     def landed_intent(self) -> Intent | None:
-        """The recorded intent, if its ref moved."""
+        """Return the recorded intent, if its ref moved."""
         if not self.state.intent:
             return None
         intent, load = Intent.from_json(self.state.intent), self.project.load
-        tip = intent.saved.point
-        if dag.is_readable(load, tip) and dag.contains(
-            load, self.project.branches.everything().values(), tip
-        ):
-            return intent
-        return None
+        tip, refs = intent.saved.point, self.project.branches.everything().values()
+        return intent if dag.is_readable(load, tip) and dag.contains(load, refs, tip) else None
+
+    def _is_pinned(self, id: str) -> bool:
+        return self.project.git.refs.get(pin_ref(self.record.key, id)) == id
+
+    def _kept(self, ids: Sequence[str]) -> list[str]:
+        """Leave out Points that the user has deleted since, which a child would bring back."""
+        if all(map(self._is_pinned, ids)):
+            return list(ids)
+        branches = self.project.branches
+        kept = dag.contained(
+            self.project.load, [*branches.local().values(), *branches.tracking().values()], ids
+        )
+        return [id for id in ids if id in kept or self._is_pinned(id)]
 
 
 @contextmanager
-def holding(project: Project, caller: Caller, record: Record | None = None) -> Iterator[Standing]:
-    """Lock the Session, and finish what a crash left undone."""
+def holding(project: Project, caller: Caller, record: Record | None = None) -> Iterator[OpenSession]:
+    """Lock the Session, finish what a crash left undone, and give it the boundary of its transcript."""
     record = record or record_for(project.git, caller.session)
     with record.lock():
-        standing = Standing(project, caller, record)
-        standing.recover()
-        yield standing
+        session = OpenSession(project, caller, record)
+        session.recover()
+        if caller.transcript and caller.transcript.is_native:
+            _take_over(session, caller.transcript)
+            _follow_origin(session, caller.transcript)
+        yield session
 
 
-def looking(project: Project, caller: Caller) -> Standing:
-    """The same standing, for a command that writes nothing. An unknown Session stands as a new one would."""
-    session = _NO_SESSION if caller.doubt and caller.session is None else caller.session
-    standing = Standing(project, caller, record_for(project.git, session))
-    if intent := standing.landed_intent():
-        standing.state = standing.after(intent)
-    return standing
+def looking(project: Project, caller: Caller) -> OpenSession:
+    """Open the Session for a command that writes nothing. An unknown Session stands as a new one would."""
+    name = _NO_SESSION if caller.doubt and caller.session is None else caller.session
+    session = OpenSession(project, caller, record_for(project.git, name))
+    if intent := session.landed_intent():
+        session.state = session.after(intent)
+    return session
+
+
+def cursor_name(transcript: Transcript) -> str:
+    return key_for(f"{transcript.agent} {transcript.session}")
+
+
+def commit_key(commit: str) -> str:
+    """Return the ledger key that says that the Session has made this code commit's Point."""
+    return key_for(f"commit {commit}")
+
+
+def imported_by_first_release(project: Project) -> Container[str]:
+    """Return the keys of the events that 0.1.0 imported, which it kept in a ledger of its own."""
+    record = Record(project.git, project.git.state_dir / "import")
+    if not record.directory.exists():
+        return ()
+    landed = OpenSession(project, _NOBODY, record).landed_intent()
+    return AnyOf(record.own_ledger(), set(landed.keys if landed else ()))
+
+
+def _take_over(session: OpenSession, transcript: Transcript) -> None:
+    """Hand a transcript's boundary and drafts between the runtime's Session and one that has another name.
+
+    POINT_SESSION may rename a Session for the Skill, while hooks and `import` know only the runtime's name.
+    """
+    project, name = session.project, session.caller.session
+    native = record_for(project.git, transcript.session)
+    last = native.saved_as() or transcript.session
+    if last == name:
+        return
+    giver = last if name == transcript.session else transcript.session
+    with holding(project, _NOBODY._replace(session=giver)) as other:
+        session.record.ledger(session.state).add(other.record.ledger(other.state))
+        state = session.state
+        if drafts := [tip for tip in other.drafts if tip not in state.drafts]:
+            project.branches.pin(session.record.key, drafts, [])
+            tips = None if state.tips is None else dag.independent(project.load, [*state.tips, *drafts])
+            state = state._replace(tips=tips, drafts=dag.independent(project.load, [*state.drafts, *drafts]))
+        session.write(state._replace(brief=state.brief or other.state.brief))
+        native.set_saved_as(None if name == transcript.session else name)
+
+
+def _follow_origin(session: OpenSession, transcript: Transcript) -> None:
+    """If a Session that has saved nothing yet is a fork, move it to where its origin stood."""
+    if transcript.session != session.caller.session or session.record.ledger(session.state).path.exists():
+        return
+    if state := as_fork(session.project, session.state, transcript):
+        branches = session.project.branches
+        branches.pin(session.record.key, state.tips or state.drafts, branches.local().values())
+        session.write(state)
 
 
 def all_slots(git: GitRepository) -> list[tuple[Path, Slot]]:
-    """Every slot in use, with the Git directory of its worktree."""
+    """List every slot in use, with the Git directory of its worktree."""
     return [(git_dir, slot) for git_dir in git_dirs(git) for slot in captures.slots(git, git_dir)]
 
 
 def slots_of(git: GitRepository, key: str) -> dict[Path, Slot]:
-    """A Session's slot in each worktree."""
+    """Return a Session's slot in each worktree."""
     return {git_dir: Slot(git, captures.directory_of(git_dir), key) for git_dir in git_dirs(git)}
 
 
 def set_aside_dir(git: GitRepository) -> Path:
-    """Where `point doctor --fix` puts the files that it cannot read."""
+    """Return where `point doctor --fix` puts the files that it cannot read."""
     return git.state_dir / "damaged"
 
 
@@ -183,7 +296,7 @@ def set_aside(git: GitRepository, path: Path) -> Path:
 
 
 def drafts(git: GitRepository) -> list[Path]:
-    """Files in the making. Each is written under a Session's lock, and is litter once that has been free."""
+    """List files in the making. Each is written under a Session's lock, and is litter after that."""
     places = [record.directory for record in all_records(git)]
     places += [*map(captures.directory_of, git_dirs(git)), captures.kept_dir(git), set_aside_dir(git)]
     return [path for place in places for path in place.glob("*.tmp")]
@@ -191,7 +304,7 @@ def drafts(git: GitRepository) -> list[Path]:
 
 @contextmanager
 def project_in(project: Project, git_dir: Path) -> Iterator[Project]:
-    """The repository as seen from the worktree that owns `git_dir`."""
+    """Open the repository as seen from the worktree that owns `git_dir`."""
     if git_dir == project.git.git_dir:
         yield project
         return
@@ -201,8 +314,8 @@ def project_in(project: Project, git_dir: Path) -> Iterator[Project]:
 
 
 @contextmanager
-def holding_record(project: Project, record: Record) -> Iterator[Standing]:
-    """`holding`, from the worktree of the Session's claimed capture, which completing its save must clear."""
+def holding_record(project: Project, record: Record) -> Iterator[OpenSession]:
+    """Lock a Session from the worktree of its claimed capture, which completing its save must clear."""
     caller = Caller(None if record.is_anonymous else record.key, None, None, None)
     claims = (git_dir for git_dir, slot in slots_of(project.git, record.key).items() if slot.claimed_commit)
     with (

@@ -1,0 +1,121 @@
+"""Catch up with a transcript: save its unsaved events as drafts, which only their Session's ref keeps."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+from pointgit.adapters.interface import Transcript
+from pointgit.model import boundary, dag
+from pointgit.model.boundary import Run
+from pointgit.model.point import Point
+from pointgit.operations.commit.link import settle
+from pointgit.operations.project import Project
+from pointgit.operations.save.clean import Cleaned, Message, clean, commit_title
+from pointgit.operations.save.identity import Caller
+from pointgit.operations.save.new_events import NewEvents, read_transcript, unsaved_entries
+from pointgit.operations.save.session import OpenSession, Saved, commit_key, holding, looking
+from pointgit.operations.save.write import Details, git_relation, move_ref, write_points
+from pointgit.sessions.state import record_for
+from pointgit.store.branches import meant_for
+
+_NO_GIT_RELATION = {"branch": None, "head": None, "dirty": False, "commit": None}
+
+
+def catch_up(
+    project: Project, transcript: Transcript, *, commits: Iterable[tuple[str, str]] = ()
+) -> Saved | None:
+    """Save each unsaved turn of a transcript as a draft. Return None if there is nothing new.
+
+    `commits` are those that the Session made, oldest first, each after the key of the event that shows it.
+    Each gets a draft Commit Point, unless the Session has made its Point already.
+    """
+    with holding(project, caller_for(project, transcript)) as session:
+        settle(session)
+        behind = session.boundary()
+        unlinked = [(key, commit) for key, commit in commits if commit_key(commit) not in behind]
+        return save_drafts(session, read_turns(session, unlinked))
+
+
+def caller_for(project: Project, transcript: Transcript, author: str | None = None) -> Caller:
+    """Return the Session that saves a transcript: the runtime's, or the one that POINT_SESSION made of it."""
+    name = record_for(project.git, transcript.session).saved_as() or transcript.session
+    return Caller(name, transcript.agent, author, transcript)
+
+
+def read_turns(
+    session: OpenSession,
+    commits: Sequence[tuple[str, str]] = (),
+    *,
+    limit: int | None = None,
+    elsewhere: Container[str] = (),
+) -> NewEvents:
+    """Read the transcript's unsaved events, or the first `limit`, with a run for each draft to be."""
+    unsaved = unsaved_entries(session, elsewhere=elsewhere)
+    new = read_transcript(session, unsaved, cuts={key for key, _ in commits}, limit=limit)
+    return new._replace(runs=boundary.with_commits(new.runs, commits))
+
+
+def save_drafts(session: OpenSession, new: NewEvents, imported: bool = False) -> Saved | None:
+    """Save a draft for each run of `new`, and move the Session's ref once."""
+    if not new.runs:
+        pass_over(session, new.passed, new.cursors)
+        return None
+    cleaned = clean(session.project, session.record, new.lines, Message(None))
+    details = describe_drafts(session, new, cleaned, imported)
+    written = write_points(session, cleaned, details, "imported" if imported else "automatic")
+    intent = move_ref(session, written, new)
+    session.write(session.complete(intent))
+    return intent.saved
+
+
+def pass_over(session: OpenSession, keys: Sequence[str], cursors: Mapping[str, Mapping[str, Any]]) -> None:
+    """Put events behind the boundary without saving them."""
+    if keys:
+        session.record.ledger(session.state).add(keys)
+        session.write(session.state._replace(cursors={**session.state.cursors, **cursors}))
+
+
+def describe_drafts(session: OpenSession, new: NewEvents, cleaned: Cleaned, imported: bool) -> list[Details]:
+    """Say what each draft records. An import dates them by their events, and knows nothing of the code."""
+    project, transcript = session.project, session.caller.transcript
+    assert transcript
+    if imported:
+        modified = int(transcript.path.stat().st_mtime)
+        runs = boundary.gathered(new.runs)
+        details = [Details(run, Message(None), _NO_GIT_RELATION, {}, run.began or modified) for run in runs]
+    else:
+        git = git_relation(project)
+        details = [_describe_turn(project, cleaned, git, run) for run in new.runs]
+    return [*details[:-1], details[-1]._replace(unknown=new.unknown)]
+
+
+def published_tips(project: Project, transcript: Transcript) -> list[str]:
+    """Return the published tips of the Session's branch, diverged ones too, for its start brief."""
+    branch, load = looking(project, caller_for(project, transcript)).state.branch, project.load
+    tracking = project.branches.tracking()
+    names = [name for name in tracking if meant_for(name.partition("/")[2]) == branch]
+    names.sort(key=lambda name: name.partition("/")[2] != branch)
+    return dag.independent(load, [tracking[name] for name in names if dag.is_readable(load, tracking[name])])
+
+
+def note_brief(project: Project, transcript: Transcript, tips: Sequence[str]) -> None:
+    """Record the published tips that a start brief was drawn from, as the parents of the first draft."""
+    with holding(project, caller_for(project, transcript)._replace(transcript=None)) as session:
+        state = session.state
+        is_new = state.tips is None and not state.drafts and not session.record.saves().path.exists()
+        if is_new and list(tips) != list(state.brief):
+            session.write(state._replace(brief=list(tips)))
+
+
+def newest_point(project: Project, session: str) -> Point | None:
+    """Return the last Point that a Session saved here, or None if it has none or that was dropped."""
+    name = record_for(project.git, session).saved_as() or session
+    newest = looking(project, Caller(name, None, None, None)).newest
+    return project.load(newest[0]) if newest else None
+
+
+def _describe_turn(project: Project, cleaned: Cleaned, git: Mapping[str, Any], run: Run) -> Details:
+    if run.commit is None:
+        return Details(run, Message(None), git, {})
+    base = next(iter(project.git.objects.commit(run.commit).parents), None)
+    title = commit_title(project, cleaned.redactor, run.commit)
+    return Details(run, title, {**git, "head": base, "dirty": True, "commit": run.commit}, {})
