@@ -188,8 +188,8 @@ class Session:
         code_branch: str | None = None,
     ) -> Pushed:
         """Publish this Session's branch."""
-        from pointgit.operations.remote.fetch import Access
         from pointgit.operations.remote.push import push
+        from pointgit.operations.remote.receive import Access
 
         access = Access(remote, token)
         return push(

@@ -8,7 +8,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, Show
-from pointgit.operations.remote.fetch import Access, Fetched, fetch
+from pointgit.operations.remote.fetch import Fetched, fetch
+from pointgit.operations.remote.receive import Access
 from pointgit.render import sharing
 
 
@@ -26,7 +27,9 @@ def run(args: Namespace, context: Context) -> None:
 
 
 def add_remote(parser: ArgumentParser, branch_help: str) -> None:
-    parser.add_argument("remote", nargs="?", metavar="REMOTE", help="a name or a URL; default: as for git")
+    parser.add_argument(
+        "remote", nargs="?", metavar="REMOTE", help="a name, a URL or FILE.bundle; default: as for git"
+    )
     parser.add_argument("branches", nargs="*", metavar="BRANCH", help=branch_help)
 
 

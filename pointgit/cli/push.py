@@ -21,6 +21,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="list what would leave, and send nothing")
     parser.add_argument("--code", action="store_true", help="first push the Git branch, fast-forward only")
     parser.add_argument("--code-branch", metavar="NAME", help="push the code under this name")
+    parser.add_argument("--delete", metavar="BRANCH", help="remove a branch from the remote instead")
+    parser.add_argument("-f", "--force", action="store_true", help="delete it even if that orphans Points")
     parser.add_argument(
         "--transcript", metavar="FILE", help="publish the branch of this transcript's Session"
     )
@@ -44,6 +46,8 @@ def run(args: Namespace, context: Context) -> None:
             code=args.code,
             code_branch=args.code_branch,
             transcript=args.transcript,
+            delete=args.delete,
+            force=args.force,
         )
 
     context.report_outcome(publish, report)

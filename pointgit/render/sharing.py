@@ -1,4 +1,4 @@
-"""What a push or a fetch says."""
+"""Say what a push or a fetch did."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _OUTCOMES = {
     "current": "up to date",
     "ahead": "ahead of the remote's",
     "diverged": "left as it is, because it and the remote's have diverged",
+    "deleted": "not brought back, since you deleted it. To get it, name it after the remote",
 }
 
 
@@ -34,9 +35,12 @@ def pushed(result: Pushed, style: Style) -> Iterator[str]:
     if result.points:
         verb = "Would publish" if result.dry_run else "Published"
         yield f"{verb} {count(len(result.points), 'Point')} to {remote}"
+    elif result.deleted:
+        verb = "Would delete" if result.dry_run else "Deleted"
+        yield f"{verb} {one_line(', '.join(result.deleted))} on {remote}"
     elif not result.refused:
         yield f"{remote} has every Point already" if result.branches else "There are no Points to publish"
-    for point in map(_leaving, result.points) if result.dry_run else ():
+    for point in map(_leaving, result.points):
         where = f"Session {point['session'] or 'anonymous'}, Git branch {point['git_branch'] or 'none'}"
         yield f"  {style('id', short(point['id']))} {one_line(point['title'])} [{one_line(where)}]"
     for name, target in result.branches.items():
@@ -49,6 +53,7 @@ def pushed_json(result: Pushed) -> dict[str, Any]:
     return {
         **result._asdict(),
         "points": [_leaving(point) for point in result.points],
+        "sessions": result.sessions,
         "diverged": result.diverged,
         "published": result.published,
         "code": result.code and result.code._asdict(),
@@ -70,6 +75,8 @@ def fetched(result: Fetched, style: Style) -> Iterator[str]:
             yield _branch_line(name, f"{words}{beside}. To include every tip: {join_command(name)}", style)
         elif outcome != "current":
             yield _branch_line(name, words, style)
+    for name in result.kept:
+        yield _branch_line(name, f"keeps Points that {result.remote} no longer has", style)
 
 
 def _placement(name: str, target: str, result: Pushed) -> str:

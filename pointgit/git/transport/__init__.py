@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from pathlib import Path
 
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes
@@ -33,8 +34,7 @@ def connect(
     if not 0 <= timeout < 10**6:
         raise PointError("config", f"bad value for point.timeout: {timeout}", "give seconds, or 0 for none")
     url = url or remote.urls[0]
-    address = remotes.parse(url)
-    entitled = remotes.parse(remote.urls[0]).may_share_with(address)
+    entitled = remotes.parse(remote.urls[0]).may_share_with(remotes.parse(url))
     token = (token or git.env.get("POINT_TOKEN", "")).strip() if entitled else None
     options = Options(
         remotes.redact(url), remote.configured, token or None, interactive, timeout or None, progress
@@ -43,18 +43,19 @@ def connect(
         with file_errors():
             git.objects.sweep()  # after commands that were killed
             git.refs.recover()
-            if address.scheme == "file":
-                other = stack.enter_context(open_repository(git, address.path))
-                connection: Connection = LocalRemote(git, options, other)
-            else:
-                connection = _over_the_network(git, options, address, stack)
+            connection = _open(git, options, url, stack)
         yield stack.enter_context(closing(connection))
 
 
-def _over_the_network(
-    git: GitRepository, options: Options, address: remotes.Address, stack: ExitStack
-) -> Connection:
-    """Choose the client for a scheme. It loads only here: urllib3 alone takes as long as Point's start."""
+def _open(git: GitRepository, options: Options, url: str, stack: ExitStack) -> Connection:
+    """Choose the kind of remote. dulwich's clients and urllib3 are slow to import, so they load only here."""
+    address = remotes.parse(url)
+    if remotes.is_bundle(url):
+        from pointgit.git.transport.bundle import BundleFile
+
+        return BundleFile(git, options, Path(address.path))
+    if address.scheme == "file":
+        return LocalRemote(git, options, stack.enter_context(open_repository(git, address.path)))
     from pointgit.git.transport.client import DaemonClient, Server
 
     if address.scheme == "git":

@@ -68,6 +68,10 @@ class Connection(ABC):
         self.where = options.where
         self.arrived = self._inbox.arrived
         """The objects that have been fetched so far. Each matches its id, and none is too big."""
+        self.assumed: list[str] = []
+        """For a bundle: commits that its reader is taken to have, so that a push leaves their history out."""
+        self.lacking: list[str] = []
+        """For a bundle that was fetched: the commits that it builds on, and that are not here."""
 
     @abstractmethod
     def fetch(

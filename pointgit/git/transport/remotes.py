@@ -76,7 +76,7 @@ def resolve(git: GitRepository, name_or_url: str | None, operation: Operation) -
         return Remote(component(given), _configured_urls(git, given, operation), given, given)
     url = _absolute(git, _rewrite(git.config, given, operation), os.fspath(git.start))
     is_word = not set(given) & {":", "/", os.sep} and os.path.isabs(url)
-    if not given or (is_word and not any(map(os.path.exists, (url, url + ".git")))):
+    if not given or (is_word and not is_bundle(url) and not any(map(os.path.exists, (url, url + ".git")))):
         raise PointError("config", f"there is no remote named {given!r}", _naming(known, operation))
     identity = _identity(url)
     for name in known:
@@ -100,6 +100,11 @@ def tracked_as(git: GitRepository, configured: str | None, url: str) -> str:
 def component(name: str) -> str:
     """Name the ref component for a configured remote. Git allows a slash in its name."""
     return name if "/" not in name and is_valid_name(f"refs/{name}") else _derived_name(name)
+
+
+def is_bundle(url: str) -> bool:
+    """Tell whether a URL names a bundle, which need not exist yet."""
+    return url.endswith(".bundle") and parse(url).scheme == "file" and not os.path.isdir(parse(url).path)
 
 
 def parse(url: str) -> Address:

@@ -1,4 +1,4 @@
-"""Getting tips onto a remote by the divergence rule, while other clones do the same.
+"""Get tips onto a remote by the divergence rule, while other clones do the same.
 
 Each round plans against the refs that the remote shows at that moment, and each update is a
 compare-and-swap. A diverged ref is removed only in a later round than the join that made it needless,
@@ -10,34 +10,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from pointgit.git.files import attempts
-from pointgit.git.transport.connection import Connection
 from pointgit.model import dag
-from pointgit.model.errors import PointError, Progress
+from pointgit.model.errors import PointError
 from pointgit.model.point import Point
 from pointgit.operations.project import Project
-from pointgit.operations.remote.fetch import Receiver, branches_in, track
+from pointgit.operations.remote.receive import OpenRemote, Receiver, track
 from pointgit.operations.rewrite import scan
-from pointgit.store.branches import HEADS, REMOTES, diverged_name, meant_for
+from pointgit.store.branches import diverged_name, meant_for
+from pointgit.store.points import verify
 
 _PATIENCE_SECONDS = 3
 _MIN_ROUNDS = 10
 
 
 class Publisher:
-    def __init__(
-        self,
-        project: Project,
-        link: Connection,
-        remote: str,
-        tips: Mapping[str, str],
-        progress: Progress | None,
-    ) -> None:
-        """`remote` names the tracking refs. `tips` holds local branches, each before its diverged refs."""
-        self.link = link
-        self._project, self._remote, self._tips = project, remote, tips
-        self._progress = progress
+    """Publish local tips to one URL."""
+
+    def __init__(self, project: Project, remote: OpenRemote, tips: Mapping[str, str]) -> None:
+        """Prepare to publish `tips`: local branches, each before its diverged refs."""
+        self.remote = remote
+        self._project, self._tips = project, tips
         self._families = set(map(meant_for, tips))
-        self._receiver = Receiver(project, link, progress)
+        self._receiver = Receiver(project, remote)
         self._receiver.recognise(tips.values())
         self._held: dict[str, str] = {}
         """The remote's branches, as last seen."""
@@ -53,7 +47,7 @@ class Publisher:
 
     def rehearse(self) -> None:
         """Find what would leave, and refuse if it holds a secret. No ref moves on either side."""
-        self._learn(self._receiver.receive(self._families.__contains__))
+        self._learn(self._receiver.receive(self._families.__contains__) if self.remote.tracking else {})
         self._plan()
 
     def publish(self) -> None:
@@ -66,7 +60,7 @@ class Publisher:
         self.refused |= contested
 
     def accepted(self) -> tuple[list[Point], dict[str, str]]:
-        """The Points that were new to the remote, and where it holds each local branch."""
+        """Return the Points that were new to the remote, and where it holds each local branch."""
         placed = {name: target for name, target in self._placed.items() if target not in self.refused}
         points = list(self._leaving.values())
         if self.refused:
@@ -76,10 +70,10 @@ class Publisher:
         return points, placed
 
     def _round(self) -> dict[str, str]:
-        """One conversation. Returns the refs that had moved meanwhile, or were locked."""
+        """Hold one conversation, and return the refs that had moved meanwhile, or were locked."""
         contested: dict[str, str] = {}
-        for ref, refusal in self.link.push(self._commands, haves_prefix=HEADS).items():
-            name = ref.removeprefix(HEADS)
+        for ref, refusal in self.remote.link.push(self._commands, haves_prefix=self.remote.prefix).items():
+            name = ref.removeprefix(self.remote.prefix)
             if refusal is None and name in self._updates:
                 self._held[name] = self._updates[name]
             elif refusal is None:
@@ -93,19 +87,20 @@ class Publisher:
     def _track(self) -> None:
         ours = {name: id for name, id in self._held.items() if self._is_ours(name)}
         unsound = [name for name, id in ours.items() if not self._receiver.has(id)]
-        untracked = track(self._project, self._remote, ours, self._is_ours, skip=unsound)
+        untracked = track(self._project, self.remote, ours, self._is_ours, skip=unsound).refused
         if causes := [untracked[name] for name in self._placed.values() if name in untracked]:
             message = f"the remote has the Points, but that could not be recorded here: {causes[0]}"
             raise PointError("busy", message, "mend that, then: point fetch")
 
     def _commands(self, advertised: dict[str, str]) -> dict[str, str | None]:
-        self._learn(branches_in(advertised))
+        self._learn(self.remote.branches(advertised))
         with scan.guard(self._project):
             self._plan()
             scan.note_sending(self._project, self._updates.values())
         needless = sorted(self._needless() - self._tried_removing)
         self._tried_removing.update(needless)
-        return {HEADS + name: tip for name, tip in {**dict.fromkeys(needless), **self._updates}.items()}
+        commands = {**dict.fromkeys(needless), **self._updates}
+        return {self.remote.prefix + name: tip for name, tip in commands.items()}
 
     def _learn(self, held: dict[str, str]) -> None:
         """Download as much of what the remote holds as it takes to tell what it lacks."""
@@ -114,7 +109,7 @@ class Publisher:
         # A diverged ref or another branch that is new to us may hold our history too. A tracking ref is
         # a reason to look, but no proof: the URL may have changed, or the remote may have lost it.
         if any(map(self._receiver.is_unknown, held.values())):
-            seen = self._project.git.refs.under(f"{REMOTES}{self._remote}/")
+            seen = self.remote.tracked(self._project)
             lacking = (point.id for point in self._lacking(self._tips.values()))
             if dag.contained(self._project.load, seen.values(), lacking):
                 families = self._families.union(map(meant_for, seen))
@@ -128,14 +123,20 @@ class Publisher:
             receiver.recognise(held.values())  # what has arrived may contain some of the others
 
     def _lacking(self, tips: Iterable[str]) -> Iterator[Point]:
-        """The history of `tips` that the remote is not known to hold at this moment."""
-        return dag.newest_first(self._project.load, tips, filter(self._receiver.has, self._held.values()))
+        """Yield the history of `tips` that the remote is not known to hold at this moment."""
+        held = filter(self._receiver.has, [*self._held.values(), *self.remote.link.assumed])
+        return dag.newest_first(self._project.load, tips, held)
 
     def _plan(self) -> None:
         self._place()
         new = [point for point in self._lacking(self._updates.values()) if point.id not in self._leaving]
         scan.refuse_names(self._project, self._families.difference(map(meant_for, self._held)))
-        scan.refuse_secrets(self._project, new[::-1], self._progress)
+        scan.refuse_secrets(self._project, new[::-1], self.remote.progress)
+        for point in new:  # every clone would refuse the branch for good
+            try:
+                verify(self._project.points, point.id)
+            except PointError as error:
+                raise PointError(error.kind, f"nothing was published, because {error}", error.hint) from None
         self._leaving |= {point.id: point for point in new}
 
     def _place(self) -> None:
@@ -161,7 +162,7 @@ class Publisher:
                 taken.add(target)
 
     def _sound(self) -> dict[str, dict[str, str]]:
-        """For each of our branches, the remote's refs of that family whose history is here."""
+        """Return, for each of our branches, the remote's refs of that family whose history is here."""
         families: dict[str, dict[str, str]] = {branch: {} for branch in self._families}
         for name, id in self._held.items():
             if self._is_ours(name) and self._receiver.has(id):
@@ -169,7 +170,7 @@ class Publisher:
         return families
 
     def _needless(self) -> set[str]:
-        """The remote's diverged refs that its own branch contains already."""
+        """Find the remote's diverged refs that its own branch contains already."""
         needless: set[str] = set()
         for branch, refs in self._sound().items():
             if tip := refs.pop(branch, None):

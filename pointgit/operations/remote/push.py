@@ -1,115 +1,31 @@
-"""Publishing Point Branches, and on request the code before them.
-
-Pushing the Git branch: fast-forward only, and after the repository's pre-push hook.
-"""
+"""Publish Point Branches, and on request the code before them. Or delete a branch from the remote."""
 
 from __future__ import annotations
 
-import os
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pointgit.git.history import is_ancestor, shallow
-from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes
-from pointgit.git.transport.connection import Connection
-from pointgit.git.transport.remotes import Remote
+from pointgit.model import dag
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.point import Point, short
 from pointgit.operations.project import Project
-from pointgit.operations.remote.fetch import Access, families_named, naming_branches
+from pointgit.operations.remote.code import CodePush, code_to_push, push_code, remedy
+from pointgit.operations.remote.fetch import families_named, naming_branches
 from pointgit.operations.remote.publish import Publisher
+from pointgit.operations.remote.receive import Access, OpenRemote, Receiver
 from pointgit.operations.save.identity import Identity, PathLike, identify
 from pointgit.operations.save.session import looking
-from pointgit.store.branches import DIVERGED, IMPORTED, meant_for
+from pointgit.store.branches import DIVERGED, HEADS, IMPORTED, meant_for
 
-_HEADS = "refs/heads/"
-_BEHIND = "the remote branch has commits that yours lacks (not a fast-forward)"
-
-
-class CodePush(NamedTuple):
-    commit: str
-    source: str
-    """The local ref."""
-    branch: str
-    """The remote's branch."""
-    refused: str | None = None
-    hook_output: str = ""
-    new: bool = True
-    """False if the remote's branch was at this commit already."""
-
-
-def code_to_push(git: GitRepository, name: str | None) -> CodePush:
-    head = git.refs.head()
-    branch = name.removeprefix(_HEADS) if name else head.branch
-    if head.commit is None:
-        raise PointError("revision", "there is no code commit to push", "leave out --code")
-    if branch is None:
-        raise PointError("revision", "HEAD is on no Git branch", "point push --code --code-branch NAME")
-    if not is_valid_name(_HEADS + branch) or branch.startswith(("-", "refs/")) or branch == "HEAD":
-        raise PointError("name", f"{branch!r} is not a valid Git branch name", "choose another --code-branch")
-    return CodePush(head.commit, _HEADS + head.branch if head.branch else "HEAD", branch)
-
-
-def push_code(
-    git: GitRepository, link: Connection, remote: Remote, code: CodePush, dry_run: bool
-) -> CodePush:
-    """A refusal is returned, not raised, because the context is published either way."""
-    from pointgit.git import hooks
-
-    ref = _HEADS + code.branch
-
-    def plan(advertised: dict[str, str]) -> dict[str, str | None]:
-        nonlocal code
-        old = advertised.get(ref)
-        if old == code.commit:
-            code = code._replace(new=False)
-            return {}
-        if old and not (old in git.objects and is_ancestor(git, old, code.commit)):
-            raise PointError("rejected", _BEHIND)
-        if dry_run:
-            return {}
-        update = f"{code.source} {code.commit} {ref} {old or '0' * len(code.commit)}\n"
-        arguments = [remote.display, link.where]
-        if ran := hooks.run(git, "pre-push", arguments, os.fsencode(update)):
-            code = code._replace(hook_output=ran.output)
-            if ran.status:
-                raise PointError("rejected", f"the pre-push hook refused it (exit status {ran.status})")
-        return {ref: code.commit}
-
-    try:
-        refusal: str | None = link.push(plan, haves_prefix=_HEADS).get(ref)
-    except PointError as error:
-        if error.kind == "auth":
-            raise
-        refusal = error.message
-    if refusal is None and not dry_run:
-        _track(git, remote, code)
-    return code._replace(refused=None if refusal is None else str(refusal))
-
-
-def remedy(git: GitRepository, remote: str, code: CodePush) -> str:
-    """What to do about a refusal."""
-    if "missing necessary objects" in (code.refused or "") and shallow(git):
-        return "get the history that this shallow clone lacks, and push again: git fetch --unshallow"
-    first = shlex.join(["git", "pull", remote, code.branch]) if code.refused == _BEHIND else "mend that"
-    return f"{first}, then push again, or: point push --code --code-branch NAME"
-
-
-def _track(git: GitRepository, remote: Remote, code: CodePush) -> None:
-    """Move the remote-tracking branch, as Git does, so that `git status` knows of the push."""
-    for refspec in git.config.values(f"remote.{remote.configured}.fetch") if remote.configured else ():
-        source, _, target = refspec.removeprefix("+").partition(":")
-        if source in (_HEADS + "*", _HEADS + code.branch) and target.startswith("refs/remotes/"):
-            ref = target.replace("*", code.branch)
-            if not git.refs.clash(ref):
-                git.refs.swap(ref, git.refs.get(ref), code.commit)
+_BY_BUNDLE = "to carry the Points in a file instead: point push points.bundle"
 
 
 class Pushed(NamedTuple):
+    """Say what a push did, or in a dry run would do."""
+
     remote: str
     dry_run: bool
     points: Sequence[Point]
@@ -121,6 +37,8 @@ class Pushed(NamedTuple):
     refused: Mapping[str, str]
     """The remote's words for each ref that it would not take."""
     code: CodePush | None
+    deleted: Sequence[str] = ()
+    """The remote's branches that were deleted on request."""
 
     @property
     def published(self) -> bool:
@@ -128,8 +46,17 @@ class Pushed(NamedTuple):
 
     @property
     def diverged(self) -> bool:
-        """Whether a tip went to a diverged branch of the remote, in place of its own."""
+        """Tell whether a tip went to a diverged branch of the remote, in place of its own."""
         return any(held != name and held.startswith(DIVERGED) for name, held in self.branches.items())
+
+    @property
+    def sessions(self) -> list[dict[str, Any]]:
+        """List the Sessions that `points` come from, each with its `id`, `agent` and `titles`."""
+        titles: dict[tuple[Any, Any], dict[str, None]] = {}
+        for point in self.points:
+            source = point.manifest["source"]
+            titles.setdefault((source.get("session"), source.get("agent")), {})[point.title] = None
+        return [{"id": id, "agent": agent, "titles": list(each)} for (id, agent), each in titles.items()]
 
 
 def push(
@@ -143,57 +70,168 @@ def push(
     code: bool = False,
     code_branch: str | None = None,
     transcript: PathLike | None = None,
+    delete: str | None = None,
+    force: bool = False,
 ) -> Pushed:
-    """By default, the branch that all of `sessions` are on, or the Session of `transcript`.
+    """Publish the named branches, or else the one that all of `sessions` are on, or `transcript`'s Session.
 
-    Raises `Incomplete` if the code or any branch is refused, once the rest is published.
+    If the code or any branch is refused, raise `Incomplete` once the rest is published.
     """
     project.note_token(access.token)
+    if force and delete is None:
+        raise PointError("usage", "a push never overwrites anything", "-f goes only with --delete")
+    if delete is not None and (branches or all or code or code_branch):
+        raise PointError(
+            "usage", "--delete goes with nothing to publish", "point push REMOTE --delete BRANCH"
+        )
     git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
-    planned = code_to_push(git, code_branch) if code or code_branch else None
-    own = None if branches or all else _branch_of(project, sessions, transcript)
+    planned = code_to_push(git, remote, code_branch) if code or code_branch else None
+    own = None if branches or all or delete is not None else _branch_of(project, sessions, transcript)
     tips = _tips_to_publish(project, own, branches, all, may_be_empty=bool(planned))
     with ExitStack() as stack:
-        publishers = []
-        for url in dict.fromkeys(remote.urls):
-            link = stack.enter_context(access.connect(git, remote, url))
-            tracked_as = remotes.tracked_as(git, remote.configured, url)
-            publishers.append(Publisher(project, link, tracked_as, tips, access.progress))
-        if dry_run or planned or len(publishers) > 1:
-            for publisher in publishers:
-                publisher.rehearse()  # a secret stops the code too, and every URL
-        results = []
-        for publisher in publishers:
-            sent = planned and push_code(git, publisher.link, remote, planned, dry_run)
-            if not dry_run:
-                publisher.publish()
-            where = publisher.link.where if len(publishers) > 1 else remote.display
-            results.append(
-                Pushed(where, dry_run, *publisher.accepted(), publisher.removed, publisher.refused, sent)
-            )
+        opened = [stack.enter_context(access.open(git, remote, url)) for url in dict.fromkeys(remote.urls)]
+        if delete is not None:
+            results = _delete(project, opened, remote, delete, force, dry_run)
+        else:
+            results = _publish(project, opened, remote, tips, planned, dry_run)
     result = _combined(remote.display, results)
     if problems := [problem for each in results for problem in _problems(each)]:
-        raise Incomplete("rejected", "\n".join(problems), _hint(git, result), result)
+        raise Incomplete(
+            "rejected", "\n".join(problems), _hint(git, remote, opened[0], result, delete), result
+        )
     return result
 
 
+def _publish(
+    project: Project,
+    opened: Sequence[OpenRemote],
+    remote: remotes.Remote,
+    tips: Mapping[str, str],
+    code: CodePush | None,
+    dry_run: bool,
+) -> list[Pushed]:
+    publishers = [Publisher(project, each, tips) for each in opened]
+    results, sent, where = [], None, remote.display
+    try:
+        if dry_run or code or len(publishers) > 1:
+            for publisher in publishers:
+                publisher.rehearse()  # a secret stops the code too, and every URL
+        for publisher in publishers:
+            where, sent = _shown(publisher.remote, opened, remote), None
+            sent = code and push_code(project, publisher.remote, remote, code, dry_run)
+            if not dry_run:
+                publisher.publish()
+            results.append(
+                Pushed(where, dry_run, *publisher.accepted(), publisher.removed, publisher.refused, sent)
+            )
+    except PointError as error:
+        hint = f"{error.hint}\n{_BY_BUNDLE}" if error.kind == "auth" else error.hint
+        if not (results or sent):
+            raise PointError(error.kind, error.message, hint) from None
+        results.append(Pushed(where, dry_run, [], {}, [], dict.fromkeys(tips, error.message), sent))
+        message = "\n".join([error.message, *_about_the_code(results[-1])])
+        raise Incomplete(error.kind, message, hint, _combined(remote.display, results)) from None
+    return results
+
+
+def _delete(
+    project: Project,
+    opened: Sequence[OpenRemote],
+    remote: remotes.Remote,
+    name: str,
+    force: bool,
+    dry_run: bool,
+) -> list[Pushed]:
+    """Delete a branch with its diverged tips, or one such tip. Every URL is asked before any is changed."""
+    (branch,), name = families_named([name]), remotes.redact(name)
+    doomed, known = [], set[str]()
+    for each in opened:
+        if not each.tracking:
+            raise PointError("usage", "a bundle has no branches to delete", "delete the file")
+        receiver = Receiver(project, each)
+        held = receiver.receive(lambda _: True)
+        known.update(held)
+        tips = {other: id for other, id in held.items() if name in (other, meant_for(other))}
+        if each.prefix != HEADS and not all(map(receiver.has, tips.values())):
+            message = f"{each.prefix}{branch} may be code, since it is no sound Point Branch"
+            raise PointError("conflict", message, "delete it with git push --delete")
+        others = [id for other, id in held.items() if other not in tips and receiver.has(id)]
+        if not force and dag.contained(project.load, others, tips.values()) != set(tips.values()):
+            message = f"{name} holds Points that no other branch on {_shown(each, opened, remote)} has"
+            raise PointError(
+                "conflict",
+                message,
+                f"to delete it all the same: point push {remote.display} --delete {name} -f",
+            )
+        doomed.append(tips)
+    if not any(doomed):
+        hint = naming_branches(known, "it has no Point Branches")
+        raise PointError("revision", f"{remote.display} has no branch {name}", hint)
+    results = []
+    for each, tips in zip(opened, doomed, strict=True):
+        refused = {} if dry_run else _delete_tips(project, each, tips)
+        deleted = [other for other in tips if other not in refused]
+        results.append(Pushed(_shown(each, opened, remote), dry_run, [], {}, [], refused, None, deleted))
+    return results
+
+
+def _delete_tips(project: Project, remote: OpenRemote, tips: Mapping[str, str]) -> dict[str, str]:
+    """Delete the remote's branches if they still hold these tips, and return its refusals."""
+
+    def plan(advertised: dict[str, str]) -> dict[str, None]:
+        if any(advertised.get(remote.prefix + name, tip) != tip for name, tip in tips.items()):
+            raise PointError("busy", "the branch moved while this command ran", "point fetch, and look again")
+        return {remote.prefix + name: None for name in tips}
+
+    answers = remote.link.push(plan, haves_prefix=remote.prefix)
+    refused = {name: str(refusal) for name in tips if (refusal := answers[remote.prefix + name])}
+    for name, id in remote.tracked(project).items():
+        if name in tips and name not in refused:
+            project.branches.move(f"{remote.tracking}{name}", id, None)
+    return refused
+
+
+def _shown(one: OpenRemote, opened: Sequence[OpenRemote], remote: remotes.Remote) -> str:
+    return one.link.where if len(opened) > 1 else remote.display
+
+
 def _problems(result: Pushed) -> Iterator[str]:
-    if (code := result.code) and code.refused:
-        verb = "would not be" if result.dry_run else "was not"
-        yield f"commit {short(code.commit)} {verb} pushed to {code.branch} on {result.remote}: {code.refused}"
     for name, reason in result.refused.items():
         yield f"{result.remote} refused {name}: {reason}"
+    if result.refused or (result.code and result.code.refused):
+        yield from _about_the_code(result)
 
 
-def _hint(git: GitRepository, result: Pushed) -> str:
-    if result.refused or not result.code:
-        return "your Points are safe here; mend that and push again"
-    hint = f"for the code, {remedy(git, result.remote, result.code)}"
-    return f"the context is published; {hint}" if result.branches and not result.dry_run else hint
+def _about_the_code(result: Pushed) -> Iterator[str]:
+    if code := result.code:
+        place = f"{code.branch} on {result.remote}"
+        if code.refused:
+            verb = "would not be" if result.dry_run else "was not"
+            yield f"commit {short(code.commit)} {verb} pushed to {place}: {code.refused}"
+        elif not result.dry_run:
+            yield f"the code went: commit {short(code.commit)} was pushed to {place}, without its context"
+
+
+def _hint(
+    git: GitRepository, remote: remotes.Remote, to: OpenRemote, result: Pushed, delete: str | None
+) -> str:
+    if delete is not None:
+        return "ask whoever runs the remote to allow it"
+    if result.code and not result.refused:
+        hint = f"for the code, {remedy(git, result.remote, result.code)}"
+        return f"the context is published; {hint}" if result.branches and not result.dry_run else hint
+    lines = ["your Points are safe here; mend that and push again"]
+    if to.prefix == HEADS:
+        setting = f"git config remote.{remote.configured or 'NAME'}.pointRefs refs/heads/points/"
+        lines.append(
+            "if the host takes only branches, keep Points among them, where everyone sees them listed:"
+        )
+        lines.append(f"  {setting}, or set POINT_REFS=refs/heads/points/")
+    return "\n".join([*lines, _BY_BUNDLE])
 
 
 def _combined(remote: str, results: Sequence[Pushed]) -> Pushed:
-    """One result for a remote's URLs. A Point has left if any took it, and one refusal counts."""
+    """Make one result for a remote's URLs. A Point has left if any took it, and one refusal counts."""
     points = {point.id: point for each in results for point in each.points}
     branches = {
         name: next((each.branches[name] for each in results if each.branches[name] != name), name)
@@ -210,13 +248,14 @@ def _combined(remote: str, results: Sequence[Pushed]) -> Pushed:
         sorted({name for each in results for name in each.removed}),
         {name: reason for each in results for name, reason in each.refused.items()},
         code and code._replace(hook_output="".join(each.hook_output for each in codes)),
+        sorted({name for each in results for name in each.deleted}),
     )
 
 
 def _tips_to_publish(
     project: Project, own: str | None, named: Sequence[str], all: bool, may_be_empty: bool
 ) -> dict[str, str]:
-    """The branches and their diverged tips, each branch before its own."""
+    """Return the branches and their diverged tips, each branch before its own."""
     local = project.branches.local()
     known = set(map(meant_for, local))
     chosen = families_named(named) | (known - {IMPORTED} if all else set())
