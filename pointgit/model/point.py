@@ -49,6 +49,12 @@ class Point(NamedTuple):
         return manifest
 
     @property
+    def session(self) -> str | None:
+        """Return the id of the Session that it came from, or None if that was anonymous."""
+        id = self.manifest["source"].get("session")
+        return id if isinstance(id, str) else None
+
+    @property
     def is_draft(self) -> bool:
         """Tell whether it was saved without being asked for. It may have been accepted since."""
         source = self.manifest["source"]

@@ -1,4 +1,4 @@
-"""A segment: the lines of the events that one save stores."""
+"""Gather the lines of the events that one save stores, and make a title from them."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ class Line(NamedTuple):
 
 
 class Piece:
-    """As much of a segment as one Point holds. As a list, short lines would take ten times the memory."""
+    """Holds one Point's part of a segment. As a list, short lines would take ten times the memory."""
 
     def __init__(self) -> None:
         self.content = bytearray()
@@ -33,24 +33,24 @@ class Piece:
 
     @property
     def id_range(self) -> list[str | None]:
-        """The `id` of the first and the last event, or None where one has no short id."""
+        """Return the `id` of the first and the last event, or None where one has no short id."""
         ends = (0, len(self.content) - 1) if self.content else ()
         ids = [self._event_at(offset)[0].get("id") for offset in ends]
         return [str(id) if isinstance(id, (str, int)) and len(str(id)) <= 200 else None for id in ids]
 
     @property
     def first_words(self) -> str | None:
-        """The start of the first thing that the user said, or failing that anyone."""
+        """Return the start of the first thing that the user said, or failing that anyone."""
         for role in ("user", "assistant"):
             end = 0
             while (found := self.content.find(f'"{role}"'.encode(), end)) >= 0:
                 event, end = self._event_at(found)
-                if event.get("role") == role and (words := " ".join(text_of(event)[:1000].split())):
-                    return words if len(words) <= _TITLE_WIDTH else words[: _TITLE_WIDTH - 1].rstrip() + "…"
+                if event.get("role") == role and (words := title_from(text_of(event))):
+                    return words
         return None
 
     def _event_at(self, offset: int) -> tuple[Event, int]:
-        """The event on the line that holds `offset`, and where that line ends."""
+        """Return the event on the line that holds `offset`, and where that line ends."""
         start, end = self.content.rfind(b"\n", 0, offset) + 1, self.content.index(b"\n", offset)
         return json.loads(self.content[start:end]), end
 
@@ -62,7 +62,7 @@ def batches(lines: Iterable[Line], *, into: type[Piece]) -> Iterator[Piece]: ...
 def batches(
     lines: Iterable[Line], limit: int = MAX_SEGMENT_BYTES, *, into: type[Piece | list[Line]] = list
 ) -> Iterator[Piece | list[Line]]:
-    """Runs of lines of at most `limit` bytes, unless one line alone is longer."""
+    """Group lines in batches of at most `limit` bytes, unless one line alone is longer."""
     batch, size = into(), 0
     for line in lines:
         if size and size + len(line.data) + 1 > limit:
@@ -79,6 +79,12 @@ def suggested_title(lines: Iterable[Line]) -> str:
     return piece.first_words or counting_title(piece.events)
 
 
+def title_from(text: str) -> str:
+    """Return the start of a text, on one line."""
+    words = " ".join(text[:1000].split())
+    return words if len(words) <= _TITLE_WIDTH else words[: _TITLE_WIDTH - 1].rstrip() + "…"
+
+
 def counting_title(events: int) -> str:
     return f"{events} event{'s' * (events != 1)}"
 
@@ -88,7 +94,7 @@ def joined(lines: Iterable[Line]) -> bytes:
 
 
 def text_of(event: Event) -> str:
-    """An event's `content` as text, whether it is a string, a list of blocks or any other value."""
+    """Return an event's `content` as text, whether it is a string, a list of blocks or any other value."""
     content = event.get("content")
     blocks = content if isinstance(content, list) else [] if content is None else [content]
     return "\n".join(map(_block_text, blocks))

@@ -94,6 +94,22 @@ class Branches:
         name = dag.destination(self._load, tip, branch, refs, diverged_name(branch, tip))
         return name, refs.get(name)
 
+    def place(self, branch: str, tip: str) -> str:
+        """Put a Point on a branch by the divergence rule, and return the name of the ref that holds it."""
+        with self.guard():
+            while True:
+                current = self.tip(branch)
+                refs = {**({branch: current} if current else {}), **self.diverged(branch)}
+                name = dag.destination(self._load, tip, branch, refs, diverged_name(branch, tip))
+                if self.advance(HEADS + name, refs.get(name), tip):
+                    break
+        self.tidy(name, pins=False)
+        return name
+
+    def free_pins(self) -> None:
+        """Delete the Sessions' refs whose Points a branch has come to contain."""
+        self._drop_spare({PINS + name: id for name, id in self.pins().items()}, list(self.local().values()))
+
     def unpin(self, session_key: str, tips: Sequence[str]) -> None:
         """Delete a Session's pins at and just below `tips`, which another ref has come to contain."""
         prefix, readable = f"{PINS}{session_key}/", partial(dag.is_readable, self._load)
