@@ -11,6 +11,8 @@ from pointgit.git.repository import GitRepository
 
 ROOT = Path(__file__).parent.parent
 GIT = shutil.which("git")
+GIT_VERSION = tuple(map(int, subprocess.check_output([GIT, "version"], text=True).split()[2].split(".")[:2]))
+GIT_PATH = os.pathsep.join([os.path.dirname(GIT), os.defpath])
 POINT = str(Path(sys.executable).with_name("point"))
 # What pip and npm need in order to install test tools. Nothing under test gets it.
 OUTER_ENV = dict(os.environ)
@@ -65,7 +67,7 @@ class Repo:
         return GitRepository(self.path, dict(os.environ))
 
     def run_git(self, *args, env=None, **options):
-        return run([GIT, *args], self.path, {"PATH": os.defpath, **(env or {})}, **options)
+        return run([GIT, *args], self.path, {"PATH": GIT_PATH, **(env or {})}, **options)
 
     def git(self, *args, **options):
         return self.run_git(*args, **options).stdout.rstrip("\n")

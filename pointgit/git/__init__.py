@@ -1,1 +1,1 @@
-"""All use of dulwich, and the one place where its gaps are mended. Nothing here knows Points."""
+"""Use dulwich, and mend its gaps in this one place. Nothing here knows Points."""

@@ -1,22 +1,19 @@
-"""Git config, read as Git reads it and never written.
+"""Read Git config as Git reads it. Nothing here writes it.
 
-dulwich's stack rejects `yes` and `512m`, ignores a global `includeIf` and `git -c`, and ranks
-`config.worktree` too low.
-
-The syntax of a config file.
-
-Every command reads config, and dulwich's parser imports `logging` and `inspect`, which take longer to load
-than a whole save takes to run.
+dulwich rejects `yes` and `512m`, ignores a global `includeIf` and `git -c`, and misranks `config.worktree`.
 """
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pointgit.git import system
+from pointgit.git.patterns import matches_whole
 from pointgit.model.errors import PointError
 
 _ITEM = r"""(?sx) \s+ | [#;] [^\n]*
@@ -25,52 +22,11 @@ _ITEM = r"""(?sx) \s+ | [#;] [^\n]*
       (?: = (?P<value> (?: " (?: [^"\\\n] | \\. )* " | [^"\\#;\n] | \\. )* ) | (?=\n) )"""
 _ESCAPES = {"\n": "", "n": "\n", "t": "\t", "b": "\b", "\\": "\\", '"': '"'}
 
-
-def parse(content: bytes) -> Iterator[tuple[str, str]]:
-    """(key, value) in order, with the key in canonical case. Raises ValueError, naming the line."""
-    text = os.fsdecode(content.removeprefix(b"\xef\xbb\xbf")).replace("\r\n", "\n") + "\n"
-    item, position, section = re.compile(_ITEM), 0, ""
-    while position < len(text):
-        found = item.match(text, position)
-        value = _unquoted(found["value"]) if found and found["value"] is not None else "true"
-        if found is None or value is None:
-            raise ValueError(f"line {text.count(chr(10), 0, position) + 1} is not valid")
-        if found["section"]:
-            subsection = found["subsection"]
-            if subsection and "\\" in subsection:
-                subsection = re.sub(r"\\(.)", r"\1", subsection)
-            section = found["section"].lower() + ("." if subsection is None else f".{subsection}.")
-        elif found["name"]:
-            yield section + found["name"].lower(), value
-        position = found.end()
-
-
-def _unquoted(raw: str) -> str | None:
-    """None if it has an unknown escape. White space counts only within quotes or between other things."""
-    if '"' not in raw and "\\" not in raw:
-        return raw.strip(" \t")
-    value, spaces, quoted = "", "", False
-    characters = iter(raw)
-    for character in characters:
-        if character in " \t" and not quoted:
-            spaces += character * bool(value)
-            continue
-        value, spaces = value + spaces, ""
-        if character == '"':
-            quoted = not quoted
-        elif character != "\\":
-            value += character
-        elif (escaped := _ESCAPES.get(next(characters))) is None:
-            return None
-        else:
-            value += escaped
-    return value
-
-
 Scope = Literal["system", "global", "local", "worktree", "command"]
 
 _TRUE = {"true", "yes", "on"}
 _FALSE = {"false", "no", "off", ""}
+_OPTIONAL = ":(optional)"
 _MAX_INCLUDE_DEPTH = 10
 _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30}
 
@@ -80,6 +36,16 @@ class Setting(NamedTuple):
     """`section.name` or `section.subsection.name`, in lower case except for the subsection."""
     value: str
     scope: Scope
+
+
+class Place(NamedTuple):
+    """Describe the repository whose config is read, as far as `includeIf` can ask about it."""
+
+    git_dirs: list[Path]
+    """The Git directory's real path, and any path through a symbolic link by which the user reached it."""
+    common_dir: Path
+    worktree: Path | None
+    branch: Callable[[], str | None]
 
 
 class Config:
@@ -109,27 +75,40 @@ class Config:
 
     def path(self, key: str) -> str | None:
         value = self.get(key)
-        return None if value is None else expand_home(value, self._env)
+        return None if value is None else expand_path(value, self._env)
 
     def section(self, section: str) -> Iterator[tuple[str | None, str, str]]:
-        """(subsection, name, value) for each setting in a section, weakest first."""
+        """Yield the subsection, name and value of each setting in a section, weakest first."""
         for setting in self.settings:
             if setting.key.startswith(section + "."):
                 subsection, dot, name = setting.key[len(section) + 1 :].rpartition(".")
                 yield subsection if dot else None, name, setting.value
 
 
-def load(env: Mapping[str, str], git_dir: Path | None = None, common_dir: Path | None = None) -> Config:
-    """Every scope for a repository, or without its directories the scopes that lie outside any."""
-    own: list[Setting] = []
-    if git_dir and common_dir:
-        own += _read(common_dir / "config", "local", env, git_dir, [])
-        if Config(own, env).boolean("extensions.worktreeConfig"):
-            own += _read(git_dir / "config.worktree", "worktree", env, git_dir, own)
-    outer = [
-        setting for path, scope in _outer_files(env) for setting in _read(path, scope, env, git_dir, own)
-    ]
-    return Config([*outer, *own, *_from_environment(env)], env)
+def load(env: Mapping[str, str], place: Place | None = None) -> Config:
+    """Read every scope for a repository, or without one the scopes that lie outside any."""
+    reader = _Reader(env, place, urls=None)
+    config = reader.read_all()
+    if reader.asked_for_urls:  # a remote may be set in any file, also a later one
+        urls = [url for _, name, url in config.section("remote") if name == "url"]
+        return _Reader(env, place, urls).read_all()
+    return config
+
+
+def _own_files(git_dir: Path, common_dir: Path) -> list[tuple[Path, Scope]]:
+    """Return a repository's own config files, weakest first."""
+    shared = common_dir / "config"
+    if parse_boolean(
+        dict(read_file(shared)).get("extensions.worktreeconfig", ""), "extensions.worktreeConfig"
+    ):
+        return [(shared, "local"), (git_dir / "config.worktree", "worktree")]
+    return [(shared, "local")]
+
+
+def load_layout(git_dir: Path, common_dir: Path) -> Config:
+    """Read a repository's own files without their includes, as Git does for its format and its worktree."""
+    files = _own_files(git_dir, common_dir)
+    return Config((Setting(*item, scope) for path, scope in files for item in read_file(path)), {})
 
 
 def parse_boolean(value: str, name: str) -> bool:
@@ -143,8 +122,16 @@ def expand_home(path: str, env: Mapping[str, str]) -> str:
     return os.path.expanduser(path)
 
 
+def expand_path(value: str, env: Mapping[str, str]) -> str | None:
+    """Expand a setting that names a file. Return None for an `:(optional)` one that is not there."""
+    path = expand_home(value.removeprefix(_OPTIONAL), env)
+    if path.startswith("%(prefix)/"):
+        path = str(system.git_prefix(env) / path.removeprefix("%(prefix)/"))
+    return None if value.startswith(_OPTIONAL) and not os.path.exists(path) else path
+
+
 def xdg_file(name: str, env: Mapping[str, str]) -> Path:
-    """Git's file of this name in the user's XDG directory: `config`, `ignore`, `attributes`."""
+    """Return Git's file of this name in the user's XDG directory: `config`, `ignore`, `attributes`."""
     return Path(env.get("XDG_CONFIG_HOME") or expand_home("~/.config", env), "git", name)
 
 
@@ -158,7 +145,9 @@ def _parse_integer(value: str, name: str) -> int:
 
 def _outer_files(env: Mapping[str, str]) -> Iterator[tuple[Path, Scope]]:
     if not parse_boolean(env.get("GIT_CONFIG_NOSYSTEM", ""), "GIT_CONFIG_NOSYSTEM"):
-        yield Path(env.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")), "system"
+        named = env.get("GIT_CONFIG_SYSTEM")
+        for path in system.git_system_files("gitconfig", env) if named is None else [Path(named)]:
+            yield path, "system"
     if "GIT_CONFIG_GLOBAL" in env:
         yield Path(env["GIT_CONFIG_GLOBAL"]), "global"
     else:
@@ -167,96 +156,86 @@ def _outer_files(env: Mapping[str, str]) -> Iterator[tuple[Path, Scope]]:
 
 
 def read_file(path: Path) -> list[tuple[str, str]]:
-    """One file's keys and values, without its includes. As for Git, one that cannot be opened has none."""
+    """Read one file's keys and values, without its includes. One that cannot be opened has none."""
     try:
-        return list(parse(path.read_bytes()))
+        return list(_parse(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
         return []
     except ValueError as error:
         raise PointError("config", f"cannot read {path}: {error}", "correct that file") from None
 
 
-def _read(
-    path: Path, scope: Scope, env: Mapping[str, str], git_dir: Path | None, own: list[Setting], depth: int = 0
-) -> list[Setting]:
-    """`own` is the repository's settings so far, which a condition may ask about."""
-    if depth > _MAX_INCLUDE_DEPTH:
-        raise PointError("config", f"{path} is included in a loop", "correct that file")
-    settings: list[Setting] = []
-    for key, value in read_file(path):
-        settings.append(Setting(key, value, scope))
-        included = key == "include.path"
-        if git_dir and key.startswith("includeif.") and key.endswith(".path"):
-            condition = key.removeprefix("includeif.").removesuffix(".path")
-            tests = _conditions(path.parent, env, git_dir, own + settings).items()
-            included = any(
-                condition.startswith(name) and test(condition[len(name) :]) for name, test in tests
-            )
-        if included:
-            settings += _read(path.parent / expand_home(value, env), scope, env, git_dir, own, depth + 1)
-    return settings
+class _Reader:
+    """Read config files with what they include."""
 
+    def __init__(self, env: Mapping[str, str], place: Place | None, urls: list[str] | None) -> None:
+        self._env, self._place, self._urls = env, place, urls
+        self.asked_for_urls = False
 
-def _conditions(
-    beside: Path, env: Mapping[str, str], git_dir: Path, own: list[Setting]
-) -> dict[str, Callable[[str], bool]]:
-    """The tests of `includeIf`, for a file in the directory `beside`."""
+    def read_all(self) -> Config:
+        place, settings = self._place, list[Setting]()
+        own = _own_files(place.git_dirs[0], place.common_dir) if place else []
+        for path, scope in [*_outer_files(self._env), *own]:
+            settings += self._with_includes(read_file(path), path.parent, scope)
+        given = list(_from_environment(self._env))
+        return Config([*settings, *self._with_includes(given, Path(), "command")], self._env)
 
-    def in_directory(pattern: str, fold: Callable[[str], str] = str) -> bool:
-        if pattern.startswith("./"):
-            pattern = beside.resolve().as_posix() + pattern[1:]
-        elif pattern.startswith("~/"):
-            pattern = Path(expand_home("~", env)).resolve().as_posix() + pattern[1:]
-        elif not os.path.isabs(pattern):
-            pattern = "**/" + pattern
-        return _matches(fold(pattern), fold(git_dir.as_posix()))
+    def _with_includes(
+        self, items: list[tuple[str, str]], beside: Path, scope: Scope, depth: int = 0
+    ) -> Iterator[Setting]:
+        for key, value in items:
+            yield Setting(key, value, scope)
+            if self._includes(key, beside) and (
+                named := expand_path(value.removeprefix(_OPTIONAL), self._env)
+            ):
+                path = beside / named
+                if depth >= _MAX_INCLUDE_DEPTH:
+                    raise PointError("config", f"{path} is included in a loop", "correct that file")
+                yield from self._with_includes(read_file(path), path.parent, scope, depth + 1)
 
-    def on_branch(pattern: str) -> bool:
-        _, attached, branch = os.fsdecode((git_dir / "HEAD").read_bytes()).strip().partition("refs/heads/")
-        return bool(attached) and _matches(pattern, branch)
+    def _includes(self, key: str, beside: Path) -> bool:
+        if not (key.startswith("includeif.") and key.endswith(".path")):
+            return key == "include.path"
+        kind, _, pattern = key.removeprefix("includeif.").removesuffix(".path").partition(":")
+        if kind == "hasconfig" and pattern.startswith("remote.*.url:"):
+            self.asked_for_urls = True
+            return any(_matches(pattern.partition(":")[2], url) for url in self._urls or ())
+        if self._place is None:
+            return False
+        if kind == "onbranch":
+            return bool((branch := self._place.branch()) and _matches(pattern, branch))
+        places = {"gitdir": self._place.git_dirs, "worktree": list(filter(None, [self._place.worktree]))}
+        fold = str.lower if kind.endswith("/i") else str
+        pattern = fold(self._rooted(pattern, beside))
+        return any(
+            _matches(pattern, fold(path.as_posix())) for path in places.get(kind.removesuffix("/i"), ())
+        )
 
-    def has_remote(pattern: str) -> bool:
-        remotes = Config(own, env).section("remote")
-        return any(name == "url" and _matches(pattern, url) for _, name, url in remotes)
-
-    return {
-        "gitdir:": in_directory,
-        "gitdir/i:": lambda pattern: in_directory(pattern, str.lower),
-        "onbranch:": on_branch,
-        "hasconfig:remote.*.url:": has_remote,
-    }
+    def _rooted(self, pattern: str, beside: Path) -> str:
+        """Complete a pattern for a directory. What replaces `.` or `~` is matched literally."""
+        start, slash, rest = pattern.partition("/")
+        if slash and (start == "." or start.startswith("~")):
+            root = (beside if start == "." else Path(expand_home(start, self._env))).resolve()
+            return re.sub(r"[][*?\\]", r"\\\g<0>", root.as_posix().rstrip("/")) + slash + rest
+        return pattern if os.path.isabs(pattern) else "**/" + pattern
 
 
 def _matches(pattern: str, text: str) -> bool:
-    """Git's path globbing, where a last slash stands for everything below."""
-    from fnmatch import fnmatchcase
-
-    names = text.split("/")
-    reached = {0}
-    for part in (pattern + "**" if pattern.endswith("/") else pattern).split("/"):
-        if part == "**":
-            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
-    return len(names) in reached
+    return matches_whole(os.fsencode(pattern), os.fsencode(text))
 
 
-def _from_environment(env: Mapping[str, str]) -> Iterator[Setting]:
+def _from_environment(env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     try:
         for number in range(int(env.get("GIT_CONFIG_COUNT") or 0)):
-            yield Setting(
-                _canonical(env[f"GIT_CONFIG_KEY_{number}"]), env[f"GIT_CONFIG_VALUE_{number}"], "command"
-            )
+            yield _canonical(env[f"GIT_CONFIG_KEY_{number}"]), env[f"GIT_CONFIG_VALUE_{number}"]
         if quoted := env.get("GIT_CONFIG_PARAMETERS"):
-            import shlex
-
             for word in shlex.split(quoted):
                 key, equals, value = word.partition("=")
                 # `git -c key` arrives as 'key' or 'key'=, and `git -c key=` as 'key'=''.
                 valueless = not equals or (
                     not value and f"'{key}'=''" not in quoted and f"'{key}='" not in quoted
                 )
-                yield Setting(_canonical(key), "true" if valueless else value, "command")
+                yield _canonical(key), "true" if valueless else value
     except (KeyError, ValueError) as error:
         raise PointError("config", f"bad GIT_CONFIG_* variable: {error}", "correct or unset it") from None
 
@@ -265,3 +244,44 @@ def _canonical(key: str) -> str:
     section, _, rest = key.partition(".")
     subsection, dot, name = rest.rpartition(".")
     return f"{section.lower()}.{subsection}{dot}{name.lower()}"
+
+
+def _parse(content: bytes) -> Iterator[tuple[str, str]]:
+    """Yield each key, in canonical case, with its value. Raise ValueError, naming the line."""
+    text = os.fsdecode(content.removeprefix(b"\xef\xbb\xbf")).replace("\r\n", "\n") + "\n"
+    item, position, section = re.compile(_ITEM), 0, ""
+    while position < len(text):
+        found = item.match(text, position)
+        value = _unquoted(found["value"]) if found and found["value"] is not None else "true"
+        if found is None or value is None:
+            raise ValueError(f"line {text.count(chr(10), 0, position) + 1} is not valid")
+        if found["section"]:
+            subsection = found["subsection"]
+            if subsection and "\\" in subsection:
+                subsection = re.sub(r"\\(.)", r"\1", subsection)
+            section = found["section"].lower() + ("." if subsection is None else f".{subsection}.")
+        elif found["name"]:
+            yield section + found["name"].lower(), value
+        position = found.end()
+
+
+def _unquoted(raw: str) -> str | None:
+    """Resolve a value's quotes and escapes. Return None for an unknown escape."""
+    if '"' not in raw and "\\" not in raw:
+        return raw.strip(" \t")
+    value, spaces, quoted = "", "", False
+    characters = iter(raw)
+    for character in characters:
+        if character in " \t" and not quoted:
+            spaces += character * bool(value)
+            continue
+        value, spaces = value + spaces, ""
+        if character == '"':
+            quoted = not quoted
+        elif character != "\\":
+            value += character
+        elif (escaped := _ESCAPES.get(next(characters))) is None:
+            return None
+        else:
+            value += escaped
+    return value

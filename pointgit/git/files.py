@@ -1,66 +1,34 @@
-"""Durable writes and locks inside a Git directory.
-
-Git's `.lock` files, taken so that a crash needs no clean-up by hand.
-
-Git cannot tell a dead process's lock from a live one's. Ours hold a fixed text, and are taken behind a
-guard that the system frees when its holder dies. So whoever has the guard may remove a lock with that text.
-"""
+"""Write files durably inside a Git directory, and keep Point's processes out of each other's way."""
 
 from __future__ import annotations
 
 import os
-import sys
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
+from dulwich.file import SharedPerm, _GitFile, adjust_shared_perm
+
+from pointgit.git import system
+from pointgit.git.system import sync_directory as sync_directory
 from pointgit.model.errors import PointError
-
-if TYPE_CHECKING:
-    from dulwich.file import SharedPerm
-
-    from pointgit.git.repository import GitRepository
-
 
 LOCK_PATIENCE = 120.0
 
-if sys.platform == "win32":
-    import msvcrt
-
-    def _take(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-
-    def sync_directory(path: Path) -> None:
-        """Windows cannot open a directory, and needs no such step."""
-
-else:
-    import fcntl
-
-    def _take(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-    def sync_directory(path: Path) -> None:
-        """Make the renames into `path` survive a power cut."""
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+_locked_descriptors: set[int] = set()
 
 
 class Files:
-    """Creates files with the permissions that `core.sharedRepository` asks for."""
+    """Create files with the permissions that `core.sharedRepository` asks for."""
 
     def __init__(self, shared: SharedPerm | None) -> None:
         self.shared = shared
 
     def share(self, path: Path) -> None:
-        if self.shared:
-            from dulwich.file import adjust_shared_perm
-
-            adjust_shared_perm(path, self.shared)
+        adjust_shared_perm(path, self.shared)
 
     def make_directory(self, path: Path) -> None:
         if not path.is_dir():
@@ -73,16 +41,16 @@ class Files:
     def replacing(self, path: Path) -> Iterator[BinaryIO]:
         """Write a file that appears whole or not at all. A crash may leave `*.tmp` beside it."""
         self.make_directory(path.parent)
-        draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
+        temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
         try:
-            with draft.open("xb") as file:
+            with temporary.open("xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            self.share(draft)
-            draft.replace(path)
+            self.share(temporary)
+            temporary.replace(path)
         except BaseException:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
             raise
 
     def create(self, path: Path, content: bytes, mode: int = 0o666) -> None:
@@ -100,10 +68,10 @@ class Files:
 
     def link(self, source: Path, path: Path) -> None:
         """Make a new file that has the content of `source` from its first moment, where that can be done."""
-        try:
-            os.link(source, path)
-        except OSError:  # it exists, which the next line finds too, or this file system has no links
-            self.create(path, source.read_bytes())
+        if system.LINKS_OPEN_FILES:
+            with suppress(OSError):  # it exists, which `create` finds too, or this file system has no links
+                return os.link(source, path)
+        return self.create(path, source.read_bytes())
 
     def replace(self, path: Path, content: bytes) -> None:
         with self.replacing(path) as file:
@@ -121,13 +89,56 @@ class Files:
     def lock(self, path: Path, patience: float = LOCK_PATIENCE) -> Iterator[BinaryIO]:
         """Exclude other processes and threads. The system frees the lock when its holder dies."""
         with self.open(path) as file:
-            for _ in attempts(patience):
-                with suppress(BlockingIOError, PermissionError):
-                    _take(file.fileno())
-                    break
-            else:
+            descriptor = file.fileno()
+            if not any(system.try_lock(descriptor) for _ in attempts(patience)):
                 raise PointError("busy", f"another point command holds {path}", "try again when it has ended")
-            yield file
+            _locked_descriptors.add(descriptor)
+            try:
+                yield file
+            finally:
+                _locked_descriptors.discard(descriptor)
+                if not file.closed:
+                    system.unlock(descriptor)  # closing is not enough if a fork has a copy of the descriptor
+
+    def is_locked(self, path: Path) -> bool:
+        """Tell whether a living command holds the lock on a file. This creates and changes nothing."""
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError), path.open("rb") as file:
+            if not system.try_lock(file.fileno(), shared=True):
+                return True
+            system.unlock(file.fileno())
+        return False
+
+
+class DetourPath(str):
+    """Make dulwich write a file by way of `temporary`, where it would use the file's name plus `.lock`.
+
+    After a kill, nobody can tell dulwich's `.lock` from a living process's, and it blocks the file for good.
+    """
+
+    temporary: str
+
+    def __new__(cls, path: str, temporary: str) -> DetourPath:
+        made = super().__new__(cls, path)
+        made.temporary = temporary
+        return made
+
+    def __add__(self, suffix: str) -> str:
+        return self.temporary if suffix == ".lock" else super().__add__(suffix)
+
+
+@contextmanager
+def aborting_on_failure() -> Iterator[None]:
+    """Remove dulwich's temporary file when a write fails. On a full disk it would stay."""
+    try:
+        yield
+    except OSError as error:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            temporary = frame.f_locals.get("self")
+            if isinstance(temporary, _GitFile) and hasattr(temporary, "_closed"):  # or it was never opened
+                with suppress(OSError):  # closing tries once more to write what is buffered
+                    temporary.abort()
+                temporary.abort()
+        raise
 
 
 def attempts(patience: float, at_least: int = 1) -> Iterator[None]:
@@ -141,12 +152,7 @@ def attempts(patience: float, at_least: int = 1) -> Iterator[None]:
         yield
 
 
-def lock_of(path: Path) -> Path:
-    """The file whose existence tells Git that `path` is being changed."""
-    return path.with_name(path.name + ".lock")
-
-
-def remove_drafts(directory: Path, prefix: str | tuple[str, ...] = "") -> None:
+def remove_temporary_files(directory: Path, prefix: str | tuple[str, ...] = "") -> None:
     """Remove what killed writers left. The caller holds the lock that any living one would."""
     with suppress(FileNotFoundError):
         for name in os.listdir(directory):
@@ -160,46 +166,12 @@ def remove_if_older(path: Path, seconds: float) -> None:
             path.unlink()
 
 
-_OURS = b"Held by `point commit`. If that has died, the next one removes this file.\n"
-# An editor's `git status` holds index.lock for a moment.
-_PATIENCE = 1.0
+def _drop_inherited_locks() -> None:
+    """Let go of the parent's locks in a fork, which would otherwise hold them after the parent was killed."""
+    while _locked_descriptors:
+        with open(os.devnull, "r+b") as nothing:
+            os.dup2(nothing.fileno(), _locked_descriptors.pop(), inheritable=False)
 
 
-@contextmanager
-def locked(git: GitRepository, path: Path) -> Iterator[None]:
-    """Keep Git from changing `path`."""
-    lock = lock_of(path)
-    name = git.objects.hash("lock", os.fsencode(os.path.relpath(path, git.common_dir)))
-    guard = git.state_dir / "locks" / name
-    with git.files.lock(guard) as file:
-        if file.tell() != len(_OURS):
-            file.truncate(0)
-            file.write(_OURS)
-            file.flush()
-            os.fsync(file.fileno())
-        if _is_ours(lock):
-            lock.unlink()
-        for _ in attempts(_PATIENCE):
-            git.files.make_directory(path.parent)  # `git pack-refs` removes it while it is empty
-            with suppress(FileExistsError, FileNotFoundError):
-                git.files.link(guard, lock)
-                break
-        else:
-            raise PointError("busy", f"{lock} exists", "if no git command is running, delete that file")
-        try:
-            yield
-        finally:
-            lock.unlink(missing_ok=True)
-
-
-def clear_abandoned(git: GitRepository, path: Path) -> None:
-    """Remove the lock on `path` if a dead process of ours left it."""
-    if _is_ours(lock_of(path)):
-        with locked(git, path):
-            pass
-
-
-def _is_ours(lock: Path) -> bool:
-    with suppress(FileNotFoundError, NotADirectoryError), lock.open("rb") as file:
-        return file.read(len(_OURS)) == _OURS
-    return False
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_locks)

@@ -1,4 +1,4 @@
-"""Running a repository's hooks.
+"""Run a repository's hooks.
 
 dulwich ignores core.hooksPath, finds no hooks in a linked worktree and starts them in the wrong directory.
 """
@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git import programs
+from pointgit.git import programs, system
 from pointgit.git.config import Config
 from pointgit.git.repository import GitRepository
 
@@ -34,8 +34,8 @@ def run(
     env: Mapping[str, str] | None = None,
     skip: Callable[[Path], bool] | None = None,
 ) -> HookResult | None:
-    """None if there is no such hook, or `skip` says to pass over its script."""
-    commands = [programs.through_shell(command, args) for command in _configured(git, name)]
+    """Run a hook. Return None if there is none, or `skip` says to pass over its script."""
+    commands = [system.through_shell(command, args, git.env) for command in _configured(git, name)]
     script = directory(git) / name
     if script.is_file() and os.access(script, os.X_OK) and not (skip and skip(script)):
         commands.append([str(script), *args])
@@ -47,7 +47,9 @@ def run(
 
 
 def _configured(git: GitRepository, event: str) -> list[str]:
-    """The commands that `[hook "name"]` sections attach to an event. They run before the script."""
+    """Return the commands that `[hook "name"]` sections attach to an event. They run before the script."""
+    if not git.config.boolean(f"hook.{event}.enabled", True):  # as in Git, the script still runs
+        return []
     names: dict[str | None, None] = {}
     for name, key, value in git.config.section("hook"):
         if key == "event" and value in (event, ""):

@@ -1,10 +1,12 @@
-"""Starting the programs that a repository names (hooks, filters, signers) as Git starts them."""
+"""Start the programs that a repository names (hooks, filters, signers) as Git starts them."""
 
 import errno
-import os
+import subprocess
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import BinaryIO, NamedTuple
 
+from pointgit.git import system
 from pointgit.git.repository import GitRepository
 
 
@@ -14,28 +16,22 @@ class Finished(NamedTuple):
     stderr: str
 
 
-def through_shell(command: str, args: Sequence[str] = ()) -> list[str]:
-    return ["/bin/sh" if os.name == "posix" else "sh", "-c", command + ' "$@"' * bool(args), command, *args]
-
-
 def run(
     git: GitRepository,
     command: Sequence[str],
-    stdin: bytes = b"",
+    stdin: bytes | BinaryIO = b"",
     env: Mapping[str, str] | None = None,
     *,
     merge_output: bool = False,
 ) -> Finished:
     """Run at the top of the worktree. With `merge_output`, all that is printed counts as stderr."""
-    import subprocess
-    from tempfile import TemporaryFile
-
     # A pipe would make us wait for whatever the program leaves running, such as gpg-agent or `ctags &`.
     with TemporaryFile() as errors:
         try:
             done = subprocess.run(
                 command,
-                input=stdin,
+                input=stdin if isinstance(stdin, bytes) else None,
+                stdin=None if isinstance(stdin, bytes) else stdin,
                 stdout=errors if merge_output else subprocess.PIPE,
                 stderr=errors,
                 cwd=git.worktree or git.git_dir,
@@ -43,7 +39,9 @@ def run(
             )
         except OSError as error:
             if error.errno == errno.ENOEXEC:  # a script with no `#!` line
-                return run(git, through_shell("exec", command), stdin, env, merge_output=merge_output)
+                return run(
+                    git, system.through_shell("exec", command, git.env), stdin, env, merge_output=merge_output
+                )
             return Finished(127, b"", f"cannot run {command[0]}: {error.strerror}\n")
         errors.seek(0)
         return Finished(done.returncode, done.stdout or b"", errors.read().decode(errors="replace"))

@@ -1,15 +1,15 @@
-"""Reflogs: appending to one, and reading what HEAD's has gained."""
+"""Read what HEAD's reflog has gained since an earlier moment."""
 
 import os
 import time
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from pointgit.git.config import parse_boolean
 from pointgit.git.repository import GitRepository
 
 # Enough of the last line to tell it from any other: it starts with the old and the new id.
 _MARK_BYTES = 512
+_LATEST_BYTES = 2**16
 
 
 class ReflogEntry(NamedTuple):
@@ -21,12 +21,12 @@ class ReflogEntry(NamedTuple):
 
 
 def position(git: GitRepository) -> str | None:
-    """A token for the present end of HEAD's reflog, or None if there is no reflog.
+    """Return a token for the present end of HEAD's reflog, or None if there is no reflog.
 
     `git gc` drops entries, so besides the size it holds the last line and the time.
     """
     try:
-        with _path(git, "HEAD").open("rb") as file:
+        with _path(git).open("rb") as file:
             size = file.seek(0, os.SEEK_END)
             mark = _before(file, size, _MARK_BYTES)
     except FileNotFoundError:
@@ -36,11 +36,11 @@ def position(git: GitRepository) -> str | None:
 
 
 def entries_since(git: GitRepository, position: str | None) -> list[ReflogEntry]:
-    """Oldest first. None stands for a time when there was no reflog, so every entry is new."""
+    """Return the entries after a position, oldest first. None stands for a time with no reflog."""
     size, taken, last_line = (position or "0 0 ").split(" ")
     end, mark = int(size), bytes.fromhex(last_line)
     try:
-        with _path(git, "HEAD").open("rb") as file:
+        with _path(git).open("rb") as file:
             if _before(file, end, len(mark)) == mark:
                 return _parse(file.read())
             file.seek(0)
@@ -53,18 +53,19 @@ def entries_since(git: GitRepository, position: str | None) -> list[ReflogEntry]
     return [entry for entry in _parse(log) if entry.time >= int(taken)]
 
 
-def append(git: GitRepository, ref: str, old: str | None, new: str, committer: str, message: str) -> None:
-    """Log a move of HEAD or a branch, if Git would. `committer` ends with the time, as in a commit."""
-    path = _path(git, ref)
-    setting = git.config.get("core.logAllRefUpdates") or "true"
-    if setting.lower() == "always" or parse_boolean(setting, "core.logAllRefUpdates") or path.is_file():
-        words = b" ".join(os.fsencode(message).split())
-        with git.files.open(path) as file:
-            file.write(os.fsencode(f"{old or '0' * len(new)} {new} {committer}\t") + words + b"\n")
+def latest(git_dir: Path) -> list[ReflogEntry]:
+    """Return the last few hundred entries of one worktree's HEAD, oldest first."""
+    try:
+        with (git_dir / "logs" / "HEAD").open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            tail = _before(file, size, _LATEST_BYTES)
+    except FileNotFoundError:
+        return []
+    return _parse(tail if size == len(tail) else tail.partition(b"\n")[2])
 
 
-def _path(git: GitRepository, ref: str) -> Path:
-    return (git.git_dir if ref == "HEAD" else git.common_dir) / "logs" / ref
+def _path(git: GitRepository) -> Path:
+    return git.git_dir / "logs" / "HEAD"
 
 
 def _before(file: BinaryIO, end: int, length: int) -> bytes:

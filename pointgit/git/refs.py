@@ -1,110 +1,27 @@
-"""Reading refs, and moving them by compare-and-swap.
-
-dulwich's writes leave locks that nobody can tell from a live process's, and it deletes a loose ref before
-the packed one, which uncovers an older value. So refs are written here, by Git's own protocol. Each lock
-is a hard link to one draft, made behind a guard that the system frees when its holder dies. Whoever has
-the guard may therefore remove any lock that is the same file as the draft.
-
-What refs hold.
-
-dulwich parses all of packed-refs to answer for one name, which with many tags is most of a command's time,
-and it takes a ref that it cannot read for an absent one.
-
-Refs as they lie on disk. dulwich passes over a broken one in silence, and fails on a bad packed-refs.
-"""
+"""Read refs, and move them by compare-and-swap, through dulwich's refs containers."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
-from pointgit.git.files import Files, attempts, lock_of, remove_if_older, sync_directory
+from dulwich.errors import RefFormatError
+from dulwich.objects import ZERO_SHA, ObjectID
+from dulwich.refs import HEADREF, SYMREF, DiskRefsContainer, Ref, SymrefLoop, check_ref_format
+
+from pointgit.git.files import DetourPath, Files, aborting_on_failure, sync_directory
+from pointgit.git.locks import Locks
+from pointgit.git.objects.parsing import Signature
 from pointgit.model.errors import PointError
 
-_PER_WORKTREE = ("refs/bisect/", "refs/worktree/", "refs/rewritten/")
-_FORBIDDEN = r"[\0- \x7f~^:?*\[\\]|/[./]|\.\.|\.lock/|@\{"
-_MAX_SYMBOLIC = 6
-
-
-class RefReader:
-    """Loose files are read before packed-refs, so a `git pack-refs` in between hides nothing."""
-
-    def __init__(self, common_dir: Path, git_dir: Path) -> None:
-        self._common_dir = common_dir
-        self._git_dir = git_dir
-
-    def follow(self, name: str) -> tuple[str, str | None]:
-        """The name that `name` leads to through symbolic refs, and what that holds."""
-        for _ in range(_MAX_SYMBOLIC):
-            if name != "HEAD" and not is_valid_name(name):
-                return name, None
-            content = self._loose(name)
-            if content is None:
-                content = dict(self.packed(name + "\n")).get("")
-            if not content or not content.startswith("ref:"):
-                return name, content
-            name = content.removeprefix("ref:").strip()
-        raise PointError("damaged", f"{name} is part of a loop of symbolic refs", "point doctor")
-
-    def below(self, prefix: str) -> dict[str, str | None]:
-        """What each ref below a prefix holds, by the rest of its name."""
-        found: dict[str, str | None] = {}
-        top = f"{self._common_dir}/{prefix}"
-        for directory, _, files in os.walk(top):
-            for file in files:
-                rest = os.path.join(directory, file)[len(top) :].replace(os.sep, "/")
-                if is_valid_name(prefix + rest) and (content := self._loose(prefix + rest)):
-                    found[rest] = self.follow(prefix + rest)[1] if content.startswith("ref:") else content
-        return {**dict(self.packed(prefix)), **found}
-
-    def packed(self, start: str) -> Iterator[tuple[str, str]]:
-        """(the rest of the name, id) for each packed ref that starts so. A line end asks for a whole name."""
-        content, needle = _read(f"{self._common_dir}/packed-refs") or b"", b" " + os.fsencode(start)
-        at = content.find(needle)
-        while at >= 0:
-            end = content.find(b"\n", at)
-            id = content[content.rfind(b"\n", 0, at) + 1 : at]
-            yield os.fsdecode(content[at + len(needle) : end]), id.decode("latin-1")
-            at = content.find(needle, end)
-
-    def _loose(self, name: str) -> str | None:
-        """An empty file is a damaged ref, not an absent one: a save must not start a new root over it."""
-        own = name == "HEAD" or name.startswith(_PER_WORKTREE)
-        content = _read(f"{self._git_dir if own else self._common_dir}/{name}")
-        return None if content is None else os.fsdecode(content.strip())
-
-
-def is_valid_name(name: str) -> bool:
-    """By the rules of `git check-ref-format`, for a name below refs/."""
-    return (
-        name.startswith("refs/")
-        and not name.endswith(("/", ".", ".lock"))
-        and not re.search(_FORBIDDEN, name)
-    )
-
-
-def is_object_id(text: str) -> bool:
-    return len(text) in (40, 64) and not text.strip("0123456789abcdef")
-
-
-def _read(path: str) -> bytes | None:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError as error:
-        if isinstance(error, (FileNotFoundError, NotADirectoryError)) or not os.path.isfile(path):
-            return None
-        raise
-
-
-# Git holds a ref's lock for milliseconds.
-_STALE_LOCK_SECONDS = 4.0
-_PATIENCE_SECONDS = 2.0
-_DELETING = b"Held by Point while it deletes a ref. If that has died, its next save removes this file.\n"
+# Stands for a ref file with nothing in it. No id or symbolic ref looks like this.
+_EMPTY = b"\0"
 
 
 class Head(NamedTuple):
@@ -114,130 +31,245 @@ class Head(NamedTuple):
     """None when unborn."""
 
 
+class StoredRef(NamedTuple):
+    content: str
+    """An id, `ref: NAME`, or whatever damage has left."""
+    file: Path | None
+    """None unless the ref is a file of its own."""
+
+
 class Refs:
-    def __init__(self, common_dir: Path, git_dir: Path, files: Files, guard: Path) -> None:
-        self._common_dir = common_dir
-        self._reader = RefReader(common_dir, git_dir)
+    def __init__(self, container: RefFiles, files: Files, locks: Locks, guard: Path) -> None:
+        self.container = container
         self._files = files
+        self._locks = locks
         self._guard = guard
-        self._draft = guard.with_suffix(".draft")
-        self._packed = common_dir / "packed-refs"
 
     def head(self) -> Head:
-        name, commit = self._reader.follow("HEAD")
-        return Head(None if name == "HEAD" else name.removeprefix("refs/heads/"), _checked(name, commit))
+        name, commit = self._resolve("HEAD")
+        return Head(None if name == "HEAD" else name.removeprefix("refs/heads/"), commit)
 
     def get(self, name: str) -> str | None:
-        return _checked(*self._reader.follow(name))
+        return self._resolve(name)[1]
+
+    def target(self, name: str) -> str | None:
+        """Return the ref that a symbolic ref names directly."""
+        content = self.container.read_ref(_ref(name)) or b""
+        return os.fsdecode(content.removeprefix(SYMREF)) if content.startswith(SYMREF) else None
 
     def under(self, prefix: str) -> dict[str, str]:
-        """The refs below a prefix that ends in a slash, by the rest of their names, sorted."""
+        """Return the refs below a prefix that ends in a slash, by the rest of their names, sorted."""
+        found = {}
+        for name, content in sorted(self.container.listed(prefix).items()):
+            id = self._follow(name)[1] if content.startswith(SYMREF) else os.fsdecode(content)
+            if id and is_object_id(id):
+                found[name[len(prefix) :]] = id
+        return found
+
+    def survey(self, prefix: str) -> dict[str, StoredRef]:
+        """Return all that is stored below a prefix, by full name, with the broken refs that `under` omits."""
         return {
-            name: id for name, id in sorted(self._reader.below(prefix).items()) if id and is_object_id(id)
+            name: StoredRef(content.strip(_EMPTY)[:1000].decode(errors="replace"), self.container.file(name))
+            for name, content in sorted(self.container.listed(prefix, broken=True).items())
         }
 
     def clash(self, name: str) -> str | None:
-        """The ref, if any, that makes `name` impossible: `a` beside `a/b`."""
+        """Return the ref, if any, that makes `name` impossible: `a` beside `a/b`."""
         parts = name.split("/")
         above = ("/".join(parts[:length]) for length in range(2, len(parts)))
-        below = (f"{name}/{rest}" for rest in self.under(name + "/"))
-        return next(filter(self.get, above), None) or next(below, None)
+        return next(filter(self.get, above), None) or min(self.container.listed(name + "/"), default=None)
 
     def swap(self, name: str, old: str | None, new: str | None, *, break_stale_lock: bool = False) -> bool:
-        """Move a ref from `old` to `new`, where None is absent. False if it does not hold `old`.
+        """Move a ref from `old` to `new`, where None is absent. Return False if it does not hold `old`.
 
         `break_stale_lock` is for a namespace where nothing holds a lock for long.
         """
         if not is_valid_name(name):
             raise PointError("name", f"{name!r} is not a valid ref name", "choose another name")
         with self._files.lock(self._guard):
-            self._clear_abandoned()
+            self.recover()
             if new is not None:
-                name = self._reader.follow(name)[0]
+                name = self._follow(name)[0]
             if old is None and (other := self.clash(name)):
                 raise PointError("name", f"{name} cannot exist beside {other}", "choose another name")
-            path = self._common_dir / name
-            # The ref's own directory, and the parent of each that is about to be made.
-            changed = path.parents[: 1 + sum(not parent.is_dir() for parent in path.parents)]
-            try:
-                self._files.create(self._draft, f"{new}\n".encode() if new else _DELETING)
-                with self._locked(path, break_stale_lock) as lock:
-                    if self.get(name) != old:
-                        return False
-                    if new:
-                        self._set(path, lock, changed, created=old is None)
-                    elif old:
-                        self._delete(name)
-            finally:
-                self._draft.unlink(missing_ok=True)
-            if new is None:
-                self._remove_empty_parents(name)
-            return True
+            with self.container.locked(name, break_stale=break_stale_lock) as held:
+                if self.get(name) != old:  # dulwich would take a damaged ref for one that has moved
+                    return False
+                if new is None:
+                    return old is None or held.remove_if_equals(_ref(name), _id(old))
+                return held.set_if_equals(_ref(name), _id(old), _id(new))
+
+    @contextmanager
+    def holding_head(self, ref: str, *, start_logs: bool) -> Iterator[HeldHead]:
+        """Keep Git from moving HEAD and `ref`, which is its branch or HEAD itself."""
+        with self.container.locked("HEAD", ref, start_logs=start_logs) as held:
+            yield HeldHead(held, ref)
 
     def recover(self) -> None:
         """Remove the locks of a Point that was killed, which would be in Git's way."""
-        if self._draft.exists():
-            with self._files.lock(self._guard):
-                self._clear_abandoned()
+        self._locks.recover()
 
-    def _clear_abandoned(self) -> None:
-        if not self._draft.exists():
-            return
-        self._release(lock_of(self._packed))
-        for directory, _, names in os.walk(self._common_dir / "refs"):
-            for name in names:
-                if name.endswith(".lock"):
-                    self._release(Path(directory, name))
-        self._draft.unlink()
+    def _resolve(self, name: str) -> tuple[str, str | None]:
+        name, content = self._follow(name)
+        if content is not None and not is_object_id(content):
+            raise PointError("damaged", f"{name} holds no object id", "point doctor")
+        return name, content
 
-    def _release(self, lock: Path) -> None:
-        with suppress(FileNotFoundError):
-            if lock.samefile(self._draft):
-                lock.unlink()
+    def _follow(self, name: str) -> tuple[str, str | None]:
+        """Return the name that `name` leads to through symbolic refs, and what that holds."""
+        try:
+            names, content = self.container.follow(_ref(name))
+        except SymrefLoop:
+            raise PointError(
+                "damaged", f"{name} is part of a loop of symbolic refs", "point doctor"
+            ) from None
+        return os.fsdecode(names[-1]), None if content is None else os.fsdecode(content)
+
+
+class HeldHead(NamedTuple):
+    container: RefFiles
+    ref: str
+
+    def move(self, old: str | None, new: str, committer: Signature, reason: str) -> bool:
+        """Move the ref, and log that for it and for HEAD."""
+        person, words = os.fsencode(committer.person), b" ".join(os.fsencode(reason).split())
+        when = committer.time, committer.offset
+        return self.container.set_if_equals(_ref(self.ref), _id(old), _id(new), person, *when, words)
+
+
+class RefFiles(DiskRefsContainer):
+    """Mend dulwich's container for refs that are kept as files. It writes only what `locked` has yielded."""
+
+    def __init__(self, common_dir: Path, git_dir: Path, files: Files, locks: Locks) -> None:
+        super().__init__(common_dir, git_dir)
+        self._common_dir, self._git_dir, self._files, self._locks = common_dir, git_dir, files, locks
+        self._temporaries: dict[bytes, Path] = {}
+        self._start_logs = False
 
     @contextmanager
-    def _locked(self, path: Path, break_stale: bool) -> Iterator[Path]:
-        lock = lock_of(path)
-        for _ in attempts(_PATIENCE_SECONDS + _STALE_LOCK_SECONDS * break_stale):
-            try:
-                self._files.make_directory(path.parent)
-                self._files.link(self._draft, lock)
-                break
-            except FileExistsError:
-                if break_stale:
-                    remove_if_older(lock, _STALE_LOCK_SECONDS)
-            except FileNotFoundError:
-                continue  # `git pack-refs` removed the directory while it was empty
-        else:
-            raise PointError("busy", f"{lock} exists", "if no git command is running, delete that file")
-        identity = lock.stat()
-        try:
-            yield lock
-        finally:
-            with suppress(FileNotFoundError):  # once it has become the ref, the name is free for others
-                if os.path.samestat(lock.stat(), identity):
-                    lock.unlink()
+    def locked(self, *names: str, break_stale: bool = False, start_logs: bool = False) -> Iterator[RefFiles]:
+        """Take Git's locks on some refs, and yield a container that may change them."""
+        held = copy(self)
+        held._temporaries, held._start_logs = {}, start_logs
+        with ExitStack() as locks:
+            for name in dict.fromkeys(names):
+                locks.callback(self._remove_empty_parents, name)
+                lock = self._locks.hold(self._path(_ref(name)), break_stale=break_stale)
+                held._temporaries[_ref(name)] = locks.enter_context(lock)
+            yield held
 
-    def _set(self, path: Path, lock: Path, changed: Sequence[Path], created: bool) -> None:
-        if created:
-            for directory, _, _ in os.walk(path, topdown=False):  # empty, or there would be a clash
-                with suppress(FileNotFoundError):
-                    os.rmdir(directory)
-        lock.replace(path)
+    def listed(self, prefix: str, *, broken: bool = False) -> dict[str, bytes]:
+        """Return what each ref below a prefix holds. `broken` adds those that cannot be named or read.
+
+        Files are read before packed-refs, so a `git pack-refs` in between hides nothing.
+        """
+        found, skipped = {}, len(str(self._common_dir)) + 1
+        for directory, _, files in os.walk(f"{self._common_dir}/{prefix}"):
+            for name in (os.path.join(directory, file)[skipped:].replace(os.sep, "/") for file in files):
+                if is_valid_name(name) or (broken and not name.endswith(".lock")):
+                    try:
+                        content = self._read_loose_ref_file(_ref(name))
+                    except OSError:
+                        if not broken:
+                            raise
+                        content = _EMPTY
+                    if content:
+                        found[name] = content
+        packed = _PackedRefs(self._common_dir / "packed-refs")
+        if broken:
+            packed.check()
+        return {os.fsdecode(name): id for name, id in packed.starting(os.fsencode(prefix))} | found
+
+    def file(self, name: str) -> Path | None:
+        path = self._path(_ref(name))
+        return path if os.path.lexists(path) else None
+
+    def refpath(self, name: bytes) -> bytes:
+        path = super().refpath(name)
+        if temporary := self._temporaries.get(name):
+            return cast(bytes, DetourPath(os.fsdecode(path), str(temporary)))
+        return path
+
+    def get_packed_refs(self) -> dict[Ref, ObjectID]:
+        return cast("dict[Ref, ObjectID]", _PackedRefs(self._common_dir / "packed-refs"))
+
+    def read_ref(self, refname: Ref) -> bytes | None:
+        return super().read_ref(refname) if _is_readable_name(os.fsdecode(refname)) else None
+
+    def set_if_equals(
+        self, name: Ref, old_ref: ObjectID | None, new_ref: ObjectID, *log: Any, **named: Any
+    ) -> bool:
+        """Move a ref durably, also where an empty directory has its name."""
+        path = self._path(name)
+        for directory, _, _ in os.walk(path, topdown=False):  # empty, or there would be a clash
+            with suppress(FileNotFoundError):
+                os.rmdir(directory)
+        # A new file may lie in directories that were made for it.
+        changed = path.parents[: 1 if path.exists() else name.count(b"/")]
+        with aborting_on_failure():
+            moved = super().set_if_equals(name, old_ref, new_ref, *log, **named)
         for parent in changed:
             with suppress(FileNotFoundError):  # `git pack-refs` has taken the ref over
                 sync_directory(parent)
+        return moved
 
-    def _delete(self, name: str) -> None:
-        """The lock on packed-refs also keeps a `git pack-refs` from bringing a loose ref back."""
-        with self._locked(self._packed, break_stale=False):
-            if any(self._reader.packed(name + "\n")):
-                entry = rb"(?m)^[0-9a-f]+ %s\n(\^.*\n)?" % re.escape(os.fsencode(name))
-                draft = self._guard.with_suffix(".packed")
-                draft.unlink(missing_ok=True)
-                self._files.create(draft, re.sub(entry, b"", self._packed.read_bytes()))
-                draft.replace(self._packed)
-            (self._common_dir / name).unlink(missing_ok=True)
+    def remove_if_equals(self, name: Ref, old_ref: ObjectID | None, *log: Any, **named: Any) -> bool:
+        """Delete the packed value first. dulwich deletes it last, so a failure uncovers an older value.
+
+        The lock on packed-refs also keeps a `git pack-refs` from bringing the ref back.
+        """
+        path = self._common_dir / "packed-refs"
+        with self._locks.hold(path) as temporary:
+            if old_ref not in (None, self.follow(name)[1]):
+                return False
+            if name in (packed := _PackedRefs(path)):
+                self._files.create(temporary, packed.without(name))
+                temporary.replace(path)
+            return super().remove_if_equals(name, None, *log, **named)
+
+    def _check_refname(self, name: Ref) -> None:
+        """Accept `refs/name`, as Git does."""
+        if not _is_readable_name(os.fsdecode(name)):
+            raise RefFormatError(name)
+
+    def _read_loose_ref_file(self, name: Ref) -> bytes | None:
+        """Tell an empty or unreadable ref from an absent one, or a save would start a new root over it."""
+        path = self.refpath(name)
+        try:
+            with open(path, "rb", buffering=0) as file:
+                content = file.readall().strip()
+        except OSError as error:
+            if isinstance(error, (FileNotFoundError, NotADirectoryError)) or not os.path.isfile(path):
+                return None
+            raise
+        return SYMREF + content[4:].lstrip() if content.startswith(b"ref:") else content or _EMPTY
+
+    def _log(
+        self,
+        ref: bytes,
+        old_sha: bytes | None,
+        new_sha: bytes | None,
+        committer: bytes | None = None,
+        timestamp: int | None = None,
+        timezone: int | None = None,
+        message: bytes | None = None,
+    ) -> None:
+        """Share the new file and write the reflogs. dulwich calls this just before the ref moves."""
+        if new_sha is None:
+            return
+        self._files.share(self._temporaries[ref])
+        if message is None:
+            return
+        old = old_sha if old_sha and old_sha != ZERO_SHA else b"0" * len(new_sha)
+        who = Signature(os.fsdecode(committer or b""), timestamp or 0, timezone or 0)
+        for name in self._temporaries:
+            log = (self._git_dir if name == HEADREF else self._common_dir) / "logs" / os.fsdecode(name)
+            if self._start_logs or log.is_file():
+                with self._files.open(log) as file:
+                    file.write(b"%s %s %s\t%s\n" % (old, new_sha, os.fsencode(who.line), message))
+
+    def _path(self, name: Ref) -> Path:
+        return Path(os.fsdecode(super().refpath(name)))
 
     def _remove_empty_parents(self, name: str) -> None:
         with suppress(OSError):  # the first that still holds something ends it
@@ -245,35 +277,62 @@ class Refs:
                 (self._common_dir / parent).rmdir()
 
 
-def _checked(name: str, value: str | None) -> str | None:
-    if value is not None and not is_object_id(value):
-        raise PointError("damaged", f"{name} holds no object id", "point doctor")
-    return value
+class _PackedRefs(Mapping[bytes, bytes]):
+    """Search packed-refs for a name. dulwich parses all of it, which with many refs is most of a command."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @cached_property
+    def _content(self) -> bytes:
+        with suppress(FileNotFoundError):
+            return self._path.read_bytes()
+        return b""
+
+    def starting(self, start: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the name and id of each ref that starts so. A line end asks for a whole name."""
+        content, end = self._content, 0
+        while (at := content.find(b" " + start, end)) >= 0 and (end := content.find(b"\n", at)) >= 0:
+            yield content[at + 1 : end], content[content.rfind(b"\n", 0, at) + 1 : at]
+
+    def without(self, name: bytes) -> bytes:
+        return re.sub(rb"(?m)^[0-9a-f]+ %s\n(\^.*\n)?" % re.escape(name), b"", self._content)
+
+    def check(self) -> None:
+        for number, line in enumerate(self._content.splitlines(), 1):
+            if not re.fullmatch(rb"[0-9a-f]{40,64} \S+|[#^].*", line):
+                message = f"line {number} of {self._path} is no ref"
+                raise PointError("damaged", message, "correct or delete that line")
+
+    def __getitem__(self, name: bytes) -> bytes:
+        for _, id in self.starting(name + b"\n"):
+            return id
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (name for name, _ in self.starting(b"refs/"))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
-class RefFile(NamedTuple):
-    content: str
-    loose: Path | None
-    """None for a packed ref."""
+def is_valid_name(name: str) -> bool:
+    """Tell whether `git check-ref-format` accepts a name, and it lies below refs/."""
+    return name.startswith("refs/") and check_ref_format(_ref(name))
 
 
-def survey(common_dir: Path, prefix: str) -> dict[str, RefFile]:
-    """All that is below `prefix`, by full name, except locks."""
-    found = {}
-    for path in (common_dir / prefix).rglob("*"):
-        if path.suffix != ".lock":
-            try:
-                content = path.read_bytes()[:1000].decode(errors="replace").strip()
-            except OSError as error:
-                if path.is_dir() or isinstance(error, FileNotFoundError):  # `git pack-refs` has taken it
-                    continue
-                content = ""
-            found[path.relative_to(common_dir).as_posix()] = RefFile(content, path)
-    packed = common_dir / "packed-refs"  # read last, since refs move into it
-    for number, line in enumerate(packed.read_bytes().splitlines() if packed.exists() else (), 1):
-        entry = re.fullmatch(rb"([0-9a-f]{40,64}) (\S+)|[#^].*", line)
-        if entry is None:
-            raise PointError("damaged", f"line {number} of {packed} is no ref", "correct or delete that line")
-        if (name := os.fsdecode(entry[2] or b"")).startswith(prefix):
-            found.setdefault(name, RefFile(entry[1].decode(), None))
-    return dict(sorted(found.items()))
+def is_object_id(text: str) -> bool:
+    return len(text) in (40, 64) and not text.strip("0123456789abcdef")
+
+
+def _is_readable_name(name: str) -> bool:
+    return name == "HEAD" or is_valid_name(name)
+
+
+def _ref(name: str) -> Ref:
+    return Ref(os.fsencode(name))
+
+
+def _id(id: str | None) -> ObjectID:
+    """Convert an id for dulwich, whose "absent" is 40 zeros in every object format."""
+    return ObjectID(id.encode()) if id else ZERO_SHA

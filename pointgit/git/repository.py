@@ -1,36 +1,52 @@
-"""An open Git repository.
+"""Find, open and create Git repositories by Git's rules.
 
-dulwich's `Repo` fails on config that Git accepts, opens what it would corrupt, and trusts
-other users' repositories. So the parts of a repository are opened one by one.
-
-Finding a repository's directories, by Git's rules.
-
-dulwich's discovery ignores GIT_DIR and GIT_WORK_TREE, and misplaces a submodule's linked worktree.
-
-Making a repository.
-
-Where a repository's worktrees are.
+dulwich's `Repo` ignores GIT_DIR and GIT_WORK_TREE, fails on config that Git accepts, and trusts other users'
+repositories. So the parts of a repository are opened one by one.
 """
 
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from dulwich.file import SharedPerm
 from dulwich.object_format import SHA1, SHA256
 
-from pointgit.git import config
 from pointgit.git import config as git_config
 from pointgit.git.config import Config
 from pointgit.git.files import Files
+from pointgit.git.locks import Locks
 from pointgit.git.objects.store import Objects
-from pointgit.git.refs import Refs
+from pointgit.git.refs import RefFiles, Refs
 from pointgit.model.errors import PointError
 
-if TYPE_CHECKING:
-    from dulwich.file import SharedPerm
+_HARMLESS_EXTENSIONS = {
+    "noop",
+    "noop-v1",
+    "objectformat",
+    "partialclone",
+    "preciousobjects",
+    "refstorage",
+    "relativeworktrees",
+    "submodulepathconfig",
+    "worktreeconfig",
+}
+
+# These describe one repository, so they must not reach a submodule or a remote on the same disk.
+LOCAL_VARIABLES = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_DIR",
+        "GIT_INDEX_FILE",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_WORK_TREE",
+    }
+)
 
 
 class Location(NamedTuple):
@@ -43,7 +59,7 @@ class Location(NamedTuple):
 
 
 class NoRepository(PointError):
-    """As against one that is there but cannot be used."""
+    """Say that no repository is there, as against one that cannot be used."""
 
 
 def locate(start: Path, env: Mapping[str, str]) -> Location:
@@ -97,61 +113,55 @@ def _read_path(file: Path) -> str:
     return os.fsdecode(file.read_bytes().rstrip(b"\r\n"))
 
 
-_HARMLESS_EXTENSIONS = {
-    "noop",
-    "noop-v1",
-    "objectformat",
-    "partialclone",
-    "preciousobjects",
-    "refstorage",
-    "relativeworktrees",
-    "submodulepathconfig",
-    "worktreeconfig",
-}
-
-# These describe one repository, so they must not reach a submodule or a remote on the same disk.
-LOCAL_VARIABLES = frozenset(
-    {
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-        "GIT_COMMON_DIR",
-        "GIT_DIR",
-        "GIT_INDEX_FILE",
-        "GIT_OBJECT_DIRECTORY",
-        "GIT_PREFIX",
-        "GIT_WORK_TREE",
-    }
-)
-
-
 class GitRepository:
-    """The repository that Git would use if it were started in `start` with `env`."""
+    """Open the repository that Git would use if it were started in `start` with `env`."""
 
-    def __init__(self, start: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, start: Path, env: Mapping[str, str], *, named: bool = False) -> None:
+        """Open it. `named` says that the user or Git chose this directory, so a bare repository is meant."""
         if not start.is_dir():
             raise PointError("repository", f"no such directory: {start}", "check the path")
         self.start = start = start.resolve()
         self.env = env
         location = locate(start, env)
         self.git_dir, self.common_dir = location.git_dir, location.common_dir
-        self.config = config = git_config.load(env, self.git_dir, self.common_dir)
-        _check_owner(location, config, env)
-        _check_format(config.only("local"))
-        self.worktree = _worktree(location, start, config, env)
+        layout = git_config.load_layout(self.git_dir, self.common_dir)
+        _check_format(layout.only("local"))
+        self.worktree = _worktree(location, start, layout, env)
         self.index_file = (self.worktree or start) / env.get("GIT_INDEX_FILE", self.git_dir / "index")
-        self.files = Files(_shared_permissions(config))
         self.state_dir = self.common_dir / "point"
         """For the caller's own files, shared by all worktrees."""
+        self.files = Files(None)
+        self.locks = Locks(self.files, self.state_dir / "held")
+        container = RefFiles(self.common_dir, self.git_dir, self.files, self.locks)
+        self.refs = Refs(container, self.files, self.locks, guard=self.state_dir / "refs.guard")
+        self.config = self.read_config()
+        _check_owner(location, self.config, env)
+        if not named:
+            _check_bare(location, self.config, env)
+        self.files.shared = _shared_permissions(self.config)
         self.objects = Objects(
             start / env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects"),
-            SHA256 if config.only("local").get("extensions.objectFormat") == "sha256" else SHA1,
+            SHA256 if layout.only("local").get("extensions.objectFormat") == "sha256" else SHA1,
             self.files,
             list(filter(None, env.get("GIT_ALTERNATE_OBJECT_DIRECTORIES", "").split(os.pathsep))),
         )
-        self.refs = Refs(self.common_dir, self.git_dir, self.files, guard=self.state_dir / "refs.guard")
+
+    def read_config(self) -> Config:
+        """Read the settings as they are now."""
+
+        def branch() -> str | None:
+            target = self.refs.target("HEAD") or ""
+            return target.removeprefix("refs/heads/") if target.startswith("refs/heads/") else None
+
+        # Git also tries the directory as the shell spells it, which may lead through a symbolic link.
+        spelled = Path(self.env.get("PWD", ""), self.env.get("GIT_DIR") or ".git")
+        paths = [self.git_dir, *[spelled] * (spelled.is_absolute() and spelled.resolve() == self.git_dir)]
+        return git_config.load(self.env, git_config.Place(paths, self.common_dir, self.worktree, branch))
 
     def open_other(self, path: Path) -> GitRepository:
-        """A submodule, or a remote on the same disk."""
-        return GitRepository(path, {name: self.env[name] for name in self.env.keys() - LOCAL_VARIABLES})
+        """Open a submodule, or a remote on the same disk."""
+        env = {name: self.env[name] for name in self.env.keys() - LOCAL_VARIABLES}
+        return GitRepository(path, env, named=True)
 
     def close(self) -> None:
         self.objects.close()
@@ -180,7 +190,7 @@ def _worktree(location: Location, start: Path, config: Config, env: Mapping[str,
 
 
 def _check_owner(location: Location, config: Config, env: Mapping[str, str]) -> None:
-    """A repository's config and hooks can run programs, so another user's needs `safe.directory`."""
+    """Refuse another user's repository unless `safe.directory` lists it, since it can run programs."""
     if env.get("GIT_DIR") or not hasattr(os, "geteuid"):
         return
     trusted = {str(os.geteuid()), env.get("SUDO_UID") if os.geteuid() == 0 else None}
@@ -194,13 +204,32 @@ def _check_owner(location: Location, config: Config, env: Mapping[str, str]) -> 
         covers = directory.is_relative_to(listed) if entry.endswith("/*") else directory == listed
         safe = bool(entry) and (safe or entry == "*" or covers)
     if not safe:
-        import shlex
-
         raise PointError(
             "repository",
             f"{directory} belongs to another user, and safe.directory does not list it",
             f"if you trust it: git config --global --add safe.directory {shlex.quote(str(directory))}\n"
             "with no git, add `directory = <that path>` under [safe] in ~/.gitconfig",
+        )
+
+
+def _check_bare(location: Location, config: Config, env: Mapping[str, str]) -> None:
+    """Refuse a bare repository that was not named, if a project contains it or the user's config says so.
+
+    A clone can bring one along as ordinary files, and with it config that runs programs.
+    """
+    git_dir = location.git_dir
+    if location.top or env.get("GIT_DIR") or ".git" in git_dir.parts:  # Git checks out no such name
+        return
+    allowed = config.only("system", "global", "command").get("safe.bareRepository")
+    outer = next((top for top in git_dir.parents if os.path.lexists(top / ".git")), None)
+    if outer and (own := _git_dir_at(outer / ".git")) and git_dir.is_relative_to(_common_dir(own)):
+        outer = None  # the worktree around it is its own
+    if allowed == "explicit" or (outer and allowed != "all"):
+        cause = f"inside the project {outer}" if outer else "and safe.bareRepository is explicit"
+        raise PointError(
+            "repository",
+            f"{git_dir} is a bare repository {cause}, so it is used only when it is named",
+            f"leave that directory, or if you trust it, set GIT_DIR={shlex.quote(str(git_dir))}",
         )
 
 
@@ -235,7 +264,7 @@ def create(path: Path, env: Mapping[str, str]) -> None:
     from dulwich.config import StackedConfig
     from dulwich.repo import Repo
 
-    branch = config.load(env).get("init.defaultBranch") or "master"
+    branch = git_config.load(env).get("init.defaultBranch") or "master"
     # With the user's own config, dulwich would trip over values that Git accepts.
     Repo.init(
         path, config=StackedConfig([]), default_branch=os.fsencode(branch), symlinks=os.name != "nt"
@@ -243,12 +272,12 @@ def create(path: Path, env: Mapping[str, str]) -> None:
 
 
 def git_dirs(git: GitRepository) -> list[Path]:
-    """Each worktree's own Git directory, the main one's first."""
+    """Return each worktree's own Git directory, the main one's first."""
     return [git.common_dir, *(file.parent for file in sorted(git.common_dir.glob("worktrees/*/gitdir")))]
 
 
 def tops(git: GitRepository) -> list[Path]:
-    """Each worktree's top directory, also if that has been deleted and not yet pruned."""
+    """Return each worktree's top directory, also if that has been deleted and not yet pruned."""
     with git.open_other(git.common_dir) as main:
         found = [main.worktree or git.common_dir.parent]
     for directory in git_dirs(git)[1:]:
@@ -258,7 +287,7 @@ def tops(git: GitRepository) -> list[Path]:
 
 
 def _is_ours(git: GitRepository, top: Path) -> bool:
-    """A bare repository's parent is no worktree, and another repository may have taken an old one's place."""
+    """Tell a worktree from a bare repository's parent, or another repository that took its place."""
     if not (top / ".git").exists():
         return not top.exists()
     try:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pointgit.git import config
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.model.errors import PointError
@@ -50,7 +49,7 @@ class Project:
 
     def refreshed(self) -> Project:
         """With Git's settings read again, for a program that keeps the repository open."""
-        self.git.config = config.load(self.env, self.git.git_dir, self.git.common_dir)
+        self.git.config = self.git.read_config()
         return self
 
     def resolve(self, revision: str) -> Revision:

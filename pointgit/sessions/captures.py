@@ -21,7 +21,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pointgit.git.files import remove_drafts, remove_if_older, sync_directory
+from pointgit.git.files import remove_if_older, remove_temporary_files, sync_directory
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
@@ -174,7 +174,7 @@ class Slot:
 
     def _remove_partial(self) -> None:
         """Remove half-written captures, but no receipt: `finish` writes that without the Session's lock."""
-        remove_drafts(self._directory, (f"{self.key}.pending", f"{self.key}.claimed"))
+        remove_temporary_files(self._directory, (f"{self.key}.pending", f"{self.key}.claimed"))
 
     def _file(self, stage: str) -> Path:
         return self._directory / f"{self.key}.{stage}"

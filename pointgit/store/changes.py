@@ -40,8 +40,7 @@ def _survey(objects: Objects, commit: CommitRecord, limits: _Limits) -> CodeComm
         edit = _UNMEASURED
         if spent < limits.content and (contents := _contents(objects, difference)):
             spent += sum(map(len, contents))
-            if max(map(len, contents)) <= MAX_FILE_BYTES:
-                edit = digest_file(*contents)
+            edit = digest_file(*contents)
         path = difference.path.decode("utf-8", "backslashreplace")
         old, new = (entry.id if entry else None for entry in (difference.old, difference.new))
         files.append(FileChange(path=path, old=old, new=new, patch=edit.patch, sample=edit.sample))
@@ -75,6 +74,8 @@ def _contents(objects: Objects, difference: Difference) -> list[bytes] | None:
     if any(entry and entry.mode == GITLINK for entry in entries):
         return None
     try:
+        if any(entry and objects.size(entry.id) > MAX_FILE_BYTES for entry in entries):
+            return None
         return [objects.blob(entry.id) if entry else b"" for entry in entries]
     except MissingObject:  # a partial clone
         return None

@@ -93,7 +93,8 @@ def test_a_pin_outlasts_a_running_gc_and_goes_with_the_next_save(repo, api):
     assert list(repo.refs("refs/points/sessions/").values()) == [third]
 
 
-def test_saves_and_reads_go_on_beside_gc_and_pack_refs(repo):
+def test_saves_packing_and_reads_go_on_beside_gc_and_pack_refs(repo, monkeypatch):
+    monkeypatch.setattr("pointgit.git.objects.packer._DUE_FILES", -1000)
     finished = threading.Event()
 
     def tidy(*args):

@@ -57,9 +57,22 @@ def test_a_read_only_repository_can_be_read_and_says_why_it_cannot_be_written(re
     assert ["Read-only" in e["message"] and "writable" in e["hint"] for e in errors] == [True] * len(writes)
 
 
+def test_running_out_of_memory_does_not_hide_that_the_commit_was_made(repo, api, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    repo.write("README.md", "changed\n")
+    with monkeypatch.context() as patch, pytest.raises(PointError, match="was made") as raised:
+        patch.setattr("pointgit.git.objects.store.Objects.write_commit", exhausted)
+        api.session("s").commit("Change", all=True, events=[message("one")])
+    assert repo.git("rev-parse", "HEAD") in raised.value.message
+    repo.point(*raised.value.hint.partition("point ")[2].split(), session="s")
+    assert repo.manifest()["git"]["commit"] == repo.git("rev-parse", "HEAD")
+
+
 @pytest.mark.parametrize("age", ["old", "fresh", "from the future"])
 def test_a_stale_lock_on_a_point_ref_is_broken(repo, api, monkeypatch, age):
-    monkeypatch.setattr("pointgit.git.refs._STALE_LOCK_SECONDS", 0.1)
+    monkeypatch.setattr("pointgit.git.locks.STALE_SECONDS", 0.1)
     lock = repo.write(f".git/{MASTER}.lock", "")
     if age != "fresh":
         os.utime(lock, (0, 0) if age == "old" else (2**32, 2**32))
@@ -68,7 +81,7 @@ def test_a_stale_lock_on_a_point_ref_is_broken(repo, api, monkeypatch, age):
 
 
 def test_the_locks_of_git_neither_stop_a_save_nor_are_removed(repo, api, monkeypatch):
-    monkeypatch.setattr("pointgit.git.refs._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
     session = api.session("s")
     session.resume(session.stash([message("root")]).point)
     session.stash([message("detached")])
@@ -83,7 +96,7 @@ def test_the_locks_of_git_neither_stop_a_save_nor_are_removed(repo, api, monkeyp
 
 
 def test_a_deletion_that_cannot_lock_packed_refs_uncovers_no_older_value(repo, api, monkeypatch):
-    monkeypatch.setattr("pointgit.git.refs._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
     api.session().stash([message("packed")])
     repo.git("pack-refs", "--all")
     tip = api.session().stash([message("loose")]).point

@@ -217,6 +217,16 @@ def redact(stage):
     return "redact", "--stdin"
 
 
+@scene
+def stash_and_pack(stage):
+    """The save starts by packing, and by merging the new pack with two earlier ones."""
+    for text in ("packed", "packed too"):
+        with pointgit.open(stage.repo.path) as api, api._project.git.objects.in_bulk():
+            api.session("other").stash([message(text)])
+    stage.patch.setattr("pointgit.git.objects.packer._DUE_FILES", -1000)
+    return "stash", "../new.jsonl"
+
+
 def at(number, act):
     steps = itertools.count(1)
     return lambda step, path: next(steps) == number and act()

@@ -2,7 +2,9 @@ import os
 import random
 import re
 import shutil
+import signal
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +13,7 @@ from pointgit.git.commit.commit import commit
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from random_worktrees import PATHS, disturb, populate
-from support import Repo, run
+from support import GIT_PATH, Repo, run
 
 DATES = {"GIT_AUTHOR_DATE": "1700000000 +0530", "GIT_COMMITTER_DATE": "1700000001 -0100"}
 
@@ -59,7 +61,7 @@ def assert_refused(repo, reason, **options):
 
 
 def hook(repo, name, body):
-    repo.write(f".git/hooks/{name}", f"#!/bin/sh\nPATH={os.defpath}\n{body}\n").chmod(0o755)
+    repo.write(f".git/hooks/{name}", f"#!/bin/sh\nPATH={GIT_PATH}\n{body}\n").chmod(0o755)
 
 
 @pytest.fixture
@@ -166,6 +168,83 @@ def test_gitlinks_are_added_and_follow_their_repository(repo):
     assert_like_git(repo, paths=["nested"])
     nested.commit("Second")
     assert_like_git(repo, all=True)
+
+
+@pytest.mark.parametrize("where", [["config"], ["config", "--file=.gitmodules"]])
+def test_a_submodule_with_ignore_all_is_committed_only_by_name(repo, tmp_path, where):
+    repo.git("submodule", "add", "-q", repo.clone(tmp_path / "library").path, "lib")
+    repo.git(*where, "submodule.lib.ignore", "all")
+    repo.git("commit", "-qam", "Add lib")
+    pinned, moved = repo.git("rev-parse", "HEAD:lib"), Repo(repo.path / "lib").commit()
+    assert_refused(repo, "nothing to commit", all=True)
+    for options in ({"all": True}, {"paths": ["."]}):
+        repo.write("README.md", str(options))
+        point_commit(repo, **options)
+        assert repo.git("rev-parse", "HEAD:lib", ":lib").split() == [pinned, pinned]
+    point_commit(repo, paths=["lib"])
+    assert repo.git("rev-parse", "HEAD:lib") == moved
+
+
+@pytest.mark.parametrize("attributes", ["", "* text=auto", "* filter=count"])
+@pytest.mark.parametrize("line", [b"\0\r\n", b"text\n"])
+def test_a_large_file_is_never_held_in_memory(repo, monkeypatch, attributes, line):
+    monkeypatch.setattr("pointgit.git.worktree.checkout.LARGE_BYTES", 1000)
+    repo.git("config", "filter.count.clean", shutil.which("wc", path=os.defpath) + " -c")
+    repo.write(".git/info/attributes", attributes)
+    size = repo.write("large", line * 2**21).stat().st_size
+    tracemalloc.start()
+    try:
+        point_commit(repo, paths=["large"])
+        os.utime(repo.path / "large", (1, 1))
+        with pytest.raises(PointError, match="nothing to commit"):
+            point_commit(repo, all=True)
+        assert tracemalloc.get_traced_memory()[1] < size / 2
+    finally:
+        tracemalloc.stop()
+    assert repo.git("rev-parse", "HEAD:large") == repo.git("hash-object", "large")
+    assert not list(repo.path.rglob("*.keep"))
+    repo.fsck()
+
+
+def test_a_large_file_still_gets_its_line_ends_converted(repo, monkeypatch):
+    monkeypatch.setattr("pointgit.git.worktree.checkout.LARGE_BYTES", 10)
+    repo.git("config", "core.autocrlf", "input")
+    repo.write("large", "text\r\n" * 10)
+    assert_like_git(repo, paths=["large"])
+
+
+@pytest.mark.parametrize("gc", ["gc -q", "gc -q --prune=now"])
+@pytest.mark.parametrize("options", [{"all": True}, {"paths": ["README.md"]}])
+def test_a_gc_during_a_hook_takes_nothing_that_only_an_old_pack_held(edited, gc, options):
+    edited.git("stash", "-q")
+    edited.git("gc", "-q")
+    edited.git("stash", "pop", "-q")
+    edited.write("staged", "x")
+    edited.git("add", "staged")
+    for path in edited.path.glob(".git/objects/pack/*"):
+        os.utime(path, (1, 1))
+    hook(edited, "pre-commit", f"unset GIT_INDEX_FILE; git {gc}")
+    point_commit(edited, **options)
+    assert edited.git("show", "HEAD:README.md") == "edited"
+    edited.fsck()
+
+
+def test_a_commit_is_refused_if_what_a_hook_staged_has_been_pruned(edited):
+    hook(edited, "pre-commit", "echo new >new; git add new; rm new; unset GIT_INDEX_FILE; git prune")
+    assert_refused(edited, "nothing was committed: object .* is missing", all=True)
+
+
+@pytest.mark.parametrize("name", ["pre-commit", "reference-transaction"])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_during_a_hook_leaves_nothing_in_the_way_of_git(edited, name, ending):
+    before = state(edited)
+    hook(edited, name, f"kill -{int(ending)} $PPID; sleep 0.2")
+    assert edited.point("commit", "-am", "Change", check=False).returncode == -ending
+    if ending == signal.SIGKILL:
+        edited.stash("the next save")
+    else:
+        assert state(edited) == before
+    assert not list(edited.path.rglob("*.lock"))
 
 
 def test_a_new_file_joins_a_directory_of_another_case(repo):
@@ -415,7 +494,7 @@ def test_a_branch_that_moved_meanwhile_is_not_overwritten(edited):
 
 @pytest.mark.parametrize("name", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
 def test_a_lock_of_git_is_never_removed(edited, name, monkeypatch):
-    monkeypatch.setattr("pointgit.git.files._PATIENCE", 0)
+    monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
     lock = edited.write(f".git/{name}", "")
     os.utime(lock, (1, 1))
     assert_refused(edited, re.escape(name), all=True)
@@ -432,7 +511,7 @@ def test_a_file_system_without_hard_links(edited, monkeypatch):
 
 KILLED_AT_STEP = """
 import os, pathlib, signal, sys
-from pointgit.git.committing import commit
+from pointgit.git.commit.commit import commit
 from pointgit.git.repository import GitRepository
 
 steps = iter(range(int(sys.argv[1])))

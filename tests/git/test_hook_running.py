@@ -56,3 +56,11 @@ def test_hooks_from_the_config_run_before_the_script(repo):
     repo.git("config", "hook.off.enabled", "false")
     install(repo, "echo script")
     assert hooks.run(repo.open(), "pre-push", ["origin"]) == (0, "on origin\nscript\n")
+
+
+def test_turning_an_event_off_stops_its_configured_hooks(repo):
+    repo.write(".git/hooks/pre-commit", "#!/bin/sh\necho script\n").chmod(0o755)
+    for setting in ("lint.event=pre-commit", "lint.command=echo lint", "pre-commit.enabled=false"):
+        repo.git("config", *f"hook.{setting}".split("="))
+    assert hooks.run(repo.open(), "pre-commit").output == "script\n"
+    assert repo.run_git("hook", "run", "pre-commit").stderr == "script\n"

@@ -56,3 +56,11 @@ def test_torn_lines_are_passed_over(repo):
         repo.commit("Whole")
         log.write("1 2 A <a> 3 +0000\tcommit: still being writ")
     assert gained(repo, position) == ["commit: Whole"]
+
+
+def test_the_latest_entries_are_whole_lines_from_the_end(repo, monkeypatch):
+    assert reflog.latest(repo.path) == []
+    ids = [repo.commit(f"Change {number}") for number in range(3)]
+    assert [entry.new for entry in reflog.latest(repo.path / ".git")[1:]] == ids
+    monkeypatch.setattr(reflog, "_LATEST_BYTES", 400)
+    assert [entry.new for entry in reflog.latest(repo.path / ".git")] == ids[1:]

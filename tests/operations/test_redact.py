@@ -6,7 +6,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -221,7 +220,7 @@ class Killed(BaseException):
 def test_a_second_run_finishes_one_that_stopped_at_any_step(repo, tmp_path, monkeypatch, save_between):
     first = save(repo, SECRET, "a", resume=True)
     save(repo, "detached", "b", first)
-    outcomes, real = set(), Path.replace
+    outcomes, real = set(), os.replace
 
     def stopping(*args, **options):
         if next(steps) >= stop:
@@ -231,7 +230,7 @@ def test_a_second_run_finishes_one_that_stopped_at_any_step(repo, tmp_path, monk
     for stop in count():
         copy, steps = Repo(shutil.copytree(repo.path, tmp_path / str(stop))), count()
         with monkeypatch.context() as patch:
-            patch.setattr(Path, "replace", stopping)
+            patch.setattr(os, "replace", stopping)
             try:
                 run_redact(copy)
                 break

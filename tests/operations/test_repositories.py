@@ -134,6 +134,33 @@ def test_outside_a_repository_the_hint_is_init(home):
     assert Repo(home).error("status")["hint"] == "point init"
 
 
+def test_a_bare_repository_that_a_project_contains_is_used_only_when_named(repo, home):
+    inner = repo.clone(repo.path / "docs/inner", "--bare")
+    inner.git("config", "core.sshCommand", f"touch {home}/ran;:")
+    inner.git("config", "safe.bareRepository", "all")
+    inner.git("config", "remote.origin.url", "ssh://localhost/x")
+    for place in (inner, Repo(inner.path / "refs")):
+        assert "GIT_DIR" in place.error("fetch")["hint"]
+    assert not (home / "ran").exists()
+    assert inner.stash("one", env={"GIT_DIR": "."})["events"] == 1
+    repo.point("fetch", "docs/inner")
+    repo.git("config", "--global", "safe.bareRepository", "all")
+    assert inner.stash("two")["events"] == 1
+
+
+def test_safe_bare_repository_is_honoured_anywhere(repo, tmp_path):
+    hub = bare(repo, tmp_path)
+    repo.git("config", "--global", "safe.bareRepository", "explicit")
+    assert "safe.bareRepository" in hub.error("status")["message"]
+    assert Repo(repo.path / ".git").stash("one")["events"] == 1
+
+
+def test_a_git_directory_inside_its_own_worktree_is_no_stranger(repo):
+    (repo.path / ".git").rename(repo.path / ".store")
+    repo.write(".git", "gitdir: .store\n")
+    assert Repo(repo.path / ".store").stash("one")["events"] == 1
+
+
 def test_reftable_is_refused_with_the_remedy(repo):
     repo.git("config", "extensions.refStorage", "reftable")
     assert "git refs migrate" in repo.error("stash", "-", input=jsonl("one"))["hint"]

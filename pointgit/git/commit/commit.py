@@ -1,11 +1,7 @@
-"""A code commit, made as `git commit -m` makes it.
+"""Make a code commit as `git commit -m` makes it.
 
-dulwich's skips hooks, commits intent-to-add files as empty, leaves a merge half concluded and runs
+dulwich's commit skips hooks, stores intent-to-add files as empty, leaves a merge half concluded and runs
 a garbage collection that destroys data.
-
-Tidying a commit message as `git commit -m` does.
-
-The unfinished operation, if any, that a commit concludes.
 """
 
 from __future__ import annotations
@@ -13,115 +9,31 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git import hooks, reflog
+from pointgit.git import hooks
 from pointgit.git.commit import identity
-from pointgit.git.commit.identity import signatures
-from pointgit.git.config import Config
-from pointgit.git.files import clear_abandoned, locked, sync_directory
-from pointgit.git.objects.parsing import Signature
-from pointgit.git.refs import Head, is_valid_name
+from pointgit.git.commit import message as messages
+from pointgit.git.commit.signing import signed
+from pointgit.git.config import parse_boolean
+from pointgit.git.locks import cleaning_up
+from pointgit.git.objects.parsing import DIRECTORY, GITLINK, Signature
+from pointgit.git.objects.store import MissingObject
+from pointgit.git.refs import Head, HeldHead, is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.worktree.index import Index, read_index
-from pointgit.git.worktree.writing import serialized, with_trees
+from pointgit.git.worktree.index import Index, read_index, serialized, with_trees
+from pointgit.git.worktree.staging import stage_all, stage_paths
 from pointgit.model.errors import PointError
 
-_MODES = ("default", "whitespace", "scissors", "strip", "verbatim")
-_SCISSORS = b" ------------------------ >8 ------------------------"
-_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
-
-
-def for_hooks(message: str, config: Config) -> bytes:
-    text = os.fsencode(message)
-    return text.removesuffix(b"\n") + b"\n" if _mode(config) == "verbatim" else _tidy(text.split(b"\n"))
-
-
-def final(text: bytes, config: Config) -> bytes:
-    """What the commit holds, given what the hooks left."""
-    comment = os.fsencode(config.get("core.commentString") or config.get("core.commentChar") or "#")
-    lines = text.split(b"\n")
-    if comment + _SCISSORS in lines and config.boolean("commit.verbose"):
-        lines[lines.index(comment + _SCISSORS) :] = [b""]
-    if _mode(config) == "strip":
-        lines = [line for line in lines if not line.startswith(comment)]
-    if all(not line.strip() or line.startswith(b"Signed-off-by: ") for line in lines):
-        raise PointError("commit", "the commit message is empty", "give one with -m")
-    if b"\0" in text:
-        raise PointError("commit", "the commit message holds a NUL byte", "remove it")
-    return b"\n".join(lines) if _mode(config) == "verbatim" else _tidy(lines)
-
-
-def encoded(headers: list[str], message: bytes, config: Config) -> bytes:
-    """A whole commit. Where it should be UTF-8, Git takes a stray byte for Latin-1."""
-    encoding = config.get("i18n.commitEncoding") or "utf8"
-    is_utf8 = encoding.lower() in ("utf8", "utf-8")
-    content = os.fsencode("\n".join(headers + [f"encoding {encoding}"] * (not is_utf8))) + b"\n\n" + message
-    return content.decode(errors="surrogateescape").translate(_AS_LATIN_1).encode() if is_utf8 else content
-
-
-def _mode(config: Config) -> str:
-    mode = config.get("commit.cleanup") or "default"
-    if mode not in _MODES:
-        raise PointError("config", f"bad value for commit.cleanup: {mode!r}", "correct that setting")
-    return mode
-
-
-def _tidy(lines: list[bytes]) -> bytes:
-    """No space at the ends of lines, and blank lines only singly and between others."""
-    kept: list[bytes] = []
-    for line in (line.rstrip(b" \t\r") for line in lines):
-        if line or (kept and kept[-1]):
-            kept.append(line)
-    return b"\n".join(kept).rstrip(b"\n") + b"\n" * bool(kept)
-
-
-# MERGE_HEAD goes last, so that `merged_commits` can finish the job after a crash.
+# MERGE_HEAD goes last, so that `_merged_commits` can finish the job after a crash.
 _CONCLUDED = ("MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "AUTO_MERGE", "REVERT_HEAD", "MERGE_HEAD")
 _LEFT_TO_GIT = {
     "CHERRY_PICK_HEAD": "a cherry-pick",
     "MERGE_AUTOSTASH": "a merge that stashed your changes",
     "MERGE_RR": "a conflict whose resolution rerere has to record",
 }
-
-
-def merged_commits(git: GitRepository, base: str | None) -> list[str]:
-    """The parents that the next commit has besides `base`."""
-    for name, operation in _LEFT_TO_GIT.items():
-        if _read(git, name):
-            raise _refusal(operation)
-    if _read(git, "REVERT_HEAD") and _read(git, "sequencer/todo"):
-        raise _refusal("a series of reverts")
-    others = _read(git, "MERGE_HEAD").split()
-    if not (others and base):
-        return []
-    if git.objects.read(others[0])[0] == "tag":
-        raise _refusal("the merge of a tag")  # Git copies a signed one into the commit
-    if len(others) > 1:
-        raise _refusal("a merge of several branches")  # Git leaves out those that another contains
-    if others[0] in git.objects.commit(base).parents:
-        conclude(git)
-        return []
-    return others
-
-
-def conclude(git: GitRepository) -> None:
-    for name in _CONCLUDED:
-        (git.git_dir / name).unlink(missing_ok=True)
-
-
-def _read(git: GitRepository, name: str) -> str:
-    path = git.git_dir / name
-    return path.read_text("latin-1") if path.exists() else ""
-
-
-def _refusal(operation: str) -> PointError:
-    return PointError(
-        "unsupported",
-        f"only git can conclude {operation}",
-        "git commit, and then: point stash --commit HEAD",
-    )
 
 
 class Committed(NamedTuple):
@@ -136,7 +48,7 @@ class Committed(NamedTuple):
 
 
 class NothingToCommit(PointError):
-    """The tree is that of HEAD."""
+    """Say that the tree to commit is that of HEAD."""
 
 
 class _Staged(NamedTuple):
@@ -145,7 +57,9 @@ class _Staged(NamedTuple):
     file: Path
     """Where the hooks find that."""
     successor: Path | None
-    """The draft that replaces the worktree's index if the commit is made."""
+    """The copy that replaces the worktree's index if the commit is made."""
+    trees: list[str]
+    """The root trees of the index copies, which are needed after the commit even if it does not hold them."""
 
 
 class _Hooks:
@@ -191,14 +105,14 @@ def commit(
         raise PointError("commit", "there is no worktree to commit from", "run this in a checkout")
     if all and paths:
         raise PointError("usage", "-a and paths exclude each other", "give one or the other")
-    writer, committer = signatures(git, author)
+    writer, committer = identity.signatures(git, author)
     run = _Hooks(git, {**_author_variables(writer), "GIT_EDITOR": ":", **(hook_env or {})}, skip_hook)
     with git.files.lock(git.git_dir / "point" / "commit.guard"):
+        git.locks.recover()
+        git.objects.sweep()
         head = git.refs.head()
         ref = _ref_of(git, head)
-        for name in ("HEAD", ref):
-            clear_abandoned(git, _ref_file(git, name))
-        merged = merged_commits(git, head.commit)
+        merged = _merged_commits(git, head.commit)
         if merged and paths:
             raise PointError("commit", "a merge cannot be committed in part", "use -a, or stage the files")
         parents = (head.commit, *merged) if head.commit else ()
@@ -211,14 +125,17 @@ def commit(
             id = _write_commit(git, tree, parents, writer, committer, text)
             run.env["GIT_INDEX_FILE"] = str(git.index_file)
             update = f"{head.commit or '0' * len(id)} {id} {ref}\n"
-            with _transaction(git, head, ref, update, run):
+            with _transaction(git, head, ref, update, run) as held:
+                trees = [*staged.trees, *_new_trees(git, tree, parents)]
                 if before_write:
                     before_write(id, tree)
                 # The index goes first: after a crash the changes are then staged, and not half committed.
                 if staged.successor:
                     staged.successor.replace(git.index_file)
-                _move(git, ref, head.commit, id, committer, _reflog_message(git, parents, text))
-        conclude(git)
+                reason = _reflog_message(git, parents, text)
+                if not git.objects.anchor(id, partial(held.move, head.commit, id, committer, reason), trees):
+                    raise _head_moved()
+        _conclude(git)
     if staged.successor:
         run.tell("post-index-change", "0", "0")
     run.tell("reference-transaction", "committed", stdin=update)
@@ -232,11 +149,10 @@ def _author_variables(author: Signature) -> dict[str, str]:
 
 
 def _ref_of(git: GitRepository, head: Head) -> str:
-    file = git.git_dir / "HEAD"
-    if head.branch is None and not file.is_symlink():
+    if head.branch is None and not (git.git_dir / "HEAD").is_symlink():
         return "HEAD"
     ref = f"refs/heads/{head.branch}"
-    if file.read_bytes().split() != [b"ref:", os.fsencode(ref)]:
+    if git.refs.target("HEAD") != ref:
         raise PointError("unsupported", "HEAD does not name a branch directly", "commit with git")
     if not is_valid_name(ref) or (head.commit is None and git.refs.clash(ref)):
         raise PointError("name", f"{ref!r} cannot be created", "switch to another branch")
@@ -247,24 +163,24 @@ def _ref_of(git: GitRepository, head: Head) -> str:
 def _staging(
     git: GitRepository, top: Path, base: str | None, all: bool, paths: Sequence[str | os.PathLike[str]]
 ) -> Iterator[_Staged]:
-    """As in Git, hooks may change the real index only in a commit of what is already staged."""
+    """Stage what is to be committed. As in Git, hooks get the real index only if nothing is added to it."""
     with ExitStack() as held:
-        held.enter_context(locked(git, git.index_file))
-        _remove_drafts(git)
+        held.enter_context(git.locks.hold(git.index_file))
+        _remove_index_copies(git)
         index = read_index(git)
         if not (all or paths):
             held.close()
-            yield _Staged(index, git.index_file, None)
+            yield _Staged(index, git.index_file, None, [])
             return
-        from pointgit.git.worktree.staging import stage_all, stage_paths
-
-        held.callback(_remove_drafts, git)
+        held.enter_context(cleaning_up(partial(_remove_index_copies, git)))
+        held.callback(git.objects.release_large_blobs)
         whole, part = (
             stage_paths(git, top, index, paths, base) if paths else (stage_all(git, top, index), None)
         )
         whole = with_trees(git, whole)
-        successor = _draft(git, whole)
-        yield _Staged(part, _draft(git, part), successor) if part else _Staged(whole, successor, successor)
+        successor = _index_copy(git, whole)
+        shown = _index_copy(git, part) if part else successor
+        yield _Staged(part or whole, shown, successor, [whole.trees[b""]])
 
 
 def _tree(git: GitRepository, index: Index, parents: tuple[str, ...]) -> str:
@@ -277,15 +193,42 @@ def _tree(git: GitRepository, index: Index, parents: tuple[str, ...]) -> str:
     return tree
 
 
+def _new_trees(git: GitRepository, tree: str, parents: tuple[str, ...]) -> list[str]:
+    """Return the trees that differ from the first parent's, and refuse if one names an object that is gone.
+
+    `git gc` does not know the copies of the index, so it may have pruned what a hook staged there.
+    """
+    objects, found = git.objects, []
+    is_partial = any(name == "promisor" for _, name, _ in git.config.section("remote"))
+    waiting = [(tree, objects.commit(parents[0]).tree if parents else None)]
+    try:
+        while waiting:
+            new, old = waiting.pop()
+            found.append(new)
+            before = {entry.name: entry for entry in (objects.tree(old) if old else ())}
+            for entry in set(objects.tree(new)) - set(before.values()):
+                if entry.mode == DIRECTORY:
+                    was = before.get(entry.name)
+                    waiting.append((entry.id, was.id if was and was.mode == DIRECTORY else None))
+                elif entry.mode != GITLINK and not is_partial and entry.id not in objects:
+                    raise MissingObject(entry.id)
+    except MissingObject as error:
+        if not (is_partial or git.config.get("extensions.partialClone")):
+            raise PointError(
+                "commit", f"nothing was committed: {error}", "git reset, and stage again"
+            ) from None
+    return found
+
+
 def _message(git: GitRepository, message: str, run: _Hooks) -> bytes:
     file = git.git_dir / "COMMIT_EDITMSG"
     with git.files.open(file) as opened:
         opened.truncate(0)
-        opened.write(for_hooks(message, git.config))
+        opened.write(messages.for_hooks(message, git.config))
     shown = ".git/COMMIT_EDITMSG" if git.worktree and git.worktree / ".git" == git.git_dir else str(file)
     run.ask("prepare-commit-msg", shown, "message")
     run.ask("commit-msg", shown)
-    return final(file.read_bytes(), git.config)
+    return messages.final(file.read_bytes(), git.config)
 
 
 def _write_commit(
@@ -298,44 +241,30 @@ def _write_commit(
 ) -> str:
     headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
     headers += [f"author {author.line}", f"committer {committer.line}"]
-    content = encoded(headers, message, git.config)
+    content = messages.encoded(headers, message, git.config)
     if git.config.boolean("commit.gpgSign"):
-        from pointgit.git.commit.signing import signed
-
         content = signed(git, content, committer.person)
     return git.objects.write("commit", content)
 
 
 @contextmanager
-def _transaction(git: GitRepository, head: Head, ref: str, update: str, run: _Hooks) -> Iterator[None]:
+def _transaction(git: GitRepository, head: Head, ref: str, update: str, run: _Hooks) -> Iterator[HeldHead]:
     """Hold HEAD and its branch where the commit found them."""
-    with ExitStack() as held:
-        for name in dict.fromkeys(["HEAD", ref]):
-            held.enter_context(locked(git, _ref_file(git, name)))
+    setting = git.config.get("core.logAllRefUpdates") or "true"
+    start_logs = setting.lower() == "always" or parse_boolean(setting, "core.logAllRefUpdates")
+    with git.refs.holding_head(ref, start_logs=start_logs) as held:
         if git.refs.head() != head:
-            raise PointError("commit", "HEAD moved while the commit was being made", "commit again")
+            raise _head_moved()
         try:
             run.ask("reference-transaction", "prepared", stdin=update)
-            yield
+            yield held
         except BaseException:
             run.tell("reference-transaction", "aborted", stdin=update)
             raise
 
 
-def _move(git: GitRepository, ref: str, old: str | None, new: str, committer: Signature, reason: str) -> None:
-    file = _ref_file(git, ref)
-    draft = git.git_dir / "point" / "commit.ref"  # beside the ref, a crash would leave it as a branch
-    draft.unlink(missing_ok=True)
-    git.files.create(draft, f"{new}\n".encode())
-
-    def move() -> bool:
-        for name in dict.fromkeys([ref, "HEAD"]):
-            reflog.append(git, name, old, new, committer.line, reason)
-        draft.replace(file)
-        sync_directory(file.parent)
-        return True
-
-    git.objects.anchor(new, move)
+def _head_moved() -> PointError:
+    return PointError("commit", "HEAD moved while the commit was being made", "commit again")
 
 
 def _reflog_message(git: GitRepository, parents: tuple[str, ...], message: bytes) -> str:
@@ -345,18 +274,52 @@ def _reflog_message(git: GitRepository, parents: tuple[str, ...], message: bytes
     return f"{action}: " + os.fsdecode(message.partition(b"\n")[0])
 
 
-def _ref_file(git: GitRepository, ref: str) -> Path:
-    return (git.git_dir if ref == "HEAD" else git.common_dir) / ref
-
-
-def _draft(git: GitRepository, index: Index) -> Path:
-    """The name is new each time, because a killed commit's hook may still be writing to its own."""
+def _index_copy(git: GitRepository, index: Index) -> Path:
+    """Write an index under a new name, since a killed commit's hook may still be writing to its own."""
     path = git.index_file.with_name(f"{git.index_file.name}.point-{os.urandom(4).hex()}")
     git.files.replace(path, serialized(git, index))
     return path
 
 
-def _remove_drafts(git: GitRepository) -> None:
+def _remove_index_copies(git: GitRepository) -> None:
     for name in os.listdir(git.index_file.parent):
         if name.startswith(f"{git.index_file.name}.point-"):
             git.index_file.with_name(name).unlink(missing_ok=True)
+
+
+def _merged_commits(git: GitRepository, base: str | None) -> list[str]:
+    """Return the parents that the next commit has besides `base`."""
+    for name, operation in _LEFT_TO_GIT.items():
+        if _read(git, name):
+            raise _refusal(operation)
+    if _read(git, "REVERT_HEAD") and _read(git, "sequencer/todo"):
+        raise _refusal("a series of reverts")
+    others = _read(git, "MERGE_HEAD").split()
+    if not (others and base):
+        return []
+    if git.objects.read(others[0])[0] == "tag":
+        raise _refusal("the merge of a tag")  # Git copies a signed one into the commit
+    if len(others) > 1:
+        raise _refusal("a merge of several branches")  # Git leaves out those that another contains
+    if others[0] in git.objects.commit(base).parents:
+        _conclude(git)
+        return []
+    return others
+
+
+def _conclude(git: GitRepository) -> None:
+    for name in _CONCLUDED:
+        (git.git_dir / name).unlink(missing_ok=True)
+
+
+def _read(git: GitRepository, name: str) -> str:
+    path = git.git_dir / name
+    return path.read_text("latin-1") if path.exists() else ""
+
+
+def _refusal(operation: str) -> PointError:
+    return PointError(
+        "unsupported",
+        f"only git can conclude {operation}",
+        "git commit, and then: point stash --commit HEAD",
+    )

@@ -1,4 +1,4 @@
-"""The author and the committer of a code commit.
+"""Work out the author, the committer and their dates.
 
 Who is committing, and when.
 
@@ -24,7 +24,7 @@ _DELIMITERS = str.maketrans("", "", "<>\n\0")
 
 
 def configured(role: Role, config: Config, env: Mapping[str, str]) -> tuple[str | None, str | None]:
-    """The name and address that Git would use, or None where it would guess."""
+    """Return the name and address that Git would use, or None where it would guess."""
 
     def setting(field: str) -> str | None:
         return (
@@ -37,7 +37,7 @@ def configured(role: Role, config: Config, env: Mapping[str, str]) -> tuple[str 
 
 
 def parse(person: str) -> tuple[str, str]:
-    """The name and address in `Name <address>`."""
+    """Split `Name <address>` into the name and the address."""
     name, email = map(_clean, person.partition("<")[::2])
     if not (name and email and person.rstrip().endswith(">")):
         raise PointError("usage", f"not an author: {person!r}", "write it as Name <address>")
@@ -45,7 +45,7 @@ def parse(person: str) -> tuple[str, str]:
 
 
 def signed(person: str, seconds: int | None = None) -> Signature:
-    """In the local time zone, and by default now."""
+    """Add a time to a person, in the local time zone and by default now."""
     seconds = int(time.time()) if seconds is None else seconds
     return Signature(person, seconds, time.localtime(seconds).tm_gmtoff)
 
@@ -55,7 +55,7 @@ def _clean(text: str | None) -> str | None:
 
 
 def signatures(git: GitRepository, author: str | None) -> tuple[Signature, Signature]:
-    """The author and the committer. A given `author` is also the committer where none is set."""
+    """Return the author and the committer. A given `author` is also the committer where none is set."""
     given = None if author is None else parse(author)
     now = int(time.time())
 
@@ -78,7 +78,7 @@ def signatures(git: GitRepository, author: str | None) -> tuple[Signature, Signa
 
 
 def _dated(person: str, variable: str, text: str) -> Signature:
-    """The forms that Git documents: its own, ISO 8601 and RFC 2822."""
+    """Parse a date in the forms that Git documents: its own, ISO 8601 and RFC 2822."""
     if raw := re.fullmatch(r"(?:@|(?=\d{9}))(\d+)( [+-]\d{4})?", text, re.ASCII):
         seconds = int(raw[1])
         return parse_signature(f"{person} {seconds}{raw[2]}") if raw[2] else signed(person, seconds)

@@ -1,10 +1,11 @@
-"""Signing a commit with the program and key that Git would use."""
+"""Sign a commit with the program and key that Git would use."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from pointgit.git import programs
+from pointgit.git import programs, system
 from pointgit.git.config import expand_home
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
@@ -14,7 +15,7 @@ _HINT = "correct user.signingKey and the gpg.* settings, or turn commit.gpgSign 
 
 
 def signed(git: GitRepository, commit: bytes, committer: str) -> bytes:
-    """The commit with its signature. `committer` is `Name <address>`, the default key."""
+    """Add a signature to a commit. `committer` is `Name <address>`, the default key."""
     format = git.config.get("gpg.format") or "openpgp"
     if format not in _PROGRAMS:
         raise PointError("config", f"bad value for gpg.format: {format!r}", "use openpgp, x509 or ssh")
@@ -39,8 +40,6 @@ def _gpg(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
 
 
 def _ssh(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
-    from tempfile import TemporaryDirectory
-
     with TemporaryDirectory() as scratch:
         unsigned, public, signature = (Path(scratch, name) for name in ("commit", "key", "commit.sig"))
         unsigned.write_bytes(payload)
@@ -59,7 +58,7 @@ def _default_ssh_key(git: GitRepository) -> str:
     command = git.config.get("gpg.ssh.defaultKeyCommand")
     if not command:
         raise PointError("commit", "commit.gpgSign asks for an SSH signature, but no key is set", _HINT)
-    done = programs.run(git, programs.through_shell(command))
+    done = programs.run(git, system.through_shell(command, (), git.env))
     key = done.stdout.decode(errors="replace").partition("\n")[0]
     if done.status or not key.startswith(("key::", "ssh-")):
         raise _failure("gpg.ssh.defaultKeyCommand", done)

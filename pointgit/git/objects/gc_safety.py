@@ -1,11 +1,13 @@
-"""Packs that `git gc` leaves alone, because a `.keep` file lies beside them until a ref has moved.
+"""Keep new objects from `git gc --prune=now` until a ref reaches them.
 
-Copies of the objects that no ref reaches yet, since `git gc --prune=now` may delete the originals.
+A loose object can be deleted at any moment, so `Fresh` holds a copy. A pack is left alone while a `.keep`
+file lies beside it.
 """
 
 from __future__ import annotations
 
 import os
+import tempfile
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
@@ -16,56 +18,90 @@ from typing import BinaryIO
 from dulwich import pack
 from dulwich.object_format import ObjectFormat
 
-from pointgit.git.files import Files, remove_drafts, sync_directory
-from pointgit.git.objects.packs import KINDS
-from pointgit.model.errors import PointError
+from pointgit.git.files import Files, remove_temporary_files, sync_directory
+from pointgit.git.objects.packs import KIND_NUMBERS
 
 IndexEntry = tuple[bytes, int, int | None]
 """An object's raw id, its offset, and the CRC of its entry."""
 
-_TYPES = {kind: number for number, kind in KINDS.items()}
+MERGEABLE = "pack-" + b"point".hex()
+"""How the names of some packs start. Some tools accept only a name of the usual length and digits."""
+
 _MARK = b"point: in transit\n"
+_MEMORY_BYTES = 2**24
 
 
 class KeptPack:
     def __init__(self, keep: Path, files: Files) -> None:
         self.keep = keep
-        self.draft = keep.with_suffix(".tmp")  # `git gc --prune=now` deletes a name that starts with `tmp_`
+        self.temporary = keep.with_suffix(
+            ".tmp"
+        )  # `git gc --prune=now` deletes a name that starts with `tmp_`
         self._files = files
 
     def install(self, file: BinaryIO, entries: Iterable[IndexEntry], checksum: bytes) -> None:
-        """Close the draft, and make it a durable pack. Git sees it once the index is there."""
+        """Close the temporary file, and make it a durable pack. Git sees it once the index is there."""
         file.flush()
         os.fsync(file.fileno())
         file.close()
-        self._files.share(self.draft)
-        self.draft.replace(self.keep.with_suffix(".pack"))
+        self._files.share(self.temporary)
+        self.temporary.replace(self.keep.with_suffix(".pack"))
         with self._files.replacing(self.keep.with_suffix(".idx")) as index:
             pack.write_pack_index(index, sorted(entries), checksum, version=2)
         sync_directory(self.keep.parent)
 
-    def fill(self, format: ObjectFormat, ids: list[str], objects: Iterable[tuple[str, bytes]]) -> None:
-        """Make the pack of `objects`, the kinds and contents of `ids`."""
-        header, entries = b"".join(pack.pack_header_chunks(len(ids))), []
-        checksum = format.new_hash()
-        checksum.update(header)
-        with self.draft.open("xb") as file:
+    def fill(
+        self, format: ObjectFormat, count: int, entries: Iterable[pack.UnpackedObject], level: int = 1
+    ) -> None:
+        """Have dulwich write the pack, at a level of compression."""
+        with self.temporary.open("xb") as file:
+            written, checksum = pack.write_pack_data(
+                file.write, iter(entries), format, num_records=count, compression_level=level
+            )
+            self.install(file, [(id, offset, crc) for id, (offset, crc) in written.items()], checksum)
+
+    def fill_with_blob(self, format: ObjectFormat, size: int, blocks: Iterable[bytes]) -> str:
+        """Make a pack of one blob, a block at a time, and return its id. dulwich would hold all of it twice.
+
+        Raise ValueError if the blocks do not add up to `size`.
+        """
+        id, checksum, deflater, crc = format.new_hash(), format.new_hash(), zlib.compressobj(1), 0
+        id.update(b"blob %d\0" % size)
+
+        def entry(left: int) -> Iterator[bytes]:
+            yield bytes(pack.pack_object_header(KIND_NUMBERS["blob"], None, size, format))
+            for block in blocks:
+                id.update(block)
+                left -= len(block)
+                yield deflater.compress(block)
+            if left:
+                raise ValueError("its size changed")
+            yield deflater.flush()
+
+        with self.temporary.open("xb") as file:
+            checksum.update(header := b"".join(pack.pack_header_chunks(1)))
             file.write(header)
-            for id, (kind, content) in zip(ids, objects, strict=True):
-                entry = pack_entry(format, kind, content)
-                entries.append((bytes.fromhex(id), file.tell(), zlib.crc32(entry)))
-                checksum.update(entry)
-                file.write(entry)
+            for chunk in entry(size):
+                checksum.update(chunk)
+                crc = zlib.crc32(chunk, crc)
+                file.write(chunk)
             file.write(checksum.digest())
-            self.install(file, entries, checksum.digest())
+            self.install(file, [(id.digest(), len(header), crc)], checksum.digest())
+        return id.hexdigest()
 
 
 @contextmanager
-def kept_pack(directory: Path, format: ObjectFormat, files: Files) -> Iterator[KeptPack]:
-    """A pack yet to be written, which is kept until the block ends."""
+def kept_pack(
+    directory: Path, format: ObjectFormat, files: Files, *, mergeable: bool = False
+) -> Iterator[KeptPack]:
+    """Yield a pack yet to be written, which is kept until the block ends.
+
+    The packer may later merge a `mergeable` one into another.
+    """
     sweep(directory, files)
     # A name of its own, since two commands may write the same pack and each removes its copy.
-    keep = directory / f"pack-{os.urandom(format.oid_length).hex()}.keep"
+    start = MERGEABLE if mergeable else "pack-"
+    keep = directory / f"{start}{os.urandom(format.oid_length).hex()[len(start) - len('pack-') :]}.keep"
     try:
         with files.lock(keep) as mark:
             mark.write(_MARK)
@@ -78,29 +114,26 @@ def kept_pack(directory: Path, format: ObjectFormat, files: Files) -> Iterator[K
 def sweep(directory: Path, files: Files) -> None:
     """Clear up after commands that were killed. A living one holds the lock on its `.keep` file."""
     for keep in directory.glob("pack-*.keep"):
-        with suppress(FileNotFoundError, PermissionError, PointError):  # gone, not ours, or in use
-            if keep.read_bytes() == _MARK:
-                with files.lock(keep, patience=0):
-                    _release(keep)
+        with suppress(FileNotFoundError, PermissionError):  # gone, or another user's
+            if keep.read_bytes() == _MARK and not files.is_locked(keep):
+                _release(keep)
 
 
-def pack_entry(format: ObjectFormat, kind: str, content: bytes) -> bytes:
-    return b"".join(pack.pack_object_chunks(_TYPES[kind], [content], format, compression_level=1))
+def whole_entry(id: str, kind: str, content: bytes) -> pack.UnpackedObject:
+    """Describe an object for `KeptPack.fill`."""
+    return pack.UnpackedObject(KIND_NUMBERS[kind], sha=bytes.fromhex(id), decomp_chunks=[content])
 
 
 def _release(keep: Path) -> None:
     """Give up the claim on a pack, and remove it if it was never finished."""
-    remove_drafts(keep.parent, keep.stem)
+    remove_temporary_files(keep.parent, keep.stem)
     if not keep.with_suffix(".idx").exists():
         keep.with_suffix(".pack").unlink(missing_ok=True)
     keep.unlink(missing_ok=True)
 
 
-_MEMORY_BYTES = 2**24
-
-
 class Fresh:
-    """Loose objects' bytes by id: in memory, and past a budget in a file that has no name."""
+    """Hold loose objects' bytes by id: in memory, and past a budget in a file that has no name."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -122,8 +155,6 @@ class Fresh:
                 self._held_bytes += len(data)
                 return
             if self._file is None:
-                import tempfile
-
                 self._file = tempfile.TemporaryFile(prefix="tmp_", dir=self._directory)  # noqa: SIM115
             offset = self._file.seek(0, os.SEEK_END)
             self._file.write(data)
@@ -139,7 +170,7 @@ class Fresh:
             return self._held.get(id)
 
     def forget(self, ids: list[str] | None = None) -> None:
-        """By default, all."""
+        """Drop the copies of some objects, by default all."""
         with self._lock:
             for id in [*self._held, *self._spilled] if ids is None else ids:
                 self._held_bytes -= len(self._held.pop(id, b""))

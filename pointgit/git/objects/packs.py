@@ -1,12 +1,8 @@
-"""A fast path for reading packed objects.
+"""Read packed objects quickly, and tell an object's size without inflating it.
 
-dulwich takes several times as long for each object, and long to import, which a walk over thousands of
-commits cannot afford. Whatever this reader does not find (alternates, old index formats, a delta on
+dulwich takes several times as long for each object (benchmarks/plain_dulwich.py), which a walk over thousands
+of commits cannot afford. Whatever this reader does not find (alternates, old index formats, a delta on
 another pack) is left to dulwich. As in Git's own reads, zlib's checksum is verified and the id is not.
-
-How large an object is, told from its first bytes. dulwich finds out only by inflating all of it.
-
-Packs as they lie on disk. dulwich fails on a cut one without naming it.
 """
 
 from __future__ import annotations
@@ -18,12 +14,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
-
-if TYPE_CHECKING:
-    from pointgit.git.objects.store import Objects
+from typing import BinaryIO
 
 KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
+KIND_NUMBERS = {kind: number for number, kind in KINDS.items()}
+LONGEST_HEADER = 64
+"""Of a pack's entry. A number in a damaged one could go on for megabytes."""
+
+# Enough for the code tables that come before the first bytes of a zlib stream.
+_HEAD_BYTES = 1024
 _OFFSET_DELTA, _ID_DELTA = 6, 7
 _INDEX_HEADER = b"\xfftOc\0\0\0\2"
 _IDS_START = len(_INDEX_HEADER) + 256 * 4
@@ -38,7 +37,7 @@ _uint32 = struct.Struct(">I").unpack_from
 
 
 class Packs:
-    """An open pack stays readable after `git gc` deletes it. Damage raises ValueError or zlib.error.
+    """Read from packs, also after `git gc` has deleted them. Damage raises ValueError or zlib.error.
 
     Threads may read at once, and beside one `scan` or `close`.
     """
@@ -50,15 +49,22 @@ class Packs:
         self._cache = _Cache()
 
     def read(self, id: str) -> tuple[str, bytes] | None:
-        """An object's kind and content, if a pack that the last `scan` saw has it."""
+        """Return an object's kind and content, if a pack that the last `scan` saw has it."""
         binary = bytes.fromhex(id)
         for pack in self._open.values():
             if offset := pack.find(binary):
                 return pack.read(offset)
         return None
 
-    def __contains__(self, id: str) -> bool:
-        return any(pack.find(bytes.fromhex(id)) for pack in self._open.values())
+    def size(self, id: str) -> int | None:
+        """Return the bytes that reading an object would take, if a pack that the last `scan` saw has it."""
+        binary = bytes.fromhex(id)
+        return next((pack.size(at) for pack in self._open.values() if (at := pack.find(binary))), None)
+
+    def holding(self, id: str) -> list[str]:
+        """Return the paths of the indexes that list an object."""
+        binary = bytes.fromhex(id)
+        return [path for path, pack in self._open.items() if pack.find(binary)]
 
     def scan(self) -> bool:
         """Open new packs and let go of deleted ones. True if any is new."""
@@ -72,12 +78,12 @@ class Packs:
         return not found.keys() <= known.keys()
 
     def close(self) -> None:
-        """A pack is unmapped once the last thread that is reading it has finished."""
+        """Let go of the packs. Each is unmapped once the last thread that is reading it has finished."""
         self._open = {}
 
 
 class _Cache:
-    """Recent delta bases, in two generations: when the young one is full, the old one goes."""
+    """Hold recent delta bases in two generations: when the young one is full, the old one goes."""
 
     def __init__(self) -> None:
         self.young: dict[int, tuple[str, bytes]] = {}
@@ -86,7 +92,7 @@ class _Cache:
         self._reserved = 0
 
     def reserve(self, size: int) -> int:
-        """The start of a range of keys that no other pack has."""
+        """Return the start of a range of keys that no other pack has."""
         self._reserved += size
         return self._reserved - size
 
@@ -116,7 +122,7 @@ class _Pack:
         self._key = cache.reserve(len(self._data))
 
     def find(self, id: bytes) -> int:
-        """The object's offset, or 0."""
+        """Return an object's offset, or 0."""
         index, length = self._index, self._oid_length
         low, high = self._fanout[id[0]], self._fanout[id[0] + 1]
         while high - low > _SCANNED_IDS:
@@ -158,8 +164,18 @@ class _Pack:
             raise ValueError("it is cut short") from None
         return found
 
+    def size(self, offset: int) -> int:
+        """Return an entry's size: for a delta, the largest of itself, its base and its result."""
+        _, size, base, length = entry_header(
+            self._data[offset : offset + LONGEST_HEADER], 0, self._oid_length
+        )
+        if base is None:
+            return size
+        starts = range(offset + length, len(self._data), _HEAD_BYTES)
+        return max(size, of_delta(_inflated_start(self._data[at : at + _HEAD_BYTES] for at in starts)))
+
     def _entry(self, offset: int) -> tuple[int, int | None, bytes]:
-        """The type, the offset of a delta's base if this pack has it, and the inflated content."""
+        """Return an entry's type, the offset of a delta's base if this pack has it, and the content."""
         data = self._data
         kind, size, base, at = entry_header(data, offset, self._oid_length)
         if isinstance(base, bytes):
@@ -180,7 +196,7 @@ class _Pack:
 def entry_header(
     data: bytes | mmap.mmap, offset: int, id_length: int
 ) -> tuple[int, int, int | bytes | None, int]:
-    """An entry's type, its size once inflated, a delta's base by offset or id, and the header's end."""
+    """Return an entry's type, its inflated size, a delta's base by offset or id, and the header's end."""
     byte = data[offset]
     kind, size, shift, at = byte >> 4 & 7, byte & 15, 4, offset + 1
     while byte > 127:
@@ -235,37 +251,20 @@ def _map(path: str) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-LONGEST_HEADER = 64
-"""Of a pack's entry. A number in a damaged one could go on for megabytes."""
-
-# Enough for the code tables that come before the first bytes of a zlib stream.
-_HEAD_BYTES = 1024
-
-
 def of_loose(file: BinaryIO) -> int:
-    header = _inflated_start(file).partition(b"\0")[0]
+    header = _inflated_start(iter(lambda: file.read(_HEAD_BYTES), b"")).partition(b"\0")[0]
     return int(header.partition(b" ")[2])
 
 
-def of_packed(file: BinaryIO, offset: int, id_length: int) -> int:
-    """For a delta, the largest of itself, its base and its result, since reading it takes all three."""
-    file.seek(offset)
-    _, size, base, length = entry_header(file.read(LONGEST_HEADER), 0, id_length)
-    if base is None:
-        return size
-    file.seek(offset + length)
-    return max(size, of_delta(_inflated_start(file)))
-
-
 def of_delta(delta: bytes) -> int:
-    """The larger of its base and its result."""
+    """Return the larger of the sizes of a delta's base and its result."""
     stream = iter(delta)
     return max(_number(stream), _number(stream))
 
 
-def _inflated_start(file: BinaryIO) -> bytes:
+def _inflated_start(blocks: Iterator[bytes]) -> bytes:
     inflater, start = zlib.decompressobj(), b""
-    while len(start) < 32 and not inflater.eof and (more := file.read(_HEAD_BYTES)):
+    while len(start) < 32 and not inflater.eof and (more := next(blocks, b"")):
         start += inflater.decompress(more, 32)
     return start
 
@@ -281,10 +280,9 @@ def _number(stream: Iterator[int]) -> int:
     raise ValueError("a size has no end")
 
 
-def mismatched(objects: Objects) -> Iterator[Path]:
-    """The packs that do not end in the checksum which their index gives for them."""
-    length = objects.format.oid_length
-    for index in sorted(objects.path.glob("pack/*.idx")):
+def mismatched(objects_dir: Path, length: int) -> Iterator[Path]:
+    """Yield the packs that do not end in the checksum which their index gives. dulwich does not name them."""
+    for index in sorted(objects_dir.glob("pack/*.idx")):
         pack = index.with_suffix(".pack")
         with suppress(FileNotFoundError):  # `git gc` is replacing it
             if not (expected := _tail(index, 2 * length)[:length]) or _tail(pack, length) != expected:

@@ -1,8 +1,7 @@
-"""Commits and trees, from their bytes. Malformed ones raise ValueError.
+"""Parse commits, trees and Git's numbers from their bytes. Malformed ones raise ValueError.
 
-dulwich's classes take several times as long for each, which a walk over thousands of them cannot afford.
-
-The modes that a tree or the index gives its entries.
+dulwich's classes take several times as long for each (benchmarks/plain_dulwich.py), which a walk over
+thousands of them cannot afford.
 """
 
 import re
@@ -12,7 +11,7 @@ DIRECTORY, FILE, EXECUTABLE, SYMLINK, GITLINK = 0o040000, 0o100644, 0o100755, 0o
 
 
 def canonical_mode(mode: int) -> int:
-    """Of a file's permissions, Git keeps only whether its owner may run it."""
+    """Reduce a file's mode to what Git keeps: its type, and whether its owner may run it."""
     kind = mode & 0o170000
     return kind if kind != 0o100000 else EXECUTABLE if mode & 0o100 else FILE
 
@@ -26,7 +25,7 @@ class Signature(NamedTuple):
 
     @property
     def date(self) -> str:
-        """As Git stores it: `1798880826 +0100`."""
+        """Format the date as Git stores it: `1798880826 +0100`."""
         hours, minutes = divmod(abs(self.offset) // 60, 60)
         return f"{self.time} {'-' if self.offset < 0 else '+'}{hours:02}{minutes:02}"
 
@@ -50,7 +49,7 @@ class TreeEntry(NamedTuple):
 
 
 def parse_links(content: bytes, id_length: int) -> tuple[str, list[str], bytes]:
-    """A commit's tree and parents, and all that follows `author `."""
+    """Return a commit's tree and parents, and all that follows `author `."""
     head, _, rest = content.partition(b"\nauthor ")
     words = head.decode("latin-1").split()
     # Ids become file names, so nothing but their digits may pass.
@@ -76,10 +75,27 @@ def parse_tree(content: bytes, id_bytes: int) -> list[TreeEntry]:
 
 
 def parse_signature(line: str) -> Signature:
-    """Old histories have lines with no date or a garbled one, which Git reads as the start of 1970."""
+    """Parse an author or committer line. Like Git, take a missing or garbled date for the start of 1970."""
     person, bracket, date = line.rpartition(">")
     time, _, zone = date.strip().partition(" ")
     if not (time.isdecimal() and zone[1:].isdecimal()):
         return Signature(person + bracket, 0, 0)
     hours, minutes = divmod(int(zone[1:]), 100)
     return Signature(person + bracket, int(time), (hours * 60 + minutes) * (-60 if zone[0] == "-" else 60))
+
+
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """Return Git's variable-length number, in which each further byte also adds one, and its end."""
+    value = data[at] & 0x7F
+    while data[at] & 0x80:
+        at += 1
+        value = (value + 1) << 7 | data[at] & 0x7F
+    return value, at + 1
+
+
+def pack_varint(value: int) -> bytes:
+    encoded = [value & 0x7F]
+    while value := value >> 7:
+        value -= 1
+        encoded.append(0x80 | value & 0x7F)
+    return bytes(reversed(encoded))

@@ -1,4 +1,4 @@
-"""Reading and writing Git objects. Ids are hexadecimal strings."""
+"""Read and write Git objects. Ids are hexadecimal strings."""
 
 from __future__ import annotations
 
@@ -7,17 +7,20 @@ import struct
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 from dulwich import errors
 from dulwich.object_format import ObjectFormat
+from dulwich.objects import Commit, ObjectID, ShaFile, Tree
+from dulwich.pack import PackFileDisappeared
 
-from pointgit.git.files import Files, attempts, sync_directory
-from pointgit.git.objects.gc_safety import Fresh
+from pointgit.git.files import Files, sync_directory
+from pointgit.git.objects import packs
+from pointgit.git.objects.gc_safety import Fresh, kept_pack, sweep, whole_entry
 from pointgit.git.objects.packs import KINDS, Packs
 from pointgit.git.objects.parsing import (
     DIRECTORY,
@@ -30,8 +33,7 @@ from pointgit.git.objects.parsing import (
 from pointgit.model.errors import PointError
 
 if TYPE_CHECKING:
-    from dulwich.object_store import DiskObjectStore
-    from dulwich.objects import ObjectID
+    from pointgit.git.objects.disk import DiskStore
 
 T = TypeVar("T")
 
@@ -44,16 +46,13 @@ _UNREADABLE = (
     errors.ChecksumMismatch,
     struct.error,
 )
-# Higher levels take twice as long on transcripts, for a few percent. Git uses this level too.
-_COMPRESSION = 1
-_PATIENCE_SECONDS = 10.0
 _RESCANS = 5
 # After this long, Git too takes `gc.pid` for the remains of a crash.
 _GC_SECONDS = 12 * 3600
 
 
 class MissingObject(PointError):
-    """Damage, except in a shallow or partial clone, where callers may expect it."""
+    """Report an absent object. That is damage, except in a shallow or partial clone."""
 
     def __init__(self, id: str) -> None:
         super().__init__("damaged", f"object {id} is missing", "point doctor")
@@ -67,22 +66,25 @@ class Objects:
         self._alternates = alternates
         self._unsynced: set[Path] = set()
         self._fresh = Fresh(path)
+        self._bulk_threads: set[int] = set()
+        self._large = ExitStack()
         self._packs = Packs(path, format.oid_length)
         self._lock = threading.RLock()  # dulwich's packs keep a file position and a cache
 
     @cached_property
-    def store(self) -> DiskObjectStore:
-        """Imported on first use, since it costs a quarter of a short command's time."""
-        from dulwich.object_store import DiskObjectStore
+    def store(self) -> DiskStore:
+        """Open dulwich's store on first use, so that a command which only reads need not load it."""
+        from pointgit.git.objects.disk import DiskStore
 
-        return DiskObjectStore(self.path, object_format=self.format, alternates=self._alternates)
+        return DiskStore(self.path, self.format, self._files, self._alternates)
 
     def close(self) -> None:
         self._fresh.forget()
+        self.release_large_blobs()
         self.close_packs()
 
     def close_packs(self) -> None:
-        """They open again when they are needed."""
+        """Close the packs, which open again when they are needed."""
         with self._lock:
             self._packs.close()
             if "store" in self.__dict__:
@@ -97,12 +99,27 @@ class Objects:
             raise PointError("damaged", f"a pack is corrupt: {error}", "point doctor") from None
 
     def is_packed(self, id: str) -> bool:
-        with self._lock:
-            self._packs.scan()
-            return id in self._packs
+        return bool(self.packs_holding(id))
 
     def is_loose(self, id: str) -> bool:
         return os.path.exists(self._loose_path(id))
+
+    def packs_holding(self, id: str) -> list[str]:
+        """Return the paths of the pack indexes that list an object."""
+        with self._lock:
+            self._packs.scan()
+            return self._packs.holding(id)
+
+    def loose_size(self, id: str) -> int:
+        """Return the size of an object's own file, or 0 if it has none."""
+        with suppress(FileNotFoundError):
+            return os.stat(self._loose_path(id)).st_size
+        return 0
+
+    def delete_loose(self, id: str) -> None:
+        """Delete the file of an object that a pack holds."""
+        with suppress(FileNotFoundError, PermissionError):  # `git gc` was first, or it is another user's
+            self.store.delete_loose_object(_dulwich_id(id))
 
     def starting_with(self, prefix: str) -> list[str]:
         return self._ask(lambda store: sorted(id.decode() for id in store.iter_prefix(prefix.encode())))
@@ -114,7 +131,7 @@ class Objects:
         return digest.hexdigest()
 
     def read(self, id: str) -> tuple[str, bytes]:
-        """An object's kind and content."""
+        """Return an object's kind and content."""
         try:
             return (
                 self._packs.read(id) or self._read_loose(id) or self._read_fresh(id) or self._read_stored(id)
@@ -123,23 +140,16 @@ class Objects:
             raise PointError("damaged", f"object {id} is corrupt: {error}", "point doctor") from None
 
     def size(self, id: str) -> int:
-        """The bytes that reading an object would take, found without reading it."""
-        from dulwich.pack import PackFileDisappeared
-
-        from pointgit.git.objects import packs
-
+        """Return the bytes that reading an object would take, without reading it."""
         try:
             with suppress(FileNotFoundError), open(self._loose_path(id), "rb") as file:
                 return packs.of_loose(file)
             with self._lock:
-                for pack in self.store.packs:
-                    with suppress(KeyError, FileNotFoundError, PackFileDisappeared):  # elsewhere, or moved
-                        offset = pack.index.object_offset(_dulwich_id(id))
-                        with open(pack.data.path, "rb") as file:
-                            return packs.of_packed(file, offset, self.format.oid_length)
+                if (size := self._packs.size(id)) is None and self._packs.scan():
+                    size = self._packs.size(id)
         except (*_UNREADABLE, IndexError) as error:
             raise PointError("damaged", f"object {id} is corrupt: {error}", "point doctor") from None
-        return len(self.read(id)[1])
+        return len(self.read(id)[1]) if size is None else size
 
     def blob(self, id: str) -> bytes:
         return self._read_as("blob", id)
@@ -156,20 +166,43 @@ class Objects:
         except ValueError as error:
             raise PointError("damaged", f"commit {id} is malformed: {error}", "point doctor") from None
 
-    def write(self, kind: str, content: bytes | bytearray) -> str:
-        """Write an fsynced loose object. Move the ref that will reach it through `anchor`."""
-        id, data = self.hash(kind, content), _deflated(kind, content)
-        self._fresh.add(id, data)
-        if not self._freshen(id):
-            self._store(id, data)
+    def write(self, kind: str, content: bytes | bytearray, *, reuse_packed: bool = False) -> str:
+        """Write an fsynced loose object. Move the ref that will reach it through `anchor`.
+
+        `reuse_packed` saves the loose file if a pack has the object, as one often has the trees of a commit.
+        """
+        id = self.hash(kind, content)
+        in_bulk = threading.get_ident() in self._bulk_threads
+        made = self.store.unparsed(id, kind, content, compress=not in_bulk)
+        self._fresh.add(id, made.deflated)
+        if not (in_bulk or (reuse_packed and self._freshen_packed(id))):
+            self._store(id, made)
         return id
+
+    @contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """Have this thread's objects written by `anchor`, in one pack for each move of a ref.
+
+        That takes three syncs for the move, where loose objects take two each.
+        """
+        self._bulk_threads.add(thread := threading.get_ident())
+        try:
+            yield
+        finally:
+            self._bulk_threads.discard(thread)
 
     def write_blob(self, content: bytes | bytearray) -> str:
         return self.write("blob", content)
 
-    def write_tree(self, entries: Iterable[TreeEntry]) -> str:
-        from dulwich.objects import Tree
+    def write_large_blob(self, size: int, blocks: Iterable[bytes]) -> str:
+        """Write a blob in little memory, into a pack that `git gc` spares until `release_large_blobs`."""
+        pack = self._large.enter_context(kept_pack(self.path / "pack", self.format, self._files))
+        return pack.fill_with_blob(self.format, size, blocks)
 
+    def release_large_blobs(self) -> None:
+        self._large.close()
+
+    def write_tree(self, entries: Iterable[TreeEntry]) -> str:
         tree = Tree()
         tree.object_format = self.format
         for name, mode, id in entries:
@@ -177,9 +210,7 @@ class Objects:
         return self.write("tree", tree.as_raw_string())
 
     def write_commit(self, tree: str, parents: Iterable[str], author: Signature, message: str) -> str:
-        """The author is the committer too."""
-        from dulwich.objects import Commit
-
+        """Write a commit whose author is also its committer."""
         commit = Commit()
         commit.tree, commit.parents = _dulwich_id(tree), list(map(_dulwich_id, parents))
         commit.author = commit.committer = author.person.encode("utf-8", "surrogateescape")
@@ -189,8 +220,8 @@ class Objects:
         return self.write("commit", commit.as_raw_string())
 
     def loosen(self, id: str) -> None:
-        """Write a loose copy of a packed object, unparsed: a malformed one is not ours to judge."""
-        self._store(id, _deflated(*self.read(id)))
+        """Write a loose copy of a packed object."""
+        self._store(id, self.store.unparsed(id, *self.read(id)))
 
     def sync(self) -> None:
         """Make the names of the objects written so far survive a power cut."""
@@ -199,71 +230,65 @@ class Objects:
                 with suppress(FileNotFoundError):  # `git gc` has packed what was in it
                     sync_directory(self._unsynced.pop())
 
-    def anchor(self, tip: str, move: Callable[[], bool]) -> bool:
+    def anchor(self, tip: str, move: Callable[[], bool], trees: Iterable[str] = ()) -> bool:
         """Call `move`, which points a ref at the commit `tip` or returns False, with no object lost.
 
         A `git gc` that read the refs before the move deletes new loose objects even after it.
         So if one is running, or has been, they also go into a pack that is kept across the move.
+        `trees` are kept in the same way, with what they hold.
         """
-        ids = self._fresh_below(tip)
+        ids = self._fresh_below([(tip, "commit"), *((tree, "tree") for tree in trees)])
         self.sync()
         with ExitStack() as held:
-            kept = self._keep_if_threatened(ids, held)
+            kept = self._pack_if_at_risk(ids, held)
             if not move():
                 return False
             if not kept:
-                self._keep_if_threatened(ids, held)
+                self._pack_if_at_risk(ids, held)
         self._fresh.forget(ids)
         return True
 
     def gc_is_running(self) -> bool:
-        """The process id in the file is no help, since a sandbox hides the processes outside it."""
-        try:
-            return time.time() - (self.path.parent / "gc.pid").stat().st_mtime < _GC_SECONDS
-        except FileNotFoundError:
-            return False
+        """Tell by gc.pid whether a gc runs. Its process id is no help, since a sandbox hides processes."""
+        return _is_recent(self.path.parent / "gc.pid")
+
+    def maintenance_is_running(self) -> bool:
+        """Tell whether `git maintenance` runs, which repacks without a gc but prunes nothing that is new."""
+        return _is_recent(self.path / "maintenance.lock")
 
     def sweep(self) -> None:
         """Let `git gc` have the packs that killed commands were keeping."""
-        from pointgit.git.objects.gc_safety import sweep
-
         sweep(self.path / "pack", self._files)
 
     def _loose_path(self, id: str) -> str:
         return f"{self.path}/{id[:2]}/{id[2:]}"
 
-    def _freshen(self, id: str) -> bool:
-        """If a sound loose copy exists, renew the grace period that `git gc` gives it."""
-        try:
-            if (found := self._read_loose(id)) is None or self.hash(*found) != id:
-                return False
-            os.utime(self._loose_path(id))
-        except (*_UNREADABLE, FileNotFoundError, PermissionError):  # damaged, pruned, or another user's
-            return False
-        with self._lock:
-            self._unsynced.add(self.path / id[:2])
-        return True
+    def _freshen_packed(self, id: str) -> bool:
+        """Renew the grace period that `git gc` gives a packed object, unless it lies in a cruft pack."""
+        for index in map(Path, self.packs_holding(id)):
+            with suppress(FileNotFoundError, PermissionError):  # replaced, or another user's
+                if not index.with_suffix(".mtimes").exists():
+                    os.utime(index.with_suffix(".pack"))
+                    return True
+        return False
 
-    def _store(self, id: str, data: bytes) -> None:
-        """dulwich writes through a `.lock` file. Left by a crash, that blocks the object for good."""
+    def _store(self, id: str, made: ShaFile) -> None:
         path = Path(self._loose_path(id))
-        draft = path.with_name(f"tmp_obj_{os.urandom(4).hex()}")  # Git's own name, which `git gc` clears
-        for _ in attempts(_PATIENCE_SECONDS):
-            changed = {path.parent} if path.parent.is_dir() else {path.parent, self.path}
-            try:
-                self._files.make_directory(path.parent)
-                self._files.create(draft, data, 0o444)
-                draft.replace(path)
-            except FileNotFoundError:
-                continue  # `git gc` removed the draft, or the directory while it was empty
-            with self._lock:
-                self._unsynced |= changed
-            return
-        raise PointError("busy", f"{path} keeps being removed", "try again when `git gc` has ended")
+        changed = {path.parent} if path.parent.is_dir() else {path.parent, self.path}
+        if self._is_damaged(id):  # dulwich trusts any file that is there
+            path.unlink(missing_ok=True)
+        self.store.add_object(made)
+        with self._lock:
+            self._unsynced |= changed
 
-    def _fresh_below(self, tip: str) -> list[str]:
+    def _is_damaged(self, id: str) -> bool:
+        try:
+            return (found := self._read_loose(id)) is not None and self.hash(*found) != id
+        except (*_UNREADABLE, PermissionError):
+            return True
+
+    def _fresh_below(self, waiting: list[tuple[str, str]]) -> list[str]:
         found: dict[str, None] = {}
-        waiting = [(tip, "commit")]
         while waiting:
             id, kind = waiting.pop()
             if id in found or id not in self._fresh:
@@ -276,18 +301,18 @@ class Objects:
                 waiting += [(e.id, "tree" if e.mode == DIRECTORY else "blob") for e in self.tree(id)]
         return list(found)
 
-    def _keep_if_threatened(self, ids: list[str], held: ExitStack) -> bool:
+    def _pack_if_at_risk(self, ids: list[str], held: ExitStack) -> bool:
         # In this order, a gc has either shown itself or done all its deleting.
-        if not ids or (not self.gc_is_running() and all(map(self.is_loose, ids))):
+        if not ids or (
+            not self.gc_is_running() and all(self.is_loose(id) or self.is_packed(id) for id in ids)
+        ):
             return False
-        from pointgit.git.objects.gc_safety import kept_pack
-
-        pack = held.enter_context(kept_pack(self.path / "pack", self.format, self._files))
-        pack.fill(self.format, ids, map(self.read, ids))
+        pack = held.enter_context(kept_pack(self.path / "pack", self.format, self._files, mergeable=True))
+        pack.fill(self.format, len(ids), (whole_entry(id, *self.read(id)) for id in ids))
         return True
 
     def _read_loose(self, id: str) -> tuple[str, bytes] | None:
-        """dulwich lists the packs again for each loose object, which takes several times as long."""
+        """Read a loose object. dulwich lists the packs again for each, which takes several times as long."""
         try:
             with open(self._loose_path(id), "rb", buffering=0) as file:
                 return _inflated(file.readall())
@@ -308,10 +333,8 @@ class Objects:
             raise MissingObject(id) from None
         return KINDS[kind], content
 
-    def _ask(self, question: Callable[[DiskObjectStore], T]) -> T:
-        """When `git gc` replaces a pack under it, dulwich raises in some calls, and gives up in others."""
-        from dulwich.pack import PackFileDisappeared
-
+    def _ask(self, question: Callable[[DiskStore], T]) -> T:
+        """Ask dulwich, and ask again if `git gc` has replaced a pack under it."""
         with self._lock:
             for _ in range(_RESCANS):
                 try:
@@ -330,10 +353,10 @@ class Objects:
         return content
 
 
-def _deflated(kind: str, content: bytes | bytearray) -> bytes:
-    deflater = zlib.compressobj(_COMPRESSION)
-    header = b"%s %d\0" % (kind.encode(), len(content))
-    return b"".join([deflater.compress(header), deflater.compress(content), deflater.flush()])
+def _is_recent(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return time.time() - path.stat().st_mtime < _GC_SECONDS
+    return False
 
 
 def _inflated(data: bytes) -> tuple[str, bytes]:
@@ -345,4 +368,4 @@ def _inflated(data: bytes) -> tuple[str, bytes]:
 
 
 def _dulwich_id(id: str) -> ObjectID:
-    return cast("ObjectID", id.encode())
+    return ObjectID(id.encode())

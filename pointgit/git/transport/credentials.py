@@ -20,8 +20,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from pointgit.git.config import expand_home, parse_boolean, xdg_file
-from pointgit.git.programs import through_shell
 from pointgit.git.repository import GitRepository
+from pointgit.git.system import through_shell
 from pointgit.git.transport import remotes
 from pointgit.git.transport.connection import Options, quote
 from pointgit.git.transport.remotes import Address
@@ -242,7 +242,9 @@ class Credentials:
         is_command = helper.startswith("!") or os.path.isabs(helper)
         line = helper.removeprefix("!") if is_command else f"git-credential-{helper}"
         text = "".join(f"{key}={value}\n" for key, value in question)
-        answer, _ = self._run(through_shell(f"{line} {action}"), text, "a credential helper")
+        answer, _ = self._run(
+            through_shell(f"{line} {action}", (), self._git.env), text, "a credential helper"
+        )
         fields: list[tuple[str, str]] = []
         for field in takewhile(bool, re.split(r"\r?\n", answer)):
             key, _, value = field.partition("=")

@@ -101,7 +101,7 @@ class Inbox:
                 kept = self._held.enter_context(
                     kept_pack(objects.path / "pack", objects.format, self._git.files)
                 )
-                return kept, stack.enter_context(kept.draft.open("x+b"))
+                return kept, stack.enter_context(kept.temporary.open("x+b"))
 
             yield lambda chunk: begin()[1].write(chunk)
             if begin.cache_info().currsize:

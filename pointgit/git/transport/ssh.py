@@ -18,8 +18,8 @@ from typing import IO, Any, cast
 
 from dulwich.client import SSHGitClient, SSHVendor, SubprocessWrapper
 
-from pointgit.git.programs import through_shell
 from pointgit.git.repository import LOCAL_VARIABLES, GitRepository
+from pointgit.git.system import through_shell
 from pointgit.git.transport.client import StreamClient
 from pointgit.git.transport.connection import Options, quote
 from pointgit.git.transport.remotes import Address
@@ -68,7 +68,7 @@ class _Vendor(SSHVendor):
         arguments = [*self._arguments(program, version), target, os.fsdecode(command)]
         try:
             self.process = _Process(
-                through_shell(line, arguments) if line else [program, *arguments],
+                through_shell(line, arguments, env) if line else [program, *arguments],
                 self._options,
                 cwd=git.worktree or git.git_dir,
                 env=env | {"GIT_PROTOCOL": f"version={version}"},

@@ -1,1 +1,1 @@
-"""The index and the files beside it."""
+"""Read and change the index, and compare it with the files beside it."""

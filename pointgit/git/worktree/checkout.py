@@ -1,4 +1,4 @@
-"""The files of a worktree, beside its index. Nothing here writes, or runs a program.
+"""Compare the files of a worktree with its index. Nothing here writes, or runs a program.
 
 dulwich's status rewrites the index, runs filters, misses a change of mode and takes seconds.
 """
@@ -9,12 +9,17 @@ import os
 import struct
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
+from unicodedata import normalize
 
+from pointgit.git.config import read_file
 from pointgit.git.objects.parsing import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository, locate
+from pointgit.git.worktree.conversion import Conversion
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
     INTENT_TO_ADD,
@@ -32,12 +37,12 @@ from pointgit.model.errors import PointError
 if TYPE_CHECKING:
     from hashlib import _Hash
 
-    from pointgit.git.worktree.conversion import Conversion
-
 _STAT = struct.Struct(">4I4xI12xI")
 _SECOND = 10**9
 _WORD = 0xFFFFFFFF
 _LONGEST_LFS_POINTER = 1024
+LARGE_BYTES = 2**25
+"""A file past this size is read a block at a time."""
 
 
 class Checkout:
@@ -58,7 +63,7 @@ class Checkout:
         self.rules = Rules(git, top, index)
 
     def stat(self, path: bytes) -> os.stat_result | None:
-        """None if nothing is there, or it lies beyond a symbolic link."""
+        """Look at a path. Return None if nothing is there, or it lies beyond a symbolic link."""
         directory = path[: path.rfind(b"/") + 1]
         real = self._real_directories.get(directory)
         if real is None:
@@ -71,7 +76,7 @@ class Checkout:
             return None
 
     def mode(self, stat: os.stat_result, entry: Entry | None) -> int:
-        """The mode to stage. Where the file system cannot show one, the entry's stands."""
+        """Return the mode to stage. Where the file system cannot show one, the entry's stands."""
         mode = canonical_mode(stat.st_mode)
         if mode in (FILE, EXECUTABLE):
             if not self._symlinks and entry and entry.mode == SYMLINK:
@@ -84,12 +89,12 @@ class Checkout:
         return not self._is_sparse or self.rules.is_in_sparse_checkout(path)
 
     def racy_entries(self) -> Iterator[Entry]:
-        """Those staged in the second in which the index was written, the finest time that every Git sees."""
+        """Yield the entries staged in the second when the index was written, whose times prove nothing."""
         second = (self.index.written // _SECOND & _WORD).to_bytes(4, "big")
         return (entry for entry in self.index.entries if entry.stat[8:12] >= second)
 
     def suspects(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, os.stat_result | None]]:
-        """The entries whose files may have changed, with what is now at their paths."""
+        """Yield the entries whose files may have changed, with what is now at their paths."""
         for entry in entries:
             if not entry.flags & (ASSUME_UNCHANGED | SKIP_WORKTREE):
                 stat = self.stat(entry.path)
@@ -97,7 +102,7 @@ class Checkout:
                     yield entry, stat
 
     def looks_changed(self, entry: Entry, stat: os.stat_result) -> bool:
-        """Whether Git would call the file modified without reading it."""
+        """Tell whether Git would call the file modified without reading it."""
         size = _STAT.unpack(entry.stat)[-1]
         return (
             bool(entry.flags & (STAGE | INTENT_TO_ADD))
@@ -106,31 +111,44 @@ class Checkout:
         )
 
     def holds(self, entry: Entry, stat: os.stat_result) -> bool:
-        """Whether the file would be stored as the entry's blob."""
+        """Tell whether the file would be stored as the entry's blob."""
         objects = self.git.objects
         if canonical_mode(stat.st_mode) == SYMLINK:
             return objects.hash("blob", self.read(entry.path, stat)) == entry.id
         conversion = self.conversion(entry.path)
-        if conversion.changes_nothing:
+        if conversion.changes_nothing or self.is_large_and_plain(entry.path, stat):
             digest = objects.format.new_hash()
             digest.update(b"blob %d\0" % stat.st_size)
             return self._digest(entry.path, digest) == entry.id
         if conversion.filter == "lfs" and self._matches_lfs_pointer(entry, stat):
             return True
-        content = conversion.apply(self.read(entry.path, stat), lambda: self.staged(entry))
-        if objects.hash("blob", content) == entry.id:
-            return True
+        if not (conversion.filter and stat.st_size > LARGE_BYTES):
+            content = conversion.apply(self.read(entry.path, stat), lambda: self.staged(entry))
+            if objects.hash("blob", content) == entry.id:
+                return True
         # Only the filter's program could tell, so the time and the size have to do.
         return conversion.filter not in (None, "lfs") and _same_time_and_size(entry, stat)
+
+    def is_large_and_plain(self, path: bytes, stat: os.stat_result) -> bool:
+        """Tell whether a file is too large to read whole, and is stored as it is."""
+        return stat.st_size > LARGE_BYTES and self.conversion(path).leaves_alone(self.blocks(path))
+
+    def open(self, path: bytes) -> BinaryIO:
+        return open(self._root + path, "rb", buffering=0)
+
+    def blocks(self, path: bytes) -> Iterator[bytes]:
+        with self.open(path) as file:
+            while block := file.read(2**17):
+                yield block
 
     def read(self, path: bytes, stat: os.stat_result) -> bytes:
         if canonical_mode(stat.st_mode) == SYMLINK:
             return os.readlink(self._root + path)
-        with open(self._root + path, "rb", buffering=0) as file:
-            return file.readall()
+        with self.open(path) as file:
+            return file.read()
 
     def staged(self, entry: Entry | None) -> bytes:
-        """The entry's blob, or nothing if there is none at hand, as in a partial clone."""
+        """Return the entry's blob, or nothing if there is none at hand, as in a partial clone."""
         objects = self.git.objects
         return objects.blob(entry.id) if entry and entry.mode != GITLINK and entry.id in objects else b""
 
@@ -138,21 +156,33 @@ class Checkout:
         attributes = self.rules.attributes(path)
         key = tuple(attributes.items())
         if key not in self._conversions:
-            from pointgit.git.worktree.conversion import Conversion
-
             self._conversions[key] = Conversion(attributes, self.git.config)
         return self._conversions[key]
 
     def nested(self, path: bytes) -> GitRepository | None:
-        """The repository checked out in a directory, if there is one."""
+        """Open the repository checked out in a directory, if there is one."""
         directory = self.top / os.fsdecode(path)
         try:
             return self.git.open_other(directory) if _holds_repository(directory) else None
         except PointError as error:
             raise PointError(error.kind, f"in {directory}: {error}", error.hint) from None
 
+    def submodule_ignores(self, path: bytes) -> str | None:
+        """Return what a submodule's settings hide: `none`, `untracked`, `dirty` or `all`."""
+        modules: dict[str, str] = {}
+        with suppress(PointError):  # in the middle of a merge, it may hold conflict markers
+            modules.update(read_file(self.top / ".gitmodules"))
+        for key, value in modules.items():
+            if key.endswith(".path") and value == os.fsdecode(path):
+                ignore = key.removesuffix("path") + "ignore"
+                if stated := self.git.config.get(ignore) or modules.get(ignore):
+                    return stated
+        general = self.git.config.get("diff.ignoreSubmodules")
+        # Only a submodule's own `none` beats status.showUntrackedFiles.
+        return None if general == "none" else general
+
     def untracked(self, within: Collection[bytes] = (b"",)) -> Iterator[bytes]:
-        """The files and nested repositories at or below some paths that are neither tracked nor ignored."""
+        """Yield the files and nested repositories within some paths that are neither tracked nor ignored."""
         on_the_way = {prefix for path in within for prefix in prefixes(path)}
         fold, tracked = self.rules.fold, self._tracked
         pending = [(b"", b"" in within)]
@@ -176,7 +206,7 @@ class Checkout:
                     yield path
 
     def spelled_as_tracked(self, path: bytes) -> bytes:
-        """Under core.ignoreCase, a new file joins a tracked directory that differs only in case."""
+        """Put a new file into a tracked directory that differs only in case, under core.ignoreCase."""
         known = (self._directories.get(self.rules.fold(prefix), b"") for prefix in prefixes(path))
         directory = max(known, key=len)
         return directory + path[len(directory) :]
@@ -201,7 +231,7 @@ class Checkout:
             return []  # Git passes over such a directory too
 
     def _noticing_present(self, entries: list[Entry]) -> Iterator[Entry]:
-        """In a sparse checkout, Git looks after any file that is there, wanted or not."""
+        """Treat each file that is there as checked out, as Git does in a sparse checkout."""
         for entry in entries:
             if not entry.flags & SKIP_WORKTREE or not self.stat(entry.path.rstrip(b"/")):
                 yield entry
@@ -225,8 +255,6 @@ class Checkout:
         )
 
     def _matches_lfs_pointer(self, entry: Entry, stat: os.stat_result) -> bool:
-        from hashlib import sha256
-
         pointer = self.staged(entry)[:_LONGEST_LFS_POINTER]
         return (
             b"\nsize %d\n" % stat.st_size in pointer
@@ -234,14 +262,13 @@ class Checkout:
         )
 
     def _digest(self, path: bytes, digest: _Hash) -> str:
-        with open(self._root + path, "rb", buffering=0) as file:
-            while block := file.read(2**17):
-                digest.update(block)
+        for block in self.blocks(path):
+            digest.update(block)
         return digest.hexdigest()
 
 
 def stat_bytes(stat: os.stat_result) -> bytes:
-    """What an entry stores of its file."""
+    """Pack what an entry stores of its file."""
     times = (*divmod(stat.st_ctime_ns, _SECOND), *divmod(stat.st_mtime_ns, _SECOND))
     fields = (*times, stat.st_dev, stat.st_ino, stat.st_mode, stat.st_uid, stat.st_gid, stat.st_size)
     return struct.pack(">10I", *(field & _WORD for field in fields))
@@ -253,8 +280,6 @@ def _same_time_and_size(entry: Entry, stat: os.stat_result) -> bool:
 
 
 def _composed(name: bytes) -> bytes:
-    from unicodedata import normalize
-
     return os.fsencode(normalize("NFC", os.fsdecode(name)))
 
 

@@ -1,10 +1,10 @@
-"""How a file's bytes become a blob's: encoding, line ends and `$Id$`, as the attributes ask."""
+"""Turn a file's bytes into a blob's: encoding, line ends and `$Id$`, as the attributes ask."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pointgit.git.config import Config, parse_boolean
 from pointgit.git.worktree.rules import Value
@@ -43,8 +43,24 @@ class Conversion:
     def changes_nothing(self) -> bool:
         return not (self.filter or self._text or self._ident or self._encoding)
 
+    def leaves_alone(self, blocks: Iterable[bytes]) -> bool:
+        """Tell, in little memory, whether `apply` is sure neither to change nor to refuse some content."""
+        if self.filter or self._ident or self._encoding or not self._text:
+            return self.changes_nothing
+        has_returns = False
+        for block in blocks:
+            if self._text == b"auto" and b"\0" in block:
+                return True
+            has_returns = has_returns or b"\r" in block
+        return not has_returns and not (self._checks_out_crlf and self._is_strict)
+
+    @property
+    def _is_strict(self) -> bool:
+        setting = self._config.get("core.safecrlf") or "warn"
+        return setting.lower() != "warn" and parse_boolean(setting, "core.safecrlf")
+
     def apply(self, content: bytes, staged: Callable[[], bytes], *, storing: str | None = None) -> bytes:
-        """`staged` gives the file's present blob. Given a name in `storing`, refuse as `git add` would."""
+        """Convert content. `staged` gives its present blob. With a name in `storing`, refuse as Git does."""
         if self._encoding and content:
             content = self._recode(content, self._encoding, storing)
         guessed = self._text == b"auto"
@@ -74,8 +90,7 @@ class Conversion:
             ) from None
 
     def _check_round_trip(self, name: str, content: bytes, converted: bool) -> None:
-        setting = self._config.get("core.safecrlf") or "warn"
-        if setting.lower() == "warn" or not parse_boolean(setting, "core.safecrlf"):
+        if not self._is_strict:
             return
         crlf = content.count(b"\r\n")
         if self._checks_out_crlf:

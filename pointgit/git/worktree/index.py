@@ -1,4 +1,4 @@
-"""Reading the index, and the tree that it stands for.
+"""Read, change and serialize the index, and build the tree that it stands for.
 
 dulwich misreads long paths in version 4, rejects split and sparse indexes, ignores the cache-tree
 and commits an intent-to-add entry as an empty file.
@@ -7,13 +7,14 @@ and commits an intent-to-add entry as an empty file.
 import os
 import struct
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from dulwich.object_format import ObjectFormat
 
-from pointgit.git.objects.parsing import DIRECTORY, canonical_mode
+from pointgit.git.objects.parsing import DIRECTORY, canonical_mode, pack_varint, read_varint
 from pointgit.git.objects.store import Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
@@ -46,18 +47,18 @@ class Index(NamedTuple):
     """The file's modification time, in nanoseconds."""
 
     def span(self, prefix: bytes) -> range:
-        """The positions of the entries in a directory."""
+        """Return the positions of the entries in a directory."""
         end = bisect_left(self.entries, (prefix[:-1] + b"0",)) if prefix else len(self.entries)
         return range(bisect_left(self.entries, (prefix,)), end)
 
     def find(self, path: bytes, stage: int = 0) -> Entry | None:
-        """The path's first entry at this stage of a conflict or a later one."""
+        """Return the path's first entry at this stage of a conflict or a later one."""
         at = bisect_left(self.entries, (path, stage << 12))
         return self.entries[at] if at < len(self.entries) and self.entries[at].path == path else None
 
 
 def read_index(git: GitRepository, path: Path | None = None) -> Index:
-    """The worktree's index, or the one at `path`. A missing file is an empty index."""
+    """Read the worktree's index, or the one at `path`. A missing file is an empty index."""
     path = path or git.index_file
     try:
         with path.open("rb") as file:
@@ -79,12 +80,12 @@ def read_index(git: GitRepository, path: Path | None = None) -> Index:
 
 
 def staged_tree(git: GitRepository) -> str:
-    """The id that `git write-tree` would print. Nothing is written."""
+    """Return the id that `git write-tree` would print. Nothing is written."""
     return build_trees(read_index(git), lambda content: git.objects.hash("tree", content))[b""]
 
 
 def build_trees(index: Index, store: Callable[[bytes], str]) -> dict[bytes, str]:
-    """The completed cache-tree. Each changed directory's tree goes to `store`, which gives its id."""
+    """Complete the cache-tree. Each changed directory's tree goes to `store`, which gives its id."""
     trees = dict(index.trees)
 
     def content(prefix: bytes) -> bytes:
@@ -119,12 +120,12 @@ def build_trees(index: Index, store: Callable[[bytes], str]) -> dict[bytes, str]
 
 
 def parent(path: bytes) -> bytes:
-    """The prefix of the directory that holds a file or a directory."""
+    """Return the prefix of the directory that holds a file or a directory."""
     return path[: path.rfind(b"/", 0, -1) + 1]
 
 
 def prefixes(path: bytes) -> Iterator[bytes]:
-    """Those of all directories on the way to a path, the top's first."""
+    """Yield the prefix of each directory on the way to a path, the top's first."""
     end = 0
     yield b""
     while end := path.find(b"/", end) + 1:
@@ -132,12 +133,47 @@ def prefixes(path: bytes) -> Iterator[bytes]:
 
 
 def tree_entries(objects: Objects, tree: str, prefix: bytes, flags: int = 0) -> Iterator[Entry]:
-    """Entries for all the files of a tree that lies at `prefix`."""
+    """Yield entries for all the files of a tree that lies at `prefix`."""
     for name, mode, id in objects.tree(tree):
         if mode == DIRECTORY:
             yield from tree_entries(objects, id, prefix + name + b"/", flags)
         else:
             yield Entry(prefix + name, flags, canonical_mode(mode), id, NO_STAT)
+
+
+def updated(index: Index, changes: Mapping[bytes, Entry | None]) -> Index:
+    """Apply changes. None removes a path, and an entry displaces any file above it and all below it."""
+    added = [entry for entry in changes.values() if entry]
+    gone = set(changes)
+    for entry in added:
+        gone.update(prefix[:-1] for prefix in prefixes(entry.path))
+        gone.update(index.entries[at].path for at in index.span(entry.path + b"/"))
+    touched = {prefix for path in gone for prefix in prefixes(path)}
+    return index._replace(
+        entries=sorted([entry for entry in index.entries if entry.path not in gone] + added),
+        trees={prefix: id for prefix, id in index.trees.items() if prefix not in touched},
+    )
+
+
+def with_trees(git: GitRepository, index: Index) -> Index:
+    """Write the trees of the changed directories, and note their ids."""
+    return index._replace(trees=build_trees(index, partial(git.objects.write, "tree", reuse_packed=True)))
+
+
+def serialized(git: GitRepository, index: Index) -> bytes:
+    """Return the bytes of one whole index file. Git splits it and rebuilds its other caches if need be."""
+    extended = any(entry.flags >> 16 for entry in index.entries)
+    version = max(index.version, 3 if extended else 2)
+    parts = [
+        struct.pack(">4sII", b"DIRC", version, len(index.entries)),
+        *_packed_entries(index.entries, version),
+    ]
+    cache_tree = b"".join(_packed_cache_tree(index))
+    parts += [b"TREE", struct.pack(">I", len(cache_tree)), cache_tree]
+    if any(entry.mode == DIRECTORY for entry in index.entries):
+        parts.append(b"sdir\0\0\0\0")
+    content = b"".join(parts)
+    return content + git.objects.format.hash_object(content)
 
 
 def _parse(data: bytes, format: ObjectFormat) -> tuple[int, list[Entry], dict[bytes, bytes]]:
@@ -173,7 +209,7 @@ def _entries(data: bytes, version: int, count: int, id_size: int) -> tuple[list[
             flags |= data[at] << 24 | data[at + 1] << 16
             at += 2
         if version == 4:
-            dropped, at = _offset(data, at)
+            dropped, at = read_varint(data, at)
             end = data.index(0, at)
             path, at = path[: len(path) - dropped] + data[at:end], end + 1
         else:
@@ -182,15 +218,6 @@ def _entries(data: bytes, version: int, count: int, id_size: int) -> tuple[list[
         fields = path, flags & _KEPT_FLAGS, mode, id.hex(), data[start : start + 40]
         entries.append(tuple.__new__(Entry, fields))  # a third of the time to read would go to Entry()
     return entries, at
-
-
-def _offset(data: bytes, at: int) -> tuple[int, int]:
-    """Git's variable-length number, in which each further byte also adds one."""
-    value = data[at] & 0x7F
-    while data[at] & 0x80:
-        at += 1
-        value = (value + 1) << 7 | data[at] & 0x7F
-    return value, at + 1
 
 
 def _cache_tree(data: bytes, id_size: int) -> dict[bytes, str]:
@@ -213,7 +240,7 @@ def _cache_tree(data: bytes, id_size: int) -> dict[bytes, str]:
 
 
 def _join_split(own: list[Entry], link: bytes, git: GitRepository) -> list[Entry]:
-    """A split index holds replacements for entries of a shared one, without paths, and then additions."""
+    """Apply a split index to its shared one: replacements, which have no paths, and then additions."""
     format = git.objects.format
     shared_id = link[: format.oid_length]
     if not any(shared_id):
@@ -230,7 +257,7 @@ def _join_split(own: list[Entry], link: bytes, git: GitRepository) -> list[Entry
 
 
 def _bitmap(data: bytes, limit: int) -> tuple[list[int], bytes]:
-    """The set positions of an EWAH bitmap, and the bytes after it."""
+    """Return the set positions of an EWAH bitmap, and the bytes after it."""
     if not data:
         return [], data
     (count,) = struct.unpack_from(">4xI", data)
@@ -247,3 +274,35 @@ def _bitmap(data: bytes, limit: int) -> tuple[list[int], bytes]:
             position += 64
         at += 1 + literals
     return positions, data[12 + 8 * count :]
+
+
+def _packed_entries(entries: list[Entry], version: int) -> Iterator[bytes]:
+    previous = b""
+    for path, flags, mode, id, stat in entries:
+        short = flags & 0xFFFF | min(len(path), NAME_LENGTH)
+        packed = (
+            struct.pack(">HH", short | EXTENDED, flags >> 16) if flags >> 16 else struct.pack(">H", short)
+        )
+        fixed = stat[:24] + mode.to_bytes(4, "big") + stat[28:] + bytes.fromhex(id) + packed
+        if version == 4:
+            directory = path[: path.rfind(b"/") + 1]
+            shared = len(directory) if previous.startswith(directory) else 0
+            yield fixed + pack_varint(len(previous) - shared) + path[shared:] + b"\0"
+            previous = path
+        else:
+            yield fixed + path + bytes(8 - (len(fixed) + len(path)) % 8)
+
+
+def _packed_cache_tree(index: Index) -> Iterator[bytes]:
+    # Git counts on a directory with an intent-to-add entry being marked as changed.
+    unsure = {p for entry in index.entries if entry.flags & INTENT_TO_ADD for p in prefixes(entry.path)}
+    directories = {entry.path[: entry.path.rfind(b"/") + 1] for entry in index.entries}
+    children: dict[bytes, list[bytes]] = {}
+    for prefix in sorted({b""}.union(*map(prefixes, directories))):
+        children[prefix] = []
+        if prefix:
+            children[parent(prefix)].append(prefix)
+    for prefix, below in children.items():  # sorted, so each comes right before what it holds
+        id = None if prefix in unsure else index.trees.get(prefix)
+        name, count = prefix[len(parent(prefix)) : -1], len(index.span(prefix)) if id else -1
+        yield b"%s\0%d %d\n%s" % (name, count, len(below), bytes.fromhex(id or ""))

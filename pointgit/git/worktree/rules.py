@@ -1,10 +1,4 @@
-"""What .gitignore, .gitattributes and their kin say about a path. Each file is read when first needed.
-
-The patterns of .gitignore and .gitattributes.
-
-dulwich compiles every line of a file to a regular expression at once, which takes longer than the
-rest of a status. Here a pattern is compiled only when a path holds its literal parts.
-"""
+"""Tell what .gitignore, .gitattributes and their kin say about a path. Files are read as needed."""
 
 from __future__ import annotations
 
@@ -14,140 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
 
+from pointgit.git import system
 from pointgit.git.config import parse_boolean, xdg_file
+from pointgit.git.patterns import Pattern, PatternList, lines_of
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import SKIP_WORKTREE, Index, parent, prefixes
-
-T = TypeVar("T")
-
-_SPECIAL_TO_STAR = bytes.maketrans(b"?[]\\", b"****")
-_TOKEN = rb"(?s)\*+|\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|."
-_MEMBER = rb"(?s)\[:(\w+):\]|\\?(.)(?:-\\?(.))?"
-_CLASSES = {
-    b"alnum": rb"0-9A-Za-z",
-    b"alpha": rb"A-Za-z",
-    b"blank": rb" \t",
-    b"cntrl": rb"\x00-\x1f\x7f",
-    b"digit": rb"0-9",
-    b"graph": rb"!-~",
-    b"lower": rb"a-z",
-    b"print": rb" -~",
-    b"punct": rb"!-/:-@\[-`{-~",
-    b"space": rb" \t\n\r",
-    b"upper": rb"A-Z",
-    b"xdigit": rb"0-9A-Fa-f",
-}
-_NOTHING = rb"(?!)"
-
-
-class Pattern:
-    """A pattern from a file in the directory `base`, which is empty or ends in a slash."""
-
-    def __init__(self, text: bytes, base: bytes) -> None:
-        self._directories_only = text.endswith(b"/")
-        text = text.removesuffix(b"/")
-        self._anchored = b"/" in text
-        self._base = base
-        self._text = text = text.removeprefix(b"/")
-        literals = _literals(text)
-        self._start, self.end = literals[0], literals[-1].lstrip(b"/")
-        unbracketed = text.partition(b"[")[0] + b"*" + text.rpartition(b"]")[2]
-        self.needle = max(_literals(unbracketed), key=len).strip(b"/")
-        """Every matching path holds this."""
-
-    def matches(self, path: bytes, name: bytes, is_directory: bool) -> bool:
-        """`path` lies below the base, and `name` is its last part."""
-        subject = path[len(self._base) :] if self._anchored else name
-        if not (subject.endswith(self.end) and subject.startswith(self._start)):
-            return False
-        if self._directories_only and not is_directory:
-            return False
-        if self._start == self._text:
-            return subject == self._text
-        if self._text == self._start + b"*" + self.end and not self._anchored:
-            return len(subject) >= len(self._text) - 1
-        names = subject.split(b"/")
-        reached = {0}
-        for part in self._parts:
-            if part is None:
-                reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-            else:
-                reached = {at + 1 for at in reached if at < len(names) and part.fullmatch(names[at])}
-        return len(names) in reached
-
-    @cached_property
-    def _parts(self) -> list[re.Pattern[bytes] | None]:
-        """What stands between the slashes. None is `**`, any number of directories."""
-        parts: list[list[bytes]] = [[]]
-        for token in re.findall(_TOKEN, self._text):
-            if token in (b"/", b"\\/"):
-                parts.append([])
-            else:
-                parts[-1].append(token)
-        if _is_any_depth(parts[-1]):
-            parts.append([b"*"])  # `a/**` is all that lies in `a`, but not `a` itself
-        return [None if _is_any_depth(part) else _compile(part) for part in parts]
-
-
-class PatternList(Generic[T]):
-    """Patterns, each with what it says, and the weaker ones of the directories above."""
-
-    def __init__(self, rules: list[tuple[Pattern, T]], above: PatternList[T] | None = None) -> None:
-        self._rules: list[tuple[Pattern, T]] = rules[::-1] + (above._rules if above else [])
-        self._by_last_byte: dict[bytes, list[tuple[Pattern, T]]] = {}
-
-    def matching(self, path: bytes, is_directory: bool) -> Iterator[T]:
-        """Strongest first."""
-        last, name = path[-1:], path.rpartition(b"/")[2]
-        if last not in self._by_last_byte:
-            self._by_last_byte[last] = [rule for rule in self._rules if rule[0].end[-1:] in last]
-        for pattern, says in self._by_last_byte[last]:
-            if pattern.needle in path and pattern.matches(path, name, is_directory):
-                yield says
-
-
-def lines_of(content: bytes) -> list[bytes]:
-    return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").removesuffix(b"\r").split(b"\n")
-
-
-def _literals(text: bytes) -> list[bytes]:
-    return text.translate(_SPECIAL_TO_STAR).split(b"*")
-
-
-def _is_any_depth(tokens: list[bytes]) -> bool:
-    return len(tokens) == 1 and tokens[0].startswith(b"**")
-
-
-def _compile(tokens: list[bytes]) -> re.Pattern[bytes]:
-    pieces = [b""]
-    for token in tokens:
-        if token.startswith(b"*"):
-            pieces.append(b"")
-        else:
-            pieces[-1] += _one_byte(token)
-    # Each piece between two stars takes its first match for good, or `*a*a*a*b` would backtrack for hours.
-    middle = [rb"(?=(.*?%s))(?:\%d)" % (piece, group) for group, piece in enumerate(pieces[1:-1], 1)]
-    last = [b".*" + pieces[-1]] if len(pieces) > 1 else []
-    return re.compile(b"".join([pieces[0], *middle, *last]), re.DOTALL)
-
-
-def _one_byte(token: bytes) -> bytes:
-    if token == b"?":
-        return b"."
-    if token in (b"[", b"\\", b"[]", b"[!]", b"[^]"):  # left open
-        return _NOTHING
-    if not token.startswith(b"["):
-        return re.escape(token[-1:])
-    negated = token[1:2] in b"!^"
-    members = b""
-    for named, low, high in re.findall(_MEMBER, token[1 + negated : -1]):
-        if named and named not in _CLASSES:
-            return _NOTHING
-        members += _CLASSES[named] if named else rb"\x%02x-\x%02x" % (low[0], max(low, high)[0])
-    return b"[%s%s]" % (b"^" * negated, members)
-
 
 Value = bytes | bool | None
 """An attribute is set (True), unset (False), given a value or unspecified (None)."""
@@ -167,11 +33,11 @@ class Rules:
         self._macros: dict[bytes, _States] = {b"binary": [(b"text", False)]}
 
     def ignores(self, path: bytes, is_directory: bool) -> bool:
-        """Whether a pattern excludes this very path. The directories above it do not count."""
+        """Tell whether a pattern excludes this very path. The directories above it do not count."""
         return next(self._ignores_in(parent(path)).matching(self.fold(path), is_directory), False)
 
     def is_in_sparse_checkout(self, path: bytes) -> bool:
-        """The nearest of a file and its directories that a pattern matches decides."""
+        """Tell whether a file is wanted, by the nearest of itself and its directories that has a pattern."""
         path = self.fold(path)
         levels = [*((prefix[:-1], True) for prefix in prefixes(path) if prefix), (path, False)]
         return next((says for level in levels[::-1] for says in self._sparse.matching(*level)), False)
@@ -239,7 +105,7 @@ class Rules:
                 self._macros[text.removeprefix(b"[attr]")] = states
 
     def _in_worktree(self, path: bytes, staged_if: int = 0) -> bytes:
-        """Git follows no symbolic link here, and turns to the index for a file that is not checked out."""
+        """Read a file of rules, through no symbolic link, or from the index if it is not checked out."""
         file = os.path.join(self._top, os.fsdecode(path))
         if os.path.lexists(file):
             return b"" if os.path.islink(file) else _read(Path(file))
@@ -255,7 +121,7 @@ class Rules:
 
     def _system_attributes(self) -> bytes:
         off = parse_boolean(self._git.env.get("GIT_ATTR_NOSYSTEM", ""), "GIT_ATTR_NOSYSTEM")
-        return b"" if off else _read(Path("/etc/gitattributes"))
+        return b"" if off else b"\n".join(map(_read, system.git_system_files("gitattributes", self._git.env)))
 
 
 def _unchanged(text: bytes) -> bytes:

@@ -1,12 +1,14 @@
-"""Staging files as `git commit -a` and `git add` do. Blobs are written; the index changes in memory only."""
+"""Stage files as `git commit -a` and `git add` do. Blobs are written; the index changes in memory only."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from shlex import quote
+from typing import BinaryIO
 
-from pointgit.git import programs
+from pointgit.git import programs, system
 from pointgit.git.objects.parsing import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout, stat_bytes
@@ -19,8 +21,8 @@ from pointgit.git.worktree.index import (
     Entry,
     Index,
     prefixes,
+    updated,
 )
-from pointgit.git.worktree.writing import updated
 from pointgit.model.errors import PointError
 
 _Changes = dict[bytes, Entry | None]
@@ -28,7 +30,7 @@ _Changes = dict[bytes, Entry | None]
 
 def stage_all(git: GitRepository, top: Path, index: Index) -> Index:
     checkout = Checkout(git, top, index)
-    changed = {entry.path for entry, _ in checkout.suspects(checkout.index.entries)}
+    changed = {entry.path for entry, _ in checkout.suspects(_unignored(checkout, checkout.index.entries))}
     return _applied(
         checkout, {path: _restaged(checkout, path) for path in changed if checkout.is_wanted(path)}
     )
@@ -37,7 +39,7 @@ def stage_all(git: GitRepository, top: Path, index: Index) -> Index:
 def stage_paths(
     git: GitRepository, top: Path, index: Index, paths: Sequence[str | os.PathLike[str]], base: str | None
 ) -> tuple[Index, Index]:
-    """The index with the paths staged, and one that differs from the commit `base` in those paths alone."""
+    """Return the index with the paths staged, and one that differs from commit `base` in those alone."""
     checkout = Checkout(git, top, index)
     named = {_from_top(git, top, os.fspath(path)): os.fspath(path) for path in paths}
     whole = _applied(checkout, _added(checkout, named))
@@ -50,14 +52,27 @@ def stage_paths(
     return whole, updated(committed, _chosen(checkout, named, whole, committed))
 
 
+def _unignored(
+    checkout: Checkout, entries: Iterable[Entry], named: Collection[bytes] = ()
+) -> Iterator[Entry]:
+    """Leave out the submodules with `ignore = all`, unless one is named itself or is in conflict."""
+    for entry in entries:
+        can_hide = entry.mode == GITLINK and not entry.flags & STAGE and entry.path not in named
+        if not (can_hide and checkout.submodule_ignores(entry.path) == "all"):
+            yield entry
+
+
 def _restaged(checkout: Checkout, path: bytes) -> Entry | None:
     # In a conflict, our side decides the mode and the line ends.
     return _entry(checkout, path, checkout.index.find(path, stage=2) or checkout.index.find(path))
 
 
 def _added(checkout: Checkout, paths: Collection[bytes]) -> _Changes:
-    """What `git add` changes. As for `git commit`, naming a file overrides assume-unchanged."""
-    tracked = (e._replace(flags=e.flags & ~ASSUME_UNCHANGED) for e in _within(checkout.index, paths))
+    """Return what `git add` changes. As for `git commit`, naming a file overrides assume-unchanged."""
+    tracked: Iterator[Entry] = (
+        e._replace(flags=e.flags & ~ASSUME_UNCHANGED) for e in _within(checkout.index, paths)
+    )
+    tracked = _unignored(checkout, tracked, named=paths)
     changes = {entry.path: _restaged(checkout, entry.path) for entry, _ in checkout.suspects(tracked)}
     for path in checkout.untracked(paths):
         spelled = checkout.spelled_as_tracked(path)
@@ -71,7 +86,7 @@ def _added(checkout: Checkout, paths: Collection[bytes]) -> _Changes:
 
 
 def _chosen(checkout: Checkout, paths: Collection[bytes], whole: Index, committed: Index) -> _Changes:
-    """How the commit differs from its parent."""
+    """Return how the commit differs from its parent."""
     changes: _Changes = {}
     for path in {entry.path for index in (committed, whole) for entry in _within(index, paths)}:
         old, staged, new = committed.find(path), checkout.index.find(path), whole.find(path)
@@ -80,7 +95,9 @@ def _chosen(checkout: Checkout, paths: Collection[bytes], whole: Index, committe
             raise _refusal(path, "is staged for removal, but still exists", "commit without naming paths")
         if new and new.flags & SKIP_WORKTREE:
             continue
-        if new and staged != old:  # what is staged has no say in the mode and the line ends
+        if (
+            new and staged != old and new.mode != GITLINK
+        ):  # what is staged has no say in the mode and the line ends
             new = _entry(checkout, path, old) or new
         if new != old:
             changes[path] = new
@@ -103,7 +120,7 @@ def _within(index: Index, paths: Iterable[bytes]) -> Iterator[Entry]:
 
 
 def _committed(checkout: Checkout, tree: str, prefix: bytes, trees: dict[bytes, str]) -> Iterator[Entry]:
-    """A tree's entries. Where the index agrees they are its own, so that hooks see no false changes."""
+    """Yield a tree's entries, the index's own where it agrees, so that hooks see no false changes."""
     index = checkout.index
     span = index.span(prefix)
     if index.trees.get(prefix) == tree or ((whole := index.find(prefix)) and whole.id == tree):
@@ -121,7 +138,7 @@ def _committed(checkout: Checkout, tree: str, prefix: bytes, trees: dict[bytes, 
 
 
 def _applied(checkout: Checkout, changes: _Changes) -> Index:
-    """The new index has a later time, so it would vouch for files that the old one was too young to judge."""
+    """Apply changes, and mark the files that the old index was too young to vouch for."""
     index = checkout.index
     doubtful = {entry.path for entry, _ in checkout.suspects(checkout.racy_entries())}
     entries = [e._replace(stat=NO_STAT) if e.path in doubtful else e for e in index.entries]
@@ -129,7 +146,7 @@ def _applied(checkout: Checkout, changes: _Changes) -> Index:
 
 
 def _entry(checkout: Checkout, path: bytes, old: Entry | None) -> Entry | None:
-    """The entry for what is at a path, or None if that is nothing Git can store."""
+    """Make the entry for what is at a path, or None if that is nothing Git can store."""
     stat = checkout.stat(path)
     if stat is None:
         return None
@@ -157,30 +174,39 @@ def _checked_out_commit(checkout: Checkout, path: bytes) -> str | None:
 
 
 def _write_blob(checkout: Checkout, path: bytes, stat: os.stat_result, old: Entry | None) -> str:
-    try:
-        content = checkout.read(path, stat)
-    except OSError as error:
-        raise _refusal(path, f"cannot be read: {error.strerror}", "mend that, and commit again") from None
-    if canonical_mode(stat.st_mode) != SYMLINK:
-        conversion = checkout.conversion(path)
-        if conversion.filter:
-            content = _cleaned(checkout.git, conversion.filter, path, content)
-        content = conversion.apply(content, lambda: checkout.staged(old), storing=os.fsdecode(path))
-    objects = checkout.git.objects
-    id = objects.hash("blob", content)
-    return id if objects.is_packed(id) else objects.write_blob(content)
+    """Store a file. Only the blob that is staged already is safe from `git gc` without being written."""
+    objects, is_link = checkout.git.objects, canonical_mode(stat.st_mode) == SYMLINK
+    if not is_link and not os.access(checkout.top / os.fsdecode(path), os.R_OK):
+        raise _refusal(path, "cannot be read", "mend that, and commit again")
+    staged = checkout.index.find(path)
+    if checkout.is_large_and_plain(path, stat):
+        if staged and not staged.flags and checkout.holds(staged, stat):
+            return staged.id
+        try:
+            return objects.write_large_blob(stat.st_size, checkout.blocks(path))
+        except ValueError:
+            raise _refusal(path, "changed while it was read", "commit again") from None
+    content = checkout.read(path, stat) if is_link else _converted(checkout, path, old)
+    if staged and not staged.flags and objects.hash("blob", content) == staged.id and staged.id in objects:
+        return staged.id
+    return objects.write("blob", content, reuse_packed=True)
 
 
-def _cleaned(git: GitRepository, driver: str, path: bytes, content: bytes) -> bytes:
-    """Where an optional filter fails Git stores the file as it is, which for git-crypt is a leak."""
-    from shlex import quote
+def _converted(checkout: Checkout, path: bytes, old: Entry | None) -> bytes:
+    conversion = checkout.conversion(path)
+    with checkout.open(path) as file:
+        content = _cleaned(checkout.git, conversion.filter, path, file) if conversion.filter else file.read()
+    return conversion.apply(content, lambda: checkout.staged(old), storing=os.fsdecode(path))
 
+
+def _cleaned(git: GitRepository, driver: str, path: bytes, file: BinaryIO) -> bytes:
+    """Run a clean filter, which must succeed. Git may store the file as it is, which for git-crypt leaks."""
     command = git.config.get(f"filter.{driver}.clean")
     # Git prefers the long-running form. For LFS both are known to give the same pointer.
     if not command or (git.config.get(f"filter.{driver}.process") and driver != "lfs"):
         raise _refusal(path, f"needs the filter {driver!r}, which only git can run", "stage it with git add")
     command = "%".join(part.replace("%f", quote(os.fsdecode(path))) for part in command.split("%%"))
-    done = programs.run(git, programs.through_shell(command), content)
+    done = programs.run(git, system.through_shell(command, (), git.env), file)
     if done.status:
         raise _refusal(
             path, f"was refused by the filter {driver!r}\n{done.stderr}".rstrip(), "mend the filter"
@@ -189,7 +215,7 @@ def _cleaned(git: GitRepository, driver: str, path: bytes, content: bytes) -> by
 
 
 def _is_reserved(path: bytes, mode: int) -> bool:
-    """Names that some file system takes for `.git`, and that `git fsck` therefore rejects."""
+    """Tell whether some file system takes a name for `.git`, so that `git fsck` rejects it."""
     names = [name.partition(b":")[0].rstrip(b". ") for name in path.lower().replace(b"\\", b"/").split(b"/")]
     return b".git" in names or b"git~1" in names or (mode == SYMLINK and names[-1] == b".gitmodules")
 

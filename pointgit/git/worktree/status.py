@@ -1,22 +1,19 @@
-"""Whether `git status` would list anything."""
+"""Tell whether `git status` would list anything."""
 
 from __future__ import annotations
 
 import os
-from contextlib import suppress
-from pathlib import Path
 
-from pointgit.git.config import parse_boolean, read_file
+from pointgit.git.config import parse_boolean
 from pointgit.git.objects.parsing import DIRECTORY, GITLINK, canonical_mode, parse_tree
 from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout
 from pointgit.git.worktree.index import INTENT_TO_ADD, STAGE, Entry, Index, build_trees, read_index
-from pointgit.model.errors import PointError
 
 
 def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
-    """Agrees with `git status --porcelain`, but writes nothing and runs no filter program."""
+    """Answer as `git status --porcelain` does, but write nothing and run no filter program."""
     if git.worktree is None:
         return False
     index = read_index(git)
@@ -31,20 +28,6 @@ def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
         return _has_unstaged(checkout, untracked) or (untracked and any(checkout.untracked()))
     except (PermissionError, FileNotFoundError):
         return True  # a tracked file cannot be read, or has just gone
-
-
-def _submodule_ignores(git: GitRepository, top: Path, path: bytes) -> str | None:
-    """What a submodule's settings hide: `none`, `untracked`, `dirty` or `all`."""
-    modules: dict[str, str] = {}
-    with suppress(PointError):  # in the middle of a merge, it may hold conflict markers
-        modules.update(read_file(top / ".gitmodules"))
-    for key, value in modules.items():
-        if key.endswith(".path") and value == os.fsdecode(path):
-            ignore = key.removesuffix("path") + "ignore"
-            if stated := git.config.get(ignore) or modules.get(ignore):
-                return stated
-    general = git.config.get("diff.ignoreSubmodules")
-    return None if general == "none" else general  # only a submodule's own `none` beats showUntrackedFiles
 
 
 def _has_unstaged(checkout: Checkout, untracked: bool) -> bool:
@@ -64,7 +47,7 @@ def _has_unstaged(checkout: Checkout, untracked: bool) -> bool:
 def _submodule_differs(
     checkout: Checkout, entry: Entry, stat: os.stat_result | None, untracked: bool
 ) -> bool:
-    ignored = _submodule_ignores(checkout.git, checkout.top, entry.path)
+    ignored = checkout.submodule_ignores(entry.path)
     if stat and canonical_mode(stat.st_mode) != DIRECTORY:
         return True
     if ignored == "all" or stat is None:
@@ -96,7 +79,7 @@ def _has_staged(git: GitRepository, index: Index) -> bool:
         return {name: (canonical_mode(mode), id) for name, mode, id in listed}
 
     def differ(*trees: str | None) -> bool:
-        """Unequal ids prove nothing: other tools write trees with empty directories and odd modes."""
+        """Compare two trees by content, since other tools write empty directories and odd modes."""
         ours, theirs = map(children, trees)
         pairs = ((ours.get(name), theirs.get(name)) for name in ours.keys() | theirs.keys())
         return any(

@@ -85,7 +85,12 @@ def commit(
             return _with_point(earlier, "")  # this repeats a command that was cut short
         raise
     if caller and not reason:
-        return _with_point(_link(project, caller, made.id), made.hook_output)
+        try:
+            return _with_point(_link(project, caller, made.id), made.hook_output)
+        except (MemoryError, OSError) as error:
+            cause = "out of memory" if isinstance(error, MemoryError) else error
+            problem = f"the commit {made.id} was made, but its Point is not saved yet: {cause}"
+            raise PointError("io", problem, "free some space or memory, then: point capture finish") from None
     return Committed(made.id, None, reason, made.hook_output)
 
 

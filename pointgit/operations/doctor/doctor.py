@@ -1,4 +1,4 @@
-"""Checking everything that Point keeps, and mending what is safe to mend."""
+"""Check everything that Point keeps, and mend what is safe to mend."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ class Checkup(NamedTuple):
 
     @property
     def damage(self) -> list[Finding]:
-        """What is still damaged."""
+        """Return what is still damaged."""
         return [finding for finding in self.findings if finding.damage and not finding.fixed]
 
 
 def doctor(project: Project, *, fix: bool = False, progress: Progress | None = None) -> Checkup:
-    """Without `fix`, nothing is written. Damage is a result, and is not raised."""
+    """Run every check, and write nothing without `fix`. Damage is a result, and is not raised."""
     if packs := [_treat(problem, fix) for problem in pack_problems(project.git)]:
         return Checkup(0, 0, packs)  # until that is mended, a sound Point may look lost
     points = PointChecks(project.git, progress)
@@ -49,13 +49,14 @@ def doctor(project: Project, *, fix: bool = False, progress: Progress | None = N
 
 
 def _problems(project: Project, refs: RefChecks, points: PointChecks) -> Iterator[Problem]:
-    """Each is repaired as it comes, so locks go before refs, and Sessions before their captures."""
+    """Yield the problems in the order of repair: locks before refs, and Sessions before their captures."""
     yield from files.lock_problems(project.git)
     yield from files.cache_problems(project)
     yield from refs.problems()
     yield from session_problems(project, refs.reached, points)
     yield from capture_problems(project)
-    yield from files.draft_problems(project.git)
+    yield from files.packing_problems(project.git)
+    yield from files.unfinished_file_problems(project.git)
     yield from installation_problems(project)
 
 

@@ -1,4 +1,4 @@
-"""Locks and half-written files that killed commands left, and caches that went bad.
+"""Check for what killed commands left, for corrupt caches, and for the hooks and the Skill.
 
 The hooks and the Skill. Every command works without them, so all of this is advice.
 """
@@ -13,11 +13,11 @@ from itertools import chain
 from pathlib import Path
 
 from pointgit.cache.database import is_corrupt
-from pointgit.git import files
 from pointgit.git.files import attempts, remove_if_older
+from pointgit.git.objects import packer
 from pointgit.git.repository import GitRepository, git_dirs
 from pointgit.hooks import installer as hooks
-from pointgit.operations.doctor.findings import Problem, is_held, is_in_use, quoted
+from pointgit.operations.doctor.findings import Problem, is_in_use, quoted
 from pointgit.operations.project import Project
 from pointgit.operations.save import session
 from pointgit.sessions.state import all_records
@@ -30,16 +30,24 @@ _BRIEF_SECONDS, _LONG_SECONDS = 4.0, 3600.0
 
 def lock_problems(git: GitRepository) -> Iterator[Problem]:
     yield from _own_lock_problems(git)
-    if not any(is_held(git.files, top / "point" / "commit.guard") for top in git_dirs(git)):
+    if not any(git.files.is_locked(top / "point" / "commit.guard") for top in git_dirs(git)):
         yield from _code_lock_problems(git)
 
 
-def draft_problems(git: GitRepository) -> Iterator[Problem]:
-    drafts = session.drafts(git)
-    quiet = drafts and not any(is_in_use(git.files, record) for record in all_records(git))
-    for draft in drafts:
-        if (quiet and _lasts(draft)) or _age(draft) > _LONG_SECONDS:
-            yield Problem("file", f"{draft} is half written", repair=partial(draft.unlink, missing_ok=True))
+def unfinished_file_problems(git: GitRepository) -> Iterator[Problem]:
+    unfinished = session.unfinished_files(git)
+    quiet = unfinished and not any(is_in_use(git.files, record) for record in all_records(git))
+    for temporary in unfinished:
+        if (quiet and _lasts(temporary)) or _age(temporary) > _LONG_SECONDS:
+            yield Problem(
+                "file", f"{temporary} is half written", repair=partial(temporary.unlink, missing_ok=True)
+            )
+
+
+def packing_problems(git: GitRepository) -> Iterator[Problem]:
+    if failure := packer.last_failure(git):
+        message = f"Points could not be packed, which costs only disk space: {failure}"
+        yield Problem("file", message, repair=partial(packer.pack_loose, git, ROOT))
 
 
 def cache_problems(project: Project) -> Iterator[Problem]:
@@ -49,32 +57,30 @@ def cache_problems(project: Project) -> Iterator[Problem]:
 
 
 def _own_lock_problems(git: GitRepository) -> Iterator[Problem]:
-    """Those on Point's refs and on objects."""
+    """Yield the locks that Point left, and stale ones on its refs and on objects."""
     guard = git.state_dir / "refs.guard"
 
     def remove(lock: Path) -> None:
         with git.files.lock(guard):
             remove_if_older(lock, _BRIEF_SECONDS)
 
-    if guard.with_suffix(".draft").exists() and not is_held(git.files, guard):
-        yield Problem("lock", "a command was killed while it moved a ref", repair=git.refs.recover)
+    for lock in (abandoned := git.locks.abandoned()):
+        yield Problem("lock", f"{lock} is stale", repair=git.locks.recover)
     for lock in filter(
         _lasts, [*(git.common_dir / ROOT).rglob("*.lock"), *git.objects.path.glob("??/*.lock")]
     ):
-        yield Problem("lock", f"{lock} is stale", repair=partial(remove, lock))
+        if lock not in abandoned:
+            yield Problem("lock", f"{lock} is stale", repair=partial(remove, lock))
     for keep in git.objects.path.glob("pack/*.keep"):
-        if _starts(keep, b"point:") and not is_held(git.files, keep):
+        if _starts(keep, b"point:") and not git.files.is_locked(keep):
             yield Problem("lock", f"{keep} is stale", repair=git.objects.sweep)
 
 
 def _code_lock_problems(git: GitRepository) -> Iterator[Problem]:
-    """Those on the index, HEAD and code branches, which `point commit` takes as Git does."""
+    """Yield the old locks that others left on the index, HEAD and code branches."""
     found = [lock for top in git_dirs(git) for lock in top.glob("*.lock")]
     for lock in [*found, *(git.common_dir / "refs/heads").rglob("*.lock")]:
-        if _starts(lock, b"Held by `point commit`"):
-            repair = partial(files.clear_abandoned, git, lock.with_suffix(""))
-            yield Problem("lock", f"{lock} is stale", repair=repair)
-        elif _age(lock) > _LONG_SECONDS:
+        if _age(lock) > _LONG_SECONDS and lock not in git.locks.abandoned():
             hint = f"if no git command is running: rm {quoted(lock)}"
             yield Problem("lock", f"{lock} is over an hour old, and is not Point's", hint)
 
@@ -85,7 +91,7 @@ def _remove_database(path: Path) -> None:
 
 
 def _lasts(path: Path) -> bool:
-    """Whether a file that should be gone in a moment stays."""
+    """Tell whether a file that should be gone in a moment stays."""
     for _ in attempts(_BRIEF_SECONDS):
         if not path.exists() or _age(path) >= _BRIEF_SECONDS:
             break

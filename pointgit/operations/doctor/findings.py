@@ -1,8 +1,7 @@
-"""What a check reports, and the questions that several checks ask."""
+"""Define what a check reports, and answer the questions that several checks ask."""
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Callable
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pointgit.git.files import Files
-from pointgit.model.errors import PointError
 from pointgit.sessions.state import Record
 
 Area = Literal["point", "ref", "session", "capture", "lock", "file", "hooks", "skill", "cache"]
@@ -40,16 +38,5 @@ def is_id(text: str) -> bool:
 
 
 def is_in_use(files: Files, record: Record) -> bool:
-    """Whether a living command is changing a Session."""
-    return is_held(files, record.directory / "guard")
-
-
-def is_held(files: Files, guard: Path) -> bool:
-    """Whether a living command holds a guard. This creates and changes nothing."""
-    if not os.access(guard, os.W_OK):
-        return False
-    try:
-        with files.lock(guard, patience=0):
-            return False
-    except PointError:
-        return True
+    """Tell whether a living command is changing a Session."""
+    return files.is_locked(record.directory / "guard")

@@ -1,4 +1,4 @@
-"""Every ref under refs/points/, and the ways out when one reaches a damaged Point.
+"""Check every ref under refs/points/ and every Point that it reaches, and name the ways out.
 
 Which packs and Points are sound, going by their objects alone.
 """
@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from pointgit.git.objects import packs
-from pointgit.git.refs import RefFile, is_valid_name, survey
+from pointgit.git.refs import StoredRef, is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.model.errors import PointError, Progress
@@ -24,7 +24,7 @@ from pointgit.store.points import Points, Walk, verify_contents
 
 
 def pack_problems(git: GitRepository) -> Iterator[Problem]:
-    for pack in packs.mismatched(git.objects):
+    for pack in packs.mismatched(git.objects.path, git.objects.format.oid_length):
         index = quoted(pack.with_suffix(".idx"))
         hint = (
             f"if only its index is damaged: rm -f {index} && git index-pack {quoted(pack)}\n"
@@ -41,7 +41,7 @@ class Damage(NamedTuple):
 
 
 class PointChecks:
-    """Checks history on demand, and remembers what it found."""
+    """Check history on demand, and remember what was found."""
 
     def __init__(self, git: GitRepository, progress: Progress | None) -> None:
         self._objects, self._progress = git.objects, progress
@@ -53,7 +53,7 @@ class PointChecks:
         """For each Point that has been checked, the damaged ones in its history."""
 
     def is_sound(self, tip: str) -> bool:
-        """Whether the Point and all its history are."""
+        """Tell whether the Point and all its history are undamaged."""
         for id in self._walk.parents_first([tip]):
             below = frozenset[str]().union(
                 *(self.damaged_below.get(each, ()) for each in self._walk.parents[id])
@@ -66,7 +66,7 @@ class PointChecks:
         return not self.damaged_below[tip]
 
     def last_sound(self, tip: str) -> str | None:
-        """The newest sound Point on the line of first parents."""
+        """Return the newest sound Point on the line of first parents."""
         while not self.is_sound(tip):
             if not self._walk.parents[tip]:
                 return None
@@ -74,7 +74,7 @@ class PointChecks:
         return tip
 
     def is_foreign(self, id: str) -> bool:
-        """A readable object that was never meant as a Point, such as a code commit."""
+        """Tell whether an object is readable but was never meant as a Point, such as a code commit."""
         if dag.is_readable(self.load, id):
             return False
         try:
@@ -103,7 +103,7 @@ class PointChecks:
             verify_contents(point._replace(read_blob=contents.__getitem__), self.load)
 
     def _objects_of(self, id: str) -> Iterator[str]:
-        """Each is given before it is parsed here."""
+        """Yield the ids of a Point's objects, each before it is parsed here."""
         yield id
         yield (tree := self._objects.commit(id).tree)
         yield from (entry.id for entry in self._objects.tree(tree)[:2])
@@ -117,16 +117,16 @@ class PointChecks:
 
 class RefChecks:
     def __init__(self, project: Project, points: PointChecks) -> None:
-        """Raises if the refs cannot be listed."""
+        """List the refs, and raise if that fails."""
         self._project, self._git, self._points = project, project.git, points
-        self._files = survey(project.git.common_dir, ROOT)
+        self._stored = project.git.refs.survey(ROOT)
         self.tips: dict[str, str] = {}
         """The refs that name a Point, sound or not. Like `reached`, it is whole once `problems` has ended."""
         self.reached: set[str] = set()
 
     def problems(self) -> Iterator[Problem]:
-        for name, file in self._files.items():
-            yield from self._check_ref(name, file)
+        for name, stored in self._stored.items():
+            yield from self._check_ref(name, stored)
         sound = {name: tip for name, tip in self.tips.items() if self._points.is_sound(tip)}
         self.reached = set(self._points.damaged_below)
         yield from (self._damaged_point(id, damage) for id, damage in self._points.damage.items())
@@ -135,14 +135,14 @@ class RefChecks:
                 message = f"{name} is not needed, since a branch contains it"
                 yield Problem("ref", message, repair=partial(self._drop, name, tip))
 
-    def _check_ref(self, name: str, file: RefFile) -> Iterator[Problem]:
-        id, is_valid = file.content, is_valid_name(name)
+    def _check_ref(self, name: str, stored: StoredRef) -> Iterator[Problem]:
+        id, is_valid = stored.content, is_valid_name(name)
         if id.startswith("ref:") and is_valid:
             return  # its target is checked under its own name
         is_whole = re.fullmatch(f"[0-9a-f]{{{self._git.objects.format.hex_length}}}", id)
         # Git will not delete a ref that it cannot read or name.
         deletion = (
-            f"rm {quoted(file.loose)}" if file.loose and not (is_whole and is_valid) else _deletion(name)
+            f"rm {quoted(stored.file)}" if stored.file and not (is_whole and is_valid) else _deletion(name)
         )
         if not is_whole:
             cause = "holds no object id" if id else "is empty or unreadable"
@@ -159,7 +159,7 @@ class RefChecks:
                 yield Problem("ref", f"{name} is no branch, so it is never published", rescue)
 
     def _with_restoring(self, deletion: str, name: str) -> str:
-        """The command that deletes a ref, and then gets back what it should hold, if that is known."""
+        """Return the command that deletes a ref, and gets back what it should hold if that is known."""
         if name.startswith(REMOTES):
             return f"{deletion} && point fetch {_remote_of(name)}"
         branch = meant_for(name.removeprefix(HEADS))
@@ -169,10 +169,10 @@ class RefChecks:
         return f"{deletion} && point branch -f {quoted(new_name)} {short(tip)}"
 
     def _last_saved(self, branch: str) -> str | None:
-        """The newest Point that was meant for the branch, of those that a Session or a ref names."""
+        """Return the newest Point meant for the branch, of those that a Session or a ref names."""
         load = self._points.load
         known = {id for record in all_records(self._git) for id in record.saves()}
-        known |= {file.content for file in self._files.values()}
+        known |= {stored.content for stored in self._stored.values()}
         points = [load(id) for id in known if is_id(id) and dag.is_readable(load, id)]
         replaced = {point.manifest.get("replaces") for point in points}
         own = [
@@ -212,7 +212,7 @@ class RefChecks:
 
 
 def _successors(name: str, tips: dict[str, str]) -> list[str]:
-    """The tips that can take over from a ref: any branch from a pin, and its own from a diverged ref."""
+    """Return the tips that make a ref needless: any branch for a pin, and its own for a diverged ref."""
     if name.startswith(PINS):
         return [tip for ref, tip in tips.items() if ref.startswith(HEADS)]
     branch = HEADS + meant_for(name.removeprefix(HEADS))

@@ -1,7 +1,4 @@
-"""Every Session's record.
-
-Every capture and receipt, in every worktree.
-"""
+"""Check every Session's state, and every capture and receipt in every worktree."""
 
 from __future__ import annotations
 
@@ -11,6 +8,7 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+from pointgit.model.dag import is_readable
 from pointgit.model.errors import PointError
 from pointgit.model.point import short
 from pointgit.model.validation import parse_event
@@ -31,7 +29,7 @@ _IDLE_DAYS = 30
 
 
 def session_problems(project: Project, reached: set[str], points: PointChecks) -> Iterator[Problem]:
-    """`reached` are the Points that a ref keeps."""
+    """Check each Session that is not in use. `reached` are the Points that a ref keeps."""
     for record in all_records(project.git):
         if is_in_use(project.git.files, record):
             continue
@@ -59,7 +57,7 @@ def _checked_state(record: Record) -> State:
         for intent in filter(None, (state.intent, state.unreported)):
             Intent.from_json(intent)
         sound = (
-            all(map(is_id, [*(state.tips or ()), *state.delivered]))
+            all(map(is_id, [*(state.tips or ()), *state.delivered, *state.drafts, *state.brief]))
             and all(isinstance(name, str | None) for name in (state.branch, state.origin))
             and all(isinstance(cursor, dict) for cursor in state.cursors.values())
         )
@@ -83,7 +81,9 @@ def _unreached_problems(project: Project, record: Record, tip: str, points: Poin
 def _idle_problems(project: Project, record: Record, state: State) -> Iterator[Problem]:
     idle = f"{_name(record)} has been idle for {_IDLE_DAYS} days"
     pins = sorted(project.git.refs.under(f"{PINS}{record.key}/").values())
-    for tip in map(short, pins):
+    for tip in (
+        short(id) for id in pins if not (is_readable(project.load, id) and project.load(id).is_draft)
+    ):
         yield Problem("session", f"{idle}, and only it keeps {tip}", f"point branch rescued-{tip} {tip}")
     if not pins and _can_retire(project, record, state):
         yield Problem("session", idle, repair=partial(_retire, project, record))
@@ -94,7 +94,7 @@ def _name(record: Record) -> str:
 
 
 def _settle(project: Project, record: Record) -> None:
-    """Taking the lock completes or drops the save."""
+    """Complete or drop the save, by taking the Session's lock."""
     with session.holding_record(project, record):
         pass
 
@@ -113,7 +113,7 @@ def _step_off(project: Project, record: Record, tip: str) -> str:
 
 
 def _reset(project: Project, record: Record) -> str:
-    """Its ledger and pins stay, so its boundary holds and its Points are kept."""
+    """Set a Session's state aside. Its ledger and pins stay, and with them its boundary and Points."""
     with record.lock():
         aside = session.set_aside(project.git, record.directory / "state.json")
     return f"it is now {aside}. That Session follows master until it runs point resume"
@@ -125,13 +125,13 @@ def _is_idle(record: Record) -> bool:
 
 
 def _can_retire(project: Project, record: Record, state: State) -> bool:
-    """A detached Session would start to save on a branch, and a capture or a repeat needs its state."""
+    """Tell whether a Session can do without its state: not if detached, or in a capture or a repeat."""
     busy = state.unreported or any(slot.path for slot in session.slots_of(project.git, record.key).values())
     return bool(state.branch) and not busy and (state != _retired(state) or record.saves().path.exists())
 
 
 def _retired(state: State) -> State:
-    """The boundary stays for good: a runtime can go on with a transcript of any age."""
+    """Keep only the branch and the boundary, since a runtime can go on with a transcript of any age."""
     return State(branch=state.branch, cursors=state.cursors, origin=state.origin)
 
 
@@ -158,7 +158,7 @@ def capture_problems(project: Project) -> Iterator[Problem]:
 
 
 def _has_sound_receipt(slot: Slot) -> bool:
-    """Or none at all."""
+    """Tell whether a receipt can be read, or there is none."""
     try:
         if (receipt := slot.receipt()) is None:
             return True

@@ -64,11 +64,11 @@ def redact(
 
 def _carry_out(project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked) -> set[str]:
     """Returns the branches that moved."""
-    drafts = session.drafts(project.git)  # once each Session's lock has been taken, nobody is writing these
+    unfinished = session.unfinished_files(project.git)  # once each Session has been locked, none is in use
     moved = Relocation(project, points, scrubber, unchecked).run()
     scrubber.segments()
-    for draft in drafts:
-        draft.unlink(missing_ok=True)
+    for path in unfinished:
+        path.unlink(missing_ok=True)
     project.git.objects.sweep()  # a pack that a killed command was keeping would outlast the prune
     for name in project.branches.local():
         with unchecked.noting():

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from pointgit.adapters.given import Given
+from pointgit.git.objects.packer import pack_if_due
 from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Cleaned, Message, clean, commit_title
@@ -12,6 +13,7 @@ from pointgit.operations.save.session import Intent, OpenSession, Saved, holding
 from pointgit.operations.save.write import Details, git_relation, move_ref, write_points
 from pointgit.sessions.captures import Capture
 from pointgit.sessions.state import State
+from pointgit.store.branches import ROOT
 
 Report = Callable[[Saved], object]
 """Hears of a save before the Session forgets its intent, so a crash during it stores nothing twice."""
@@ -29,6 +31,7 @@ def stash(
     """Save `events`, or else what the transcript has gained. With `commit`, make that commit's Point."""
     caller = identify_source(project, identity, events, transcript)
     commit = None if commit is None else project.resolve_code(commit)
+    pack_if_due(project.git, ROOT)  # first, or a kill during it would make a finished save look failed
     git = {**git_relation(project), "commit": commit}
     with holding(project, caller) as session:
         new = read_new_events(session, events)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pointgit.adapters.interface import Transcript
-from pointgit.git.files import remove_drafts
+from pointgit.git.files import remove_temporary_files
 from pointgit.git.repository import LOCAL_VARIABLES, GitRepository, git_dirs
 from pointgit.model import dag
 from pointgit.operations.project import Project
@@ -156,7 +156,7 @@ class OpenSession:
         """Finish or drop a save that was cut short, and clear away what it left."""
         git = self.project.git
         git.refs.recover()
-        remove_drafts(self.record.directory)
+        remove_temporary_files(self.record.directory)
         if not self.state.intent:
             return
         git.objects.sweep()
@@ -295,7 +295,7 @@ def set_aside(git: GitRepository, path: Path) -> Path:
     return path.rename(set_aside_dir(git) / f"{os.urandom(4).hex()}-{path.name}")
 
 
-def drafts(git: GitRepository) -> list[Path]:
+def unfinished_files(git: GitRepository) -> list[Path]:
     """List files in the making. Each is written under a Session's lock, and is litter after that."""
     places = [record.directory for record in all_records(git)]
     places += [*map(captures.directory_of, git_dirs(git)), captures.kept_dir(git), set_aside_dir(git)]

@@ -1,0 +1,147 @@
+"""Hide what differs between operating systems: locks, signals, processes, and where Git is installed."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+if sys.platform == "win32":
+    import msvcrt
+
+    ENDING_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGTERM, signal.SIGBREAK)
+    LINKS_OPEN_FILES = False
+    """Windows deletes no name of a file while it is open under another."""
+    DETACHED: dict[str, Any] = {"creationflags": 0x08000200}  # CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP
+    """Keywords for `subprocess`, which leave a child no terminal to prompt on."""
+    _TERMINAL = ("CONIN$", "CONOUT$")
+
+    def kill(pid: int, *, detached: bool) -> None:
+        with suppress(OSError):  # it has ended
+            os.kill(pid, signal.SIGTERM)
+
+    def try_lock(descriptor: int, shared: bool = False) -> bool:
+        try:
+            _lock_far_byte(descriptor, msvcrt.LK_NBLCK)
+        except PermissionError:
+            return False
+        return True
+
+    def unlock(descriptor: int) -> None:
+        _lock_far_byte(descriptor, msvcrt.LK_UNLCK)
+
+    def _lock_far_byte(descriptor: int, mode: int) -> None:
+        """Lock one fixed byte past the end, since Windows lets nobody else read a locked byte."""
+        position = os.lseek(descriptor, 0, os.SEEK_CUR)
+        os.lseek(descriptor, 2**30, os.SEEK_SET)
+        try:
+            msvcrt.locking(descriptor, mode, 1)
+        finally:
+            os.lseek(descriptor, position, os.SEEK_SET)
+
+    def sync_directory(path: Path) -> None:
+        """Do nothing: Windows cannot open a directory, and needs no such step."""
+
+else:
+    import fcntl
+
+    ENDING_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+    LINKS_OPEN_FILES = True
+    DETACHED: dict[str, Any] = {"start_new_session": True}
+    _TERMINAL = ("/dev/tty", "/dev/tty")
+
+    def kill(pid: int, *, detached: bool) -> None:
+        """Kill a child, and if it was started with DETACHED, all that it has started."""
+        with suppress(ProcessLookupError):
+            (os.killpg if detached else os.kill)(pid, signal.SIGKILL)
+
+    def try_lock(descriptor: int, shared: bool = False) -> bool:
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    def unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    def sync_directory(path: Path) -> None:
+        """Make the renames into `path` survive a power cut."""
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+_APPLE_PREFIXES = (
+    "/Applications/Xcode.app/Contents/Developer/usr",
+    "/Library/Developer/CommandLineTools/usr",
+)
+
+
+def ask_terminal(prompt: str) -> str:
+    """Read one echoed line from the user's terminal, whatever stdin is. Raise OSError if there is none."""
+    with open(_TERMINAL[0], "rb", buffering=0) as keys, open(_TERMINAL[1], "wb", buffering=0) as screen:
+        screen.write(os.fsencode(prompt))
+        return os.fsdecode(keys.readline()).strip()
+
+
+def find_program(name: str, env: Mapping[str, str], also_in: Sequence[Path] = ()) -> str | None:
+    """Look for a program in `also_in`, then on the PATH. `shutil.which` would try the current directory."""
+    endings = env.get("PATHEXT", ".EXE;.CMD;.BAT").lower().split(";") if sys.platform == "win32" else [""]
+    for directory in filter(os.path.isabs, [*map(str, also_in), *env.get("PATH", "").split(os.pathsep)]):
+        for ending in [""] if os.path.splitext(name)[1].lower() in endings else endings:
+            if os.path.isfile(path := os.path.join(directory, name + ending)) and os.access(path, os.X_OK):
+                return path
+    return None
+
+
+def through_shell(command: str, args: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Return the arguments that run a line of shell as Git does. With no shell, only split it into words."""
+    shell: str | None = "/bin/sh"
+    if sys.platform == "win32":
+        prefix = git_prefix(env)
+        shell = find_program("sh", env, [prefix / "bin", prefix / "usr/bin"])
+    if shell is None:
+        return [*shlex.split(command), *args]
+    return [shell, "-c", command + ' "$@"' * bool(args), command, *args]
+
+
+def git_exec_paths(env: Mapping[str, str]) -> list[Path]:
+    """Return the directories in which the user's Git may keep its helpers, such as git-credential-*."""
+    prefixes = [*_git_prefixes(env), *map(Path, _APPLE_PREFIXES if sys.platform == "darwin" else ())]
+    below = ("libexec/git-core", "lib/git-core", "libexec/git", "mingw64/libexec/git-core", "mingw64/bin")
+    named = [Path(path) for path in [env.get("GIT_EXEC_PATH")] if path]
+    return named or [path for prefix in prefixes for rest in below if (path := prefix / rest).is_dir()]
+
+
+def git_prefix(env: Mapping[str, str]) -> Path:
+    """Return the directory under which the user's Git is installed, without running it."""
+    return next(_git_prefixes(env), Path("/usr"))
+
+
+def git_system_files(name: str, env: Mapping[str, str]) -> list[Path]:
+    """Return where the user's Git keeps its system-wide `gitconfig` or `gitattributes`, weakest first."""
+    for prefix in _git_prefixes(env):
+        if prefix == Path("/usr"):
+            break
+        if (file := prefix / "etc" / name).is_file():
+            return [file]
+    # Apple's Git reads a file of its own before the usual one.
+    apples = (Path(prefix, "share/git-core", name) for prefix in _APPLE_PREFIXES if sys.platform == "darwin")
+    return [*[file for file in apples if file.is_file()][:1], Path("/etc", name)]
+
+
+def _git_prefixes(env: Mapping[str, str]) -> Iterator[Path]:
+    """Yield the prefix of the first `git` on the PATH: where its link leads, then its own (Homebrew)."""
+    found = find_program("git", env)
+    for program in (Path(found).resolve(), Path(found)) if found else ():
+        # Git puts libexec/git-core at the front of a hook's PATH.
+        prefix = program.parent.parent.parent if program.parent.name == "git-core" else program.parent.parent
+        yield prefix.parent if prefix.name in ("mingw64", "mingw32", "clangarm64", "ucrt64") else prefix
