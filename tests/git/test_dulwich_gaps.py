@@ -1,0 +1,440 @@
+"""Show, on plain dulwich, each fault for which Point keeps code of its own.
+
+Every test passes while the fault is there. When an upgrade makes one fail, delete it together with the code
+that its section names. Nothing of Point is used here, and real git gives the right answers.
+Code that is kept for its speed has a figure in benchmarks/plain_dulwich.py.
+"""
+
+import errno
+import os
+import stat
+import sys
+import tracemalloc
+import zlib
+
+import pytest
+from dulwich import porcelain
+from dulwich.config import ConfigFile
+from dulwich.errors import ChecksumMismatch, ObjectFormatException, RefFormatError
+from dulwich.file import FileLocked
+from dulwich.ignore import IgnoreFilterManager
+from dulwich.object_store import MemoryObjectStore
+from dulwich.objects import ZERO_SHA, Blob, ShaFile
+from dulwich.patch import unified_diff_with_algorithm
+from dulwich.repo import Repo as Dulwich
+from dulwich.repo import UnsupportedExtension, get_user_identity
+
+from support import Repo, run
+
+
+@pytest.fixture
+def plain(repo):
+    """The `repo` fixture, opened by dulwich."""
+    with Dulwich(repo.path) as opened:
+        yield opened
+
+
+def reopened(repo, question):
+    with Dulwich(repo.path) as opened:
+        return question(opened)
+
+
+def head(repo):
+    return repo.git("rev-parse", "HEAD").encode()
+
+
+def hook(repo, name, body):
+    repo.write(f".git/hooks/{name}", f"#!/bin/sh\n{body}\n").chmod(0o755)
+
+
+# git/repository.py
+
+
+def test_git_dir_in_the_environment_is_ignored(repo, tmp_path, monkeypatch):
+    other = Repo.init(tmp_path / "other")
+    monkeypatch.setenv("GIT_DIR", str(other.path / ".git"))
+    with Dulwich.discover(repo.path) as found:
+        assert found.controldir() != repo.git("rev-parse", "--absolute-git-dir")
+
+
+def test_a_size_with_a_unit_keeps_a_repository_from_opening(repo):
+    repo.git("config", "core.bigFileThreshold", "512m")
+    with pytest.raises(ValueError):
+        Dulwich(repo.path)
+
+
+def test_a_harmless_extension_is_refused(repo):
+    repo.git("config", "core.repositoryFormatVersion", "1")
+    repo.git("config", "extensions.partialClone", "origin")
+    with pytest.raises(UnsupportedExtension):
+        Dulwich(repo.path)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a directory away")
+def test_another_users_repository_is_trusted(repo):
+    os.chown(repo.path, 12345, 12345)
+    assert repo.run_git("status", check=False).returncode
+    assert reopened(repo, Dulwich.head)
+
+
+def test_safe_bare_repository_is_ignored(repo):
+    inner = repo.clone(repo.path / "inner", "--bare")
+    repo.git("config", "--global", "safe.bareRepository", "explicit")
+    assert inner.run_git("log", check=False).returncode
+    with Dulwich.discover(inner.path) as found:
+        assert found.bare
+
+
+# git/config.py, git/commit/identity.py
+
+
+def test_yes_is_no_boolean(repo):
+    repo.git("config", "a.flag", "yes")
+    with pytest.raises(ValueError):
+        reopened(repo, lambda plain: plain.get_config().get_boolean("a", "flag"))
+
+
+def test_a_section_is_parsed_differently(repo):
+    file = repo.write("file", "[c.D]\ne = 1\n")
+    assert repo.git("config", "--file", file, "c.d.e") == "1"
+    with pytest.raises(KeyError):
+        ConfigFile.from_path(file).get(("c", "d"), "e")
+
+
+@pytest.mark.parametrize("source", ["global includeIf", "config.worktree", "git -c", "author.name"])
+def test_an_identity_that_git_uses_is_missed(repo, home, monkeypatch, source):
+    if source == "global includeIf":
+        repo.git(
+            "config", "--global", "includeIf.gitdir:repo/.path", repo.write("work", "[user]\nname = Right")
+        )
+    elif source == "config.worktree":
+        repo.git("config", "extensions.worktreeConfig", "true")
+        repo.git("config", "user.name", "Wrong")
+        repo.git("config", "--worktree", "user.name", "Right")
+    elif source == "git -c":
+        monkeypatch.setenv("GIT_CONFIG_PARAMETERS", "'user.name'='Right'")
+    else:
+        repo.git("config", "author.name", "Right")
+    assert repo.git("var", "GIT_AUTHOR_IDENT").startswith("Right ")
+    assert b"Right" not in reopened(repo, lambda plain: get_user_identity(plain.get_config_stack(), "AUTHOR"))
+
+
+def test_a_missing_identity_gives_away_the_host_name(repo, home, monkeypatch):
+    (home / ".gitconfig").unlink()
+    monkeypatch.setenv("USER", "login")
+    person = reopened(repo, lambda plain: get_user_identity(plain.get_config_stack()))
+    assert os.uname().nodename.encode() in person
+
+
+# git/patterns.py, git/worktree/rules.py
+
+
+@pytest.mark.parametrize(("pattern", "path"), [("***/?", "a"), ("a//", "a/b"), ("\ufeffa", "a")])
+def test_an_ignore_pattern_matches_differently(repo, pattern, path):
+    repo.write(path, "")
+    repo.write(".gitignore", pattern + "\n")
+    ignored = not repo.run_git("check-ignore", path, check=False).returncode
+    assert bool(reopened(repo, IgnoreFilterManager.from_repo).is_ignored(path)) != ignored
+
+
+def test_info_exclude_is_missed_in_a_linked_worktree(repo, tmp_path):
+    linked = repo.worktree(tmp_path / "linked")
+    repo.write(".git/info/exclude", "private")
+    linked.write("private", "")
+    assert not linked.git("status", "--porcelain") and porcelain.status(linked.path).untracked
+
+
+# git/worktree/index.py
+
+
+def staged_tree(repo):
+    return reopened(repo, lambda plain: plain.open_index().commit(MemoryObjectStore())).decode()
+
+
+def test_a_long_path_in_a_version_4_index_gives_a_wrong_tree(repo):
+    repo.git("update-index", "--index-version", "4")
+    repo.commit(files={"a" * 128: "", "b": ""})
+    assert staged_tree(repo) != repo.git("write-tree")
+
+
+@pytest.mark.parametrize("command", ["update-index --split-index", "sparse-checkout set --sparse-index in"])
+def test_a_split_or_sparse_index_is_rejected(repo, command):
+    repo.commit(files={"in/a": "", "out/b": ""})
+    repo.git(*command.split())
+    with pytest.raises(ChecksumMismatch):
+        staged_tree(repo)
+
+
+def test_a_file_that_is_only_promised_goes_into_the_tree(repo):
+    repo.git("add", "-N", repo.write("promised", "x"))
+    assert staged_tree(repo) != repo.git("write-tree")
+
+
+# git/worktree/status.py, checkout.py, conversion.py
+
+
+def is_dirty(repo):
+    status = porcelain.status(repo.path, optional_locks=False)
+    return any([*status.staged.values(), status.unstaged, status.untracked])
+
+
+def test_status_misses_a_change_of_mode(repo):
+    (repo.path / "README.md").chmod(0o755)
+    assert repo.git("status", "--porcelain") and not is_dirty(repo)
+
+
+def test_status_takes_a_clean_submodule_for_a_change(repo, tmp_path):
+    repo.git("submodule", "add", "-q", repo.clone(tmp_path / "library").path, "lib")
+    repo.commit()
+    assert not repo.git("status", "--porcelain") and is_dirty(repo)
+
+
+def test_status_runs_filter_programs(repo, home):
+    repo.commit(files={".gitattributes": "*.md filter=spy"})
+    repo.git("config", "filter.spy.clean", f"touch {home}/ran")
+    os.utime(repo.path / "README.md", (1, 1))
+    is_dirty(repo)
+    assert (home / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("attribute", "content"),
+    [("ident", b"$Id: 1 $\n"), ("working-tree-encoding=UTF-16", "é".encode("utf-16"))],
+)
+def test_staging_skips_a_conversion(repo, attribute, content):
+    repo.write(".gitattributes", f"new {attribute}")
+    porcelain.add(repo.path, [repo.write("new", content)])
+    assert repo.git("rev-parse", ":new") != repo.git("hash-object", "new")
+
+
+# git/commit/, git/worktree/staging.py, git/hooks.py, git/programs.py
+
+
+def commit(repo, message=b"Change"):
+    repo.git("add", repo.write("new", "new"))
+    return porcelain.commit(repo.path, message)
+
+
+def test_a_commit_never_runs_prepare_commit_msg(repo):
+    hook(repo, "prepare-commit-msg", "exit 1")
+    assert commit(repo) == head(repo)
+
+
+@pytest.mark.parametrize("place", ["linked worktree", "core.hooksPath"])
+def test_a_commit_misses_a_refusing_hook(repo, tmp_path, place):
+    hook(repo, "pre-commit", "exit 1")
+    if place == "linked worktree":
+        repo = repo.worktree(tmp_path / "linked")
+    else:
+        repo.git("config", "core.hooksPath", (repo.path / ".git/hooks").rename(tmp_path / "hooks"))
+    assert repo.run_git("commit", "--allow-empty", "-m", "Change", check=False).returncode
+    assert commit(repo) == head(repo)
+
+
+def test_a_commit_message_is_not_tidied(repo):
+    assert "Title  \n\n\n" in repo.git("cat-file", "commit", commit(repo, b"Title  \n\n\nBody").decode())
+
+
+def test_a_merge_is_left_half_concluded(repo):
+    repo.git("checkout", "-q", "-b", "side")
+    repo.commit("Side", {"side": ""})
+    repo.git("checkout", "-q", "main")
+    repo.git("merge", "--no-ff", "--no-commit", "side")
+    commit(repo)
+    assert (repo.path / ".git/MERGE_MSG").exists()
+
+
+def test_a_commit_is_signed_without_the_configured_program(repo, home):
+    hook(repo, "signer", f"touch {home}/ran; exit 1")
+    settings = {"commit.gpgSign": "true", "gpg.openpgp.program": repo.path / ".git/hooks/signer"}
+    for key, value in settings.items():
+        repo.git("config", key, value)
+    with pytest.raises(Exception):  # noqa: B017 (which one depends on whether gpg is installed)
+        commit(repo)
+    assert not (home / "ran").exists()
+    assert repo.run_git("commit", "-m", "Change", check=False).returncode and (home / "ran").exists()
+
+
+def test_the_gc_after_a_commit_deletes_what_only_a_reflog_keeps(repo):
+    for text in ("older", "newer"):
+        repo.write("README.md", text)
+        repo.git("stash", "-q")
+    older = repo.git("rev-parse", "stash@{1}")
+    for path in repo.path.glob(".git/objects/??/*"):
+        os.utime(path, (1, 1))
+    repo.git("config", "gc.auto", "1")
+    commit(repo)
+    assert repo.run_git("cat-file", "-e", older, check=False).returncode
+
+
+# git/refs.py, git/locks.py, and `DetourPath` in git/files.py
+
+KILLED_WHILE_WRITING = """
+import os, signal, sys
+from dulwich.objects import Blob
+from dulwich.repo import Repo
+
+repo = Repo(".")
+sys.addaudithook(lambda event, _: event == "os.rename" and os.kill(os.getpid(), signal.SIGKILL))
+"""
+
+
+def test_a_kill_leaves_a_lock_that_blocks_the_ref_for_good(repo, plain):
+    script = KILLED_WHILE_WRITING + "repo.refs[b'refs/x/a'] = repo.head()"
+    run([sys.executable, "-c", script], repo.path, check=False)
+    with pytest.raises(FileLocked):
+        plain.refs.set_if_equals(b"refs/x/a", ZERO_SHA, head(repo))
+
+
+def test_an_empty_ref_reads_as_absent(repo, plain):
+    repo.write(".git/refs/x/a", "")
+    assert plain.refs.follow(b"refs/x/a")[1] is None and plain.refs.as_dict(b"refs/x/") == {}
+
+
+def test_a_ref_is_created_above_a_packed_one(repo, plain):
+    repo.git("update-ref", "refs/x/a/b", "HEAD")
+    repo.git("pack-refs", "--all")
+    assert plain.refs.set_if_equals(b"refs/x/a", ZERO_SHA, head(repo))
+
+
+def test_an_empty_directory_blocks_a_ref(repo, plain):
+    (repo.path / ".git/refs/x/a").mkdir(parents=True)
+    with pytest.raises(IsADirectoryError):
+        plain.refs.set_if_equals(b"refs/x/a", ZERO_SHA, head(repo))
+
+
+def test_a_failed_deletion_uncovers_an_older_value(repo, plain):
+    older = head(repo)
+    repo.git("pack-refs", "--all")
+    newer = repo.commit().encode()
+    repo.write(".git/packed-refs.lock", "")
+    with pytest.raises(FileLocked):
+        plain.refs.remove_if_equals(b"refs/heads/main", newer)
+    assert head(repo) == older
+
+
+def test_a_name_directly_below_refs_is_refused(repo, plain):
+    repo.git("update-ref", "refs/name", "HEAD")
+    with pytest.raises(RefFormatError):
+        plain.refs.remove_if_equals(b"refs/name", None)
+
+
+def test_a_ref_is_not_shared_with_the_group(repo):
+    repo.git("config", "core.sharedRepository", "group")
+    reopened(repo, lambda plain: plain.refs.set_if_equals(b"refs/x/a", ZERO_SHA, head(repo)))
+    assert not (repo.path / ".git/refs/x/a").stat().st_mode & stat.S_IWGRP
+
+
+def test_no_directory_is_synced(repo, plain, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_mode))
+    plain.object_store.fsync_object_files = True
+    plain.object_store.add_object(Blob.from_string(b"new"))
+    plain.refs.set_if_equals(b"refs/x/a", ZERO_SHA, head(repo))
+    assert len(synced) == 2 and not any(map(stat.S_ISDIR, synced))
+
+
+def test_a_failed_sync_leaves_the_lock(repo, plain, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError) as raised:
+        plain.refs.set_if_equals(b"refs/x/a", ZERO_SHA, head(repo))
+    assert (repo.path / ".git/refs/x/a.lock").exists()
+    raised.traceback[-2].locals["self"].abort()
+
+
+# git/reflog.py, and the reflogs in git/refs.py
+
+
+def test_moving_the_branch_leaves_the_reflog_of_head_behind(repo, plain):
+    older, newer = head(repo), repo.commit("Second").encode()
+    plain.refs.set_if_equals(b"refs/heads/main", newer, older, message=b"back")
+    assert "back" in repo.git("reflog", "main") and "back" not in repo.git("reflog", "HEAD")
+
+
+def test_a_torn_reflog_line_hides_the_entries_after_it(repo, plain):
+    with (repo.path / ".git/logs/HEAD").open("a") as log:
+        log.write("torn\n")
+    repo.commit("Second")
+    with pytest.raises(ValueError):
+        list(plain.read_reflog(b"HEAD"))
+
+
+# git/objects/
+
+
+def test_a_kill_leaves_a_lock_that_blocks_the_object_for_good(repo, plain):
+    script = KILLED_WHILE_WRITING + "repo.object_store.add_object(Blob.from_string(b'new'))"
+    run([sys.executable, "-c", script], repo.path, check=False)
+    repo.git("gc", "-q", "--prune=now")
+    with pytest.raises(FileLocked):
+        plain.object_store.add_object(Blob.from_string(b"new"))
+
+
+def test_writing_an_object_again_does_not_repair_it(repo, plain):
+    blob = Blob.from_string(b"new")
+    path = repo.write(f".git/objects/{blob.id[:2].decode()}/{blob.id[2:].decode()}", "")
+    plain.object_store.add_object(blob)
+    assert path.read_bytes() == b""
+
+
+def test_an_object_that_git_accepts_cannot_be_stored(repo):
+    tree = repo.git("rev-parse", "HEAD^{tree}")
+    content = f"tree {tree}\nauthor A <a> 1 0100\ncommitter A <a> 1 0100\n\nOld\n"
+    assert repo.git("log", repo.git("hash-object", "-w", "--literally", "-tcommit", "--stdin", input=content))
+    with pytest.raises((ObjectFormatException, ValueError)):
+        ShaFile.from_raw_string(1, content.encode())
+
+
+def test_a_ref_is_moved_to_an_object_that_gc_has_pruned(repo, plain):
+    plain.object_store.add_object(blob := Blob.from_string(b"new"))
+    repo.git("gc", "-q", "--prune=now")
+    assert plain.refs.set_if_equals(b"refs/x/a", ZERO_SHA, blob.id)
+    assert repo.run_git("fsck", check=False).returncode
+
+
+def test_a_blob_is_held_whole_to_write_it_or_to_learn_its_size(repo, plain):
+    repo.write("large", os.urandom(2**21))
+    tracemalloc.start()
+    porcelain.add(plain, [repo.path / "large"])
+    writing = tracemalloc.get_traced_memory()[1]
+    tracemalloc.reset_peak()
+    assert plain.object_store[repo.git("rev-parse", ":large").encode()].raw_length() == 2**21
+    sizing = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert writing > 2**22 and sizing > 2**21
+
+
+def test_packing_takes_the_users_objects_and_syncs_no_directory(repo, plain, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_mode))
+    plain.object_store.fsync_object_files = True
+    plain.object_store.pack_loose_objects()
+    assert not list(repo.path.glob(".git/objects/??/*")) and not any(map(stat.S_ISDIR, synced))
+
+
+def test_a_cut_pack_is_not_named(repo):
+    tip = head(repo)
+    repo.git("gc", "-q")
+    (pack,) = repo.path.glob(".git/objects/pack/*.pack")
+    os.truncate(pack, 100)
+    with pytest.raises((ChecksumMismatch, AssertionError, zlib.error)) as raised:
+        reopened(repo, lambda plain: plain[tip])
+    assert pack.name not in str(raised.value)
+
+
+# git/blame/
+
+
+def test_the_line_diff_names_other_lines_as_new(repo):
+    old, new = "a\nb\nc\nd\n", "c\nd\na\nb\n"
+    repo.commit(files={"file": old})
+    repo.write("file", new)
+    ours = unified_diff_with_algorithm(
+        old.encode().splitlines(True), new.encode().splitlines(True), n=0, algorithm="myers"
+    )
+    added = [line.decode().rstrip() for line in ours if line[:1] == b"+" and line[:2] != b"++"]
+    right = [line for line in repo.git("diff", "-U0").splitlines() if line[:1] == "+" and line[:2] != "++"]
+    assert added != right
