@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,7 +14,7 @@ from pointgit.model.validation import manifest_problem
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity
 from pointgit.operations.save.save import stash
-from support import chain, forge, jsonl, message
+from support import GIT, chain, forge, jsonl, message
 
 
 def test_a_point_is_a_commit_of_exactly_a_manifest_and_a_segment(repo, api):
@@ -216,3 +217,25 @@ def test_a_session_that_has_diverged_does_not_read_the_branch_on_each_save(repo)
         second = stash(project, Identity("slow"), [message("two")])
     assert (second.ref, second.parents, second.diverged) == (first["ref"], [first["point"]], True)
     assert len(read) < 5
+
+
+def test_points_saved_with_no_identity_get_one_once_a_strict_host_has_refused_them(repo, remote, home):
+    check = (
+        f"read old new ref\n! {GIT} log --format=%ce $new | {shutil.which('grep', path=os.defpath)} invalid"
+    )
+    remote.write("hooks/pre-receive", f"#!/bin/sh\n{check}\n").chmod(0o755)
+    settings = (home / ".gitconfig").read_text()
+    (home / ".gitconfig").unlink()
+    repo.stash("one")
+    assert "git config user.name" in repo.error("push")["hint"]
+    (home / ".gitconfig").write_text(settings)
+    repo.point("resume", session="s")
+    repo.stash("two", session="s")
+    assert len(repo.json("push")["points"]) == 2
+    assert remote.git("log", "--format=%s %ae", "refs/points/heads/master").split("\n") == [
+        "two dev@example.com",
+        "one dev@example.com",
+    ]
+    saved = repo.stash("three", session="s")
+    assert (saved["parents"], saved["diverged"]) == ([remote.refs()["heads/master"]], False)
+    repo.fsck()

@@ -16,6 +16,7 @@ from pointgit.operations.remote.code import CodePush, code_to_push, push_code, r
 from pointgit.operations.remote.fetch import families_named, naming_branches
 from pointgit.operations.remote.publish import Publisher
 from pointgit.operations.remote.receive import Access, OpenRemote, Receiver
+from pointgit.operations.rewrite.author import SET_IDENTITY, give_author, lacks_author
 from pointgit.operations.save.identity import Identity, PathLike, identify
 from pointgit.operations.save.session import looking
 from pointgit.store.branches import DIVERGED, HEADS, IMPORTED, meant_for
@@ -94,12 +95,24 @@ def push(
             results = _delete(project, opened, remote, delete, force, dry_run)
         else:
             results = _publish(project, opened, remote, tips, planned, dry_run)
+            if _is_refused_as_nameless(project, results, tips) and give_author(project):
+                tips = _tips_to_publish(project, own, branches, all, may_be_empty=True)
+                again = zip(results, _publish(project, opened, remote, tips, None, dry_run), strict=True)
+                results = [
+                    new._replace(points=[*old.points, *new.points], code=old.code) for old, new in again
+                ]
     result = _combined(remote.display, results)
     if problems := [problem for each in results for problem in _problems(each)]:
-        raise Incomplete(
-            "rejected", "\n".join(problems), _hint(git, remote, opened[0], result, delete), result
-        )
+        hint = _hint(git, remote, opened[0], result, delete)
+        if delete is None and _is_refused_as_nameless(project, results, tips):
+            hint = f"{SET_IDENTITY}\n{hint}"
+        raise Incomplete("rejected", "\n".join(problems), hint, result)
     return result
+
+
+def _is_refused_as_nameless(project: Project, results: Sequence[Pushed], tips: Mapping[str, str]) -> bool:
+    """Tell whether a host may have refused Points because they were saved with no identity."""
+    return any(each.refused and not each.dry_run for each in results) and lacks_author(project, tips.values())
 
 
 def _publish(
