@@ -6,11 +6,14 @@ so running it again adds only what is new. A Session is published only after `po
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, Show
 from pointgit.operations.save.importing import Imported, import_sessions
-from pointgit.render import importing
+from pointgit.render import sessions
+
+_MAX_WORKERS = 8
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -31,12 +34,12 @@ def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
 
     def report(result: Imported, show: Show) -> None:
-        show(importing.as_json(result), importing.lines(result, terminal.style))
-        terminal.notes(importing.notes(result))
+        show(sessions.import_json(result), sessions.imported(result))
+        terminal.notes(sessions.import_notes(result))
 
+    # Twice the cores, because a worker spends about half its time waiting for the disk or for its turn.
+    workers = min(2 * (os.cpu_count() or 1), _MAX_WORKERS)
+    options = {"moved_from": args.moved_from, "dry_run": args.dry_run, "workers": workers}
     context.report_outcome(
-        lambda: import_sessions(
-            context.project, moved_from=args.moved_from, dry_run=args.dry_run, progress=terminal.progress
-        ),
-        report,
+        lambda: import_sessions(context.project, progress=terminal.progress, **options), report
     )

@@ -236,6 +236,20 @@ def test_a_named_session_that_saves_during_an_import_stores_nothing_twice(home, 
     assert set(Counter(ids(repo)).values()) == {1} and len(ids(repo)) == 24
 
 
+def test_workers_store_each_event_once_and_report_as_one_process_would(home, repo):
+    for number in range(20):
+        session = Claude(home, repo, f"s{number:02}")
+        if number % 5 == 1:  # a fork of the one before, as it stands after a compaction
+            session.turn(f"{number - 1} second", at="2026-03-02T10:00")
+        session.turn(f"{number} first", at="2026-03-02T10:00").turn(f"{number} second", at="2026-03-02T10:00")
+    Claude(home, repo, "s07").path.write_bytes(b"\x01 not a transcript\n")
+    planned, result = repo.json("import", "--dry-run"), repo.json("import")
+    assert [{**point, "id": None} for point in result["points"]] == planned["points"]
+    assert list(Counter(repo.contents()).values()) == [1] * 76
+    assert repo.json("import")["points"] == []
+    repo.fsck()
+
+
 def test_a_later_fork_of_an_imported_session_goes_on_from_it(home, repo):
     repo.stash("root")
     origin = Claude(home, repo).turn("old")

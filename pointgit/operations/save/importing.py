@@ -2,27 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import NamedTuple
 
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Bookmark, Transcript
 from pointgit.adapters.records import DAMAGED
+from pointgit.git.objects.packer import pack_if_due
 from pointgit.git.repository import tops
 from pointgit.model.errors import Incomplete, PointError, Progress
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Message, clean
 from pointgit.operations.save.drafts import caller_for, describe_drafts, read_turns, save_drafts
-from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
+from pointgit.operations.save.identity import Caller, Identity, PathLike, identify_if_possible
 from pointgit.operations.save.new_events import NewEvents
 from pointgit.operations.save.session import OpenSession, all_slots, cursor_name, holding, looking
 from pointgit.operations.save.write import plan_contents
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
-from pointgit.sessions.state import all_records
+from pointgit.sessions.state import all_records, record_for
+from pointgit.store.branches import ROOT
 from pointgit.store.points import Walk
 
+_WORTH_SHARING = 16
 _EVENT_ID = re.compile(rb'(?m)^\{"type": ?"[^"]*", ?"id": ?"([^"\\]*)"')
 """An adapter gives each event its key as its id."""
 
@@ -55,6 +59,12 @@ class Imported(NamedTuple):
     """Directories that are gone and so may have been this repository, with how many Sessions ran in each."""
 
 
+class _Outcome(NamedTuple):
+    points: Sequence[ImportedPoint]
+    unreadable: Mapping[str, str]
+    unknown: Mapping[str, int]
+
+
 def import_sessions(
     project: Project,
     author: str | None = None,
@@ -62,31 +72,26 @@ def import_sessions(
     moved_from: Sequence[PathLike] = (),
     dry_run: bool = False,
     progress: Progress = lambda _: None,
+    workers: int = 1,
 ) -> Imported:
     """Save each past Session as a line of drafts. `moved_from` are places where the repository used to be.
 
-    Raises `Incomplete` if a transcript cannot be read, once the others are imported.
+    Raises `Incomplete` if a transcript cannot be read, once the others are imported. More than one of
+    `workers` lets a long import fork, which only a program that has no threads may ask for.
     """
     places = [*tops(project.git), *((project.git.start / path).resolve() for path in moved_from)]
     found = detect.past(project.env, places)
-    busy, saved = _busy_sessions(project, found), _saved_keys(project) if found else set()
+    busy = _busy_sessions(project, found)
+    callers = [caller_for(project, each, author) for each in found if each.session not in busy]
+    outcomes: dict[Caller, _Outcome] = {}
+    for caller, outcome in _import_all(project, callers, dry_run, workers):
+        outcomes[caller] = outcome
+        progress(f"Importing Session {len(outcomes)} of {len(callers)}")
     points, unreadable, unknown = list[ImportedPoint](), dict[str, str](), Counter[str]()
-    for number, transcript in enumerate(found, 1):
-        progress(f"Importing Session {number} of {len(found)}")
-        if transcript.session in busy:
-            continue
-        caller = caller_for(project, transcript, author)
-        try:
-            with nullcontext(looking(project, caller)) if dry_run else holding(project, caller) as session:
-                new = _read(session, transcript, saved)
-                points += (_planned if dry_run else _imported)(session, transcript, new)
-        except PointError as error:
-            if error.kind in ("config", "usage"):  # it would be the same for every Session
-                raise
-            unreadable[str(transcript.path)] = "; ".join(filter(None, (error.message, error.hint)))
-            continue
-        saved.update(new.keys())
-        unknown.update(new.unknown if new.runs else {})
+    for outcome in map(outcomes.__getitem__, dict.fromkeys(callers)):
+        points += outcome.points
+        unreadable.update(outcome.unreadable)
+        unknown.update(outcome.unknown)
     result = Imported(
         dry_run, len(found), points, busy, unreadable, dict(unknown), detect.vanished(project.env, places)
     )
@@ -94,6 +99,55 @@ def import_sessions(
         message = "\n".join(f"skipped {path}: {cause}" for path, cause in unreadable.items())
         raise Incomplete("input", message, "mend or move those files, then: point import", result)
     return result
+
+
+def _import_all(
+    project: Project, callers: Sequence[Caller], dry_run: bool, workers: int
+) -> Iterator[tuple[Caller, _Outcome]]:
+    """Import the Sessions that workers can take side by side, and then the rest in order."""
+    left, saved = dict.fromkeys(callers), _saved_keys(project) if callers else set()
+    # Two workers that wanted one Session's lock would wait for each other.
+    names = Counter(caller.session for caller in left)
+    shared = [each for each in left if names[each.session] == 1 and not _has_record(project, each)]
+    if workers > 1 and len(shared) >= _WORTH_SHARING and not dry_run:
+        from pointgit.operations.save.workers import share_out
+
+        project.close()  # a worker must not share the position in an open pack, or a cache's connection
+        for caller, outcome in share_out(shared, partial(_import_one, project, saved, False), workers):
+            del left[caller]
+            yield caller, outcome
+        saved = _saved_keys(project) if left else saved
+    for caller in left:
+        last = _import_one(project, saved, dry_run, caller, lambda _: True)
+        assert last
+        yield caller, last
+
+
+def _import_one(
+    project: Project, saved: set[str], dry_run: bool, caller: Caller, claim: Callable[[list[str]], bool]
+) -> _Outcome | None:
+    """Import the events of one Session that are not in `saved`, and add them to it. None if `claim` fails."""
+    transcript = caller.transcript
+    assert transcript
+    try:
+        with nullcontext(looking(project, caller)) if dry_run else holding(project, caller) as session:
+            new = _read(session, transcript, saved)
+            if not claim([line.keys[0] for line in new.lines]):
+                return None
+            with project.git.objects.in_bulk():
+                points = list((_planned if dry_run else _imported)(session, transcript, new))
+    except PointError as error:
+        if error.kind in ("config", "usage"):  # it would be the same for every Session
+            raise
+        return _Outcome([], {str(transcript.path): "; ".join(filter(None, (error.message, error.hint)))}, {})
+    if points and not dry_run:
+        pack_if_due(project.git, ROOT)
+    saved.update(new.keys())
+    return _Outcome(points, {}, new.unknown if new.runs else {})
+
+
+def _has_record(project: Project, caller: Caller) -> bool:
+    return record_for(project.git, caller.session).saves().path.exists()
 
 
 def _read(session: OpenSession, transcript: Transcript, saved: set[str]) -> NewEvents:

@@ -262,6 +262,7 @@ def _take_over(session: OpenSession, transcript: Transcript) -> None:
             tips = None if state.tips is None else dag.independent(project.load, [*state.tips, *drafts])
             state = state._replace(tips=tips, drafts=dag.independent(project.load, [*state.drafts, *drafts]))
         session.write(state._replace(brief=state.brief or other.state.brief))
+        project.branches.unpin(other.record.key, other.drafts)
         native.set_saved_as(None if name == transcript.session else name)
 
 

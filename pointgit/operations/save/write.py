@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -105,7 +106,7 @@ def move_ref(session: OpenSession, written: Written, new: NewEvents, request: st
     commits = [commit_key(each.git["commit"]) for each in written.contents if each.git["commit"]]
     keys = session.stage_keys(chain(new.keys(), commits))
     # Taking turns spares Sessions that follow one branch from writing their Points over and over.
-    with branches.guard():
+    with nullcontext() if written.draft else branches.guard():
         while True:
             old = branches.tip(branch) if branch else None
             if not written.draft and (tips := session.tips_after(old)) != written.parents:
