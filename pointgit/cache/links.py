@@ -1,71 +1,262 @@
-"""Commit Points, filed under the keys by which a code commit can find them."""
+"""Index what leads from code to Points: Commit Points, edits, and calls that made a commit.
+
+A Point is read once, when a ref first reaches it. Text is kept only as fingerprints.
+"""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from posixpath import basename
+from typing import Any, TypeVar
+from zlib import crc32
 
 from pointgit.cache.database import TIPS_TABLE, Database, read_tips, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
 from pointgit.model import dag
 from pointgit.model.errors import PointError, Progress
+from pointgit.model.events import Event
 from pointgit.model.links import links
+from pointgit.model.links.actions import Action, Place, read_actions, session_of
+from pointgit.model.links.shell import CommitCall
+from pointgit.model.point import Point
 
 T = TypeVar("T")
 
 _SCHEMA = f"""
--- Change this number when the keys of a Point would change: 1
+-- Change this number when what is read from a Point would change: 2
 {TIPS_TABLE};
-CREATE TABLE IF NOT EXISTS filed (key BLOB, point TEXT, PRIMARY KEY (key, point)) WITHOUT ROWID
+CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS points (n INTEGER PRIMARY KEY, id TEXT UNIQUE, session, generation, start);
+CREATE INDEX IF NOT EXISTS by_session ON points (session);
+CREATE TABLE IF NOT EXISTS filed (key BLOB, point INTEGER, PRIMARY KEY (key, point)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS edits (
+    row INTEGER PRIMARY KEY, point INTEGER, number, time, name, kind, path, precedes, lines
+);
+CREATE INDEX IF NOT EXISTS by_name ON edits (name);
+CREATE INDEX IF NOT EXISTS by_point ON edits (point, kind);
+CREATE TABLE IF NOT EXISTS samples (line INTEGER, edit INTEGER, PRIMARY KEY (line, edit)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS calls (point INTEGER, number, time, result, began, ended, ids, text, direct);
+CREATE INDEX IF NOT EXISTS calls_by_point ON calls (point);
+CREATE INDEX IF NOT EXISTS calls_by_time ON calls (began)
 """
+_PLACE = "time, generation, number, id, session"
+_JOINED = "edits JOIN points ON n = point"
+_EDITS = f"SELECT {_PLACE}, kind, path, precedes, lines FROM {_JOINED} WHERE {{}} ORDER BY row"
+_CALLS = (
+    f"SELECT {_PLACE}, result, began, ended, ids, text, direct FROM calls JOIN points ON n = point WHERE "
+)
 _KEYS_A_QUERY = 900
+# An edit is also filed under its longest lines, to be found after its file was renamed.
+_SAMPLES, _SAMPLE_WEIGHT = 6, 5
+_LONGEST_CALL = 3600
+# A file is read shortly before it is written anew, if not in the same turn.
+_POINTS_LOOKED_BACK = 3
 
 
 def using_link_index(directory: Path, files: Files, load: dag.Load, work: Callable[[LinkIndex], T]) -> T:
+    """Run `work` on the index. It runs again if the file proves to be damaged."""
     with closing(Database(directory / "links.sqlite", _SCHEMA, files, patience=LOCK_PATIENCE)) as database:
         return database.run(lambda connection: work(LinkIndex(connection, load)))
 
 
 class LinkIndex:
+    """Answer questions after one `catch_up`. Answers are remembered, so do not change them."""
+
     def __init__(self, connection: sqlite3.Connection, load: dag.Load) -> None:
-        self._connection, self._load = connection, load
+        self._connection, self._run, self._load = connection, connection.execute, load
+        self._edits, self._calls = cache(self._read_edits), cache(self._read_calls)
+        self.first_edit_time = cache(self._first_edit_time)
 
     def catch_up(self, tips: set[str], progress: Progress | None) -> list[str]:
-        """Hold the history of `tips`. Returns what is wrong with any of it that was left out."""
-        load, done = self._load, read_tips(self._connection)
-        if done == tips:
+        """Hold exactly the history of `tips`. Return what is wrong with any of it that was left out."""
+        if read_tips(self._connection) == tips and not self._damaged():
             return []
-        if not all(dag.is_readable(load, tip) and dag.contains(load, tips, tip) for tip in done - tips):
-            self._connection.execute("DELETE FROM filed")  # a branch was deleted, or Points were replaced
-            done = set()
-        rows, damage = [], []
-        for tip in sorted(tips - done):
+        self._run("BEGIN IMMEDIATE")
+        done, damaged = read_tips(self._connection), self._damaged()
+        if damaged and done - tips:
+            self._forget(None)  # What lies behind damage cannot be told from what was deleted.
+            done, damaged = set(), []
+        new, reached, damage = self._missing([*(tips - done), *damaged])
+        if gone := done - tips - reached:
+            if not all(dag.is_readable(self._load, tip) for tip in gone):
+                raise sqlite3.DatabaseError("an indexed Point has been pruned")
+            self._forget([point.id for point in dag.newest_first(self._load, gone, without=tips)])
+        for number, point in enumerate(sorted(new, key=lambda point: point.generation), 1):
             try:
-                for number, point in enumerate(dag.newest_first(load, [tip], without=done), 1):
-                    if found := links.candidate(point):
-                        rows += [(_stored(key), point.id) for key in links.keys(found.commit, found.change)]
-                    if progress:
-                        progress(f"Indexing: {number:,} Points")
-                done.add(tip)
+                self._add(point)
             except PointError as error:
-                damage.append(error.message)
-        # In order, each page of the table is written once.
-        self._connection.executemany("INSERT OR IGNORE INTO filed VALUES (?, ?)", sorted(rows))
-        write_tips(self._connection, done & tips)
-        return damage
+                damage[point.id] = error.message
+            if progress:
+                progress(f"Indexing: {number:,} of {len(new):,} Points")
+        self._run("DELETE FROM damaged")
+        self._connection.executemany("INSERT INTO damaged VALUES (?)", [(id,) for id in damage])
+        write_tips(self._connection, tips)
+        self._connection.commit()
+        return list(damage.values())
 
-    def lookup(self, keys: Iterable[str]) -> Iterator[links.Candidate]:
-        wanted, ids = list(map(_stored, keys)), set[str]()
-        for start in range(0, len(wanted), _KEYS_A_QUERY):
-            some = wanted[start : start + _KEYS_A_QUERY]
-            select = f"SELECT point FROM filed WHERE key IN ({','.join('?' * len(some))})"
-            ids.update(id for (id,) in self._connection.execute(select, some))
-        readable = (self._load(id) for id in sorted(ids) if dag.is_readable(self._load, id))
+    def commit_points(self, keys: Iterable[str]) -> Iterator[links.Candidate]:
+        """Yield the Commit Points that are filed under any of the keys."""
+        select = "SELECT id FROM filed JOIN points ON n = point WHERE key IN ({})"
+        ids = sorted({id for (id,) in self._among(select, map(_stored, keys))})
+        readable = (self._load(id) for id in ids if dag.is_readable(self._load, id))
         return filter(None, map(links.candidate, readable))
 
+    def has_commit_points(self) -> bool:
+        return bool(self._run("SELECT 1 FROM filed LIMIT 1").fetchone())
 
-def _stored(key: str) -> bytes:
-    return key.encode("utf-8", "backslashreplace")
+    def _first_edit_time(self) -> float | None:
+        """Return the time before which no commit can have been made by an edit. None if there are none."""
+        if not self._run("SELECT 1 FROM edits LIMIT 1").fetchone():
+            return None
+        (time,) = self._run("SELECT min(start) FROM points").fetchone()
+        return float(time)
+
+    def edits_named(self, name: str) -> list[Action]:
+        """Return the edits of files with this name, in any directory."""
+        return self._edits("name = ?", _stored(name))
+
+    def edits_in(self, point: str) -> list[Action]:
+        return self._edits("id = ?", point)
+
+    def undoings(self, session: str) -> list[Action]:
+        """Return the calls by which a Session deleted files, or discarded their changes."""
+        return self._edits("session = ? AND kind IN ('delete', 'discard')", _stored(session))
+
+    def files_with(self, lines: Iterable[str]) -> set[tuple[str, str]]:
+        """Return the Session and path of edits that are filed under any of these lines."""
+        select = f"SELECT session, path FROM {_JOINED} JOIN samples ON row = edit WHERE line IN ({{}})"
+        keys = {_sample(line) for line in lines if len(line) >= _SAMPLE_WEIGHT}
+        return {(_text(session), _text(path)) for session, path in self._among(select, keys)}
+
+    def commits_of(self, session: str) -> list[Place]:
+        """Return the places at which a Session committed, oldest first."""
+        return sorted(
+            place for place, _ in self._calls("session = ? AND (direct OR ids = '')", _stored(session))
+        )
+
+    def calls_for(self, commit: str, author_time: int) -> list[tuple[Place, CommitCall]]:
+        """Return the calls that printed a commit's id, or may have been running when it was authored."""
+        printed = "point IN (SELECT point FROM filed WHERE key = ?)"
+        times = author_time - _LONGEST_CALL, author_time + 1
+        return [*self._calls(printed, _printed(commit)), *self._calls("began BETWEEN ? AND ?", *times)]
+
+    def calls_in(self, point: str) -> list[tuple[Place, CommitCall]]:
+        return self._calls("id = ?", point)
+
+    def points_of(self, session: str) -> list[tuple[float, str]]:
+        """Return the time of the first event and the id of each of a Session's Points, parents first."""
+        select = "SELECT start, id FROM points WHERE session = ? ORDER BY generation, id"
+        return self._run(select, (_stored(session),)).fetchall()
+
+    def _damaged(self) -> list[str]:
+        return [id for (id,) in self._run("SELECT id FROM damaged")]
+
+    def _missing(self, pending: list[str]) -> tuple[list[Point], set[str], dict[str, str]]:
+        """Walk back to what the index holds. Return the new Points, all ids met, and the damage."""
+        new, reached, damage = [], set(), {}
+        while pending:
+            if (id := pending.pop()) in reached:
+                continue
+            reached.add(id)
+            if not self._run("SELECT 1 FROM points WHERE id = ?", (id,)).fetchone():
+                try:
+                    new.append(self._load(id))
+                    pending += new[-1].parents
+                except PointError as error:
+                    damage[id] = error.message
+        return new, reached, damage
+
+    def _add(self, point: Point) -> None:
+        start, edits, commits = read_actions(point, lambda: self._events_before(point))
+        row = (
+            point.id,
+            _stored(session_of(point)),
+            point.generation,
+            min([start, *(e.place.time for e in edits)]),
+        )
+        n = self._run("INSERT INTO points VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+        found = links.candidate(point)
+        keys = [*map(_stored, links.keys(found.commit, found.change))] if found else []
+        for place, call in commits:
+            keys += map(_printed, call.ids)
+            facts = call.result, call.start, call.end, " ".join(call.ids), call.text, call.is_direct
+            self._run(
+                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (n, place.number, place.time, *facts)
+            )
+        self._connection.executemany("INSERT OR IGNORE INTO filed VALUES (?, ?)", [(key, n) for key in keys])
+        for edit in edits:
+            parts = edit.before, edit.after, edit.written, edit.removed
+            lines = "\t".join("".join(f"{line}\n" for line in part) for part in parts)
+            about = _stored(basename(edit.path)), edit.kind, _stored(edit.path), _stored(edit.precedes or "")
+            values = n, edit.place.number, edit.place.time, *about, lines
+            added = self._run("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
+            longest = (
+                sorted(dict.fromkeys(edit.written), key=len)[-_SAMPLES:] if edit.kind != "script" else []
+            )
+            samples = [(_sample(line), added) for line in longest if len(line) >= _SAMPLE_WEIGHT]
+            self._connection.executemany("INSERT OR IGNORE INTO samples VALUES (?, ?)", samples)
+
+    def _events_before(self, point: Point) -> list[Event]:
+        events: list[Event] = []
+        for each in islice(dag.readable_history(self._load, point.parents), _POINTS_LOOKED_BACK):
+            if session_of(each) == session_of(point):
+                events[:0] = each.events
+        return events
+
+    def _forget(self, ids: Sequence[str] | None) -> None:
+        """Take out these Points, or with None all of them."""
+        if ids is None:
+            self._run("DELETE FROM points")
+        elif not ids:
+            return
+        self._connection.executemany("DELETE FROM points WHERE id = ?", [(id,) for id in ids or ()])
+        for table in ("filed", "edits", "calls"):
+            self._run(f"DELETE FROM {table} WHERE point NOT IN (SELECT n FROM points)")
+        self._run("DELETE FROM samples WHERE edit NOT IN (SELECT row FROM edits)")
+
+    def _read_edits(self, condition: str, *values: object) -> list[Action]:
+        edits = []
+        for *place, session, kind, path, precedes, lines in self._run(_EDITS.format(condition), values):
+            before, after, written, removed = (part.split("\n")[:-1] for part in lines.split("\t"))
+            where = Place._make([*place, _text(session)])
+            edits.append(Action(where, kind, _text(path), before, after, written, removed, _text(precedes)))
+        return sorted(edits, key=lambda edit: edit.place)
+
+    def _read_calls(self, condition: str, *values: object) -> list[tuple[Place, CommitCall]]:
+        return [
+            (
+                Place._make([*place, _text(session)]),
+                CommitCall(place[2], result, began, ended, ids.split(), text, direct),
+            )
+            for *place, session, result, began, ended, ids, text, direct in self._run(
+                _CALLS + condition, values
+            )
+        ]
+
+    def _among(self, select: str, keys: Iterable[object]) -> Iterator[Any]:
+        remaining = iter(keys)
+        while some := list(islice(remaining, _KEYS_A_QUERY)):
+            yield from self._run(select.format(",".join("?" * len(some))), some)
+
+
+def _printed(commit: str) -> bytes:
+    """Return the key of a call that printed a commit's id. Git may cut one to four digits."""
+    return f"printed {commit[:4]}".encode()
+
+
+def _sample(line: str) -> int:
+    return crc32(line.encode())
+
+
+def _stored(text: str) -> bytes:
+    """Encode text for SQLite, which takes no lone surrogate."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _text(stored: bytes) -> str:
+    return stored.decode("utf-8", "surrogatepass")

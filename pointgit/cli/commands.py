@@ -37,7 +37,8 @@ _GROUPS = {
         "log": "list Points",
         "show": "print one Point",
         "search": "find text in all Points",
-        "why": "find the Points behind a commit or a line",
+        "why": "find the conversations behind a commit, a range, a file or a line",
+        "blame": "show the commit and the Session behind each line of a file",
         "view": "write the history as one HTML page",
     },
     "Set up and look after": {

@@ -1,7 +1,8 @@
-"""Find the Points behind a code commit, or behind one line of a file.
+"""Find the conversations behind a commit, a range of commits, a file or some of its lines.
 
-It shows what the user asked, what the agent said, and for a line the edit that wrote it. Links are
-found through amend, rebase, cherry-pick and squash.
+It shows what the user asked, what the agent said, and the edit. Links come from Commit Points, or are
+inferred from the edits in any Point, and they hold through amend, rebase, cherry-pick and squash.
+For A..B or a merge it tells what each Session did, as a reviewer needs it.
 """
 
 from __future__ import annotations
@@ -14,7 +15,13 @@ from pointgit.render import why as render
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("target", metavar="COMMIT|PATH:LINE")
+    parser.add_argument("target", metavar="TARGET", help="COMMIT, A..B, PATH, PATH:LINE or PATH:FROM-TO")
+    parser.add_argument(
+        "--format",
+        choices=["text", "markdown"],
+        default="text",
+        help="markdown fits in a pull request's description",
+    )
     add_page(parser)
 
 
@@ -24,6 +31,10 @@ def run(args: Namespace, context: Context) -> None:
     if terminal.json:
         terminal.report(render.as_json(answer), [])
         terminal.notes(render.notes(answer))
+    elif args.format == "markdown":
+        args.page = (
+            args.page or "all"
+        )  # It goes into a file or a form, which one page would leave incomplete.
+        stream(render.markdown(answer), args, context, ["why", args.target], render.notes(answer))
     else:
-        text = render.text(answer, terminal.style)
-        stream(text, args, context, ["why", args.target], render.notes(answer))
+        stream(render.text(answer, terminal.style), args, context, ["why", args.target], render.notes(answer))

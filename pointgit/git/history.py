@@ -1,16 +1,12 @@
-"""The parents of code commits, as far as this clone has them.
-
-Finding the code commit that a user names.
-
-The files that differ between two trees.
-"""
+"""Read the code's history: a commit by its name, its ancestors, and the files that it changed."""
 
 from __future__ import annotations
 
 import heapq
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -19,6 +15,9 @@ from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
+
+_REMEMBERED_TREES = 512
+_CLOCK_ERROR = 3600
 
 
 class Header(NamedTuple):
@@ -29,18 +28,59 @@ class Header(NamedTuple):
 
 
 class History:
-    """Reads no more of each commit than a walk needs."""
+    """Walk code commits, reading no more of each than a walk needs."""
 
     def __init__(self, git: GitRepository) -> None:
         self._objects = git.objects
         self._shallow = shallow(git)
         self._headers: dict[str, Header] = {}
+        self._entries = lru_cache(_REMEMBERED_TREES)(lambda id: {e.name: e for e in git.objects.tree(id)})
 
     def header(self, id: str) -> Header:
-        """A commit at a shallow boundary has no parents."""
+        """Return a commit's tree, parents and time. At a shallow boundary it has no parents."""
         if id not in self._headers:
             self._headers[id] = self._read(id)
         return self._headers[id]
+
+    def file(self, commit: str, path: bytes) -> TreeEntry | None:
+        """Return the file or symbolic link that a commit has at a path."""
+        entry: TreeEntry | None = TreeEntry(b"", stat.S_IFDIR, self.header(commit).tree)
+        for name in path.split(b"/"):
+            entry = self._entries(entry.id).get(name) if entry and stat.S_ISDIR(entry.mode) else None
+        return entry if entry and (stat.S_ISREG(entry.mode) or stat.S_ISLNK(entry.mode)) else None
+
+    def newest_first(self, tips: Iterable[str]) -> Iterator[str]:
+        """Yield the history of `tips` by the commits' times."""
+        seen = set(tips)
+        queue = sorted((-self.header(id).time, 0, id) for id in seen)
+        while queue:
+            yield (id := heapq.heappop(queue)[2])
+            for parent in self.header(id).parents:
+                if parent not in seen:
+                    seen.add(parent)
+                    heapq.heappush(queue, (-self.header(parent).time, len(seen), parent))
+
+    def between(self, tips: Iterable[str], without: Iterable[str]) -> list[str]:
+        """List the commits that `tips` reach and `without` do not, newest first, as `git log` does."""
+        tips, excluded = list(tips), set(without)
+        found: dict[str, None] = {}
+        wanted, oldest = set(tips) - excluded, float("inf")
+        for id in self.newest_first([*tips, *excluded]):
+            # A commit of the same second, or from a slow clock, may yet lead to one that was found.
+            if not wanted and (not found or self.header(id).time < oldest - _CLOCK_ERROR):
+                break
+            wanted.discard(id)
+            if id not in excluded:
+                found[id], oldest = None, min(oldest, self.header(id).time)
+                wanted.update(p for p in self.header(id).parents if p not in excluded and p not in found)
+                continue
+            pending = list(self.header(id).parents)
+            while pending:
+                if (parent := pending.pop()) not in excluded:
+                    excluded.add(parent)
+                    wanted.discard(parent)
+                    pending += self.header(parent).parents if parent in found else ()
+        return [id for id in found if id not in excluded]
 
     def _read(self, id: str) -> Header:
         kind, content = self._objects.read(id)
@@ -53,7 +93,7 @@ class History:
 
 
 def shallow(git: GitRepository) -> set[str]:
-    """The commits whose parents this clone leaves out. dulwich finds none from a linked worktree."""
+    """Return the commits whose parents this clone leaves out. dulwich finds none from a linked worktree."""
     try:
         return set((git.common_dir / "shallow").read_text().split())
     except FileNotFoundError:
@@ -61,7 +101,7 @@ def shallow(git: GitRepository) -> set[str]:
 
 
 def is_ancestor(git: GitRepository, ancestor: str, descendant: str) -> bool:
-    """Whether `descendant` is or reaches `ancestor`. A commit that this clone lacks reaches no other.
+    """Tell whether `descendant` is or reaches `ancestor`. A commit that this clone lacks reaches no other.
 
     Both sides are walked, newest first. What `ancestor` reaches cannot lead to it, so the walk ends
     when nothing else is left. A wrong clock makes that later, but never changes the answer.
@@ -98,7 +138,7 @@ _REF_PATTERNS = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", 
 
 
 def resolve_commit(git: GitRepository, text: str) -> str:
-    """The commit named by HEAD, a ref or an id prefix, with any `~n` and `^n` after it."""
+    """Return the commit named by HEAD, a ref or an id prefix, with any `~n` and `^n` after it."""
     name, steps = split_steps(text)
     found = _named(git, "HEAD" if name == "@" else name)
     if len(found) > 1:
@@ -117,7 +157,7 @@ def resolve_commit(git: GitRepository, text: str) -> str:
 
 
 def split_steps(text: str) -> tuple[str, Iterator[int]]:
-    """A revision's name, and the index of each parent that the `~n` and `^n` after it lead through.
+    """Split a revision into its name and the index of each parent that its `~n` and `^n` lead through.
 
     With anything else after it, all of the text is the name, which nothing has.
     """
@@ -133,7 +173,7 @@ def split_steps(text: str) -> tuple[str, Iterator[int]]:
 
 
 def _named(git: GitRepository, name: str) -> set[str]:
-    """As in Git, a full id comes before refs, and refs before a prefix."""
+    """Find the commits with a name. As in Git, a full id comes before refs, and refs before a prefix."""
     is_hex = re.fullmatch(r"[0-9a-fA-F]{4,}", name) and len(name) <= git.objects.format.hex_length
     if is_hex and len(name) == git.objects.format.hex_length:
         ids = [name.lower()] if name.lower() in git.objects else []
@@ -168,7 +208,7 @@ class Difference(NamedTuple):
 
 
 def differences(objects: Objects, old: str | None, new: str | None) -> Iterator[Difference]:
-    """In Git's order, with no rename detection. None is the empty tree.
+    """Yield the files that differ, in Git's order and with no rename detection. None is the empty tree.
 
     dulwich.diff_tree does this too, but importing it takes longer than a typical comparison.
     """
@@ -182,7 +222,7 @@ def differences(objects: Objects, old: str | None, new: str | None) -> Iterator[
 
 
 def _compare(objects: Objects, directory: bytes, old: str | None, new: str | None) -> list[Difference]:
-    """One level, last first. The path of a directory ends in a slash."""
+    """Compare one level, last first. The path of a directory ends in a slash."""
     sides = [set(objects.tree(id)) if id else set() for id in (old, new)]
     before, after = (
         {entry.name + b"/" * stat.S_ISDIR(entry.mode): entry for entry in own}

@@ -1,8 +1,9 @@
 import random
+from itertools import product
 
 import pytest
 
-from pointgit.git.history import is_ancestor, shallow
+from pointgit.git.history import History, is_ancestor, shallow
 from pointgit.git.objects.parsing import Signature
 
 
@@ -42,3 +43,14 @@ def test_a_shallow_clone_ends_at_its_boundary(repo, tmp_path):
         assert is_ancestor(git, boundary, tip)
         assert not is_ancestor(git, tip, boundary)
         assert not is_ancestor(git, old, tip)
+
+
+@pytest.mark.parametrize("spread", [1, 3, 1000])
+def test_a_range_agrees_with_git_under_a_wrong_clock(repo, spread):
+    rng = random.Random(spread)
+    parents = [rng.sample(range(n), min(n, rng.choice([0, 1, 1, 1, 2]))) for n in range(16)]
+    with repo.open() as git:
+        ids = write_history(git, parents, [rng.randrange(spread) for _ in parents])
+        reach = {id: set(repo.git("rev-list", id).split()) for id in ids}
+        for base, tip in product(ids, ids):
+            assert set(History(git).between([tip], [base])) == reach[tip] - reach[base]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pointgit.git.blame.blame import blame_line
+from pointgit.git.blame.blame import FileHistory
+from pointgit.git.history import History
 from pointgit.model.errors import PointError
 from support import Repo
 
@@ -18,10 +19,17 @@ def assert_agrees(repo, path):
     records = re.findall(r"^(\w{40,}) (\d+) \d+.*?^filename (.*?)\n\t(.*?)\r?$", output, re.M | re.S)
     assert records
     with repo.open() as git:
-        for line, (commit, origin, name, text) in enumerate(records, 1):
-            found = blame_line(git, path, line)
-            assert (found.commit or "0" * len(commit), found.text) == (commit, text)
-            assert not found.commit or (found.path, found.line) == (name, int(origin))
+        found = blame(git, path, range(len(records)))
+    for line, (commit, origin, name, _) in enumerate(records):
+        version, index = found[line]
+        assert (version.commit or "0" * len(commit)) == commit
+        assert not version.commit or (version.path.decode(), index + 1) == (name, int(origin))
+
+
+def blame(git, path, lines):
+    history = FileHistory(git, History(git))
+    revisions = history.revisions(history.current(path), lines)
+    return {line: (each.new, index) for each in revisions for index, line in each.lines}
 
 
 @pytest.mark.parametrize(("seed", "format"), [(1, "sha1"), (2, "sha1"), (3, "sha256")])
@@ -89,14 +97,14 @@ def test_a_partial_clone_says_how_to_fetch_what_it_lacks(repo, tmp_path):
     repo.git("config", "uploadpack.allowFilter", "true")
     clone = repo.clone(tmp_path / "clone", "--filter=blob:none")
     with clone.open() as git, pytest.raises(PointError, match="partial clone"):
-        blame_line(git, "README.md", 1)
+        blame(git, "README.md", [0])
     assert_agrees(clone, "README.md")
 
 
-def test_a_bad_path_or_line_is_named(repo):
-    bad = [("README.md", 0), ("README.md", 2), ("nope", 1), (".", 1), ("../x", 1), (".git/HEAD", 1)]
+def test_a_bad_path_is_named(repo):
+    bad = ["nope", ".", "../x", ".git/HEAD"]
     with repo.open() as git:
-        for path, line in bad:
+        for path in bad:
             with pytest.raises(PointError, match=re.escape(path)) as raised:
-                blame_line(git, path, line)
+                blame(git, path, [0])
             assert raised.value.kind == "input"

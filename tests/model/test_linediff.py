@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pointgit.git.blame.linediff import changed_lines, line_before, split_lines
+from pointgit.git.blame.linediff import changed_lines, kept_lines, split_lines
 from support import GIT, run
 
 SOURCE = split_lines(Path(random.__file__).read_bytes())
@@ -68,5 +68,5 @@ def test_a_costly_search_is_cut_short_as_in_git(tmp_path):
 
 def test_lines_are_traced_to_their_old_places():
     tail = b"".join(b"%d\n" % n for n in range(1000))
-    found = [line_before(b"a\nb\nc\n" + tail, b"x\ny\na\nc\n" + tail, index) for index in range(1004)]
+    found = list(map(kept_lines(b"a\nb\nc\n" + tail, b"x\ny\na\nc\n" + tail).get, range(1004)))
     assert found == [None, None, 0, *range(2, 1003)]

@@ -103,7 +103,8 @@ def test_a_later_commit_of_one_request_still_shows_it(repo, api):
     repo.write("more.py", "x = 1\n")
     api.session("agent").commit("More", events=[call("Bash", command="ls")], paths=["more.py"])
     assert [moment.event["content"] for moment in api.why("HEAD").points[0].reasons.requests] == [
-        "Commit it."
+        "Bound the retries.",
+        "Commit it.",
     ]
 
 
@@ -167,8 +168,9 @@ def test_an_uncommitted_line_has_no_commit(repo, api):
 @pytest.mark.parametrize(
     ("target", "cause"),
     [
-        ("README.md", "line number"),
-        ("README.md:1-3", "one line number"),
+        ("README.md:0", "no line 0"),
+        ("README.md:1-3", "no line 3"),
+        ("HEAD..nope", "nope"),
         ("README.md:9", "no line 9"),
         ("../x:1", "outside"),
         ("nope", "nope"),

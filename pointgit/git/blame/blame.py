@@ -1,34 +1,236 @@
-"""The commit that wrote one line, as `git blame` finds it.
-
-Which deleted file a new one was renamed from, by the rules of `git blame`.
-"""
+"""Find the commits that wrote a file's lines, as `git blame` does, in one pass over its history."""
 
 from __future__ import annotations
 
+import heapq
 import os
 import re
+import shlex
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import count, islice
 from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
 
-from pointgit.git.blame.linediff import line_before, split_lines
+from pointgit.git.blame.linediff import kept_lines
 from pointgit.git.history import History, differences
 from pointgit.git.objects.parsing import TreeEntry
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 
+_FILE_MODES = (b"100644", b"100755")
+_MAX_FILES, _MAX_FILE_BYTES = 5000, 2**20
+# Past this many pairs of a new and a deleted file, only one with the same name or content can be the source.
+_MAX_RENAME_PAIRS = 400
 _SIMILAR = 0.5
 # The only candidate with the same file name wins at this similarity, even if another is closer.
 _SIMILAR_NAMESAKE = 0.75
 
 
+class Version(NamedTuple):
+    """Hold a file as a commit has it."""
+
+    commit: str | None
+    """None for the worktree. A shallow boundary stands for all that is behind it."""
+    path: bytes
+    content: bytes
+
+
+class FileRevision(NamedTuple):
+    """Hold a commit's change to a file."""
+
+    new: Version
+    old: list[Version]
+    """The file in each parent that has it."""
+    lines: list[tuple[int, int]]
+    """The lines asked about that it wrote: each one's index in `new`, and in the current file."""
+
+
+class FileHistory:
+    """Follow a file back through renames and merges."""
+
+    def __init__(self, git: GitRepository, graph: History) -> None:
+        self._git = git
+        self._objects = git.objects
+        self.graph = graph
+
+    def current(self, path: str) -> Version:
+        """Read the file at a path from the top of the worktree, or from HEAD if there is no worktree."""
+        parts = Path(os.path.normpath(path)).parts
+        if not parts or os.path.isabs(path) or parts[0] in ("..", ".git") or "\0" in path:
+            raise PointError("input", f"{path} is not a file in this repository", "git ls-files")
+        name = os.fsencode("/".join(parts))
+        if worktree := self._git.worktree:
+            return Version(None, name, _read_file(worktree.joinpath(*parts), path))
+        head = self._git.refs.head().commit
+        if not head or not (version := self.at(head, name)):
+            raise PointError("input", f"HEAD has no file {path}", "git ls-tree -r --name-only HEAD")
+        return version
+
+    def revisions(self, start: Version, lines: Iterable[int] | None = None) -> Iterator[FileRevision]:
+        """Yield the changes that wrote these lines of `start`, newest first. With None, yield them all."""
+        try:
+            yield from self._walk(start, None if lines is None else [(at, at) for at in lines])
+        except MissingObject:
+            if not any(self._objects.path.glob("pack/*.promisor")):
+                raise
+            path = os.fsdecode(start.path)
+            message = f"this partial clone lacks the history of {path}"
+            raise PointError(
+                "unsupported", message, f"to fetch it: git blame -- {shlex.quote(path)}"
+            ) from None
+
+    def changes(self, commit: str, names: Container[str] | None = None) -> Iterator[FileRevision]:
+        """Yield a commit's change to each file, or to new ones and those with `names`.
+
+        A deleted file becomes empty. A merge has changed only the files that differ from all its parents.
+        """
+        tree, parents, _ = self.graph.header(commit)
+        base = self.graph.header(parents[0]).tree if parents else None
+        found = list(islice(differences(self._objects, base, tree), _MAX_FILES))
+        deleted = {path: old for path, old, new in found if old and not new and stat.S_ISREG(old.mode)}
+        is_crowded = len(deleted) * sum(not old for _, old, _ in found) > _MAX_RENAME_PAIRS
+        renamed = set()
+        for path, old, new in sorted(found, key=lambda difference: not difference.new):
+            olds = [self.graph.file(parent, path) for parent in parents[1:]]
+            is_wanted = names is None or not old or os.fsdecode(basename(path)) in names
+            if not is_wanted or path in renamed or new in olds or (new and not stat.S_ISREG(new.mode)):
+                continue
+            if not new and path not in deleted:
+                continue
+            version = Version(commit, path, self._objects.blob(new.id) if new else b"")
+            earlier = [each for parent in parents if (each := self.at(parent, path))]
+            if new and not old and deleted and len(version.content) <= _MAX_FILE_BYTES:
+                near = [
+                    (p, e)
+                    for p, e in deleted.items()
+                    if not is_crowded or e.id == new.id or basename(p) == basename(path)
+                ]
+                if source := rename_source(self._objects, path, version.content, near):
+                    renamed.add(source[0])
+                    earlier.append(Version(parents[0], source[0], self._objects.blob(source[1].id)))
+            yield FileRevision(version, earlier, [])
+
+    def parents(self, commit: str | None) -> list[str]:
+        """Return a commit's parents, or those that the worktree would have if it were committed."""
+        if commit:
+            return self.graph.header(commit).parents
+        head, merging = self._git.refs.head().commit, self._git.git_dir / "MERGE_HEAD"
+        return [*([head] if head else []), *(merging.read_text().split() if merging.exists() else [])]
+
+    def _walk(self, start: Version, lines: list[tuple[int, int]] | None) -> Iterator[FileRevision]:
+        queue: list[tuple[int, int, Version]] = []
+        waiting: dict[tuple[str | None, bytes], list[tuple[int, int]]] = {}
+        done: set[tuple[str | None, bytes]] = set()
+        serial = count()
+
+        def hand_to(version: Version, handed: list[tuple[int, int]]) -> None:
+            if handed or lines is None:
+                version = self._oldest_alike(version)
+                if version[:2] not in waiting and (handed or version[:2] not in done):
+                    time = self.graph.header(version.commit).time if version.commit else 0
+                    heapq.heappush(queue, (-time, next(serial), version))
+                waiting.setdefault(version[:2], []).extend(handed)
+
+        hand_to(start, lines or [])
+        while queue:
+            new = heapq.heappop(queue)[2]
+            own, olds = waiting.pop(new[:2]), self._earlier(new)
+            done.add(new[:2])
+            for old in olds:
+                content = new.content
+                if not new.commit and b"\r\n" not in old.content:
+                    content = content.replace(b"\r\n", b"\n")  # The checkout converted the line ends.
+                if content == old.content:
+                    hand_to(old, own)
+                    if lines is not None or new.path == old.path:
+                        break
+                    own = []
+                    continue
+                kept = kept_lines(old.content, content) if own else {}
+                hand_to(old, [(kept[at], current) for at, current in own if at in kept])
+                own = [line for line in own if line[0] not in kept]
+            else:
+                if own or lines is None:
+                    yield FileRevision(new, olds, own)
+
+    def _earlier(self, version: Version) -> list[Version]:
+        """Find the file in the parents. A parent with the very same file is the only one that counts."""
+        found: dict[str, Version | None] = dict.fromkeys(self.parents(version.commit))
+        for is_renamed in (False, True):
+            for parent in [parent for parent in found if not found[parent]]:
+                old = self._renamed(parent, version) if is_renamed else self.at(parent, version.path)
+                if old and old.content == version.content:
+                    return [old]
+                found[parent] = old
+        return [old for old in found.values() if old]
+
+    def _oldest_alike(self, version: Version) -> Version:
+        """Follow first parents for as long as they have the very same file.
+
+        Nearly all the time goes here, so trees are searched and not parsed, and only as deep as they differ.
+        """
+        if not version.commit:
+            return version
+        read, header, length = self._objects.read, self.graph.header, self._objects.format.oid_length
+        *directories, name = version.path.split(b"/")
+        labels = [*(b"40000 %s\0" % directory for directory in directories), b" %s\0" % name]
+        trail = [*[""] * len(labels), self._objects.hash("blob", version.content)]
+        commit, parents = version.commit, header(version.commit).parents
+        while parents:
+            id, grandparents, _ = header(parents[0])
+            for depth, label in enumerate(labels):
+                if id == trail[depth]:
+                    break
+                trail[depth] = id
+                # The end of a longer name can look like the label too. Then `_earlier` decides.
+                pieces = read(id)[1].split(label)
+                if len(pieces) != 2 or (depth == len(directories) and not pieces[0].endswith(_FILE_MODES)):
+                    return version._replace(commit=commit)
+                id = pieces[1][:length].hex()
+            else:
+                if id != trail[-1]:
+                    break
+            commit, parents = parents[0], grandparents
+        return version._replace(commit=commit)
+
+    def has(self, commit: str | None, path: bytes) -> bool:
+        """Tell whether a commit has a file, or with None whether the worktree has."""
+        if commit:
+            return bool(self.graph.file(commit, path))
+        return os.path.isfile(f"{self._git.worktree}/{os.fsdecode(path)}")
+
+    def at(self, commit: str | None, path: bytes) -> Version | None:
+        """Read a file from a commit, or with None from the worktree."""
+        if not commit:
+            file = f"{self._git.worktree}/{os.fsdecode(path)}"
+            return Version(None, path, _read_file(Path(file), file)) if self.has(None, path) else None
+        entry = self.graph.file(commit, path)
+        return entry and Version(commit, path, self._objects.blob(entry.id))
+
+    def _renamed(self, parent: str, version: Version) -> Version | None:
+        source = rename_source(
+            self._objects, version.path, version.content, self._deleted(parent, version.commit)
+        )
+        return source and Version(parent, source[0], self._objects.blob(source[1].id))
+
+    def _deleted(self, parent: str, commit: str | None) -> Iterator[tuple[bytes, TreeEntry]]:
+        tree = self.graph.header(commit).tree if commit else None
+        for path, old, new in differences(self._objects, self.graph.header(parent).tree, tree):
+            if old and not new and (commit or not self._is_in_worktree(path)):
+                yield path, old
+
+    def _is_in_worktree(self, path: bytes) -> bool:
+        return os.path.lexists(f"{self._git.worktree}/{os.fsdecode(path)}")
+
+
 def rename_source(
     objects: Objects, path: bytes, content: bytes, deleted: Iterable[tuple[bytes, TreeEntry]]
 ) -> tuple[bytes, TreeEntry] | None:
+    """Choose the deleted file that a new one was renamed from, by the rules of `git blame`."""
     candidates = sorted(deleted, key=lambda candidate: basename(candidate[0]) != basename(path))
     id = objects.hash("blob", content)
     if identical := [candidate for candidate in candidates if candidate[1].id == id]:
@@ -51,152 +253,10 @@ def rename_source(
 
 
 def _pieces(content: bytes) -> Counter[bytes]:
-    """Lines, cut at 64 bytes."""
+    """Count the lines, cut at 64 bytes."""
     if b"\0" not in content[:8000]:
         content = content.replace(b"\r\n", b"\n")
     return Counter(re.findall(rb"[^\n]{0,63}\n|[^\n]{1,64}", content))
-
-
-_FILE_MODES = (b"100644", b"100755")
-
-
-class Blamed(NamedTuple):
-    commit: str | None
-    """None if the line is not committed. A shallow boundary stands for all that is behind it."""
-    path: str
-    """In that commit, as is `line`."""
-    line: int
-    text: str
-
-
-class _Version(NamedTuple):
-    commit: str | None
-    """None for the worktree."""
-    path: bytes
-    content: bytes
-
-
-def blame_line(git: GitRepository, path: str, line: int) -> Blamed:
-    """`path` is from the top of the worktree, and `line` counts from 1 in the file as it is there."""
-    try:
-        tracer = _Tracer(git)
-        version = tracer.current(path)
-        lines = split_lines(version.content)
-        if not 1 <= line <= len(lines):
-            hint = f"choose a line from 1 to {len(lines)}" if lines else "choose a file that is not empty"
-            raise PointError("input", f"{path} has no line {line}", hint)
-        index = line - 1
-        while earlier := tracer.step(version := tracer.oldest_alike(version), index):
-            version, index = earlier
-    except MissingObject:
-        if not any(git.objects.path.glob("pack/*.promisor")):
-            raise
-        import shlex
-
-        raise PointError(
-            "unsupported",
-            f"this partial clone lacks the history of {path}",
-            f"to fetch it: git blame -- {shlex.quote(path)}",
-        ) from None
-    text = lines[line - 1].decode("utf-8-sig", "replace").rstrip("\r\n")
-    return Blamed(version.commit, os.fsdecode(version.path), index + 1, text)
-
-
-class _Tracer:
-    def __init__(self, git: GitRepository) -> None:
-        self._git = git
-        self._objects = git.objects
-        self._history = History(git)
-
-    def current(self, path: str) -> _Version:
-        parts = Path(os.path.normpath(path)).parts
-        if not parts or os.path.isabs(path) or parts[0] in ("..", ".git") or "\0" in path:
-            raise PointError("input", f"{path} is not a file in this repository", "git ls-files")
-        name = os.fsencode("/".join(parts))
-        if worktree := self._git.worktree:
-            return _Version(None, name, _read_file(worktree.joinpath(*parts), path))
-        head = self._git.refs.head().commit
-        if not head or not (version := self._at(head, name)):
-            raise PointError("input", f"HEAD has no file {path}", "git ls-tree -r --name-only HEAD")
-        return version
-
-    def step(self, version: _Version, index: int) -> tuple[_Version, int] | None:
-        """The same line in a parent. A parent with the very same file comes before all others."""
-        parents = self._history.header(version.commit).parents if version.commit else self._heads()
-        found: dict[str, _Version | None] = dict.fromkeys(parents)
-        for find in (self._in_place, self._renamed):
-            for parent in [parent for parent in found if not found[parent]]:
-                found[parent] = old = find(parent, version)
-                if old and old.content == version.content:
-                    return old, index
-        for old in filter(None, found.values()):
-            content = version.content
-            if not version.commit and b"\r\n" not in old.content:
-                content = content.replace(b"\r\n", b"\n")  # The checkout converted the line ends.
-            if (before := line_before(old.content, content, index)) is not None:
-                return old, before
-        return None
-
-    def oldest_alike(self, version: _Version) -> _Version:
-        """Follow first parents for as long as they have the very same file.
-
-        Nearly all the time goes here, so trees are searched and not parsed, and only as deep as they differ.
-        """
-        if not version.commit:
-            return version
-        read, header, length = self._objects.read, self._history.header, self._objects.format.oid_length
-        *directories, name = version.path.split(b"/")
-        labels = [*(b"40000 %s\0" % directory for directory in directories), b" %s\0" % name]
-        trail = [*[""] * len(labels), self._objects.hash("blob", version.content)]
-        commit, parents = version.commit, header(version.commit).parents
-        while parents:
-            id, grandparents, _ = header(parents[0])
-            for depth, label in enumerate(labels):
-                if id == trail[depth]:
-                    break
-                trail[depth] = id
-                # The end of a longer name can look like the label too. Then `step` decides.
-                pieces = read(id)[1].split(label)
-                if len(pieces) != 2 or (depth == len(directories) and not pieces[0].endswith(_FILE_MODES)):
-                    return version._replace(commit=commit)
-                id = pieces[1][:length].hex()
-            else:
-                if id != trail[-1]:
-                    break
-            commit, parents = parents[0], grandparents
-        return version._replace(commit=commit)
-
-    def _heads(self) -> list[str]:
-        """The parents that the worktree would have if it were committed."""
-        head, merging = self._git.refs.head().commit, self._git.git_dir / "MERGE_HEAD"
-        return [*([head] if head else []), *(merging.read_text().split() if merging.exists() else [])]
-
-    def _at(self, commit: str, path: bytes) -> _Version | None:
-        entry: TreeEntry | None = TreeEntry(b"", stat.S_IFDIR, self._history.header(commit).tree)
-        for name in path.split(b"/"):
-            entries = self._objects.tree(entry.id) if entry and stat.S_ISDIR(entry.mode) else []
-            entry = next((entry for entry in entries if entry.name == name), None)
-        if not entry or not (stat.S_ISREG(entry.mode) or stat.S_ISLNK(entry.mode)):
-            return None
-        return _Version(commit, path, self._objects.blob(entry.id))
-
-    def _in_place(self, parent: str, version: _Version) -> _Version | None:
-        return self._at(parent, version.path)
-
-    def _renamed(self, parent: str, version: _Version) -> _Version | None:
-        source = rename_source(
-            self._objects, version.path, version.content, self._deleted(parent, version.commit)
-        )
-        return source and _Version(parent, source[0], self._objects.blob(source[1].id))
-
-    def _deleted(self, parent: str, commit: str | None) -> Iterator[tuple[bytes, TreeEntry]]:
-        tree = self._history.header(commit).tree if commit else None
-        for path, old, new in differences(self._objects, self._history.header(parent).tree, tree):
-            if old and not new and (commit or not self._is_in_worktree(path)):
-                yield path, old
-
-    def _is_in_worktree(self, path: bytes) -> bool:
-        return os.path.lexists(f"{self._git.worktree}/{os.fsdecode(path)}")
 
 
 def _read_file(file: Path, name: str) -> bytes:

@@ -1,4 +1,4 @@
-"""The manifest's `change`: what lets a code commit be recognised after it is rewritten.
+"""Define the manifest's `change`, by which a code commit is recognised after it is rewritten.
 
 This is a stored format. A *digest* is the first 16 bytes of a SHA-256, read as a big-endian number.
 
@@ -62,7 +62,7 @@ class Digests(NamedTuple):
 
 
 class CodeCommit(NamedTuple):
-    """A commit that is at hand, so more is known of it than a manifest holds."""
+    """Describe a commit that is at hand, of which more is known than a manifest holds."""
 
     id: str
     message: str
@@ -72,7 +72,7 @@ class CodeCommit(NamedTuple):
 
 
 def read_change(stored: dict[str, Any]) -> Change:
-    """A valid manifest's `change`. Another program may leave out keys, or hash its patches otherwise."""
+    """Read a manifest's `change`. Another program may leave out keys, or hash its patches otherwise."""
     files = [
         FileChange(
             path=file["path"],

@@ -1,4 +1,4 @@
-"""Deciding which Commit Points lie behind a code commit. No link is better than a wrong one.
+"""Decide which Commit Points lie behind a code commit. No link is better than a wrong one.
 
 A rewrite keeps the author line, but so may another commit of the same second, so something of the content
 must remain too. A squash keeps only content, and two people can make the same edit, so something else must
@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 from pointgit.model.links.change import Change, CodeCommit, FileChange, add_patches, hash_title, read_change
 from pointgit.model.point import Point
 
-Kind = Literal["exact", "rewritten", "squashed"]
+Kind = Literal["exact", "rewritten", "squashed", "edited"]
 
 _FILED_FILES = 2
 _FILED_MARKS = 4
@@ -47,7 +47,7 @@ Lookup = Callable[[set[str]], Iterable[Candidate]]
 
 
 def candidate(point: Point) -> Candidate | None:
-    """None for a Stash Point."""
+    """Read the commit that a Point recorded. None for a Stash Point."""
     manifest = point.manifest
     if not isinstance(commit := manifest["git"].get("commit"), str):
         return None
@@ -60,7 +60,7 @@ def candidate(point: Point) -> Candidate | None:
 
 
 def keys(commit_id: str, change: Change) -> set[str]:
-    """What an index files a Commit Point under."""
+    """Return the keys that an index files a Commit Point under."""
     files = change["files"][:_FILED_FILES]
     return {
         f"commit {commit_id}",
@@ -72,8 +72,12 @@ def keys(commit_id: str, change: Change) -> set[str]:
     }
 
 
+def is_revert(message: str) -> bool:
+    return bool(re.match(_REVERT, message))
+
+
 def find_links(commit: CodeCommit, lookup: Lookup, is_ancestor: Callable[[str, str], bool]) -> list[Link]:
-    """Exact links first, then by Point id.
+    """Return a commit's Commit Points: exact links first, then by Point id.
 
     `lookup` gives the Points filed under any of the keys. `is_ancestor(ancestor, descendant)` is false
     for commits that the clone lacks.
@@ -87,7 +91,7 @@ def find_links(commit: CodeCommit, lookup: Lookup, is_ancestor: Callable[[str, s
 
 
 class _Matcher:
-    """Holds the commit in question. In its methods, `id` and `change` are those that a Point recorded."""
+    """Compare one commit with others. In the methods, `id` and `change` are what a Point recorded."""
 
     def __init__(self, commit: CodeCommit, is_ancestor: Callable[[str, str], bool]) -> None:
         self._commit, self._own = commit, commit.change
@@ -96,11 +100,10 @@ class _Matcher:
         self._files = {file["path"]: file for file in commit.change["files"]}
         self._quoted = _quoted_titles(commit.message)
         # A merge or a revert repeats other commits' lines without being made from them.
-        reverts = re.match(_REVERT, commit.message)
-        self._may_be_squash = len(commit.change["parents"]) < 2 and not reverts
+        self._may_be_squash = len(commit.change["parents"]) < 2 and not is_revert(commit.message)
 
     def gather(self, lookup: Lookup) -> list[Candidate]:
-        """The Points that resemble the commit, and their neighbours, whose lines may have been replaced."""
+        """Find the Points that resemble the commit, and their neighbours, whose lines may be replaced."""
         wanted = {f"commit {self._commit.id}", f"author {self._own['author']}"}
         if self._may_be_squash:
             for group in (
@@ -121,7 +124,7 @@ class _Matcher:
         return list(found.values())
 
     def decide(self, changes: dict[str, Change]) -> dict[str, Kind]:
-        """How the commit descends from each of the others, if it does."""
+        """Decide how the commit descends from each of the others, if it does."""
         others = {id: change for id, change in changes.items() if id != self._commit.id}
         linked = {id for id, change in others.items() if self._is_rewrite(id, change)}
         if self._may_be_squash:
@@ -158,7 +161,7 @@ class _Matcher:
         return alike and self._is_apart(id, change)
 
     def _squashed(self, changes: dict[str, Change], rewritten: set[str]) -> set[str]:
-        """`rewritten`, those whose lines are here, and runs and fixups that add up."""
+        """Add to `rewritten` the commits whose lines are here, and the runs and fixups that add up."""
 
         def apart(group: Iterable[str]) -> bool:
             return all(self._is_apart(id, changes[id]) for id in group)
@@ -182,7 +185,7 @@ class _Matcher:
         return linked.union(*(pair for pair in pairs if pair <= held and apart(pair - linked)))
 
     def _coincidences(self, held: dict[str, Change]) -> set[str]:
-        """Of the changes that this commit holds, those that its author may have made independently."""
+        """Pick out the held changes that this commit's author may have made independently."""
         doubtful = {
             id
             for id in held.keys() - _in_company(held)
@@ -200,7 +203,7 @@ class _Matcher:
         }
 
     def _with_fixups(self, changes: dict[str, Change]) -> list[str]:
-        """The commit's first form and its fixups, which may be far from it, if they add up."""
+        """Return the commit's first form and its fixups, which may be far from it, if they add up."""
         identity = self._own["author"], self._own["title"]
         group = [id for id, change in changes.items() if (change["author"], change["title"]) == identity]
         group += [id for id, change in changes.items() if change["title"] in self._quoted and id not in group]
@@ -208,7 +211,7 @@ class _Matcher:
         return group if adds_up else []
 
     def _runs(self, changes: dict[str, Change]) -> Iterator[tuple[list[str], list[FileChange]]]:
-        """For each commit, the shortest run that ends in it and whose net effect this commit has."""
+        """Yield for each commit the shortest run that ends in it and whose net effect this commit has."""
         for last in changes:
             id = last
             run: list[str] = []
@@ -225,7 +228,7 @@ class _Matcher:
                 id = next(iter(changes[id]["parents"]), "")
 
     def _is_apart(self, id: str, change: Change) -> bool:
-        """A commit was not made from one that is still behind it, or from one that came after it."""
+        """Tell whether a commit is neither behind this one nor after it, so may have become it."""
         if id not in self._in_line:
             own = self._commit.id
             self._in_line[id] = (
@@ -242,13 +245,13 @@ class _Matcher:
         return change["title"] in self._quoted or id in self._commit.message
 
     def _credits(self, change: Change) -> bool:
-        """Whether the commit's author, or a line such as `Co-authored-by`, has this name or address."""
+        """Tell whether the author, or a line such as `Co-authored-by`, has this name or address."""
         name, address = _person(change)
         own_name, own_address = _person(self._own)
         return name == own_name or address == own_address or f"<{address}>" in self._commit.message.lower()
 
     def _is_copy(self, change: Change) -> bool:
-        """The same person, title and content."""
+        """Tell whether a change has the same person, title and content."""
         own = self._own
         return (_person(change), change["title"], _patches(change)) == (
             _person(own),
@@ -257,7 +260,7 @@ class _Matcher:
         )
 
     def _holds(self, files: list[FileChange]) -> bool:
-        """Whether the commit does exactly the same to each of these files."""
+        """Tell whether the commit does exactly the same to each of these files."""
         changed = [file for file in files if file["old"] != file["new"]]
         return bool(changed) and all(_same_edit(file, self._files.get(file["path"])) for file in changed)
 
@@ -265,7 +268,7 @@ class _Matcher:
         return sum(mark in self._commit.marks.get(path, ()) for mark, path in _samples(files))
 
     def _lines_kept(self, change: Change) -> bool:
-        """All of a few lines, or three quarters of many."""
+        """Tell whether the commit has all of a few lines, or three quarters of many."""
         samples, kept = _samples(change["files"]), self._marks_kept(change["files"])
         if len({mark for mark, _ in samples}) < _TELLING_MARKS:
             return False
@@ -281,7 +284,7 @@ class _Matcher:
 
 
 def _quoted_titles(message: str) -> set[str]:
-    """The titles that a squash with this message would have combined, as forges and Git list them.
+    """Hash the titles that a squash with this message would have combined, as forges and Git list them.
 
     The bare title is left out, since unrelated commits often share one.
     """
@@ -303,14 +306,14 @@ def _samples(files: list[FileChange]) -> set[tuple[str, str]]:
 
 
 def _is_telling(files: list[FileChange]) -> bool:
-    """Several new lines. One line in each of two files may be no more than a version number."""
+    """Tell whether there are several new lines. One in each of two files may be a version number."""
     samples = _samples(files)
     most_in_a_file = max(Counter(path for _, path in samples).values(), default=0)
     return most_in_a_file > 1 or len({mark for mark, _ in samples}) >= _TELLING_MARKS
 
 
 def _in_company(changes: dict[str, Change]) -> set[str]:
-    """Those that have a parent or a child among them, or another edit by the same person."""
+    """Pick out the changes that have a parent or a child among them, or another edit by the same person."""
     edits = Counter(person for person, _ in {(_person(c), tuple(_patches(c))) for c in changes.values()})
     parents = {parent for change in changes.values() for parent in change["parents"]}
     return {
@@ -321,7 +324,7 @@ def _in_company(changes: dict[str, Change]) -> set[str]:
 
 
 def _person(change: Change) -> tuple[str, str]:
-    """The author's name and address."""
+    """Return the author's name and address."""
     name, _, address = change["author"].rpartition(">")[0].lower().partition(" <")
     return name, address
 
@@ -346,7 +349,7 @@ def _same_edit(one: FileChange, other: FileChange | None) -> bool:
 
 
 def _follow(earlier: list[FileChange], later: list[FileChange]) -> list[FileChange]:
-    """The net effect of one change after another."""
+    """Return the net effect of one change after another."""
     net = {file["path"]: file for file in later}
     for first in earlier:
         if last := net.get(first["path"]):

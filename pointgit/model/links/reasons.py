@@ -1,166 +1,324 @@
-"""The few events that explain a commit or a line: what was asked, what was said, and the edit."""
+"""Pick the few events that explain a line, a commit or a pull request."""
 
 from __future__ import annotations
 
-import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, takewhile
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from pointgit.model import dag
-from pointgit.model.events import Event, is_reply, is_request, strings
-from pointgit.model.links.edits import Diff, calls_made, split_edits
+from pointgit.model.events import Event, as_spoken, is_reply, is_request, stands_alone
+from pointgit.model.links.actions import Place, fingerprint, session_of
+from pointgit.model.links.edits import commands_of, edits_of, split_edits
+from pointgit.model.links.shell import commit_calls, event_time, runs_tests
 from pointgit.model.point import Point
+from pointgit.model.segment import text_of
 
-_MAX_TRAIL, _MAX_WALK = 50, 500
+_MAX_WALK = 500
+_MAX_NESTING = 8
 _REQUESTS = 3
 _CONTEXT_LINES = 6
-# A shorter line may be in any command by chance.
-_TELLING_LENGTH = 8
-_WORD = r"""[^\s"'<>|;&()=,]+"""
-# What follows a redirection is the file written. These programs may write any file that they name.
-_REDIRECT = rf""">\s?["']?({_WORD})"""
-_WRITER = r"\b(?:tee|patch|git apply|(?:sed|perl)\b.{0,80} (?:-\w{0,4}i|--in-place))|(?i:write)\w{0,12}\("
+_REMEMBERED_POINTS = 64
+# A pipe into `tail` hides the exit status.
+_FAILURE = r"(?m)\b[1-9]\d* (?:failed|failing|errors?)\b|^(?:--- )?FAIL|test result: FAILED"
 
 
 class Moment(NamedTuple):
-    """One event, and where it is stored."""
+    """Hold one event, and where it is stored."""
 
     point: str
     number: int
     event: Event
 
 
-class Written(NamedTuple):
-    """A line of a file."""
-
-    path: str
-    text: str
-    others: Sequence[str]
-    """The paths that were committed with it."""
-
-
 class Reasons(NamedTuple):
+    """Explain an edit or a commit."""
+
     requests: Sequence[Moment]
-    """The last things that the user said before the edit or the commit, oldest first."""
+    """What the user asked before it, oldest first. The first makes sense alone, if any does."""
     remark: Moment | None
-    """The last thing that the assistant said."""
+    """The last thing that the assistant said before it."""
     edit: Moment | None
-    """The call that wrote the line."""
+    """The call that wrote the line, or the most of the commit."""
     diff: Sequence[str]
     """The part of that edit around the line, if the call was to an edit tool."""
     moments: Sequence[Moment]
-    """All of the above, oldest first."""
+    """All of the above, and the proposal that a bare "yes" agreed to, oldest first."""
 
 
-def find_reasons(load: dag.Load, point: Point, line: Written | None = None) -> Reasons:
-    """For the Commit Point `point`, and optionally for one line that it committed."""
-    own, earlier = _own_and_earlier(load, point)
-    at, diff = _edit(own, line._replace(text=line.text.strip())) if line else (None, [])
-    edit, before = (None, own) if at is None else (own[at], own[at + 1 :])
-    remark = next((moment for moment in before if is_reply(moment.event)), None)
-    requests = _last_requests(before, _REQUESTS)
-    moments = [moment for moment in reversed(own) if moment in (*requests, remark, edit)]
-    if not requests:  # one request can lead to several commits
-        requests = _last_requests(earlier, 1)
-        moments = requests + moments
-    return Reasons(requests, remark, edit, diff, moments)
+class TestRun(NamedTuple):
+    """Hold the result of a command that ran tests."""
+
+    command: str
+    result: Moment
+    passed: bool
 
 
-def _last_requests(newest_first: Iterable[Moment], most: int) -> list[Moment]:
-    return list(islice((moment for moment in newest_first if is_request(moment.event)), most))[::-1]
+class Account(NamedTuple):
+    """Tell a reviewer how a Session came to do some work."""
+
+    request: Moment | None
+    """The one that started it."""
+    corrections: Sequence[Moment]
+    """What else the user said on the way, less what only agreed."""
+    outcome: Moment | None
+    test: TestRun | None
+    """The last before the work was committed."""
+    points: Sequence[str]
+    """The Points that the work is in, oldest first."""
 
 
-def _own_and_earlier(load: dag.Load, point: Point) -> tuple[list[Moment], Iterator[Moment]]:
-    """The Session's events, newest first: those since its previous commit, and lazily those before."""
-    trail = list(islice(_trail(load, point), _MAX_TRAIL))
-    previous = next(
-        (at for at, each in enumerate(trail) if at and each.manifest["git"].get("commit")), len(trail)
-    )
-    return list(_moments(trail[:previous])), _moments(trail[previous:])
+class Conversations:
+    """Read Sessions backwards and forwards from an event."""
 
+    def __init__(self, load: dag.Load, points_of: Callable[[str], Sequence[tuple[float, str]]]) -> None:
+        """`points_of` gives the start and id of each of a Session's Points, parents first."""
+        self._load, self._points_of = load, points_of
+        self._moments = lru_cache(_REMEMBERED_POINTS)(self._read)
 
-def _trail(load: dag.Load, point: Point) -> Iterator[Point]:
-    """The Session's saves, newest first. Other Sessions on the branch may have saved between them."""
-    saver, history = _saver(point), islice(dag.readable_history(load, [point.id]), _MAX_WALK)
-    # Only an unbroken run shows that saves with no Session belong together.
-    return (filter if saver[0] else takewhile)(lambda each: _saver(each) == saver, history)
+    def moment(self, point: str, number: int) -> Moment:
+        return self._moments(point)[number - 1]
 
+    def back_from(self, point: str, number: int | None = None) -> Iterator[Moment]:
+        """Yield the Session's events from this one or the Point's last, newest first."""
+        for each in self._trail(self._load(point)):
+            yield from reversed(self._moments(each.id)[: number if each.id == point else None])
 
-def _saver(point: Point) -> tuple[object, str]:
-    return point.manifest["source"].get("session"), point.author
+    def after(self, point: str, number: int) -> Iterator[Moment]:
+        """Yield the Session's events after this one, oldest first."""
+        yield from self._moments(point)[number:]
+        last = self._load(point)
+        for _, id in self._points_of(session_of(last)) if last.manifest["source"].get("session") else ():
+            if self._load(id).generation > last.generation and dag.contains(self._load, [id], last.id):
+                last = self._load(id)
+                yield from self._moments(id)
 
+    def _caller(self, point: str, number: int) -> Moment | None:
+        """For an event of a sub-agent, return the last event that its parent Session had by then."""
+        parent = self._load(point).manifest["source"].get("parent")
+        if not parent or not number or not (time := event_time(self.moment(point, number).event)):
+            return None
+        started = [id for start, id in self._points_of(str(parent)) if start <= time]
+        earlier = self.back_from(started[-1]) if started else ()
+        return next((each for each in earlier if (event_time(each.event) or 0) <= time), None)
 
-def _moments(points: Sequence[Point]) -> Iterator[Moment]:
-    for point in points:
-        yield from reversed([Moment(point.id, *numbered) for numbered in enumerate(point.events, 1)])
+    def top(self, place: Place) -> Place:
+        """Return the place itself, or for a sub-agent where the user's own Session was at that time."""
+        for _ in range(_MAX_NESTING):
+            if not (caller := self._caller(place.point, place.number)):
+                break
+            point = self._load(caller.point)
+            place = Place(place.time, point.generation, caller.number, point.id, session_of(point))
+        return place
 
+    def leading_to(self, point: str, number: int) -> list[Moment]:
+        """Return the requests that led to an event, oldest first, back to one that makes sense alone."""
+        requests = []
+        for moment in filter(_is_request, self.back_from(point, number)):
+            requests.append(moment)
+            if _stands_alone(moment):
+                break
+        # A sub-agent's task is only another agent's wording of what the user asked.
+        if (top := self.top(Place(0, 0, number, point, ""))).point != point:
+            asked = next(
+                (m for m in self.back_from(top.point, top.number) if _is_request(m) and _stands_alone(m)),
+                None,
+            )
+            return [*filter(None, [asked]), *requests[: _REQUESTS - 1][::-1]]
+        return [*requests[_REQUESTS - 1 :][-1:], *requests[: _REQUESTS - 1][::-1]]
 
-def _edit(moments: list[Moment], line: Written) -> tuple[int | None, list[str]]:
-    """The place of the newest edit that added the whole line, else a part of it, else of such a command."""
-    if not line.text:
-        return None, []
-    edits: list[tuple[int, Diff]] = []
-    commands = []
-    made = set(calls_made([moment.event for moment in moments]))
-    for at, (_, _, event) in enumerate(moments):
-        arguments = event.get("arguments")
-        if event.get("type") == "tool_call" and isinstance(arguments, dict):
-            diffs, _ = split_edits(str(event.get("name")), arguments)
-            if not diffs:  # a command may write the file and then fail
-                commands += [(at, command) for command in strings(arguments)]
-            elif at in made:
-                edits += [(at, diff) for diff in diffs]
-    edits = _of_file(edits, line)
-    for matches in (str.__eq__, _is_part):
-        for at, (_, lines) in edits:
-            for n, each in enumerate(lines):
-                if each[:1] == "+" and matches(each[1:].strip(), line.text):
-                    return at, lines[max(n - _CONTEXT_LINES, 0) : n + _CONTEXT_LINES + 1]
-    return next((at for at, command in commands if _writes(command, line)), None), []
+    def explain_edit(self, place: Place, lines: Collection[str]) -> Reasons:
+        """Explain the call at `place`, showing the part of it that wrote these fingerprints."""
+        edit = self.moment(place.point, place.number)
+        return self._reasons(edit[:2], self.leading_to(*edit[:2]), edit, _diff_around(edit.event, lines))
 
+    def explain_commit(self, point: str, number: int, edit: Place | None) -> Reasons:
+        """Explain the commit at an event by the last requests, and by those behind its main edit."""
+        own = takewhile(
+            lambda m: m.point == point or not self._is_commit_point(m.point), self.back_from(point, number)
+        )
+        requests = list(islice(filter(_is_request, own), _REQUESTS))[::-1]
+        leading = self.leading_to(edit.point, edit.number) if edit else []
+        if not any(map(_stands_alone, [*leading, *requests])):
+            leading = self.leading_to(point, number)
+        return self._reasons(
+            (point, number), [*(m for m in leading if m not in requests), *requests], None, []
+        )
 
-def _is_part(added: str, text: str) -> bool:
-    return len(added) >= _TELLING_LENGTH and added in text
+    def account(
+        self, edits: Sequence[Place], commits: Sequence[Place], since: float, until: float
+    ) -> Account:
+        """Tell how one Session came to make these edits and commits.
 
+        What it edited before `since` was other work, and `until` is when the last of this was committed.
+        """
+        first, *_, last = sorted([*edits, *commits] * 2, key=lambda place: (place.generation, place.number))
+        later = self.after(last.point, last.number)
+        moments = list(self.back_from(last.point, last.number))[::-1]
+        end = None
+        for moment in later:
+            if end is None and _starts_turn(moment, moments[-1] if moments else None):
+                end = len(moments)
+            if end is not None and (event_time(moment.event) or until) >= until:
+                break
+            moments.append(moment)
+        at = {moment[:2]: index for index, moment in enumerate(moments)}
+        start, opening = self._extent(moments, at.get((first.point, first.number), len(moments) - 1), since)
+        requests = list(dropwhile(lambda m: not _stands_alone(m), filter(_is_request, moments[opening:end])))
+        edited = max((at.get((edit.point, edit.number), 0) for edit in edits), default=opening)
+        # The answer to "commit this" is later than the report of the work, but seldom says more.
+        answers = [
+            _last_reply(moments[edited : _turn_end(moments, edited)]),
+            _last_reply(moments[opening:end]),
+        ]
+        outcome = max(filter(None, answers), key=lambda moment: len(text_of(moment.event)), default=None)
+        request = next(iter(requests or self.leading_to(first.point, first.number)), None)
+        points = list(dict.fromkeys([*(moment.point for moment in moments[start:]), last.point]))
+        return Account(
+            request, list(filter(_corrects, requests[1:])), outcome, _last_test(moments[opening:]), points
+        )
 
-def _of_file(edits: list[tuple[int, Diff]], line: Written) -> list[tuple[int, Diff]]:
-    """Tools name a file from the root of a machine that may not be this one, so only the end is known."""
-    tops = {diff.path: _top(diff.path, line) for _, diff in edits}
-    known = {top for top in tops.values() if top is not None}
-    # Of /a/conf.py and /a/sub/conf.py, only the first can be conf.py.
-    outermost = {top for top in known if not any(top.startswith(f"{other}/") for other in known if other)}
-    return [(at, diff) for at, diff in edits if tops[diff.path] in outermost]
+    def _extent(self, moments: Sequence[Moment], first: int, since: float) -> tuple[int, int]:
+        """Return where the Session left its earlier work, and where it was asked for this.
 
+        The request goes back through the turns that looked into the matter or tried it, but not through talk.
+        """
+        starts = [at for at in range(first + 1) if not at or _starts_turn(moments[at], moments[at - 1])]
+        if not starts:
+            return 0, 0
+        start = opening = starts.pop()
+        for earlier in reversed(starts):
+            turn = moments[earlier:start]
+            events = [moment.event for moment in turn]
+            edited = [event_time(event) or since for event in events if edits_of(event)]
+            committed = commit_calls(events) or any(
+                map(self._is_commit_point, {m.point for m in turn} - {moments[first].point})
+            )
+            if committed or any(time < since for time in edited):
+                break
+            is_asked = any(
+                _is_request(moment) and _stands_alone(moment) for moment in moments[opening : first + 1]
+            )
+            if opening == start and (
+                not is_asked or any(event.get("type") == "tool_call" for event in events)
+            ):
+                opening = earlier
+            start = earlier
+        return start, opening
 
-def _top(named: str, line: Written) -> str | None:
-    """Where the worktree is if `named` is the line's file, or None if it cannot be."""
-    named = _normal(named)
-    if named == line.path:
-        return ""
-    is_rooted = named.startswith(("/", "../", "~")) or named[1:3] == ":/"
-    if not is_rooted or not named.endswith(f"/{line.path}") or _is_another(named, line):
+    def _reasons(
+        self, end: tuple[str, int], requests: list[Moment], edit: Moment | None, diff: Sequence[str]
+    ) -> Reasons:
+        remark = self._reply_before(*end)
+        agreed = [self._reply_before(*each[:2]) for each in requests[-1:] if edit and not _stands_alone(each)]
+        spoken = [moment._replace(event=as_spoken(moment.event)) for moment in requests]
+        moments = {moment[:2]: moment for moment in (*spoken, *agreed, remark, edit) if moment}
+        session = session_of(self._load(end[0]))
+
+        def order(moment: Moment) -> tuple[bool, int, int]:
+            point = self._load(moment.point)
+            return session_of(point) == session, point.generation, moment.number
+
+        return Reasons(spoken, remark, edit, diff, sorted(moments.values(), key=order))
+
+    def _reply_before(self, point: str, number: int) -> Moment | None:
+        """Find the assistant's last words before an event, unless they belong to earlier work."""
+        passed = 0
+        for moment in self.back_from(point, number):
+            passed += _is_request(moment) and _stands_alone(moment)
+            if passed > self._is_commit_point(point) or (
+                moment.point != point and self._is_commit_point(moment.point)
+            ):
+                return None
+            if is_reply(moment.event):
+                return moment
         return None
-    return named.removesuffix(f"/{line.path}")
+
+    def _is_commit_point(self, point: str) -> bool:
+        return bool(self._load(point).manifest["git"].get("commit"))
+
+    def _trail(self, point: Point) -> Iterator[Point]:
+        """Yield the Session's saves, newest first. Other Sessions may have saved between them."""
+        session, history = session_of(point), islice(dag.readable_history(self._load, [point.id]), _MAX_WALK)
+        # Only an unbroken run shows that saves with no Session belong together.
+        keep = filter if point.manifest["source"].get("session") else takewhile
+        return keep(lambda each: session_of(each) == session, history)
+
+    def _read(self, point: str) -> list[Moment]:
+        return [Moment(point, *numbered) for numbered in enumerate(self._load(point).events, 1)]
 
 
-def _writes(command: str, line: Written) -> bool:
-    """Whether a command holds the line and writes its file, as a search for the line does not."""
-    if len(line.text) < _TELLING_LENGTH or line.text not in command:
-        return False
-    rest, name = command.replace(line.text, " "), posixpath.basename(line.path)
-    # The command may have changed directory, so the file's own name has to do.
-    paths = map(_normal, re.findall(_WORD if re.search(_WRITER, rest) else _REDIRECT, rest))
-    return any(posixpath.basename(path) == name and not _is_another(path, line) for path in paths)
+def totals(points: Iterable[Point]) -> tuple[list[str], dict[str, int]]:
+    """Return the models of these Points, and the sum of the tokens that their runtimes recorded."""
+    models: dict[str, None] = {}
+    usage = Counter[str]()
+    for point in points:
+        source = point.manifest["source"]
+        if isinstance(source.get("models"), list):
+            models |= dict.fromkeys(map(str, source["models"]))
+        if isinstance(used := source.get("usage"), dict):
+            usage.update(
+                {key: used[key] for key in ("input", "cached", "output") if type(used.get(key)) is int}
+            )
+    return list(models), dict(usage)
 
 
-def _is_another(named: str, line: Written) -> bool:
-    """Whether it better fits another file of the commit."""
-    named = f"/{named}"
-    fitted = len(line.path) if named.endswith(f"/{line.path}") else 0
-    return any(len(other) > fitted and "/" in other and named.endswith(f"/{other}") for other in line.others)
+def _is_request(moment: Moment) -> bool:
+    return is_request(moment.event)
 
 
-def _normal(path: str) -> str:
-    return posixpath.normpath(path.replace("\\", "/"))
+def _stands_alone(moment: Moment) -> bool:
+    return stands_alone(text_of(as_spoken(moment.event)))
+
+
+def _corrects(moment: Moment) -> bool:
+    """Tell whether a request does more than agree. "No, use five" does, though it makes no sense alone."""
+    first, _, rest = text_of(as_spoken(moment.event)).strip().partition(" ")
+    return _stands_alone(moment) or stands_alone(rest) or first.lower().strip(",.!") in ("no", "stop", "wait")
+
+
+def _starts_turn(moment: Moment, previous: Moment | None) -> bool:
+    return _is_request(moment) and not (previous and _is_request(previous))
+
+
+def _turn_end(moments: Sequence[Moment], at: int) -> int:
+    later = range(at + 1, len(moments))
+    return next((each for each in later if _starts_turn(moments[each], moments[each - 1])), len(moments))
+
+
+def _last_reply(moments: Sequence[Moment]) -> Moment | None:
+    return next((moment for moment in reversed(moments) if is_reply(moment.event)), None)
+
+
+def _last_test(moments: Sequence[Moment]) -> TestRun | None:
+    calls = {}
+    results = []
+    for moment in moments:
+        if moment.event.get("type") == "tool_call":
+            calls[str(moment.event.get("call_id"))] = moment.event
+        elif moment.event.get("type") == "tool_result":
+            results.append((calls.get(str(moment.event.get("call_id")), {}), moment))
+    for call, result in reversed(results):
+        if command := next(filter(runs_tests, commands_of(result.event) or commands_of(call)), None):
+            failed = result.event.get("is_error") or re.search(_FAILURE, text_of(result.event)[-2000:])
+            return TestRun(command, result, not failed)
+    return None
+
+
+def _diff_around(call: Event, wanted: Collection[str]) -> list[str]:
+    """Cut a call's diff down to the part around the first of the wanted lines."""
+    arguments = call.get("arguments")
+    diffs = split_edits(str(call.get("name")), arguments)[0] if isinstance(arguments, dict) else []
+    changed = [(lines, at) for _, lines in diffs for at, line in enumerate(lines) if line[:1] in ("+", "-")]
+    if not changed:
+        return []
+
+    def fit(place: tuple[list[str], int]) -> tuple[bool, bool]:
+        line = fingerprint(place[0][place[1]][1:])
+        return line in wanted, bool(line) and any(line in each or each in line for each in islice(wanted, 9))
+
+    lines, at = max(changed, key=fit)
+    return lines[max(at - _CONTEXT_LINES, 0) : at + _CONTEXT_LINES + 1]

@@ -19,6 +19,13 @@ _SCRIPT_WRITES = r"[wW]rite\w{0,12}\("
 _FILE_NAME = r"""(?<![^\s"'`(=])[\w./~-]{1,300}\.\w{1,8}(?![^\s"'`])"""
 _MAX_SCRIPT_FILES = 20
 _SUBSTITUTION = r"s([/|#@,])((?:\\.|(?!\1).)+)\1((?:\\.|(?!\1).)*)\1"
+_TESTS = (
+    r"(?:(?:\w+=\S*|env|time|timeout \S+|npx|bunx|uvx|\w+ (?:run|exec)|\S*python[\d.]*(?: -m)?|\w*sh) )*"
+    r"(?:\S*/)?(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats|gotestsum"
+    r"|(?:run[-_]?)?tests?[\w:.-]+|(?<=/)test|(?<=run )test|make check"
+    r"|(?:go|cargo|npm|yarn|pnpm|bun|deno|make|mvnw?|gradlew?|dotnet|mix|swift"
+    r"|just|mise|task|rake|rails|bazel|manage.py|node) (?:--|next)?test\S*)(?: |$)"
+)
 
 _GIT = r"\b(?:git|point)(?:\s+(?:-[cC]\s+\S+|--[\w=./-]+))*\s+"
 _COMMITS = _GIT + r"commit(?![\w-])"
@@ -64,7 +71,7 @@ def commit_calls(events: Sequence[Event]) -> list[CommitCall]:
         ):
             command = "\n".join(commands_of(event) or commands_of(events[call]))
             is_direct = "commit" in command and bool(re.search(_COMMITS, command))
-            printed = _summaries(event) if is_direct or "command" in event or command else []
+            printed = _summaries(event) if command else []
             if printed and re.search(_REPLAYS, command):
                 printed = [(id, title) for id, title in printed if title.strip() in command]
             if printed or (is_direct and not event.get("is_error")):
@@ -99,6 +106,13 @@ def shell_edits(command: str) -> list[Edit]:
     if not edits and re.search(_SCRIPT_WRITES, command):
         edits = _script_edits(command, unescape(command))
     return edits
+
+
+def runs_tests(command: str) -> bool:
+    """Tell whether a command starts a test runner."""
+    return bool(re.search("test|spec|tox|nox|mocha|phpunit|bats|check", command)) and any(
+        re.match(_TESTS, " ".join(words[:12])) for words, _, _ in _steps(command)
+    )
 
 
 def _summaries(result: Event) -> list[tuple[str, str]]:
@@ -145,8 +159,8 @@ def _step_edits(words: list[str], outputs: list[tuple[str, str]], document: str 
     if program == "git reset" and "--hard" in flags:
         return [Edit(".", "", "", "discard")]
     if program in ("git checkout", "git restore") and set(flags) <= {"--", "-q", "-C", "--worktree"}:
-        # The name of a branch does no harm here, since no file has it.
-        return [Edit(name, "", "", "discard") for name in names]
+        may_be_branch = program == "git checkout" and "--" not in flags
+        return [Edit(name, "", "", "discard") for name in names if "." in name or not may_be_branch]
     if program in ("git apply", "patch") and document:
         return _script_edits(document, "\n".join(re.findall(r"(?m)^\+(.*)", document)))
     if program in ("sed", "perl") and any(re.match(r"-\w{0,4}i|--in-place", flag) for flag in flags):

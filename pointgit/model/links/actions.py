@@ -1,0 +1,191 @@
+"""Reduce a Point to what its calls did to the code, in a form that can be compared with a commit.
+
+Text becomes a *fingerprint*: one character for each word or sign in it. What formatters change is left out:
+white space, quotes, commas, semicolons and round brackets. So a line that was split or joined is still a
+substring of what the agent wrote, and the index holds no text.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+from zlib import crc32
+
+from pointgit.model.events import Event, is_request, strings
+from pointgit.model.links.edits import Edit, Kind, calls_made, commands_of, edits_of
+from pointgit.model.links.shell import CommitCall, commit_calls, event_time, parse_time, shell_edits
+from pointgit.model.point import Point
+
+TELLING = 3
+"""A line with fewer words and signs, such as `else:`, says nothing by itself."""
+GAP = "\0"
+"""Stands in an edit's text for a line that it did not write."""
+MAX_TEXT = 2**20
+
+# A long word counts as several, so that length measures how much a line says. In a notebook each line is
+# a JSON string that ends in an escaped line end.
+_TOKEN = re.compile(r"""\\n["']|([A-Za-z0-9_]{1,8}|[^\s"'`,;()\\\ufeff])""")
+
+
+class Place(NamedTuple):
+    """Locate an event. Places sort in the order of a Session's events."""
+
+    time: float
+    """The event's own, or else that of the save."""
+    generation: int
+    number: int
+    point: str
+    session: str
+
+
+class Action(NamedTuple):
+    """Describe an edit by the fingerprints of its lines."""
+
+    place: Place
+    kind: Kind
+    path: str
+    before: Sequence[str]
+    after: Sequence[str]
+    written: Sequence[str]
+    """`after`, with a GAP for each line that was there before, or that was only read or moved."""
+    removed: Sequence[str]
+    precedes: str | None
+    """A commit that the Point shows to be later than the edit, whatever the clocks say."""
+
+
+class Actions(NamedTuple):
+    """Hold what one Point did."""
+
+    start: float
+    edits: list[Action]
+    commits: list[tuple[Place, CommitCall]]
+    """Each call's `text` is a fingerprint."""
+
+
+@lru_cache(2**16)
+def fingerprint(text: str) -> str:
+    """Return one character for each word or sign of a line."""
+    return "".join(map(_character, _TOKEN.findall(text)))
+
+
+def fingerprints(text: str) -> list[str]:
+    """Return the fingerprint of each line. As in Git, only LF ends a line."""
+    return list(map(fingerprint, text.removesuffix("\n").split("\n"))) if text else []
+
+
+def session_of(point: Point) -> str:
+    """Return what tells a Point's Session from others. Saves with no Session go by their author."""
+    return point.session or point.author
+
+
+def normal_path(path: str) -> str:
+    return posixpath.normpath(path.replace("\\", "/"))
+
+
+def read_actions(point: Point, earlier: Callable[[], Iterable[Event]]) -> Actions:
+    """Read a Point's edits and commits. `earlier` gives the Session's last events before it."""
+    events, manifest, session = point.events, point.manifest, session_of(point)
+    saved, git = parse_time(manifest.get("created")) or 0, manifest["git"]
+
+    def place(at: int) -> Place:
+        return Place(event_time(events[at]) or saved, point.generation, at + 1, point.id, session)
+
+    calls = commit_calls(events)
+    commits = [(place(call.call - 1), call._replace(text=_unremembered(call.text))) for call in calls]
+    edits: list[Action] = []
+    for run in _runs(events, {call.result for call in calls}):
+        own: list[Action] = []
+        for at, edit in run:
+            # A clean worktree shows that an edit was committed by the time of the save.
+            is_shown = git.get("dirty") is False and not event_time(events[at])
+            precedes = git.get("commit") or (git.get("head") if is_shown else None)
+            read = _text_read(edit.path, [*earlier(), *events[:at]]) if edit.kind == "write" else ""
+            known = {line for each in (*edits, *own) for line in each.written} if read else set()
+            own.append(_action(place(at), edit, read, known, precedes and str(precedes)))
+        edits += _without_moves(own)
+    if git.get("commit") and events:
+        end = place(len(events) - 1)._replace(number=len(events) + 1)
+        commits.append((end, CommitCall(end.number, end.number, None, None, [], "", False)))
+    return Actions(place(0).time if events else saved, edits, commits)
+
+
+@lru_cache(2**16)
+def _character(token: str) -> str:
+    """Hash a token to a character below the surrogates."""
+    return token and chr(0x100 + crc32(token.encode("utf-8", "surrogatepass")) % 0xD700)
+
+
+def _unremembered(text: str) -> str:
+    """Return the fingerprint of a long text, which is not worth a place in the cache."""
+    return fingerprint.__wrapped__(text[:MAX_TEXT])
+
+
+def _runs(events: Sequence[Event], commits: set[int]) -> Iterator[list[tuple[int, Edit]]]:
+    """Yield the edits between one request or commit and the next, with the index of each one's event."""
+    made = set(calls_made(events))
+    run: list[tuple[int, Edit]] = []
+    for at, event in enumerate(events):
+        if event.get("type") == "tool_call" or "command" in event:
+            edits = edits_of(event)
+            if edits and at not in made:
+                continue
+            edits = edits or [edit for command in commands_of(event) for edit in shell_edits(command)]
+            # A command may write a file and then fail, but one that failed has hardly undone anything.
+            worked = at in made or (event.get("type") != "tool_call" and not event.get("is_error"))
+            run += [(at, e) for e in edits if (worked or e.new) and len(e.old) + len(e.new) <= MAX_TEXT]
+        if run and (at + 1 in commits or is_request(event)):
+            yield run
+            run = []
+    yield run
+
+
+def _action(place: Place, edit: Edit, read: str, own: set[str], precedes: str | None) -> Action:
+    """Describe an edit. `read` is the file as the Session saw it, of which it had written the lines `own`."""
+    before, after = fingerprints(edit.old), fingerprints(edit.new)
+    old, new = Counter(before), Counter(after)
+
+    def is_written(line: str) -> bool:
+        was_read = len(line) >= TELLING and line not in own and line in read
+        return new[line] > old[line] and not was_read
+
+    written = [line if is_written(line) else GAP for line in after]
+    removed = [line for line in (old - new).elements() if line]
+    return Action(place, edit.kind, normal_path(edit.path), before, after, written, removed, precedes)
+
+
+def _text_read(path: str, events: Sequence[Event]) -> str:
+    """Return the fingerprint of what calls that name a file printed. To write that back is to keep it."""
+    path = normal_path(path)
+    name, reads, texts = posixpath.basename(path), set[str](), list[str]()
+
+    def is_named(word: str) -> bool:
+        word = normal_path(word)
+        return f"/{path}".endswith(f"/{word}") or word == path or word.endswith(f"/{path}")
+
+    for event in events:
+        asked = [text for text in strings(event.get("arguments") or event.get("command")) if name in text]
+        words = (word for text in asked for word in (text, *re.findall(r"""[^\s"';|&]+""", text)))
+        if asked and any(is_named(word) for word in words if word.endswith(name)):
+            is_edit = edits_of(event) or any(map(shell_edits, commands_of(event)))
+            reads |= set() if is_edit else {str(event.get("call_id"))}
+        if event.get("type") == "tool_result" and str(event.get("call_id")) in reads:
+            texts += strings(event.get("content"))
+    return _unremembered("\n".join(texts))
+
+
+def _without_moves(edits: list[Action]) -> list[Action]:
+    """Cancel each line that one edit took out and another put in, here or in another file."""
+    written = Counter(line for edit in edits for line in edit.written)
+    removed = Counter(line for edit in edits for line in edit.removed if len(line) >= TELLING)
+    moved = {line for line, times in removed.items() if written[line] == times}
+    return [
+        edit._replace(
+            written=[GAP if line in moved else line for line in edit.written],
+            removed=[line for line in edit.removed if line not in moved],
+        )
+        for edit in edits
+    ]

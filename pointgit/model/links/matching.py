@@ -1,0 +1,366 @@
+"""Decide which edits made a change to a file. No link is better than a wrong one.
+
+1. Each Session's edits are replayed in order. A line that it took out again, or discarded, is not its work.
+2. An edit *claims* the changed lines that it wrote. A line that the file holds only once is claimed wherever
+   it is. A common one is claimed only where the edit's whole text now stands.
+3. An edit is *trusted* if at least half of what it wrote is in the file, or if it accounts for nearly all of
+   the change, as in a partial commit. Lines that two pieces of work merely share fall short of both.
+4. The Session whose claims weigh most gets them, and the others compete for the rest. Among equals the
+   one that made the commit wins, and one on another branch loses. Then comes the newest before the author's
+   date, then the newest.
+5. Blank and common lines go with their neighbours.
+
+Lines are fingerprints throughout, and a line's weight is its length.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from pointgit.model.links.actions import GAP, TELLING, Action, Place
+
+TRIVIAL = 5
+"""Less weight than this, such as that of `import os`, counts only if it is all of the change."""
+_STRONG_LINES, _STRONG_WEIGHT = 3, 14
+_TRUSTED_SHARE = 0.5
+_NEARLY_ALL = 0.8
+# How far a replay starts before the first edit that may match, for a line that was written and then altered.
+_LEAD_IN = 20
+
+
+class Versions:
+    """Hold a file before and after a change."""
+
+    def __init__(self, old: Sequence[str], new: Sequence[str], is_merge: bool = False) -> None:
+        """For a merge, `old` holds the lines of all its parents, and nothing counts as lost."""
+        before, after = Counter(old), Counter(new)
+        differing = {line for line, _ in before.items() ^ after.items() if line}
+        gained = {line for line in differing if after[line] > before[line]}
+        self.lines, self.counts = new, after
+        self.old_text, self.new_text = "".join(old), "".join(new)
+        self.lost = set() if is_merge else differing - gained
+        self.changed = {at: line for at, line in enumerate(new) if line in gained}
+        self.anchors = {
+            line: at
+            for at, line in self.changed.items()
+            if after[line] == 1 and len(line) >= TELLING and line not in self.old_text
+        }
+        self.changed_text = GAP.join(gained)
+        self.lost_text = (
+            "".join([line if line in self.lost else GAP for line in old if line]) if self.lost else ""
+        )
+        self.weight = weigh(self.changed.values()) + weigh(self.lost)
+
+    def holds(self, line: str) -> bool:
+        return line in self.counts or line in self.new_text
+
+    def gains(self, text: str) -> bool:
+        return bool(text) and text in self.new_text and self.new_text.count(text) > self.old_text.count(text)
+
+    def loses(self, text: str) -> bool:
+        return bool(text) and text in self.old_text and self.old_text.count(text) > self.new_text.count(text)
+
+    def changed_within(self, text: str) -> Iterator[int]:
+        """Yield the changed lines that lie within any place where `text` stands."""
+        start = self.new_text.find(text)
+        while start >= 0:
+            first, last = bisect_left(self._starts, start), bisect_right(self._starts, start + len(text)) - 1
+            yield from filter(self.changed.__contains__, range(first, last))
+            start = self.new_text.find(text, start + len(text))
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.lines))]
+
+
+class Match(NamedTuple):
+    """Hold the part of a change that one edit made."""
+
+    edit: Action
+    lines: dict[int, str]
+    """By their index in the new file."""
+    removed: set[str]
+    share: float
+    """How much of what the edit wrote is in the file."""
+    is_trusted: bool
+    is_strong: bool = False
+    """Whether the Session wrote so much that is new to the file that it cannot be a coincidence."""
+    is_all: bool = False
+    """Whether the Session wrote everything that is new to the file."""
+    rivals: Sequence[Place] = ()
+    """Edits of other Sessions that would have made the same change."""
+
+    @property
+    def weight(self) -> int:
+        return weigh(self.lines.values()) + weigh(self.removed)
+
+
+class Work(NamedTuple):
+    """Hold what one Session did to one file before a commit, oldest first."""
+
+    edits: Sequence[Action]
+    commits: Sequence[Place]
+    is_plain: bool = True
+    """False if its path may as well mean another file, as /top/build/conf.py may beside /top/conf.py."""
+
+
+def weigh(lines: Iterable[str]) -> int:
+    return sum(map(len, lines))
+
+
+def may_match(file: Versions, edit: Action) -> bool:
+    """Tell quickly whether an edit has anything in common with a change."""
+    text = "".join(edit.after)
+    return (
+        any(map(text.__contains__, file.anchors))
+        or not file.lost.isdisjoint(edit.removed)
+        or any(
+            new in file.changed_text and (len(new) >= TELLING or old in file.lost_text)
+            for old, new in _ends(edit)
+        )
+        or file.gains(text)
+    )
+
+
+def match_edits(
+    file: Versions,
+    works: Iterable[Work],
+    authored: float,
+    favour: Callable[[Place], int],
+    taken: Iterable[Match] = (),
+) -> list[Match]:
+    """Return the edits that made a change whose author's date is `authored`, less the lines of `taken`.
+
+    `favour` rates an edit by other evidence than its text, and is asked only to break a tie.
+    """
+    lines = {at for match in taken for at in match.lines}
+    removed: set[str] = set()
+    offers = [_Offer(work.is_plain, _claims(file, work, authored)) for work in works]
+    matches: list[Match] = []
+    while offers := [rest for offer in offers if (rest := offer.without(lines, removed))]:
+        best = max(offer.merit for offer in offers)
+        tied = [offer for offer in offers if offer.merit == best]
+        won = max(
+            tied, key=lambda o: (len(tied) > 1 and favour(o.newest), o.newest.time < authored, o.newest)
+        )
+        offers.remove(won)
+        if won.weight < min(TRIVIAL, file.weight):
+            continue
+        lines.update(*(claim.lines for claim in won.claims))
+        removed.update(*(claim.removed for claim in won.claims))
+        anchors = [line for claim in won.claims for line in claim.lines.values() if line in file.anchors]
+        is_strong = len(anchors) >= _STRONG_LINES and weigh(anchors) >= _STRONG_WEIGHT
+        is_all = len(anchors) == len(file.anchors)
+        for claim in won.claims:
+            rivals = [offer.newest for offer in offers if offer.rivals(claim)]
+            matches.append(claim._replace(is_strong=is_strong, is_all=is_all, rivals=rivals))
+    return matches
+
+
+def line_writers(file: Versions, matches: Sequence[Match]) -> dict[int, Match]:
+    """Return the edit behind each line of the new file, the blank and common ones among them too."""
+    writers = {at: match for match in matches for at in match.lines}
+    texts = {id(match): "".join(match.edit.after) for match in matches}
+    count = len(file.lines)
+    for order in (range(count), range(count - 1, -1, -1)):
+        last = None
+        for at in order:
+            line = file.lines[at]
+            if at in writers:
+                last = writers[at]
+            elif line and last and _is_common(file, at) and line in texts[id(last)]:
+                writers[at] = last
+            elif line:
+                last = None
+    above = -1
+    for below in (*(at for at, line in enumerate(file.lines) if line), count):
+        # Between an edit's lines and someone else's new ones, a blank line may be either's.
+        if below > above + 1 and all(at in writers or at not in file.changed for at in (above, below)):
+            sides = [writers[at] for at in (below, above) if at in writers]
+            if blank := next((match for match in sides if "" in match.edit.after), None):
+                writers.update(dict.fromkeys(range(above + 1, below), blank))
+        above = below
+    return writers
+
+
+def _is_common(file: Versions, at: int) -> bool:
+    line = file.lines[at]
+    return len(line) < TELLING or (at in file.changed and line not in file.anchors)
+
+
+class _Offer(NamedTuple):
+    """Hold one Session's claims."""
+
+    is_plain: bool
+    claims: list[Match]
+
+    @property
+    def weight(self) -> int:
+        return sum(claim.weight for claim in self.claims)
+
+    @property
+    def merit(self) -> tuple[bool, int, bool]:
+        return self.is_plain, self.weight, all(claim.share == 1 for claim in self.claims)
+
+    @property
+    def newest(self) -> Place:
+        return max(claim.edit.place for claim in self.claims)
+
+    def without(self, lines: Collection[int], removed: set[str]) -> _Offer | None:
+        """Return what is left once these lines are taken, if any of it is trusted."""
+        rest = [claim for claim in (_without(each, lines, removed) for each in self.claims) if claim.weight]
+        return _Offer(self.is_plain, rest) if any(claim.is_trusted for claim in rest) else None
+
+    def rivals(self, claim: Match) -> bool:
+        """Tell whether this is another Session that explains the same lines as well as a claim does."""
+        if self.newest.session == claim.edit.place.session:
+            return False
+        rest = claim
+        for own in self.claims:
+            rest = _without(rest, own.lines, own.removed) if own.share >= claim.share else rest
+        return rest.weight < min(TELLING, claim.weight)
+
+
+class _Replay:
+    """Track which lines of a Session's edits are still its work."""
+
+    def __init__(self, file: Versions) -> None:
+        self.alive: list[set[str]] = []
+        """For each edit, the lines that it wrote and that no later one took back."""
+        self.altered: dict[str, int] = {}
+        """Lines that an edit made by replacing a part of one, with that edit's index."""
+        self.origins: dict[str, str] = {}
+        """For each of those, the line that it was at first."""
+        self.replaced: set[str] = set()
+        """Lines that were taken out after a commit, which a squash therefore need not have."""
+        self.discarded: set[int] = set()
+        self._holders: dict[str, list[int]] = defaultdict(list)
+        self._lost = file.lost
+
+    def apply(self, edit: Action, uncommitted: int) -> None:
+        """Add an edit, which can take back what the edits from index `uncommitted` on wrote."""
+        index, written = len(self.alive), [line for line in edit.written if line and line != GAP]
+        self.alive.append(set())
+        if edit.kind == "discard":
+            self.discarded.update(range(uncommitted, index))
+        if edit.kind in ("write", "delete", "discard"):
+            kept = set(edit.after)
+            for line in [line for line in (*self._holders, *self.altered) if line not in kept]:
+                self._remove(line, uncommitted, every=True)
+            # To write a whole file again is to keep the lines that it had.
+            written = [line for line in written if not self._holders.get(line)]
+        for old, new in _ends(edit):
+            if len(edit.before) == 1 or not (old in self._lost or self._holders.get(old)):
+                own = [line for line in (*self._holders, *self.altered) if old in line and self._has(line)]
+                for line in {*own, *(line for line in self._lost if old in line)} - {old}:
+                    if len(edit.before) == 1:
+                        self._remove(line, uncommitted)
+                    self.altered[made := line.replace(old, new)] = index
+                    self.origins[made] = self.origins.get(line, line)
+        for line in edit.removed:
+            self._remove(line, uncommitted)
+        for line in written:
+            self._holders[line].append(index)
+        self.alive[index].update(written)
+
+    def _has(self, line: str) -> bool:
+        return bool(self._holders.get(line)) or line in self.altered
+
+    def _remove(self, line: str, uncommitted: int, every: bool = False) -> None:
+        if self.altered.get(line, -1) >= uncommitted:
+            del self.altered[line]
+        holders = self._holders.get(line, [])
+        while holders and holders[-1] >= uncommitted:
+            if (holder := holders.pop()) not in holders[-1:]:
+                self.alive[holder].discard(line)
+            if not every:
+                return
+        if holders:
+            self.replaced.add(line)
+
+
+def _ends(edit: Action) -> list[tuple[str, str]]:
+    """Return the old and new text of an edit's first and last line, which may be only parts of lines."""
+    if not edit.before or edit.kind != "replace":
+        return []
+    after = edit.after or [""]
+    pairs = dict.fromkeys([(edit.before[0], after[0]), (edit.before[-1], after[-1])])
+    return [(old, new) for old, new in pairs if old and old != new]
+
+
+def _claims(file: Versions, work: Work, authored: float) -> list[Match]:
+    """Return a Session's claims, each line going to its newest edit."""
+    likely = [at for at, edit in enumerate(work.edits) if may_match(file, edit)]
+    if not likely:
+        return []
+    start = max(likely[0] - _LEAD_IN, 0)
+    edits, replay = work.edits[start:], _Replay(file)
+    places = [edit.place for edit in edits]
+    for edit in edits:
+        # What was committed stays so, whether by the Session or in the first form of this commit.
+        commits = [place for place in work.commits if place < edit.place]
+        uncommitted = bisect_left(places, commits[-1]) if commits else 0
+        if edit.place.time >= authored:
+            uncommitted = max(uncommitted, bisect_left(places, (authored,)))
+        replay.apply(edit, uncommitted)
+    altered: dict[int, dict[int, str]] = defaultdict(dict)
+    for at, line in file.changed.items():
+        if line in replay.altered:
+            altered[replay.altered[line]][at] = line
+    lines: set[int] = set()
+    settled: set[str] = set()
+    claims = []
+    wanted = {at - start for at in likely}
+    for index, edit in reversed(list(enumerate(edits))):
+        if (index in wanted or index in altered) and index not in replay.discarded:
+            claim = _claim(file, edit, replay.alive[index], replay.replaced, altered[index])
+            origins = file.lost.intersection(map(replay.origins.get, altered[index].values()))
+            claim = _without(claim._replace(removed=claim.removed | origins), lines, settled)
+            claims += [claim] if claim.weight else []
+            lines.update(claim.lines)
+            settled.update(claim.removed)
+        # A removal that was undone is none.
+        settled.update(file.lost.intersection(edit.after))
+    return claims
+
+
+def _claim(
+    file: Versions, edit: Action, alive: set[str], replaced: set[str], altered: dict[int, str]
+) -> Match:
+    is_script = edit.kind == "script"
+    present = alive if is_script else set(filter(file.holds, alive))
+    text = "".join(line if line in present or not line else GAP for line in edit.written)
+    lines = {at: line for line, at in file.anchors.items() if line in present or line in text} | altered
+    before, after = "".join(edit.before), "".join(edit.after)
+    if present and not is_script and file.gains(after):
+        kept = set(edit.after) - present
+        within = {at: file.lines[at] for at in file.changed_within(after)}
+        lines |= {
+            at: line for at, line in within.items() if line in text or not (line in kept or line in before)
+        }
+    total = weigh(present | (alive - replaced))
+    share = 1.0 if altered and len(edit.after) < 3 else weigh(present) / total if total else 1.0
+    removed = file.lost.intersection(edit.removed)
+    if lines:
+        anchors = [line for line in lines.values() if line in file.anchors]
+        is_partial = len(anchors) > 1 and weigh(anchors) >= _NEARLY_ALL * weigh(file.anchors)
+        is_trusted = weigh(anchors) >= TRIVIAL if is_script else share >= _TRUSTED_SHARE or is_partial
+    else:
+        is_whole = removed == set(edit.removed) and weigh(removed) >= _STRONG_WEIGHT
+        is_trusted = share == 1 and (is_whole or (file.loses(before) and after in file.new_text))
+    # A replacement that is not here was no removal either.
+    return Match(edit, lines, removed if is_trusted or lines or not alive else set(), share, is_trusted)
+
+
+def _without(claim: Match, lines: Collection[int], removed: set[str]) -> Match:
+    """Take from a claim what others have. It stays trusted only if much of it is left."""
+    rest = claim._replace(
+        lines={at: line for at, line in claim.lines.items() if at not in lines},
+        removed=claim.removed - removed,
+    )
+    return rest._replace(is_trusted=claim.is_trusted and rest.weight >= _TRUSTED_SHARE * claim.weight > 0)
