@@ -6,6 +6,7 @@ Code that is kept for its speed has a figure in benchmarks/plain_dulwich.py.
 """
 
 import errno
+import io
 import os
 import stat
 import sys
@@ -14,16 +15,26 @@ import zlib
 
 import pytest
 from dulwich import porcelain
+from dulwich.bundle import create_bundle_from_repo
+from dulwich.client import BundleClient, HTTPUnauthorized, get_transport_and_path
 from dulwich.config import ConfigFile
-from dulwich.errors import ChecksumMismatch, ObjectFormatException, RefFormatError
+from dulwich.errors import (
+    ChecksumMismatch,
+    GitProtocolError,
+    HangupException,
+    ObjectFormatException,
+    RefFormatError,
+)
 from dulwich.file import FileLocked
 from dulwich.ignore import IgnoreFilterManager
-from dulwich.object_store import MemoryObjectStore
+from dulwich.object_store import MemoryObjectStore, ObjectStoreGraphWalker
 from dulwich.objects import ZERO_SHA, Blob, ShaFile
+from dulwich.pack import PackChunkGenerator, UnpackedObject, write_pack_objects
 from dulwich.patch import unified_diff_with_algorithm
 from dulwich.repo import Repo as Dulwich
 from dulwich.repo import UnsupportedExtension, get_user_identity
 
+from servers import PASSWORD, USER, install_hook, serve
 from support import Repo, run
 
 
@@ -438,3 +449,169 @@ def test_the_line_diff_names_other_lines_as_new(repo):
     added = [line.decode().rstrip() for line in ours if line[:1] == b"+" and line[:2] != b"++"]
     right = [line for line in repo.git("diff", "-U0").splitlines() if line[:1] == "+" and line[:2] != "++"]
     assert added != right
+
+
+# git/transport/client.py
+
+POINTS = "refs/points/heads/master"
+
+
+@pytest.fixture
+def hub(tmp_path):
+    return Repo.init(tmp_path / "hub.git", "--bare")
+
+
+def push(repo, url, ref="refs/heads/main", **options):
+    client, path = get_transport_and_path(url)
+    with Dulwich(repo.path) as opened:
+        return client.send_pack(
+            path, lambda _: {ref.encode(): head(repo)}, opened.generate_pack_data, **options
+        )
+
+
+def fetch(repo, url, **options):
+    client, path = get_transport_and_path(url, **options)
+    with Dulwich(repo.path) as opened:
+        return client.fetch(path, opened)
+
+
+def test_a_push_with_sha256_fails(tmp_path):
+    ours, theirs = (Repo.init(tmp_path / name, "--object-format=sha256") for name in "ab")
+    ours.commit()
+    with serve("git", theirs) as server, pytest.raises((GitProtocolError, ConnectionError)):
+        push(ours, server.url, POINTS)
+
+
+def test_a_fetch_adopts_another_object_format(hub, tmp_path):
+    theirs = Repo.init(tmp_path / "new", "--object-format=sha256")
+    theirs.commit()
+    with serve("git", theirs) as server:
+        fetch(hub, server.url)
+    assert hub.git("config", "extensions.objectFormat") == "sha256"
+
+
+def test_a_hooks_words_are_garbled(repo, hub):
+    install_hook(hub, "pre-receive", "echo 'Fermé'")
+    words = []
+    with serve("git", hub) as server:
+        push(repo, server.url, progress=words.append)
+    assert b"Ferm??" in b"".join(words)
+
+
+def test_the_reason_for_a_failed_fetch_is_dropped(repo, hub):
+    with serve("http", repo, auth=False) as server, pytest.raises(HangupException) as raised:
+        client, path = get_transport_and_path(server.url)
+        client.fetch_pack(path, lambda *_: [b"1" * 40], ObjectStoreGraphWalker([], list), len)
+    assert "not our ref" not in str(raised.value)
+
+
+def test_protocol_2_asks_for_no_offset_deltas(repo, hub):
+    with serve("http", repo, auth=False) as server:
+        client, path = get_transport_and_path(server.url)
+        requests, send = [], client._smart_request
+        client._smart_request = lambda *request: requests.append(request[2]) or send(*request)
+        client.fetch_pack(path, lambda *_: [head(repo)], ObjectStoreGraphWalker([], list), len)
+    assert b"thin-pack" in requests[-1] and b"ofs-delta" not in requests[-1]
+
+
+# git/transport/history.py
+
+
+def test_no_point_is_offered_to_a_remote(repo):
+    repo.git("update-ref", POINTS, repo.git("commit-tree", "-m", "Point", "HEAD^{tree}"))
+    assert reopened(repo, lambda opened: list(iter(opened.get_graph_walker().next, None))) == [head(repo)]
+
+
+def test_a_push_of_one_commit_reads_all_history(repo, plain, monkeypatch):
+    ids = [repo.commit().encode() for _ in range(6)]
+    read, get_raw = set(), plain.object_store.get_raw
+    monkeypatch.setattr(plain.object_store, "get_raw", lambda id: read.add(id) or get_raw(id))
+    plain.generate_pack_data({ids[-2]}, {ids[-1]})
+    assert read >= set(ids)
+
+
+# git/transport/packs.py
+
+
+def test_a_pack_entry_of_any_size_is_inflated(plain):
+    pack = io.BytesIO()
+    write_pack_objects(pack.write, [Blob.from_string(bytes(20_000_000))], plain.object_format)
+    pack.seek(0)
+    tracemalloc.start()
+    plain.object_store.add_thin_pack(pack.read, None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak > 20_000_000
+
+
+def test_gc_prunes_a_pack_that_was_just_fetched(repo, hub):
+    fetch(hub, str(repo.path))
+    hub.git("gc", "-q", "--prune=now")
+    assert hub.run_git("cat-file", "-e", head(repo).decode(), check=False).returncode
+
+
+def test_the_pack_writer_adds_no_header_to_compressed_chunks(plain):
+    record = UnpackedObject(Blob.type_num, decomp_chunks=[b"text"])
+    record.comp_chunks = [zlib.compress(b"text")]
+    assert (
+        b"".join(PackChunkGenerator(plain.object_format, 1, iter([record])))[12:-20] == record.comp_chunks[0]
+    )
+
+
+# git/transport/local.py
+
+
+def test_a_push_by_path_runs_no_hook_and_moves_a_checked_out_branch(repo, tmp_path):
+    theirs = repo.clone(tmp_path / "theirs")
+    hook(theirs, "update", "exit 1")
+    repo.commit()
+    push(repo, str(theirs.path))
+    assert head(theirs) == head(repo)
+
+
+# git/transport/bundle.py
+
+
+def test_a_bundle_with_sha256_cannot_build_on_anything(tmp_path):
+    repo = Repo.init(tmp_path / "new", "--object-format=sha256")
+    first, _ = repo.commit(), repo.commit()
+    with pytest.raises(ValueError, match="expected 40"):
+        reopened(repo, lambda opened: create_bundle_from_repo(opened, prerequisites=[first.encode()]))
+
+
+def test_a_bundles_pack_is_read_in_one_piece(repo, tmp_path):
+    repo.commit(files={"big": os.urandom(3_000_000)})
+    repo.git("bundle", "create", "-q", tmp_path / "all.bundle", "main")
+    pieces = []
+    BundleClient().fetch_pack(str(tmp_path / "all.bundle"), lambda *_: [], None, pieces.append)
+    assert len(pieces) == 1
+
+
+# git/transport/remotes.py, ssh.py, http.py, credentials.py
+
+
+def test_a_remote_helpers_url_is_taken_for_an_ssh_host():
+    assert get_transport_and_path("codecommit::app")[0].host == "codecommit"
+
+
+def test_a_url_is_shown_with_its_password():
+    client, path = get_transport_and_path("https://me:hush@host.test/app.git")
+    assert "hush" in client.get_url(path)
+
+
+def test_git_ssh_command_is_ignored(monkeypatch):
+    monkeypatch.setenv("GIT_SSH_COMMAND", "ssh -i key")
+    assert get_transport_and_path("host.test:app.git")[0].ssh_command == "ssh"
+
+
+def test_git_ssl_cainfo_is_ignored(repo, hub, monkeypatch):
+    with serve("https", repo, auth=False) as server, pytest.raises(GitProtocolError, match="CERTIFICATE"):
+        monkeypatch.setenv("GIT_SSL_CAINFO", str(server.certificate))
+        fetch(hub, server.url)
+
+
+def test_no_credential_helper_is_asked(repo, hub):
+    hub.git("config", "credential.helper", f"!echo username={USER}; echo 'password={PASSWORD}' #")
+    with serve("http", repo) as server, pytest.raises(HTTPUnauthorized):
+        hub.git("ls-remote", server.plain_url)
+        fetch(hub, server.plain_url, config=reopened(hub, Dulwich.get_config_stack))

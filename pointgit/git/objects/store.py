@@ -62,6 +62,8 @@ class Objects:
     def __init__(self, path: Path, format: ObjectFormat, files: Files, alternates: list[str]) -> None:
         self.path = path
         self.format = format
+        self.just_received: dict[str, tuple[str, bytes]] = {}
+        """Kinds and contents by id, of objects in a pack that an open connection is keeping."""
         self._files = files
         self._alternates = alternates
         self._unsynced: set[Path] = set()
@@ -132,6 +134,8 @@ class Objects:
 
     def read(self, id: str) -> tuple[str, bytes]:
         """Return an object's kind and content."""
+        if found := self.just_received.get(id):
+            return found
         try:
             return (
                 self._packs.read(id) or self._read_loose(id) or self._read_fresh(id) or self._read_stored(id)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from pointgit.git import system
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport.history import ObjectWalk
 from pointgit.git.transport.packs import Inbox
@@ -129,6 +132,17 @@ def stalled(where: str, timeout: float | None) -> PointError:
         f"{where} timed out: nothing moved for {timeout} s",
         "try again, or wait longer: git config point.timeout SECONDS",
     )
+
+
+def located(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Give a command's program by its path. Windows would ignore `env`, and try the current directory."""
+    program, env = command[0], {"PATH": os.defpath, **env}
+    bundled = system.git_prefix(env) / "usr/bin"  # Git for Windows prefers its own programs
+    also_in = [bundled] if (bundled / f"{program}.exe").exists() else []
+    found = program if os.path.dirname(program) else system.find_program(program, env, also_in)
+    if found is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
+    return [found, *command[1:]]
 
 
 @contextmanager

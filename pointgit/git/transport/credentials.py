@@ -7,7 +7,6 @@ import netrc
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import time
 from base64 import b64encode
@@ -19,11 +18,11 @@ from string import Template
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from pointgit.git import system
 from pointgit.git.config import expand_home, parse_boolean, xdg_file
 from pointgit.git.repository import GitRepository
-from pointgit.git.system import through_shell
 from pointgit.git.transport import remotes
-from pointgit.git.transport.connection import Options, quote
+from pointgit.git.transport.connection import Options, located, quote
 from pointgit.git.transport.remotes import Address
 from pointgit.model.errors import PointError
 
@@ -31,9 +30,6 @@ ADVICE = "set POINT_TOKEN to a token with access, or give Git's credential helpe
 
 # Most forges ignore the name that goes with a token, or ask for the first. Bitbucket asks for the second.
 _TOKEN_USER, _BITBUCKET_USER = "x-access-token", "x-token-auth"
-# Where Git keeps its own helpers, relative to the directory of the `git` program.
-_EXEC_PATHS = ("../libexec/git-core", "../lib/git-core", "../libexec/git")
-_APPLE_EXEC_PATH = "/Library/Developer/CommandLineTools/usr/libexec/git-core"
 _CAPABILITIES = ("authtype", "state")
 # What helpers are told of a credential, in Git's order. They may set any but the three of the address.
 _ADDRESS = ("protocol", "host", "path")
@@ -114,11 +110,7 @@ class Credentials:
         allowed = parse_boolean(env.get("GIT_TERMINAL_PROMPT", "1"), "GIT_TERMINAL_PROMPT")
         if allowed and self._options.interactive:
             with suppress(OSError, EOFError):  # there is no terminal after all, or the user gave up
-                if secret:
-                    return getpass.getpass(prompt)
-                with open("/dev/tty", "r+b", buffering=0) as terminal:
-                    terminal.write(os.fsencode(prompt))
-                    return os.fsdecode(terminal.readline()).strip()
+                return getpass.getpass(prompt) if secret else system.ask_terminal(prompt)
         return None
 
     def _from_every_source(self) -> Iterator[Credential]:
@@ -243,7 +235,7 @@ class Credentials:
         line = helper.removeprefix("!") if is_command else f"git-credential-{helper}"
         text = "".join(f"{key}={value}\n" for key, value in question)
         answer, _ = self._run(
-            through_shell(f"{line} {action}", (), self._git.env), text, "a credential helper"
+            system.through_shell(f"{line} {action}", (), self._git.env), text, "a credential helper"
         )
         fields: list[tuple[str, str]] = []
         for field in takewhile(bool, re.split(r"\r?\n", answer)):
@@ -281,17 +273,19 @@ class Credentials:
     def _run(self, command: list[str], question: str, role: str) -> tuple[str, bool]:
         """Return what a program printed, and whether it succeeded."""
         interactive = self._options.interactive
-        env = {**self._git.env, "PATH": self._search_path()}
+        env = dict(self._git.env)
+        places = [env.get("PATH", os.defpath), *map(str, system.git_exec_paths(env))]
+        env["PATH"] = os.pathsep.join(places[::-1] if env.get("GIT_EXEC_PATH") else places)
         try:
             done = subprocess.run(
-                command,
+                located(command, env),
                 input=os.fsencode(question),
                 stdout=subprocess.PIPE,
                 stderr=None if interactive else subprocess.DEVNULL,
                 cwd=self._git.worktree or self._git.git_dir,
                 env=env if interactive else env | {"GIT_TERMINAL_PROMPT": "0"},
                 timeout=None if interactive else self._options.timeout,
-                start_new_session=not interactive,  # with no terminal to open, nothing can prompt
+                **({} if interactive else system.DETACHED),  # with no terminal to open, nothing can prompt
             )
         except subprocess.TimeoutExpired:
             self.problems.append(f"{role} did not answer in time")
@@ -304,16 +298,6 @@ class Credentials:
                 self.problems.append(f"{role} {cause}")
             return os.fsdecode(done.stdout), not done.returncode
         return "", False
-
-    def _search_path(self) -> str:
-        path = self._git.env.get("PATH", os.defpath)
-        if named := self._git.env.get("GIT_EXEC_PATH"):
-            return os.pathsep.join([named, path])
-        if program := shutil.which("git", path=path):
-            beside = Path(program).resolve().parent
-            places = filter(Path.is_dir, (beside / place for place in (*_EXEC_PATHS, _APPLE_EXEC_PATH)))
-            return os.pathsep.join([path, *map(str, places)])
-        return path
 
 
 def basic(user: str, password: str, name: str, remedy: str = ADVICE) -> Credential:

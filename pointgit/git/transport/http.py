@@ -17,7 +17,7 @@ import urllib3
 from dulwich.client import AbstractHttpGitClient
 from urllib3 import exceptions
 
-from pointgit.git.config import expand_home, parse_boolean
+from pointgit.git.config import expand_path, parse_boolean
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes
 from pointgit.git.transport.client import Client, Forbidden
@@ -362,9 +362,9 @@ class _Settings:
         return context
 
     def _path(self, name: str, variable: str) -> str | None:
-        value = self.get(name, variable)
+        value = expand_path(self.get(name, variable) or "", self._git.env)
         base = self._git.worktree or self._git.git_dir
-        return str(base / expand_home(value, self._git.env)) if value else None
+        return str(base / value) if value else None
 
 
 def _header(line: str) -> tuple[str, str]:

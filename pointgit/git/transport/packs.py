@@ -9,11 +9,11 @@ from __future__ import annotations
 import mmap
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from dulwich import errors, pack
 from dulwich.object_format import ObjectFormat
@@ -48,6 +48,10 @@ _TYPES = {kind: number for number, kind in KINDS.items()}
 _LONGEST_WRITE = 2**16
 # Past this much content, compressing each object again costs more than one more pack does.
 _UNPACK_BYTES = 2**23
+# This much of what arrives stays in memory, since its checks are about to read it.
+_REMEMBERED_BYTES = 2**25
+# Listing this many entries of an index takes about as long as compressing one object again.
+_INDEX_ENTRIES_PER_OBJECT = 32
 
 
 class BadObjects(PointError):
@@ -68,7 +72,7 @@ def records(
     for number, (id, entry) in enumerate(_entries(objects, ids, limited), 1):
         # dulwich writes these chunks as the whole entry, so they include its header.
         record = pack.UnpackedObject(entry[0] >> 4 & 7, sha=bytes.fromhex(id))
-        record.comp_chunks = [entry[at : at + _LONGEST_WRITE] for at in range(0, len(entry), _LONGEST_WRITE)]
+        record.comp_chunks = [entry] if len(entry) <= _LONGEST_WRITE else _pieces(entry)
         yield record
         if progress and (number % 64 == 0 or number == len(ids)):
             progress(f"Packing objects: {number}/{len(ids)}")
@@ -108,6 +112,7 @@ class Inbox:
                 self._store(*begin())
 
     def close(self) -> None:
+        self._git.objects.just_received = {}
         self._held.close()
         while self._small:
             with suppress(MissingObject):  # no ref came to name it, and `git gc` has pruned it already
@@ -119,7 +124,7 @@ class Inbox:
         try:
             with closing(_PackFile(file, objects.format.oid_length, self._limited)) as entries:
                 indexer = _Indexer(objects, entries)
-                index, checksum, size = indexer.run()
+                index, checksum = indexer.run()
         except _CORRUPT as error:
             message = f"the pack that arrived is corrupt: {error}"
             raise BadObjects("transport", message, RETRY_OR_CHECK) from None
@@ -131,8 +136,9 @@ class Inbox:
         kept.install(file, index, checksum)
         ids = [id.hex() for id, _, _ in index]
         self.arrived.update(ids)
+        objects.just_received = indexer.contents
         limit = config.integer("fetch.unpackLimit", config.integer("transfer.unpackLimit", 100))
-        if len(ids) < limit and size < _UNPACK_BYTES:
+        if len(ids) < limit and indexer.size < _UNPACK_BYTES:
             self._small[kept.keep] = ids
 
     def _unpack(self, keep: Path, ids: list[str]) -> None:
@@ -154,27 +160,31 @@ class _Indexer:
     def __init__(self, objects: Objects, entries: _PackFile) -> None:
         self.borrowed: set[RawObjectID] = set()
         """The bases that are not in the pack."""
+        self.size = 0
+        """Of all the objects, once inflated."""
+        self.contents: dict[str, tuple[str, bytes]] = {}
+        """The kinds and contents of the first objects."""
         self._objects = objects
         self._entries = entries
         self._ids: dict[int, bytes] = {}
         self._deltas: dict[int | bytes, list[int]] = {}
         """The offsets of those that are yet to be applied, by their base."""
 
-    def run(self) -> tuple[list[IndexEntry], bytes, int]:
-        """Return the index, the checksum, and the size of all the objects once inflated."""
+    def run(self) -> tuple[list[IndexEntry], bytes]:
+        """Return the index and the checksum."""
         checksum = self._checksum()
-        crcs, size = self._scan()
+        crcs = self._scan()
         for offset, id in list(self._ids.items()):
             if offset in self._deltas or id in self._deltas:  # the others need not be inflated again
-                base = self._entries.at(offset)
-                self._apply(self._deltas_on(offset, id), KINDS[base.type], base.content)
+                type, _, content, _ = self._entries.at(offset)
+                self._apply(self._deltas_on(offset, id), KINDS[type], content)
         self._borrow()
         if self._deltas:
             raise ValueError("a delta has no base")
         # One of the two could be a delta on the other, which Git and Point would follow in a circle.
         if len(set(self._ids.values())) < len(self._ids):
             raise ValueError("it holds an object twice")
-        return [(id, offset, crcs[offset]) for offset, id in self._ids.items()], checksum, size
+        return [(id, offset, crcs[offset]) for offset, id in self._ids.items()], checksum
 
     def _checksum(self) -> bytes:
         data, format = self._entries.data, self._objects.format
@@ -185,22 +195,22 @@ class _Indexer:
             raise ValueError("its checksum is wrong")
         return digest.digest()
 
-    def _scan(self) -> tuple[dict[int, int], int]:
-        """Name each whole object and note each delta. Returns the CRCs by offset, and the full size."""
-        data, crcs, size = self._entries.data, {}, 0
+    def _scan(self) -> dict[int, int]:
+        """Name each whole object and note each delta. Return the CRCs by offset."""
+        data, crcs = self._entries.data, {}
         _, count = pack.read_pack_header(data.read)
         offset = data.tell()
         for _ in range(count):
-            entry = self._entries.at(offset)
-            if entry.base is None:
-                self._name(offset, KINDS[entry.type], entry.content)
+            type, base, content, end = self._entries.at(offset)
+            if base is None:
+                self._name(offset, KINDS[type], content)
             else:
-                self._deltas.setdefault(entry.base, []).append(offset)
-            crcs[offset] = zlib.crc32(data[offset : entry.end])
-            offset, size = entry.end, size + entry.size
+                self._deltas.setdefault(base, []).append(offset)
+            crcs[offset] = zlib.crc32(data[offset:end])
+            offset = end
         if offset != len(data) - self._objects.format.oid_length:
             raise ValueError("its number of objects is wrong")
-        return crcs, size
+        return crcs
 
     def _borrow(self) -> None:
         """Apply the deltas on objects that the repository has."""
@@ -213,11 +223,11 @@ class _Indexer:
         self.borrowed.difference_update(self._ids.values())
 
     def _apply(self, offsets: list[int], kind: str, base: bytes) -> list[bytes]:
-        """Name the results of these deltas, and of all that rest on them. Returns their ids."""
+        """Name the results of these deltas, and of all that rest on them. Return their ids."""
         pending, ids = [(offset, base) for offset in offsets], []
         while pending:
             offset, base = pending.pop()
-            content = b"".join(pack.apply_delta(base, self._entries.at(offset).content))
+            content = b"".join(pack.apply_delta(base, self._entries.at(offset)[2]))
             ids.append(self._name(offset, kind, content))
             pending += [(child, content) for child in self._deltas_on(offset, ids[-1])]
         return ids
@@ -226,22 +236,12 @@ class _Indexer:
         return self._deltas.pop(offset, []) + self._deltas.pop(id, [])
 
     def _name(self, offset: int, kind: str, content: bytes) -> bytes:
-        id = self._ids[offset] = bytes.fromhex(self._objects.hash(kind, content))
+        name = self._objects.hash(kind, content)
+        id = self._ids[offset] = bytes.fromhex(name)
+        self.size += len(content)
+        if self.size < _REMEMBERED_BYTES:
+            self.contents[name] = kind, content
         return id
-
-
-class _Entry(NamedTuple):
-    """Hold one entry of a pack, inflated."""
-
-    type: int
-    base: int | bytes | None
-    """For a delta, the offset or the raw id of what it applies to."""
-    content: bytes
-    size: int
-    """The most that reading the object takes, which for a delta may be its base or its result."""
-    body: int
-    """The offset at which the header ends."""
-    end: int
 
 
 class _PackFile:
@@ -253,37 +253,38 @@ class _PackFile:
         self._id_length = id_length
         self._limited = limited
 
-    def at(self, offset: int) -> _Entry:
-        header = self.data[offset : offset + LONGEST_HEADER]
-        type, size, base, length = entry_header(header, 0, self._id_length)
+    def at(self, offset: int) -> tuple[int, int | bytes | None, bytes, int]:
+        """Return an entry's type, a delta's base by offset or raw id, the content, and the entry's end."""
+        data = self.data
+        type, size, base, at = entry_header(data[offset : offset + LONGEST_HEADER], 0, self._id_length)
         if base is None and type not in KINDS:
             raise ValueError("an object is of no known type")
-        content, end = self._inflate(offset + length, self._allowed(size))
-        if base is not None:
-            if size < _SHORTEST_DELTA:
-                raise ValueError("a delta is too short")
-            size = self._allowed(max(size, of_delta(content)))
-        return _Entry(
-            type, offset + base if isinstance(base, int) else base, content, size, offset + length, end
+        self._check(size)
+        # No more is inflated than the header has announced.
+        inflater, parts, at, step = (
+            zlib.decompressobj(),
+            [],
+            offset + at,
+            size + 64 if size < _CHUNK else _CHUNK,
         )
+        while size >= 0 and not inflater.eof and (chunk := data[at : at + step]):
+            parts.append(part := inflater.decompress(chunk, size + 1))
+            at, size = at + len(chunk), size - len(part)
+        if size or not inflater.eof:
+            raise ValueError("an object's size is wrong")
+        content = b"".join(parts)
+        if base is not None:
+            if len(content) < _SHORTEST_DELTA:
+                raise ValueError("a delta is too short")
+            self._check(of_delta(content))
+        return type, offset + base if isinstance(base, int) else base, content, at - len(inflater.unused_data)
 
     def close(self) -> None:
         self.data.close()
 
-    def _allowed(self, size: int) -> int:
-        if self._limited and size > MAX_OBJECT_BYTES:
+    def _check(self, size: int) -> None:
+        if size > MAX_OBJECT_BYTES and self._limited:
             raise _too_big("unless the pack that arrived is corrupt, an object in it", size)
-        return size
-
-    def _inflate(self, at: int, size: int) -> tuple[bytes, int]:
-        """Return the content and its end. No more is inflated than the header has announced."""
-        inflater, parts, step = zlib.decompressobj(), [], min(size + 64, _CHUNK)
-        while size >= 0 and not inflater.eof and (chunk := self.data[at : at + step]):
-            parts.append(inflater.decompress(chunk, size + 1))
-            at, size = at + len(chunk), size - len(parts[-1])
-        if size or not inflater.eof:
-            raise ValueError("an object's size is wrong")
-        return b"".join(parts), at - len(inflater.unused_data)
 
 
 def _too_big(what: str, size: int) -> BadObjects:
@@ -294,51 +295,43 @@ def _too_big(what: str, size: int) -> BadObjects:
     )
 
 
+def _pieces(data: bytes) -> list[bytes]:
+    return [data[at : at + _LONGEST_WRITE] for at in range(0, len(data), _LONGEST_WRITE)]
+
+
 def _entries(objects: Objects, ids: Sequence[str], limited: bool) -> Iterator[tuple[str, bytes]]:
     """Yield each id and its entry. Copy what is packed already, even a delta if its base goes along."""
     rest = dict.fromkeys(ids)
     for source in objects.store.packs:
-        try:
-            if not (here := _offsets(source.index, rest)):
-                continue
-            with open(source.data.path, "rb") as file:
-                entries = _PackFile(file, objects.format.oid_length, limited)
-        except (pack.PackFileDisappeared, FileNotFoundError, *_CORRUPT):
-            continue  # `git gc` may have moved its objects, which are looked for again below
-        with closing(entries):
-            for id, entry in _copies(objects.format, entries, here):
-                del rest[id]
-                yield id, entry
+        # `git gc` may have moved its objects. Those that are not copied are looked for again below.
+        with suppress(pack.PackFileDisappeared, FileNotFoundError, *_CORRUPT):
+            if len(source.index) <= _INDEX_ENTRIES_PER_OBJECT * len(rest):
+                for id, entry in _copies(objects.format, source, rest):
+                    del rest[id]
+                    yield id, entry
     for id in rest:
         if limited and (size := objects.size(id)) > MAX_OBJECT_BYTES:
             raise _too_big(f"object {id}", size)
         kind, content = objects.read(id)
-        yield (
-            id,
-            b"".join(pack.pack_object_chunks(_TYPES[kind], [content], objects.format, compression_level=1)),
-        )
+        chunks = pack.pack_object_chunks(_TYPES[kind], [content], objects.format, compression_level=1)
+        yield id, b"".join(chunks)
 
 
-def _offsets(index: pack.PackIndex, ids: Iterable[str]) -> dict[int, str]:
-    found = {}
-    for id in ids:
-        try:
-            found[index.object_offset(RawObjectID(bytes.fromhex(id)))] = id
-        except KeyError:
-            continue
-    return found
-
-
-def _copies(format: ObjectFormat, entries: _PackFile, here: dict[int, str]) -> Iterator[tuple[str, bytes]]:
-    """Yield the entries of those objects in one pack, given by offset, that can go as they are."""
-    going = set(here.values())
-    for offset, id in sorted(here.items()):
-        try:
-            entry = entries.at(offset)
-        except (BadObjects, *_CORRUPT):
-            continue  # there may be a sound copy, and if not, reading it names the fault
-        if entry.base is None:
-            yield id, entries.data[offset : entry.end]
-        elif (base := here.get(entry.base, "") if isinstance(entry.base, int) else entry.base.hex()) in going:
-            header = pack.pack_object_header(pack.REF_DELTA, bytes.fromhex(base), len(entry.content), format)
-            yield id, bytes(header) + entries.data[entry.body : entry.end]
+def _copies(format: ObjectFormat, source: pack.Pack, ids: Container[str]) -> Iterator[tuple[str, bytes]]:
+    """Yield the entries of those of `ids` that can go as they lie in a pack, without inflating them."""
+    index = sorted((offset, id.hex(), crc) for id, offset, crc in source.index.iterentries())
+    going = {offset: id for offset, id, _ in index if id in ids}
+    bases = set(going.values())
+    with open(source.data.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        ends = [*(offset for offset, _, _ in index[1:]), len(data) - format.oid_length]
+        for (offset, id, crc), end in zip(index, ends, strict=True):
+            if offset not in going or zlib.crc32(entry := data[offset:end]) != crc:
+                continue  # there may be a sound copy, and if not, reading it names the fault
+            if entry[0] >> 4 & 7 in KINDS:
+                yield id, entry
+                continue
+            _, size, base, body = entry_header(entry, 0, format.oid_length)
+            base_id = base.hex() if isinstance(base, bytes) else going.get(offset + (base or 0), "")
+            if base_id in bases:
+                header = pack.pack_object_header(pack.REF_DELTA, bytes.fromhex(base_id), size, format)
+                yield id, bytes(header) + entry[body:]

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import queue
 import shlex
-import signal
 import subprocess
 import tempfile
 import threading
@@ -18,10 +17,10 @@ from typing import IO, Any, cast
 
 from dulwich.client import SSHGitClient, SSHVendor, SubprocessWrapper
 
+from pointgit.git import system
 from pointgit.git.repository import LOCAL_VARIABLES, GitRepository
-from pointgit.git.system import through_shell
 from pointgit.git.transport.client import StreamClient
-from pointgit.git.transport.connection import Options, quote
+from pointgit.git.transport.connection import Options, located, quote
 from pointgit.git.transport.remotes import Address
 from pointgit.model.errors import PointError
 
@@ -68,7 +67,7 @@ class _Vendor(SSHVendor):
         arguments = [*self._arguments(program, version), target, os.fsdecode(command)]
         try:
             self.process = _Process(
-                through_shell(line, arguments, env) if line else [program, *arguments],
+                located(system.through_shell(line, arguments, env) if line else [program, *arguments], env),
                 self._options,
                 cwd=git.worktree or git.git_dir,
                 env=env | {"GIT_PROTOCOL": f"version={version}"},
@@ -107,7 +106,7 @@ class _Process(SubprocessWrapper):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
-                start_new_session=self._detached,
+                **(system.DETACHED if self._detached else {}),
                 **keywords,
             )
         except OSError:
@@ -141,8 +140,7 @@ class _Process(SubprocessWrapper):
             self._outgoing.put(bytes(self._unsent))
         self._outgoing.put(b"")
         if not self._wait():
-            with suppress(ProcessLookupError):
-                (os.killpg if self._detached else os.kill)(self.proc.pid, signal.SIGKILL)
+            system.kill(self.proc.pid, detached=self._detached)
             self.proc.wait()
         self._errors.close()
 
