@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Of `change.files[].path`. The manifest's schema looks no deeper.
 _SCHEMA_DEPTH = 4
+_SHORTEST_EXAMPLE = "2000-01-01T00:00:00Z"
 
 
 def parse_event(line: bytes, where: str) -> Event:
@@ -55,7 +56,7 @@ def _is_valid_form(form: str) -> bool:
 def _form(value: object, depth: int = 0) -> object:
     """A manifest less what the schema is blind to. If the form is valid, so is the manifest."""
     if isinstance(value, str):
-        for matches, example in _examples():
+        for matches, example in _examples() if len(value) >= len(_SHORTEST_EXAMPLE) else ():
             if matches(value):
                 return example
         return value if value in ("stash", "commit") else ""
@@ -72,7 +73,7 @@ def _form(value: object, depth: int = 0) -> object:
 def _examples() -> list[tuple[Callable[[str], object], str]]:
     """Each pattern of the schema, and the string that stands for all that match it."""
     properties = _schema("manifest")["properties"]
-    examples = {"replaces": "0" * 40, "created": "2000-01-01T00:00:00Z"}
+    examples = {"replaces": "0" * 40, "created": _SHORTEST_EXAMPLE}
     return [(re.compile(properties[key]["pattern"]).search, text) for key, text in examples.items()]
 
 
