@@ -57,9 +57,9 @@ class Conversation:
     def event(self, kind, **fields):
         return {"type": kind, "id": self.id(), "timestamp": TIMESTAMP, **fields}
 
-    def events(self, size):
+    def events(self, size, turns=None):
         """About `size` bytes as JSONL: 75% tool results, 17% tool calls, 4% replies and 3% requests."""
-        turns = max(1, round(size / _TURN))
+        turns = turns or max(1, round(size / _TURN))
         return [event for _ in range(turns) for event in self._turn(size / turns)]
 
     def _turn(self, size):
@@ -105,9 +105,9 @@ class Transcript:
     def size(self):
         return self.path.stat().st_size
 
-    def grow(self, visible=SEGMENT):
+    def grow(self, visible=SEGMENT, turns=None):
         """Add `visible` bytes of events, among the hidden and repeated bulk. Returns how many events."""
-        events = self._conversation.events(visible)
+        events = self._conversation.events(visible, turns)
         content = jsonl(row for event in events for row in self._rows(event))
         return len(events) + self._append(content)
 
@@ -120,6 +120,13 @@ class Transcript:
         )
         self._running = call
         return 1 + ended
+
+    def end(self, output, answer):
+        """Record the running command's output, and the answer that ends the turn."""
+        result = self._conversation.event("tool_result", **self._running, content=output)
+        reply = self._conversation.event("message", role="assistant", content=answer)
+        self._running = None
+        self._append(jsonl([*self._rows(result), *self._rows(reply)]))
 
     def _append(self, content):
         """The running command, if there is one, ends first."""

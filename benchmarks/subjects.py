@@ -145,23 +145,6 @@ def point_commit(repo, size, how):
     return subject
 
 
-def agent_commit(repo, size):
-    """A plain `git commit` in an agent's shell, with automatic capture set up."""
-    source = _saved_transcripts(repo, size)
-    first = next(source)
-    repo.run(POINT, "init")
-    source = itertools.chain([first], source)
-
-    def subject():
-        transcript = next(source)
-        transcript.grow()
-        transcript.start("git commit -m Edit")
-        stage_edit(repo)
-        return timed(repo, "git", "commit", "-m", "Edit", env=transcript.env)[0]
-
-    return subject
-
-
 def peer_commit(repo, size, work):
     """With its native hooks, the quicker of the two ways to install it."""
     program = Path(work, "peer", "bin", PEER.partition("==")[0])

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import automatic
 import subjects
 from pointgit.model.secrets.redactor import Redactor
 from repositories import HOT_FILE, MASTER
@@ -211,11 +212,44 @@ def commit_rows():
             yield Row(f"commit-{how}-{size}mb", f"{work}, {size} MB transcript", within(limit, "F"), measure)
 
 
+def abandoned_captures(bench):
+    many, one = (automatic.abandoned(bench.copy("small"), number) for number in (500, 1))
+    first = f"the first takes {duration(many())}, and {duration(one())} with one"
+    return Measured(*bench.medians(many, one, repeat=5), note=first)
+
+
+def hook_turned_off(bench):
+    return Measured(*bench.medians(automatic.turned_off(bench.copy("small")), repeat=5), 5e-3)
+
+
 def automatic_rows():
-    for size in (1, 20):
-        measure = partial(against_peer, subjects.agent_commit, size * 1e6)
+    for size, factor in ((1, 1.5), (20, 2)):
+        measure = partial(against_peer, automatic.commit, size * 1e6)
         work = f"an agent's plain `git commit`, {size} MB transcript"
         yield Row(f"automatic-commit-{size}mb", work, faster(15), measure)
+        measure = partial(against_peer, partial(automatic.commit, with_hook=True), size * 1e6)
+        work = f"that commit and the end-of-turn hook, {size} MB transcript"
+        yield Row(f"automatic-both-{size}mb", work, faster(factor), measure)
+    limit = within(1.7, "F")
+    for name, work, make in [
+        ("turn", "the end-of-turn hook", automatic.turn),
+        ("start", "the start hook", automatic.start),
+    ]:
+        yield Row(f"automatic-{name}-small", work, limit, partial(against_floor, make, "small"))
+        measure = partial(against_floor, partial(behind, make), "long-packed")
+        yield Row(f"automatic-{name}-long", f"{work}, Long, packed", limit, measure)
+        measure = partial(against_floor, partial(automatic.after_sessions, make), "small")
+        yield Row(f"automatic-{name}-sessions", f"{work}, 2,000 Sessions", limit, measure)
+    measure = partial(against_floor, partial(automatic.turn, size=20e6), "small")
+    yield Row("automatic-turn-20mb", "the end-of-turn hook, 20 MB transcript", limit, measure)
+    at_most = Target("5 ms", "limit", lambda time, base: (f"{time / base:.2f}×", time <= base))
+    yield Row("automatic-off", "a hook where capture is off", at_most, hook_turned_off)
+    yield Row(
+        "automatic-abandoned",
+        "`git commit`, 500 abandoned captures",
+        within(1.25, "with one"),
+        abandoned_captures,
+    )
 
 
 def stash_rows():

@@ -1,4 +1,4 @@
-"""Putting the hooks where Git will run them, without getting in the way of any other hook."""
+"""Put the Git hooks where Git will run them, without getting in the way of any other hook."""
 
 from __future__ import annotations
 
@@ -9,17 +9,18 @@ from typing import Literal, NamedTuple
 
 from pointgit.git import hooks
 from pointgit.git.repository import GitRepository
-from pointgit.hooks.launcher import EARLIER_HOOKS, is_points
+from pointgit.hooks import launcher
+from pointgit.hooks.launcher import EARLIER_HOOKS, PRE_PUSH, is_points
 
-NAMES = ("prepare-commit-msg", "post-commit")
+_FOR_COMMITS = ("prepare-commit-msg", "post-commit")
+NAMES = (*_FOR_COMMITS, PRE_PUSH)
 
 _BLOCK = rb"(?s)# >>> point.*?# <<< point\n"
-_MARK = b"/point/captures/"
 _LEFTHOOK_FILES = ("lefthook*", ".lefthook*", ".config/lefthook*")
 
 
 class Place(NamedTuple):
-    """Where one hook belongs."""
+    """Say where one hook belongs."""
 
     method: Literal["script", "husky", "lefthook", "manual"]
     path: Path
@@ -28,6 +29,7 @@ class Place(NamedTuple):
 def install(git: GitRepository) -> list[str]:
     """Install what can be installed, and return instructions for the rest."""
     instructions = []
+    launcher.install(git, PRE_PUSH, launcher.for_pre_push())
     for name in NAMES:
         method, path = _place(git, name)
         if method == "script":
@@ -42,6 +44,7 @@ def install(git: GitRepository) -> list[str]:
 def uninstall(git: GitRepository) -> list[str]:
     """Put back what was there, and return instructions for the lines that were added by hand."""
     directory, earlier = git.common_dir / "hooks", git.common_dir / EARLIER_HOOKS
+    launcher.uninstall(git, PRE_PUSH)
     for name in NAMES:
         # Hook managers rename the hook that they displace.
         for path in filter(is_points, (directory / (name + suffix) for suffix in ("", ".legacy", ".old"))):
@@ -63,14 +66,18 @@ def uninstall(git: GitRepository) -> list[str]:
 
 
 def state(git: GitRepository) -> Literal["installed", "missing", "off"]:
-    """`off` is for hooks that are installed, but that this environment tells Git to pass over."""
-    if not all(_is_installed(git, name) for name in NAMES):
+    """Check the hooks of a commit. They are `off` if this environment tells Git to pass over them."""
+    if not all(_is_installed(git, name) for name in _FOR_COMMITS):
         return "missing"
     return "installed" if hooks.directory(git) == _directory(git) else "off"
 
 
+def guards_pushes(git: GitRepository) -> bool:
+    return _is_installed(git, PRE_PUSH) and launcher.works(git, PRE_PUSH)
+
+
 def _directory(git: GitRepository) -> Path:
-    """An override in the environment lasts for one command, and the hooks are for all later ones."""
+    """Find the hooks' directory. An override in the environment lasts for one command, and is ignored."""
     return hooks.directory(git, git.config.only("system", "global", "local", "worktree"))
 
 
@@ -91,10 +98,11 @@ def _place(git: GitRepository, name: str) -> Place:
 
 def _is_installed(git: GitRepository, name: str) -> bool:
     method, path = _place(git, name)
+    mark = launcher.MARK.encode() if name == PRE_PUSH else b"/point/captures/"
     if method == "lefthook":
         settings = (_content(file) for pattern in _LEFTHOOK_FILES for file in path.parent.glob(pattern))
-        return any(_MARK in text and name.encode() in text for text in settings)
-    return _MARK in _content(path) and (method == "husky" or os.access(path, os.X_OK))
+        return any(mark in text and name.encode() in text for text in settings)
+    return mark in _content(path) and (method == "husky" or os.access(path, os.X_OK))
 
 
 def _install_script(git: GitRepository, name: str, path: Path) -> None:
@@ -106,7 +114,7 @@ def _install_script(git: GitRepository, name: str, path: Path) -> None:
 
 
 def _set_aside(git: GitRepository, name: str, path: Path) -> None:
-    """Many hooks go by their own name, depth or neighbours, so the new directory mirrors all three."""
+    """Move the user's hook to a directory that keeps its name, depth and neighbours, as many go by those."""
     earlier = git.common_dir / EARLIER_HOOKS
     git.files.make_directory(earlier)
     for neighbour in path.parent.iterdir():
@@ -119,7 +127,7 @@ def _set_aside(git: GitRepository, name: str, path: Path) -> None:
 
 
 def _insert_block(name: str, path: Path) -> None:
-    """At the top, so that the script's own last command still decides its exit status."""
+    """Add Point's lines at the top, so that the script's own last command still decides its exit status."""
     rest = re.sub(_BLOCK, b"", _content(path))
     start = rest.find(b"\n") + 1 if rest.startswith(b"#!") else 0
     path.write_bytes(rest[:start] + _block(name) + rest[start:])
@@ -132,7 +140,9 @@ def _instruction(name: str, method: str, path: Path) -> str:
             f"{name}:",
             "  commands:",
             "    point:",
+            *["      use_stdin: true"] * (name == PRE_PUSH),
             "      run: |",
+            *['        set -- "{1}"'] * (name == PRE_PUSH),
             *(f"        {line}" for line in lines),
         ]
         return "\n".join((f"add these lines to {path}:", *lines))

@@ -1,31 +1,15 @@
-"""Putting the Skill where the runtimes look for it."""
+"""Put the Skill where the runtimes look for it."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
-
-from pointgit.git.config import expand_home
 
 # Beside each copy, a digest of it: a copy that no longer matches has been edited, and is the user's.
 _DIGEST_FILE = ".installed"
 
 State = Literal["current", "outdated", "edited", "missing"]
-
-
-def project_places(top: Path) -> list[Path]:
-    """Codex, Gemini CLI and OpenCode read the first, and Claude Code the second."""
-    return [top / ".agents/skills/point", top / ".claude/skills/point"]
-
-
-def global_places(env: Mapping[str, str]) -> list[Path]:
-    home = Path(expand_home("~", env))
-    return [
-        home / ".agents/skills/point",
-        Path(env.get("CLAUDE_CONFIG_DIR") or home / ".claude", "skills/point"),
-    ]
 
 
 def state(place: Path) -> State:

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -327,10 +328,14 @@ class ClaudeCode(Runtime):
     def hooked(self, payload: Record, env: Env) -> Transcript | None:
         # Several runtimes run the hooks in Claude Code's settings too. At a start the file may not exist yet.
         path = Path(payload.get("transcript_path") or "")
-        if path.name != f"{payload.get('session_id')}.jsonl":
-            return None
-        rows = records.first(path) if path.is_file() and path.stat().st_size else None
-        return _transcript(path) if rows is None or any(map(_is_row, rows)) else None
+        try:
+            rows = records.first(path)
+            first = next(rows, None)
+        except PointError:
+            first = None  # Reading it will say what is wrong.
+        if first is None:
+            return _transcript(path) if path.name == f"{payload.get('session_id')}.jsonl" else None
+        return next(filter(None, (self.recognise(path, row) for row in chain([first], rows))), None)
 
     def answered(self, transcript: Transcript, payload: Record) -> bool:
         # In a terminal, the answer is written after `Stop` starts.

@@ -20,6 +20,7 @@ from pointgit.operations.resume import Resumed
 from pointgit.operations.rewrite.redact import Redacted
 from pointgit.operations.save.importing import Imported
 from pointgit.operations.save.session import Saved
+from pointgit.operations.setup import Setup
 from pointgit.render.page import Page
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "Resumed",
     "Saved",
     "Session",
+    "Setup",
     "Status",
     "Why",
     "open",

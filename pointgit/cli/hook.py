@@ -1,42 +1,141 @@
-"""The post-commit hook's entry point. It says at most one line, and never keeps Git waiting for long."""
+"""Run Point from a hook of Git's or of a runtime's. A hook says little, and keeps nobody waiting for long.
+
+Each hook imports only its own work, since most of its time goes to starting Python.
+"""
 
 from __future__ import annotations
 
 import os
+import select
 import sys
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
-from pointgit.model.frames import one_line
-from pointgit.operations.commit.link import after_commit
-from pointgit.operations.project import Project
-from pointgit.render import outcomes
-from pointgit.render.style import PLAIN
+_COMMIT_SECONDS = 10
+_AGENT_SECONDS = 5
+_REFUSED = 3
+"""The one exit status for which the pre-push launcher stops a push."""
 
-_PATIENCE_SECONDS = 10
+
+def run(arguments: Sequence[str], env: Mapping[str, str]) -> int:
+    """Run the hook that a launcher names, and return its exit status."""
+    if not arguments:
+        return post_commit(env)
+    if arguments[0] == "pre-push":
+        return pre_push(arguments[1] if arguments[1:] else None, env)
+    _detached(lambda: runtime_hook(arguments[0], arguments[1], env))
+    return 0
+
+
+def runtime_hook(moment: str, agent: str, env: Mapping[str, str]) -> int:
+    """Save drafts for the payload on stdin, and at a start print the brief."""
+    from pointgit.adapters import detect
+    from pointgit.operations.automatic import recording
+    from pointgit.operations.automatic.brief import Brief
+    from pointgit.operations.project import Project
+    from pointgit.render import capture
+
+    def tell(brief: Brief) -> bool:
+        text = capture.brief(brief)
+        with suppress(BrokenPipeError):  # the runtime has stopped waiting
+            sys.stdout.buffer.write(detect.load(agent).brief(text).encode() if text else b"")
+            sys.stdout.buffer.flush()
+            return True
+        return False
+
+    try:
+        payload = sys.stdin.buffer.read()
+        with (
+            closing(Project(Path(), env)) as project,
+            recording.noting_failure(project, f"{agent}'s {moment} hook"),
+        ):
+            if moment == "start":
+                recording.session_started(project, agent, payload, tell)
+            else:
+                recording.turn_ended(project, agent, payload, may_be_empty=moment == "end")
+    except Exception as error:  # noqa: BLE001 (with no repository to record it in, it can only be said)
+        _say(f"this turn is not saved yet: {error}")
+    return 0
 
 
 def post_commit(env: Mapping[str, str]) -> int:
-    # A save may be cut off at any step, and `finish` then completes it.
-    timer = threading.Timer(_PATIENCE_SECONDS, lambda: os._exit(_fail("it took too long")))
+    """Make the Commit Point of a waiting capture. If that is cut off, `finish` completes it."""
+    from pointgit.operations.commit.link import after_commit
+    from pointgit.operations.project import Project
+    from pointgit.render import outcomes
+    from pointgit.render.style import PLAIN
+
+    def fail(cause: str) -> int:
+        _say(f"this commit has no Point yet: {cause}. Run: point capture finish")
+        return 0
+
+    timer = threading.Timer(_COMMIT_SECONDS, lambda: os._exit(fail("it took too long")))
     timer.daemon = True
     timer.start()
     try:
-        project = Project(Path(), env)
-        if saved := after_commit(project):
-            _say(outcomes.saved(saved, PLAIN))
-        project.close()
+        with closing(Project(Path(), env)) as project:
+            if saved := after_commit(project):
+                _say(outcomes.saved(saved, PLAIN))
     except Exception as error:  # noqa: BLE001 (a traceback has no place in the output of `git commit`)
-        return _fail(str(error) or repr(error))
+        return fail(str(error) or repr(error))
     return 0
 
 
-def _fail(cause: str) -> int:
-    _say(f"this commit has no Point yet: {cause}. Run: point capture finish")
-    return 0
+def pre_push(remote: str | None, env: Mapping[str, str]) -> int:
+    """Stop a push that carries drafts. For any other, publish the context of its commits or tell of it."""
+    from pointgit.operations.automatic import pre_push as hook
+    from pointgit.operations.project import Project
+
+    updates = hook.parse(os.fsdecode(sys.stdin.buffer.read()))
+    drafts = hook.from_session_refs(updates)
+    try:
+        with closing(Project(Path(), env)) as project:
+            drafts = hook.with_drafts(project, updates)
+            if not drafts and hook.has_unpublished_context(project, updates):
+                _say("these commits have unpublished context. To publish it: point push")
+    except Exception as error:  # noqa: BLE001 (only drafts may stop a push)
+        _say(f"could not check the context of this push: {error}")
+    if drafts:
+        _say(f"this push would publish private drafts ({drafts[0].source}), so it is stopped.")
+        _say("push branches by name or with --all; point accept and point push publish drafts")
+    return _REFUSED if drafts else 0
+
+
+def _detached(work: Callable[[], object]) -> None:
+    """Do `work` in a process of its own, and pass on its output for as long as an agent may wait.
+
+    That process finishes even if the runtime exits or the terminal closes, or a first save takes minutes.
+    """
+    if not hasattr(os, "fork"):
+        work()
+        return
+    pipes = {stream: os.pipe() for stream in (1, 2)}
+    if not os.fork():
+        os.setsid()
+        for stream, (source, sink) in pipes.items():
+            os.dup2(sink, stream)
+            os.close(source)
+            os.close(sink)
+        work()
+        os.close(1)  # or the runtime would wait while this process is taken apart
+        os.close(2)
+        os._exit(0)
+    streams = {source: stream for stream, (source, _) in pipes.items()}
+    for _, sink in pipes.values():
+        os.close(sink)
+    deadline = time.monotonic() + _AGENT_SECONDS
+    while streams and (ready := select.select(streams, [], [], max(0, deadline - time.monotonic()))[0]):
+        if output := os.read(ready[0], 65536):
+            os.write(streams[ready[0]], output)
+        else:
+            del streams[ready[0]]
 
 
 def _say(text: str) -> None:
+    from pointgit.model.frames import one_line
+
     sys.stderr.buffer.write(f"point: {one_line(text)}\n".encode())
     sys.stderr.buffer.flush()

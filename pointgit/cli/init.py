@@ -1,6 +1,7 @@
-"""Install the Git hooks and the Agent Skill, in a new repository if there is none here.
+"""Set up automatic capture, the Git hooks and the Agent Skill, in a new repository if there is none here.
 
-Existing hooks keep running. Only the hooks and the Skill need this: every command works without it.
+Each runtime that is on the PATH, or has its folder here or in your home, then records its Sessions as local
+drafts. Existing hooks and settings are kept. Every other command works without this.
 """
 
 from __future__ import annotations
@@ -8,11 +9,16 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context
+from pointgit.model.errors import PointError
 from pointgit.operations import setup
-from pointgit.render import outcomes
+from pointgit.render import capture
 
 
 def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--manual", action="store_true", help="record nothing unless asked to")
+    parser.add_argument(
+        "--runtime", action="extend", nargs="+", default=[], metavar="NAME", help="set up these, found or not"
+    )
     parser.add_argument(
         "-g", "--global", dest="everywhere", action="store_true", help="only the Skill, for all projects"
     )
@@ -20,13 +26,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
+    if args.everywhere and args.runtime:
+        raise PointError("usage", "capture is set up for one repository at a time", "leave out -g")
     if args.everywhere:
         result = setup.set_global_skill(context.env, True)
     else:
+        setup.runtimes_named(args.runtime, args.manual)  # a wrong name must not leave a new repository
         if setup.ensure_repository(context.directory, context.env):
             terminal.note("made a new Git repository here")
-        result = setup.init(context.project)
-    terminal.report(result._asdict(), outcomes.setup(result))
+        result = setup.init(context.project, manual=args.manual, runtimes=args.runtime)
+    terminal.report(
+        {**result._asdict(), "runtimes": [r._asdict() for r in result.runtimes]}, capture.setup(result)
+    )
     if args.everywhere or setup.lacks_agents_line(context.project):
         terminal.note(
             f"for Codex, which sees only the names of skills, add this to AGENTS.md:\n{setup.AGENTS_LINE}"

@@ -20,8 +20,8 @@ def run() -> None:
     os._exit(dispatch(sys.argv[1:], dict(os.environ)))  # the output is flushed, and modules need no teardown
 
 
-def run_hook() -> None:
+def run_hook(*arguments: str) -> None:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    from pointgit.cli.hook import post_commit
+    from pointgit.cli import hook
 
-    os._exit(post_commit(dict(os.environ)))
+    os._exit(hook.run(arguments, dict(os.environ)))

@@ -1,4 +1,4 @@
-"""Remove the Git hooks and the Agent Skill, and put back the hooks that were there. Points stay."""
+"""Remove all of Point's hooks and the Agent Skill, and put back the hooks that were there. Points stay."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context
 from pointgit.operations import setup
-from pointgit.render import outcomes
+from pointgit.render import capture
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "-g", "--global", dest="everywhere", action="store_true", help="the Skill that init -g installed"
+        "-g", "--global", dest="everywhere", action="store_true", help="what is in your home directory"
     )
 
 
@@ -19,4 +19,4 @@ def run(args: Namespace, context: Context) -> None:
     result = (
         setup.set_global_skill(context.env, False) if args.everywhere else setup.uninstall(context.project)
     )
-    context.terminal.report(result._asdict(), outcomes.setup(result, removing=True))
+    context.terminal.report(result._asdict(), capture.setup(result, removing=True))

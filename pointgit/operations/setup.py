@@ -1,14 +1,19 @@
-"""Installing and removing the hooks and the Skill."""
+"""Install and remove the Git hooks, the runtimes' hooks and the Skill."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from pointgit.git.repository import NoRepository, locate
-from pointgit.hooks import installer as hooks
+from pointgit.adapters import detect
+from pointgit.adapters.runtime import Moment, Runtime, user_home
+from pointgit.git.repository import GitRepository, NoRepository, create, locate, tops
+from pointgit.hooks import installer as git_hooks
+from pointgit.hooks import launcher, settings
+from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
+from pointgit.sessions import watched
 from pointgit.skill import installer as skill
 
 AGENTS_LINE = (
@@ -16,57 +21,195 @@ AGENTS_LINE = (
 )
 
 
+class Recorder(NamedTuple):
+    """Describe a runtime whose Sessions are recorded."""
+
+    agent: str
+    title: str
+    files: Sequence[str]
+    """Where its hooks are."""
+    trust: str
+    """The prompt to expect before it runs them, if there is one."""
+
+
 class Setup(NamedTuple):
-    """How things stand after `init` or `uninstall`."""
+    """Report how things stand after `init` or `uninstall`."""
 
     hooks: str | None
-    """`installed`, `missing` or `off`. None if only the Skill was concerned."""
+    """The Git hooks: `installed`, `missing` or `off`. None if only the Skill was concerned."""
     skills: Mapping[str, str]
     """For each of the Skill's directories, `current`, `edited` or `missing`."""
     instructions: Sequence[str]
     """What is left for the user to do."""
+    runtimes: Sequence[Recorder] = ()
+
+
+class Automatic(NamedTuple):
+    """Report the state of automatic capture."""
+
+    runtimes: Sequence[str]
+    """Those for which it is on."""
+    failures: Sequence[str]
+    """What went wrong in their hooks, and what keeps those from running."""
 
 
 def ensure_repository(directory: Path, env: Mapping[str, str]) -> bool:
-    """True if one had to be made."""
+    """Make a repository if `directory` is in none, and tell whether that was needed."""
     try:
         locate(directory.resolve(), env)
     except NoRepository:
-        from pointgit.git.repository import create
-
         create(directory, env)
         return True
     return False
 
 
-def init(project: Project) -> Setup:
-    instructions, top = hooks.install(project.git), project.git.worktree
-    places = skill.project_places(top) if top else []
+def runtimes_named(names: Iterable[str], manual: bool = False) -> list[Runtime]:
+    """Find runtimes by their own names or their programs'."""
+    known = {name: each for each in _with_hooks() for name in (*each.programs, each.agent)}
+    if unknown := [name for name in names if name not in known]:
+        choices = ", ".join(each.agent for each in _with_hooks())
+        raise PointError("usage", f"unknown runtime: {unknown[0]}", f"use one of {choices}")
+    if manual and names:
+        raise PointError("usage", "--manual sets up no runtime", "leave out --manual or --runtime")
+    return list(dict.fromkeys(known[name] for name in names))
+
+
+def init(project: Project, *, manual: bool = False, runtimes: Sequence[str] = ()) -> Setup:
+    """Install everything. Capture goes on for these `runtimes` or those found, and off with `manual`."""
+    git, env, top = project.git, project.env, project.git.worktree
+    chosen = runtimes_named(runtimes, manual)
+    if top and not (chosen or manual):
+        on = launcher.runtimes(git)
+        chosen = [each for each in _with_hooks() if each.agent in on or each.installed(env, top)]
+    instructions, recorders = git_hooks.install(git), []
+    for agent in launcher.runtimes(git) if manual else ():
+        launcher.uninstall(git, agent)
+    for runtime in chosen if top else ():
+        try:
+            recorders.append(_install_hooks(git, runtime))
+        except PointError as error:
+            instructions.append(f"{error.hint}: {error.message}")
+    _exclude_personal_files(git)
+    places = skill_places(top)
     for place in places:
         skill.install(place)
-    return _setup(hooks.state(project.git), places, instructions)
+    return Setup(git_hooks.state(git), _states(places), instructions, recorders)
 
 
 def uninstall(project: Project) -> Setup:
-    instructions, top = hooks.uninstall(project.git), project.git.worktree
-    places = skill.project_places(top) if top else []
+    """Remove what `init` installed. A file in the home directory stays, as other repositories use it."""
+    git = project.git
+    for agent in launcher.runtimes(git):
+        launcher.uninstall(git, agent)
+    instructions = git_hooks.uninstall(git)
+    for top in tops(git):
+        instructions += _remove_hooks(top, project.env, in_home=False)
+    _exclude_personal_files(git)
+    places = skill_places(git.worktree)
     for place in places:
         skill.uninstall(place)
-    return _setup(hooks.state(project.git), places, instructions)
+    return Setup(git_hooks.state(git), _states(places), instructions)
 
 
 def set_global_skill(env: Mapping[str, str], wanted: bool) -> Setup:
-    places = skill.global_places(env)
+    """Install the Skill for all projects, or remove it and any hooks that are in the home directory."""
+    places = global_skill_places(env)
     for place in places:
         skill.install(place) if wanted else skill.uninstall(place)
-    return _setup(None, places, [])
+    return Setup(None, _states(places), [] if wanted else _remove_hooks(user_home(env), env, in_home=True))
+
+
+def automatic(project: Project) -> Automatic:
+    """Say which runtimes are recorded, and what has gone wrong with that."""
+    git, on = project.git, launcher.runtimes(project.git)
+    failures = watched.failures(git) if on else []
+    if not all(launcher.works(git, agent) for agent in on):
+        failures.append("the Python that the hooks start is gone (point init)")
+    for agent in on if git.worktree else ():
+        try:
+            lacking = [path for path in _files(detect.load(agent), git) if not settings.has_hooks(path)]
+        except PointError as error:  # its adapter came from a package that has been removed
+            failures.append(error.message)
+            continue
+        failures += [f"{path} lacks Point's hooks (point init)" for path in lacking]
+    return Automatic(on, failures)
+
+
+def skill_places(top: Path | None) -> list[Path]:
+    """List the directories in which the runtimes look for a project's Skill."""
+    return sorted({top / each.skill_folder / "point" for each in detect.runtimes()}) if top else []
+
+
+def global_skill_places(env: Mapping[str, str]) -> list[Path]:
+    return sorted({each.user_skill_folder(env) / "point" for each in detect.runtimes()})
 
 
 def lacks_agents_line(project: Project) -> bool:
-    """Codex shows the model only the names of skills, so it needs a pointer in AGENTS.md."""
+    """Tell whether AGENTS.md lacks the pointer that Codex needs, which shows its model only skills' names."""
     file = (project.git.worktree or project.git.git_dir) / "AGENTS.md"
     return not file.is_file() or b"`point` skill" not in file.read_bytes()
 
 
-def _setup(hook_state: str | None, places: list[Path], instructions: list[str]) -> Setup:
-    return Setup(hook_state, {str(place): skill.state(place) for place in places}, instructions)
+def _install_hooks(git: GitRepository, runtime: Runtime) -> Recorder:
+    assert git.worktree
+    launcher.install(git, runtime.agent, launcher.for_runtime(runtime.agent))
+    for name, content in _contents(runtime).items():
+        path = _path(name, git.worktree, git.env)
+        try:
+            # A cloned project chooses where its links lead.
+            if not name.startswith("~/") and not path.resolve().is_relative_to(git.worktree):
+                raise ValueError("it is a link that leads out of the worktree")
+            settings.install(path, content)
+        except (ValueError, OSError, RecursionError) as error:
+            message = f"{runtime.title} is not recorded, because that file cannot take the hooks: {error}"
+            raise PointError("config", message, f"mend {path} and run point init again") from None
+    return Recorder(runtime.agent, runtime.title, list(_contents(runtime)), runtime.trust)
+
+
+def _remove_hooks(top: Path, env: Mapping[str, str], in_home: bool) -> list[str]:
+    """Take the hooks out of the files in a worktree or the home directory, and name those that resist."""
+    instructions = []
+    for name, content in (item for runtime in _with_hooks() for item in _contents(runtime).items()):
+        path = _path(name, top, env)
+        if name.startswith("~/") == in_home and (in_home or path.resolve().is_relative_to(top)):
+            try:
+                settings.uninstall(path, content)
+            except (ValueError, OSError, RecursionError) as error:
+                instructions.append(f"take Point's hooks, which now do nothing, out of {path}: {error}")
+    return instructions
+
+
+def _exclude_personal_files(git: GitRepository) -> None:
+    """Keep `git add -A` from committing the personal settings that hold hooks."""
+    personal = (each for each in detect.runtimes() if each.personal)
+    names = [
+        name
+        for runtime in personal
+        for name in _contents(runtime)
+        if not name.startswith("~/") and any(settings.has_hooks(top / name) for top in tops(git))
+    ]
+    change = settings.install if names else settings.uninstall
+    change(git.common_dir / "info" / "exclude", "\n".join(f"/{name}" for name in names))
+
+
+def _with_hooks() -> list[Runtime]:
+    return [each for each in detect.runtimes() if _contents(each)]
+
+
+def _contents(runtime: Runtime) -> Mapping[str, settings.Content]:
+    variable = runtime.project_variable
+    return runtime.hook_files(
+        {at: launcher.runtime_command(runtime.agent, at, variable) for at in get_args(Moment)}
+    )
+
+
+def _files(runtime: Runtime, git: GitRepository) -> list[Path]:
+    return [_path(name, git.worktree or git.git_dir, git.env) for name in _contents(runtime)]
+
+
+def _path(name: str, top: Path, env: Mapping[str, str]) -> Path:
+    return user_home(env) / name[2:] if name.startswith("~/") else top / name
+
+
+def _states(places: Iterable[Path]) -> dict[str, str]:
+    return {str(place): skill.state(place) for place in places}

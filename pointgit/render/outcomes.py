@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from pointgit.model.frames import one_line, printable
+from pointgit.model.frames import one_line
 from pointgit.model.point import short
 from pointgit.render.style import Style, count, published_or_local
 
@@ -14,14 +14,12 @@ if TYPE_CHECKING:
     from pointgit.operations.query.status import Status
     from pointgit.operations.resume import Resumed
     from pointgit.operations.save.session import Saved
-    from pointgit.operations.setup import Setup
 
 _HOOKS = {
     "installed": "installed",
     "missing": "missing; point init installs them, and until then point capture finish does their work",
     "off": "installed, but turned off in this environment; point capture finish does their work",
 }
-_SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "missing": "removed from"}
 
 
 def saved(result: Saved, style: Style) -> str:
@@ -61,17 +59,6 @@ def cancelled(result: Cancelled) -> str:
     if result.kept:
         return f"Cancelled the capture. Its events are kept in {one_line(result.kept)}"
     return "Cancelled the capture. No event is lost" if result.cancelled else "No capture was waiting"
-
-
-def setup(result: Setup, removing: bool = False) -> Iterator[str]:
-    if result.hooks == "missing":
-        yield f"Hooks: {'removed' if removing else 'not installed yet'}"
-    elif result.hooks:
-        yield f"Hooks: {_HOOKS[result.hooks]}"
-    for place, state in result.skills.items():
-        yield f"Skill: {_SKILL[state]} {one_line(place)}"
-    for instruction in result.instructions:
-        yield f"\nTo finish, {printable(instruction)}"
 
 
 def resumed_notes(result: Resumed, has_remote: bool) -> Iterator[str]:
@@ -114,6 +101,9 @@ def status(result: Status, style: Style) -> Iterator[str]:
     if result.capture:
         yield "Capture:   prepared, and not yet a Point; point capture finish or cancel ends it"
     yield f"Hooks:     {_HOOKS[result.hooks]}"
+    yield f"Recording: {', '.join(result.automatic) or 'only when asked; point init makes it automatic'}"
+    for failure in result.failures:
+        yield f"Failed:    {style('bad', one_line(failure))}"
     where = f"{git['branch'] or 'detached'}, {'at ' + short(git['head']) if git['head'] else 'no commits'}"
     yield f"Git:       {one_line(where)}, {'dirty' if git['dirty'] else 'clean'}"
 

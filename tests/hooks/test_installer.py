@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from pointgit.hooks.installer import NAMES
 from support import Repo, jsonl
 
 SPY = """import os, sys
@@ -68,7 +69,7 @@ def test_a_hooks_path_is_left_alone_and_the_printed_lines_work(repo, home, scope
     repo.git("config", scope, "core.hooksPath", shared)
     result = repo.json("init")
     assert result["hooks"] == "missing" and not any(shared.iterdir())
-    for name, instruction in zip(("prepare-commit-msg", "post-commit"), result["instructions"], strict=True):
+    for name, instruction in zip(NAMES, result["instructions"], strict=True):
         repo.write(shared / name, instruction.partition("\n")[2] + "\n").chmod(0o755)
     prepare(repo)
     assert repo.commit() == repo.manifest()["git"]["commit"]

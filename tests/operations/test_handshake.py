@@ -7,7 +7,7 @@ import pytest
 
 import pointgit
 from pointgit import PointError
-from pointgit.operations import setup
+from pointgit.hooks import installer
 from pointgit.operations.commit import capture
 from pointgit.operations.commit import capture as finish
 from pointgit.operations.project import Project
@@ -23,7 +23,7 @@ class Agent:
     def __init__(self, repo, name="agent"):
         self.repo, self.name, self.log = repo, name, repo.path.parent / f"{name}.jsonl"
         self.log.touch()
-        self.do(lambda project, _: setup.hooks.install(project.git))
+        self.do(lambda project, _: installer.install(project.git))
 
     def do(self, operation, *args, **options):
         project = Project(self.repo.path, dict(os.environ))

@@ -41,7 +41,7 @@ def remote(tmp_path):
 @pytest.fixture
 def project(repo, remote):
     """A repository after `point init`, with the Skill committed and pushed."""
-    repo.point("init")
+    repo.point("init", "--manual")
     repo.git("add", ".")
     repo.commit("Add the Skill")
     repo.git("remote", "add", "origin", remote.path)

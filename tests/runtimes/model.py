@@ -43,6 +43,10 @@ class Model(ThreadingHTTPServer):
         self._scripts[marker] = script
         return marker
 
+    def forget(self):
+        """Give up the scripts of a runtime that was killed."""
+        self._scripts.clear()
+
     def check(self):
         """Raise what a script raised, and fail if one did not reach its end."""
         if self._failures:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from runtimes.model import Model, Reply
@@ -18,7 +19,10 @@ def search_path():
 
 
 class Runtime:
-    """A subclass gives `agent`, `configure`, `command`, `shell_call`, `load_skill` and `delegate`."""
+    """A subclass gives `agent`, `configure`, `command`, `shell_call`, `load_skill` and `delegate`.
+
+    For a terminal it also gives `interactive`, the text that shows when it is `ready`, and its `compaction`.
+    """
 
     def __init__(self, directory):
         self.model = Model(self.shell_call)
@@ -45,6 +49,22 @@ class Runtime:
         )
         self.model.check()
 
+    def launch(self, repo, prompt, script):
+        """Start a turn, in a process group of its own."""
+        env = {name: str(value) for name, value in {**os.environ, **self.env, "PWD": repo.path}.items()}
+        command = list(map(str, self.command(f"{prompt} {self.model.marker(script)}", again=False)))
+        return subprocess.Popen(
+            command, cwd=repo.path, env=env, stdin=subprocess.DEVNULL, start_new_session=True
+        )
+
+    def ask_at_once(self, repo, scripts):
+        processes = [self.launch(repo, prompt, script) for prompt, script in scripts.items()]
+        assert [process.wait(300) for process in processes] == [0] * len(scripts)
+        self.model.check()
+
+    def trust(self, repo):
+        """Do what a user does who lets it run this project's hooks, and commit."""
+
     def report(self, text):
         """How a sub-agent ends."""
         return Reply(text)
@@ -52,6 +72,18 @@ class Runtime:
 
 class Claude(Runtime):
     agent = "claude-code"
+    ready, compaction = "accept edits", ("/compact", "compacted")
+
+    def trust(self, repo):
+        settings = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy"]},
+            "projects": {str(repo.path): {"hasTrustDialogAccepted": True}},
+        }
+        self.home.write(".claude.json", json.dumps(settings))
+
+    def interactive(self):
+        return ["claude", "--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
 
     def configure(self):
         off = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"]
@@ -76,6 +108,16 @@ class Codex(Runtime):
     """In its default sandbox."""
 
     agent = "codex"
+    ready, compaction = "›", ("/compact", "context compacted")
+    options = ("-s", "workspace-write")
+
+    def trust(self, repo):
+        with (self.home.path / ".codex/config.toml").open("a") as file:
+            file.write(f'[projects."{repo.path}"]\ntrust_level = "trusted"\n')
+        self.options += ("--add-dir", repo.path / ".git", "--dangerously-bypass-hook-trust")
+
+    def interactive(self):
+        return ["codex", "--no-daemon", *self.options]
 
     def configure(self):
         self.home.write(
@@ -95,7 +137,7 @@ wire_api = "responses"
         return {"MODEL_KEY": "dummy"}
 
     def command(self, prompt, again):
-        return ["codex", "exec", "-s", "workspace-write", *["resume", "--last"] * again, prompt]
+        return ["codex", "exec", *self.options, *["resume", "--last"] * again, prompt]
 
     def shell_call(self, command):
         return {"name": "exec", "input": f"text(await tools.exec_command({json.dumps({'cmd': command})}));"}
@@ -111,6 +153,10 @@ wire_api = "responses"
 
 class Gemini(Runtime):
     agent = "gemini-cli"
+    ready, compaction = "Type your message", ("/compress", "compress")
+
+    def interactive(self):
+        return ["gemini", "-m", "gemini-2.5-pro", "--yolo"]
 
     def configure(self):
         settings = {

@@ -67,7 +67,7 @@ def gemini(reply, calls, number):
     parts = [{"text": f"**Planning** {reply.think}", "thought": True}] * bool(reply.think)
     parts += [{"text": reply.text}] * bool(reply.text)
     parts += [{"functionCall": call, "thoughtSignature": "bW9jaw=="} for call in calls]
-    usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
+    usage = {"promptTokenCount": 30_000, "candidatesTokenCount": 10, "totalTokenCount": 30_010}
     for part in parts:
         end = {"finishReason": "STOP"} if part is parts[-1] else {}
         candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, **end}

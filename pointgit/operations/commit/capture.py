@@ -64,21 +64,21 @@ def prepare(
         raise PointError("capture", "there is no worktree to commit from", "point stash --commit REV")
     caller = identify_source(project, identity, events, transcript)
     preparer = caller.session if transcript is None else identify_if_possible(project, identity).session
-    with holding(project, caller) as standing:
-        settle(standing)
+    with holding(project, caller) as session:
+        settle(session)
         tree = staged_tree(project.git)
-        kept = keep_given(standing) if events is not None else None
+        kept = keep_given(session) if events is not None else None
         try:
-            prepared = record(standing, events, message, tree, preparer, transcript, afresh=bool(kept))
+            prepared = record(session, events, message, tree, preparer, transcript, afresh=bool(kept))
         finally:
-            if kept and _holds_all(standing.slot, kept):
+            if kept and _holds_all(session.slot, kept):
                 kept.unlink()
         captures.put_launcher(project.git, launcher.for_post_commit())
         return prepared._replace(kept=kept if kept and kept.exists() else None)
 
 
 def record(
-    standing: OpenSession,
+    session: OpenSession,
     events: "Given | None",
     message: str | None,
     tree: str,
@@ -87,11 +87,11 @@ def record(
     afresh: bool = False,
 ) -> Prepared:
     """Put the Session's new events into a capture, after those of any capture that it replaces."""
-    project, caller = standing.project, standing.caller
-    id, new = os.urandom(8).hex(), read_new_events(standing, events, afresh)
-    if not new.lines and not continues_saves(standing, events):
-        raise nothing_new(standing)
-    cleaned = clean(project, standing.record, new.lines, Message(message))
+    project, caller = session.project, session.caller
+    id, new = os.urandom(8).hex(), read_new_events(session, events, afresh)
+    if not new.lines and not continues_saves(session, events):
+        raise nothing_new(session)
+    cleaned = clean(project, session.record, new.lines, Message(message))
     text, relation, position = cleaned.message, git_relation(project, tree), reflog.position(project.git)
     count, redactions = len(new.lines), 0
 
@@ -125,21 +125,21 @@ def record(
             usage=new.whole.usage,
         )
 
-    standing.slot.write(keyed(), describe)
-    standing.slot.remove_receipt()
+    session.slot.write(keyed(), describe)
+    session.slot.remove_receipt()
     for other in captures.slots(project.git, stage="receipt"):
         other.remove_receipt(older_than=_RECEIPT_SECONDS)
     return Prepared(relation["head"], tree, count, redactions + text.redactions)
 
 
-def keep_given(standing: OpenSession) -> Path | None:
+def keep_given(session: OpenSession) -> Path | None:
     """Copy the unsaved events of the Session's capture to a file, if no transcript holds them."""
 
     def given() -> Iterator[Line]:
-        return filter(captures.is_given, read_capture(standing).lines)
+        return filter(captures.is_given, read_capture(session).lines)
 
-    capture = standing.slot.read()
-    return standing.slot.keep(capture, given()) if capture and capture.given and any(given()) else None
+    capture = session.slot.read()
+    return session.slot.keep(capture, given()) if capture and capture.given and any(given()) else None
 
 
 def _holds_all(slot: Slot, kept: Path) -> bool:
@@ -162,8 +162,8 @@ def finish(project: Project, identity: Identity, transcript: PathLike | None = N
     """Return the Commit Point of the Session's capture. If no commit matches, cancel it and say why."""
     slot = _slot_of(project, identity, transcript)
     if capture := slot.read():
-        with holding(project, caller_of(capture)) as standing:
-            _link_or_cancel(standing)
+        with holding(project, caller_of(capture)) as session:
+            _link_or_cancel(session)
     receipt = slot.receipt()
     if not receipt or (receipt["reported"] and receipt["saved"]["commit"] != project.git.refs.head().commit):
         raise PointError("capture", "this Session has no capture to finish", "point stash --commit HEAD")
@@ -176,22 +176,22 @@ def cancel(project: Project, identity: Identity, transcript: PathLike | None = N
     slot = _slot_of(project, identity, transcript)
     if (capture := slot.read()) is None:
         return Cancelled(False, None)
-    with holding(project, caller_of(capture)) as standing:
-        return _drop(standing)
+    with holding(project, caller_of(capture)) as session:
+        return _drop(session)
 
 
-def _link_or_cancel(standing: OpenSession) -> None:
-    if (capture := standing.slot.read()) is None:
+def _link_or_cancel(session: OpenSession) -> None:
+    if (capture := session.slot.read()) is None:
         return  # the hook got the lock first
-    if reason := claim(standing.project.git, standing.slot, capture):
-        raise PointError("capture", f"no Commit Point: {reason}", _next_step(capture, _drop(standing)))
-    link(standing, capture)
+    if reason := claim(session.project.git, session.slot, capture):
+        raise PointError("capture", f"no Commit Point: {reason}", _next_step(capture, _drop(session)))
+    link(session, capture)
 
 
-def _drop(standing: OpenSession) -> Cancelled:
+def _drop(session: OpenSession) -> Cancelled:
 
-    cancelled = Cancelled(standing.slot.path is not None, keep_given(standing))
-    standing.slot.remove()
+    cancelled = Cancelled(session.slot.path is not None, keep_given(session))
+    session.slot.remove()
     return cancelled
 
 
@@ -209,8 +209,8 @@ def _next_step(capture: Capture, cancelled: Cancelled) -> str:
 
 def _slot_of(project: Project, identity: Identity, transcript: PathLike | None) -> Slot:
     """Find the Session's own slot, or one that this shell filled for the Session of a `--transcript`."""
-    git, session = project.git, identify(project, identity, transcript).session
-    own = captures.slot_for(git, record_for(git, session).key)
+    git, name = project.git, identify(project, identity, transcript).session
+    own = captures.slot_for(git, record_for(git, name).key)
     head, receipt = git.refs.head().commit, own.receipt()
     just_linked = receipt and receipt["saved"]["commit"] == head and not receipt["reported"]
     if own.path or just_linked or transcript is not None:
@@ -218,9 +218,9 @@ def _slot_of(project: Project, identity: Identity, transcript: PathLike | None) 
     waiting, done = [], []
     for slot in captures.slots(git):
         if capture := slot.read():
-            if capture.preparer == session:
+            if capture.preparer == name:
                 waiting.append(slot)
-        elif (receipt := slot.receipt()) and (slot.key == own.key or receipt["preparer"] == session):
+        elif (receipt := slot.receipt()) and (slot.key == own.key or receipt["preparer"] == name):
             done.append((receipt["saved"]["commit"] == head, not receipt["reported"], slot))
     at_head, unreported, best = max(done, key=lambda found: found[:2], default=(False, False, own))
     if (at_head and unreported) or not waiting:

@@ -49,18 +49,18 @@ def after_commit(project: Project) -> Saved | None:
     ((slot, capture),) = own
     if len(waiting) > 1:
         captures.reserve(git, head, [slot.key])
-    with holding(project, caller_of(capture)) as standing:
+    with holding(project, caller_of(capture)) as session:
         if not slot.is_pending or (current := slot.read()) is None or current.id != capture.id:
             return None  # its Session finished, cancelled or replaced it meanwhile
         slot.claim(head)
-        return link(standing, capture)
+        return link(session, capture)
 
 
-def settle(standing: OpenSession) -> Saved | None:
+def settle(session: OpenSession) -> Saved | None:
     """Make the Commit Point of an earlier capture whose commit was made, if no hook has."""
-    if (capture := standing.slot.read()) is None:
+    if (capture := session.slot.read()) is None:
         return None
-    return None if claim(standing.project.git, standing.slot, capture) else link(standing, capture)
+    return None if claim(session.project.git, session.slot, capture) else link(session, capture)
 
 
 def claim(git: GitRepository, slot: Slot, capture: Capture) -> str | None:
@@ -82,11 +82,11 @@ def claim(git: GitRepository, slot: Slot, capture: Capture) -> str | None:
     return reason
 
 
-def link(standing: OpenSession, capture: Capture) -> Saved:
+def link(session: OpenSession, capture: Capture) -> Saved:
     """Make the Point of a claimed capture. Completing the save leaves a receipt in the capture's place."""
-    commit = standing.slot.claimed_commit
+    commit = session.slot.claimed_commit
     assert commit
-    return save_capture(standing, capture, commit)
+    return save_capture(session, capture, commit)
 
 
 def keep_others_off(git: GitRepository, commit: str, committer: str | None, own: Slot | None) -> None:

@@ -17,6 +17,7 @@ from pointgit.git.files import attempts, remove_if_older
 from pointgit.git.objects import packer
 from pointgit.git.repository import GitRepository, git_dirs
 from pointgit.hooks import installer as hooks
+from pointgit.operations import setup
 from pointgit.operations.doctor.findings import Problem, is_in_use, quoted
 from pointgit.operations.project import Project
 from pointgit.operations.save import session
@@ -118,14 +119,18 @@ def _hook_problems(project: Project) -> Iterator[Problem]:
     state = hooks.state(project.git) if project.git.worktree else None
     if state == "missing":
         yield Problem("hooks", "the hooks are not installed, or not executable", "point init")
+    elif state and not hooks.guards_pushes(project.git):
+        yield Problem("hooks", "no pre-push hook keeps drafts out of `git push --mirror`", "point init")
     elif state == "off":
         yield Problem("hooks", "this environment turns the hooks off", "after a commit: point capture finish")
+    for failure in setup.automatic(project).failures:
+        yield Problem("hooks", f"automatic capture has failed: {failure}")
 
 
 def _skill_problems(project: Project) -> Iterator[Problem]:
     top = project.git.worktree
-    local = skill.project_places(top) if top else []
-    states = {place: skill.state(place) for place in [*local, *skill.global_places(project.env)]}
+    local = setup.skill_places(top)
+    states = {place: skill.state(place) for place in [*local, *setup.global_skill_places(project.env)]}
     if top and set(states.values()) == {"missing"}:
         yield Problem("skill", "the Skill is not installed", "point init")
     for place, state in states.items():

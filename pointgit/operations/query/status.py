@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pointgit.hooks import installer
 from pointgit.model import dag
 from pointgit.model.point import Point
+from pointgit.operations import setup
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
 from pointgit.operations.save.session import looking
@@ -32,6 +33,10 @@ class Status(NamedTuple):
     """Whether the Session has a capture waiting in this worktree."""
     hooks: str
     """`installed`, `missing`, or `off` in this environment."""
+    automatic: Sequence[str]
+    """The runtimes whose Sessions are recorded without being asked."""
+    failures: Sequence[str]
+    """What has gone wrong in their hooks."""
     git: Mapping[str, Any]
     doubt: str | None
     """Why the Session is unknown, although a runtime is running the command."""
@@ -51,6 +56,7 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
     local = dag.newest_first(project.load, tips, without=project.branches.tracking().values())
     relation = git_relation(project)
     del relation["commit"]
+    automatic, failures = setup.automatic(project)
     return Status(
         session=standing.caller.session,
         agent=standing.caller.agent,
@@ -61,6 +67,8 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
         unjoined=project.branches.unjoined(branch, tips) if branch else {},
         capture=standing.slot.path is not None,
         hooks=installer.state(project.git),
+        automatic=automatic,
+        failures=failures,
         git=relation,
         doubt=standing.caller.doubt.message if standing.caller.doubt else None,
     )

@@ -1,0 +1,1 @@
+"""Record Sessions, brief them and guard pushes, from hooks and without being asked."""

@@ -1,0 +1,78 @@
+"""Check a `git push`: stop one that carries drafts, and see to the context of its code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from pointgit.git.history import is_ancestor, resolve_commit
+from pointgit.model import dag
+from pointgit.model.errors import PointError
+from pointgit.operations.project import Project
+from pointgit.store.branches import PINS, ROOT
+
+_SAVED_POINTS = 100
+"""How many of the newest unpublished Points on branches are looked at."""
+
+
+class Update(NamedTuple):
+    """Hold one line of the hook's input."""
+
+    source: str
+    id: str
+    ref: str
+    old: str
+
+
+def parse(lines: str) -> list[Update]:
+    """Read the refs that a push sets. A source may have spaces in it, and a deletion carries nothing."""
+    updates = (Update(*fields) for line in lines.splitlines() if len(fields := line.rsplit(" ", 3)) == 4)
+    return [update for update in updates if update.id.strip("0")]
+
+
+def from_session_refs(updates: Sequence[Update]) -> list[Update]:
+    """Guess by their names which updates carry drafts, for a repository that cannot be read."""
+    return [update for update in updates if update.source.startswith(PINS)]
+
+
+def with_drafts(project: Project, updates: Sequence[Update]) -> list[Update]:
+    """Select the updates that send a Point which only its Session's ref keeps, under whatever name."""
+    branches, load = project.branches, project.load
+    if not (pins := branches.pins().values()):
+        return []
+    ids = {update: _peeled(project, update.id) for update in updates}
+    points = [id for id in set(ids.values()) if dag.is_readable(project.points.read, id)]
+    accepted = dag.contained(load, [*branches.local().values(), *branches.tracking().values()], points)
+    drafts = dag.contained(load, pins, set(points) - accepted)
+    return [update for update in updates if ids[update] in drafts]
+
+
+def has_unpublished_context(project: Project, updates: Sequence[Update]) -> bool:
+    """Tell whether a Point that no remote holds is behind one of the commits that are pushed."""
+    if not (tips := _code(project, updates)):
+        return False
+    git, branches = project.git, project.branches
+    held = [update.old for update in updates if update.old in git.objects]
+    local = dag.newest_first(project.load, branches.local().values(), without=branches.tracking().values())
+    commits = filter(None, (point.manifest["git"].get("commit") for point in islice(local, _SAVED_POINTS)))
+    return any(
+        any(is_ancestor(git, commit, tip) for tip in tips)
+        and not any(is_ancestor(git, commit, old) for old in held)
+        for commit in commits
+    )
+
+
+def _code(project: Project, updates: Sequence[Update]) -> list[str]:
+    """Select the code commits that a push sets refs to."""
+    ids = {_peeled(project, update.id) for update in updates if not update.ref.startswith(ROOT)}
+    commits = (id for id in sorted(ids) if project.git.objects.read(id)[0] == "commit")
+    return [id for id in commits if not dag.is_readable(project.points.read, id)]
+
+
+def _peeled(project: Project, id: str) -> str:
+    """Return the commit that a tag leads to, or else `id`."""
+    try:
+        return resolve_commit(project.git, id)
+    except PointError:
+        return id

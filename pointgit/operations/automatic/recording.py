@@ -1,0 +1,126 @@
+"""Save drafts from the runtimes' hooks: at the end of each turn, and at a start for whatever was missed."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from pointgit.adapters import detect
+from pointgit.adapters.interface import Record, Transcript
+from pointgit.git.files import attempts
+from pointgit.git.objects.packer import pack_if_due
+from pointgit.model.errors import PointError
+from pointgit.operations.automatic.brief import Brief, brief
+from pointgit.operations.automatic.commits import own_commits
+from pointgit.operations.project import Project
+from pointgit.operations.save.drafts import caller_for, catch_up, note_brief
+from pointgit.operations.save.new_events import unsaved_entries
+from pointgit.operations.save.session import looking
+from pointgit.sessions import watched
+from pointgit.sessions.watched import Watched
+from pointgit.store.branches import ROOT
+
+# An answer that takes longer to reach the disk is saved by the Session's next hook, or by the next start.
+_ANSWER_SECONDS = 2.0
+_MAX_CAUSE = 300
+
+
+def session_started(project: Project, agent: str, payload: bytes, tell: Callable[[Brief], bool]) -> None:
+    """Watch a Session, catch up on all that are watched, and `tell` it the brief: true if that arrived."""
+    if (session := _session_of(project, agent, json.loads(payload))) is None:
+        return
+    watched.write(project.git, session, active=True)
+    recent = watched.newest_first(project.git)
+    for rank, each in enumerate(recent):
+        if (saved := _save_family(project, each)) != each:
+            watched.write(project.git, saved, active=False)
+        if rank >= watched.KEPT:
+            watched.forget(project.git, each.session)
+    drawn = brief(project, session, recent)
+    if tell(drawn) and drawn.tips:
+        note_brief(project, session.transcript, drawn.tips)
+
+
+def turn_ended(project: Project, agent: str, payload: bytes, *, may_be_empty: bool = False) -> None:
+    """Save the turn that a payload reports, once its answer is on disk, and what its sub-agents did.
+
+    A Session that ends before its first prompt has no transcript, and `may_be_empty` allows for that.
+    """
+    if (session := _session_of(project, agent, fields := json.loads(payload))) is None:
+        return
+    if not session.saved:
+        watched.write(project.git, session, active=True)  # first, so that the next start makes up for a kill
+    for _ in attempts(0 if may_be_empty else _ANSWER_SECONDS):
+        if os.path.exists(session.path) and detect.load(agent).answered(session.transcript, fields):
+            break
+    if not (may_be_empty or os.path.exists(session.path)):
+        raise PointError(
+            "input", f"there is no transcript at {session.path}", "let the runtime keep its Sessions"
+        )
+    watched.write(project.git, _save_family(project, session), active=True)
+    pack_if_due(project.git, ROOT)
+
+
+def _session_of(project: Project, agent: str, payload: Record) -> Watched | None:
+    """Find the Session of a payload. None if the payload is another runtime's, or names no transcript."""
+    if (transcript := detect.load(agent).hooked(payload, project.env)) is None:
+        return None
+    with _project_at(project, str(payload.get("cwd") or "")) as there:
+        where = str(there.git.worktree or there.git.start), there.git.refs.head().branch
+    before = watched.read(project.git, transcript.session)
+    path = os.path.abspath(transcript.path)
+    return Watched(transcript.agent, transcript.session, path, *where, before.saved if before else {})
+
+
+def _save_family(project: Project, session: Watched) -> Watched:
+    """Save what is new of a Session and its sub-agents. One that fails does not stop the others."""
+    saved = dict(session.saved)
+    with noting_failure(project, f"the sub-agents of {session.session}"):
+        for transcript in detect.subagents(session.transcript):
+            _save(project, session.directory, transcript, saved)
+    _save(project, session.directory, session.transcript, saved)
+    return session._replace(saved=saved)
+
+
+def _save(project: Project, directory: str, transcript: Transcript, saved: dict[str, str]) -> None:
+    """Save a transcript's new turns as drafts if it has changed, and note in `saved` how it looked before."""
+    if (now := watched.fingerprint(transcript)) in ("", saved.get(transcript.session)):
+        return
+    with noting_failure(project, f"Session {transcript.session}"), _project_at(project, directory) as there:
+        unsaved = unsaved_entries(looking(there, caller_for(there, transcript)))
+        read_all = not unsaved.bookmark.cursor
+        entries = list(unsaved.entries)
+        if not entries and unsaved.bookmark.unknown and (read_all or unsaved.bookmark.restarted):
+            raise PointError("input", f"cannot read the records in {transcript.path}", "upgrade pointgit")
+        catch_up(there, transcript, commits=own_commits(there, transcript, entries))
+        saved[transcript.session] = now
+
+
+@contextmanager
+def noting_failure(project: Project, subject: str) -> Iterator[None]:
+    """Keep a failure for `point status`, until the same work succeeds. Nobody reads a hook's output."""
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 (it is recorded, and no failure may reach the agent)
+        known = isinstance(error, PointError)
+        cause = str(error) if known else f"{type(error).__name__}: {error}"
+        with suppress(PointError):  # the failure may be a bad secret pattern
+            cause = project.redactor.text(cause)[0]
+        hint = f" ({error.hint})" if isinstance(error, PointError) and error.hint else ""
+        watched.note_failure(project.git, subject, f"{subject}: {cause[:_MAX_CAUSE]}{hint}")
+    else:
+        watched.note_failure(project.git, subject, None)
+
+
+@contextmanager
+def _project_at(project: Project, directory: str) -> Iterator[Project]:
+    """Open the worktree in which a Session runs. If that is gone or another repository's, use the hook's."""
+    other = None
+    if directory and Path(directory) != project.git.worktree:
+        with suppress(PointError):
+            other = Project(Path(directory), project.env)
+    with closing(other) if other else nullcontext():
+        yield other if other and other.git.common_dir == project.git.common_dir else project
