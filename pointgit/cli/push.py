@@ -1,5 +1,6 @@
 """Publish the Session's branch, or those named, with their diverged tips. No other ref leaves.
 
+Drafts whose code is in HEAD's history are accepted first; all others stay private.
 Nothing on the remote is overwritten: if its branch has moved, yours is published as a diverged tip.
 A published Point cannot be taken back, so each is scanned for secrets first.
 """

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pointgit.operations.remote.fetch import Fetched
     from pointgit.operations.remote.push import Pushed
 
+_SHOWN = 5
 _OUTCOMES = {
     "current": "up to date",
     "ahead": "ahead of the remote's",
@@ -32,6 +33,9 @@ def pushed(result: Pushed, style: Style) -> Iterator[str]:
             if code.new
             else f"{remote} has {commit} on {branch} already"
         )
+    for each in result.accepted:
+        verb, drafts = "Would accept" if result.dry_run else "Accepted", count(len(each.points), "draft")
+        yield f"{verb} {drafts} of Session {one_line(each.session)}, behind this code: {one_line(each.title)}"
     if result.points:
         verb = "Would publish" if result.dry_run else "Published"
         yield f"{verb} {count(len(result.points), 'Point')} to {remote}"
@@ -47,6 +51,9 @@ def pushed(result: Pushed, style: Style) -> Iterator[str]:
         yield _branch_line(name, _placement(name, target, result), style)
     for name in result.removed:
         yield _branch_line(name, "joined, and removed from the remote", style)
+    if sessions := list(dict.fromkeys(one_line(each.session) for each in result.held_back)):
+        listed = ", ".join(sessions[-_SHOWN:]) + ", …" * (len(sessions) > _SHOWN)
+        yield f"Drafts that may be behind this code stay private, until point accept names them: {listed}"
 
 
 def pushed_json(result: Pushed) -> dict[str, Any]:
@@ -54,6 +61,8 @@ def pushed_json(result: Pushed) -> dict[str, Any]:
         **result._asdict(),
         "points": [_leaving(point) for point in result.points],
         "sessions": result.sessions,
+        "accepted": [each._asdict() for each in result.accepted],
+        "held_back": [each._asdict() for each in result.held_back],
         "diverged": result.diverged,
         "published": result.published,
         "code": result.code and result.code._asdict(),

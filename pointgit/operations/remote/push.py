@@ -11,6 +11,7 @@ from pointgit.git.transport import remotes
 from pointgit.model import dag
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.point import Point, short
+from pointgit.operations.follow import Chosen, Followed, accept_behind
 from pointgit.operations.project import Project
 from pointgit.operations.remote.code import CodePush, code_to_push, push_code, remedy
 from pointgit.operations.remote.fetch import families_named, naming_branches
@@ -40,6 +41,10 @@ class Pushed(NamedTuple):
     code: CodePush | None
     deleted: Sequence[str] = ()
     """The remote's branches that were deleted on request."""
+    accepted: Sequence[Chosen] = ()
+    """The drafts that went onto a branch first, because their code is in the history."""
+    held_back: Sequence[Chosen] = ()
+    """The drafts that stayed private, though their code may be there."""
 
     @property
     def published(self) -> bool:
@@ -73,9 +78,11 @@ def push(
     transcript: PathLike | None = None,
     delete: str | None = None,
     force: bool = False,
+    code_tips: Sequence[str] | None = None,
 ) -> Pushed:
     """Publish the named branches, or else the one that all of `sessions` are on, or `transcript`'s Session.
 
+    First accept the drafts whose code is in the history of `code_tips`, by default HEAD.
     If the code or any branch is refused, raise `Incomplete` once the rest is published.
     """
     project.note_token(access.token)
@@ -88,7 +95,13 @@ def push(
     git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
     planned = code_to_push(git, remote, code_branch) if code or code_branch else None
     own = None if branches or all or delete is not None else _branch_of(project, sessions, transcript)
-    tips = _tips_to_publish(project, own, branches, all, may_be_empty=bool(planned))
+    # Private drafts are no mistake, so with those alone a push has simply nothing to send.
+    may_be_empty = bool(planned or project.branches.pins())
+    followed, local = Followed(), project.branches.local()
+    if delete is None:
+        wanted = None if all else {own} if own else families_named(branches)
+        followed, local = accept_behind(project, code_tips, wanted, dry_run)
+    tips = _tips_to_publish(local, own, branches, all, may_be_empty)
     with ExitStack() as stack:
         opened = [stack.enter_context(access.open(git, remote, url)) for url in dict.fromkeys(remote.urls)]
         if delete is not None:
@@ -96,12 +109,13 @@ def push(
         else:
             results = _publish(project, opened, remote, tips, planned, dry_run)
             if _is_refused_as_nameless(project, results, tips) and give_author(project):
-                tips = _tips_to_publish(project, own, branches, all, may_be_empty=True)
+                tips = _tips_to_publish(project.branches.local(), own, branches, all, may_be_empty=True)
                 again = zip(results, _publish(project, opened, remote, tips, None, dry_run), strict=True)
                 results = [
                     new._replace(points=[*old.points, *new.points], code=old.code) for old, new in again
                 ]
     result = _combined(remote.display, results)
+    result = result._replace(accepted=followed.accepted, held_back=followed.doubtful)
     if problems := [problem for each in results for problem in _problems(each)]:
         hint = _hint(git, remote, opened[0], result, delete)
         if delete is None and _is_refused_as_nameless(project, results, tips):
@@ -266,10 +280,9 @@ def _combined(remote: str, results: Sequence[Pushed]) -> Pushed:
 
 
 def _tips_to_publish(
-    project: Project, own: str | None, named: Sequence[str], all: bool, may_be_empty: bool
+    local: Mapping[str, str], own: str | None, named: Sequence[str], all: bool, may_be_empty: bool
 ) -> dict[str, str]:
     """Return the branches and their diverged tips, each branch before its own."""
-    local = project.branches.local()
     known = set(map(meant_for, local))
     chosen = families_named(named) | (known - {IMPORTED} if all else set())
     if own == IMPORTED:

@@ -1,0 +1,291 @@
+"""Choose the drafts whose code is in a history, so that context follows code.
+
+A wrong guess publishes a private conversation, so this asks more than `why` does. A turn counts if it made
+one of the commits, or if one of its edits is beyond doubt:
+
+- it came before the commit, it is more than a trivial line, and no other Session made the same edit;
+- on the branch where it was made, three quarters of it are there, or it is all that the file gained;
+- on another branch, the turn's edits to every file are there whole, as after a squash or a cherry-pick.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice, takewhile
+from posixpath import basename
+from typing import NamedTuple
+
+from pointgit.git.blame.blame import FileRevision
+from pointgit.git.repository import tops
+from pointgit.git.worktree.index import prefixes, read_index
+from pointgit.git.worktree.rules import Rules
+from pointgit.model import dag
+from pointgit.model.boundary import starts_turn
+from pointgit.model.errors import Progress
+from pointgit.model.links.actions import TELLING, Place, fingerprint
+from pointgit.model.links.links import candidate
+from pointgit.model.links.matching import Match
+from pointgit.model.point import Point
+from pointgit.operations.project import Project
+from pointgit.operations.query.links import Tracer, tracing
+from pointgit.operations.sessions import DraftLine, accept_points, draft_lines
+from pointgit.store.branches import diverged_name, family
+
+# Private drafts stay for good, and each push looks for their code again.
+_MAX_COMMITS = 1000
+# A Commit Point may be saved long after its commit.
+_LONGEST_TURN = 24 * 3600
+_MOST, _WHOLE = 0.75, 0.95
+
+
+class Chosen(NamedTuple):
+    """Name a Session's drafts up to the end of a turn."""
+
+    session: str | None
+    agent: str | None
+    title: str
+    tip: str
+    branch: str | None
+    """The Point Branch that they were meant for."""
+    points: Sequence[str]
+
+
+class Followed(NamedTuple):
+    accepted: Sequence[Chosen] = ()
+    doubtful: Sequence[Chosen] = ()
+    """Drafts that may have code in the history. They stay private until `point accept` names them."""
+
+
+def drafts_behind(
+    project: Project,
+    commits: Sequence[str],
+    *,
+    without: Sequence[str] = (),
+    uncommitted: bool = False,
+    progress: Progress | None = None,
+) -> Followed:
+    """Choose the drafts behind the history of `commits`, less that of `without`. Nothing changes.
+
+    With `uncommitted`, edits that are only in this worktree count too.
+    """
+    lines = draft_lines(project)
+    imported = {
+        point.id for line in lines for point in line.points if point.manifest["source"].get("imported")
+    }
+    drafts = {point.id: point for line in lines for point in line.points if point.id not in imported}
+    if not drafts:
+        return Followed()
+
+    def work(tracer: Tracer) -> tuple[list[Place], list[Place]]:
+        sure, unsure = _Evidence(project, tracer, drafts).weigh(commits, without, uncommitted)
+        # A sub-agent's code is also its parent's, whose Session holds the request.
+        return [*sure, *map(tracer.conversations.top, sure)], unsure
+
+    sure, unsure = tracing(project, work, progress)
+    accepted, doubtful = [], []
+    for line in sorted(lines, key=lambda line: str(line.points[-1].manifest.get("created"))):
+        end = _end_of_last_turn(line.points, sure)
+        # A draft brings its ancestors along.
+        if end and dag.contained(project.load, [line.points[end - 1].id], imported):
+            end = 0
+        if end:
+            accepted.append(_chosen(line, 0, end))
+        later = {place.point for place in (*sure, *unsure)}.intersection(drafts)
+        if held := [at for at, point in enumerate(line.points) if at >= end and point.id in later]:
+            doubtful.append(_chosen(line, held[0], held[-1] + 1))
+    return Followed(accepted, doubtful)
+
+
+def accept_behind(
+    project: Project, commits: Sequence[str] | None, branches: Container[str] | None, dry_run: bool
+) -> tuple[Followed, dict[str, str]]:
+    """Accept the drafts behind `commits`, by default HEAD, that were meant for `branches`, by default any.
+
+    Return them, and the local Point Branches as they are then, or in a dry run would be.
+    """
+    found = drafts_behind(project, _or_head(project, commits))
+    wanted = [
+        each for each in found.accepted if each.branch and (branches is None or each.branch in branches)
+    ]
+    # A detached Session may stand on any private history.
+    followed = Followed(wanted, [*found.doubtful, *(each for each in found.accepted if not each.branch)])
+    if wanted and not dry_run:
+        accept_points(project, [each.tip for each in wanted])
+    local = project.branches.local()
+    for each in wanted if dry_run else ():
+        branch = str(each.branch)
+        name = dag.destination(
+            project.load, each.tip, branch, family(local, branch), diverged_name(branch, each.tip)
+        )
+        if name not in local or not dag.contains(project.load, [local[name]], each.tip):
+            local[name] = each.tip
+    return followed, local
+
+
+def drafts_to_join(project: Project, branches: Container[str | None]) -> list[str]:
+    """Return the tips of the drafts for these branches whose code is in HEAD's history or the worktree."""
+    found = drafts_behind(project, _or_head(project, None), uncommitted=True)
+    return [each.tip for each in found.accepted if each.branch and each.branch in branches]
+
+
+def _or_head(project: Project, commits: Sequence[str] | None) -> Sequence[str]:
+    return list(filter(None, [project.git.refs.head().commit])) if commits is None else commits
+
+
+def _chosen(line: DraftLine, start: int, end: int) -> Chosen:
+    ids = [point.id for point in line.points[:end]]
+    return Chosen(line.session, line.agent, line.points[start].title, ids[-1], line.branch, ids)
+
+
+def _end_of_last_turn(points: Sequence[Point], places: Iterable[Place]) -> int:
+    """Count the Points up to the end of the last turn that holds one of the places.
+
+    A Point cannot be cut, so one that goes on into a later turn is left out.
+    """
+    last: dict[str, int] = defaultdict(int)
+    for place in places:
+        last[place.point] = max(last[place.point], place.number)
+    for at in reversed([at for at, point in enumerate(points) if point.id in last]):
+        if _last_turn_start(points[at]) <= last[points[at].id]:
+            rest = takewhile(lambda point: not _last_turn_start(point), points[at + 1 :])
+            return at + 1 + len(list(rest))
+    return 0
+
+
+def _last_turn_start(point: Point) -> int:
+    """Return the number of the last event that starts a turn, or 0."""
+    events = point.events
+    pairs = enumerate(zip(events, [None, *events], strict=False), 1)
+    return max((number for number, pair in pairs if starts_turn(*pair)), default=0)
+
+
+class _Evidence:
+    def __init__(self, project: Project, tracer: Tracer, drafts: Mapping[str, Point]) -> None:
+        self._project, self._git, self._tracer, self._drafts = project, project.git, tracer, drafts
+        self._edits = {id: tracer.index.edits_in(id) for id in drafts}
+        self._calls = [call for id in drafts for call in tracer.index.calls_in(id)]
+
+    def weigh(
+        self, tips: Sequence[str], without: Sequence[str], uncommitted: bool
+    ) -> tuple[list[Place], list[Place]]:
+        """Return the drafts' events that surely made some of the code, and those that may have."""
+        commits, edits = self._commits(tips, without), [edit for own in self._edits.values() for edit in own]
+        names = {basename(edit.path) for edit in edits}
+        found: list[tuple[str | None, Match]] = []
+        for commit in commits if edits else ():
+            found += [(commit, match) for match in self._tracer.edits(commit, names)]
+        for revision in self._uncommitted({edit.path for edit in edits}) if uncommitted else ():
+            found += [(None, match) for match in self._tracer.search(revision).edits()]
+        by_point = defaultdict(list)
+        for made, match in found:
+            if match.edit.place.point in self._drafts:
+                by_point[match.edit.place.point].append((made, match))
+        sure, unsure = list(self._commits_made(commits)), []
+        for own in by_point.values():
+            certain = [match for commit, match in own if self._is_sure(commit, match, [m for _, m in own])]
+            if sum(map(_weight, certain)) >= TELLING:
+                sure += [match.edit.place for match in certain]
+            else:
+                unsure += [match.edit.place for _, match in own if match.is_trusted]
+        return sure, unsure
+
+    def _commits(self, tips: Sequence[str], without: Sequence[str]) -> list[str]:
+        """List the commits that are new enough to hold a draft's work."""
+        graph, objects = self._tracer.graph, self._git.objects
+        tips, without = (
+            [id for id in ids if id in objects and objects.read(id)[0] == "commit"] for ids in (tips, without)
+        )
+        places = [
+            *(edit.place for own in self._edits.values() for edit in own),
+            *(at for at, _ in self._calls),
+        ]
+        if not places:
+            return []
+        since = min(place.time for place in places) - _LONGEST_TURN
+        history = graph.between(tips, without) if without else graph.newest_first(tips)
+        return list(islice(takewhile(lambda id: graph.header(id).time >= since, history), _MAX_COMMITS))
+
+    def _commits_made(self, commits: Sequence[str]) -> Iterator[Place]:
+        """Yield the drafts' Commit Points and calls that made one of the commits, or its earlier form."""
+        recorded = {found.point: found for found in map(candidate, self._drafts.values()) if found}
+        ends = {
+            place.point: place for place, call in self._calls if call.start is None and not call.is_direct
+        }
+        authors = {found.change["author"] for found in recorded.values()}
+        exact = set(commits)
+        yield from (ends[id] for id, found in recorded.items() if found.commit in exact and id in ends)
+        for record in map(self._git.objects.commit, commits) if self._calls else ():
+            title, committed = (
+                fingerprint(record.message.partition("\n")[0]),
+                self._tracer.graph.header(record.id).time,
+            )
+            yield from (
+                at for at, call in self._calls if call.made(record.id, title, record.author.time, committed)
+            )
+            if record.author.line in authors:
+                links = self._tracer.makers(record.id)
+                yield from (
+                    ends[link.point] for link in links if link.kind == "rewritten" and link.point in ends
+                )
+
+    def _uncommitted(self, paths: Iterable[str]) -> Iterator[FileRevision]:
+        """Yield the worktree's changes to the files that these paths may mean, unless they are ignored."""
+        files, head = self._tracer.files, self._git.refs.head().commit
+        endings = {
+            "/".join(parts[at:]) for parts in (path.split("/") for path in paths) for at in range(len(parts))
+        }
+        for path in sorted(each for each in endings if each and not each.startswith(("/", "../", ".git/"))):
+            name = path.encode(errors="backslashreplace")
+            if self._git.worktree and (new := files.at(None, name)):
+                old = files.at(head, name) if head else None
+                if old.content != new.content if old else not self._is_ignored(name):
+                    yield FileRevision(new, [old] if old else [], [])
+
+    def _is_ignored(self, path: bytes) -> bool:
+        above = (prefix[:-1] for prefix in prefixes(path) if prefix)
+        return self._rules.ignores(path, False) or any(self._rules.ignores(each, True) for each in above)
+
+    @cached_property
+    def _rules(self) -> Rules:
+        assert self._git.worktree
+        return Rules(self._git, self._git.worktree, read_index(self._git))
+
+    def _is_sure(self, commit: str | None, match: Match, turn: Sequence[Match]) -> bool:
+        tracer, place = self._tracer, match.edit.place
+        if not match.is_trusted or (commit and place.time >= tracer.graph.header(commit).time + 1):
+            return False
+        if not all(self._is_ruled_out(commit, rival, place) for rival in match.rivals):
+            return False
+        if tracer.is_on_branch(commit, place):
+            return match.share >= _MOST or (match.is_strong and match.is_all)
+        is_weighty = any(each.is_strong for each in turn) or self._has_no_work(commit, place)
+        return is_weighty and self._is_whole(place.point, turn)
+
+    def _is_ruled_out(self, commit: str | None, rival: Place, place: Place) -> bool:
+        """Tell whether the same edit was made on a branch that the commit cannot have come from."""
+        tracer = self._tracer
+        if tracer.is_on_branch(commit, rival) or not tracer.is_on_branch(commit, place):
+            return False
+        # Work that was done later, and committed on its own branch, may have come back in a squash.
+        is_known = bool(self._project.load(rival.point).manifest["git"].get("branch"))
+        return is_known and (rival.time < place.time or self._has_no_work(commit, rival))
+
+    def _has_no_work(self, commit: str | None, edit: Place) -> bool:
+        """Tell whether an edit's branch has no commits of its own, as after `git switch -c` from it."""
+        tip, own = self._tracer.branch_of(edit), commit or self._git.refs.head().commit
+        return bool(tip and own and self._tracer.is_ancestor(tip, own))
+
+    def _is_whole(self, point: str, matches: Sequence[Match]) -> bool:
+        """Tell whether every file that a Point edited in this repository has its edits whole."""
+        places = tuple(f"{top.as_posix()}/" for top in tops(self._git))
+        edits = [edit for edit in self._edits[point] if edit.kind in ("replace", "write")]
+        paths = {edit.path for edit in edits if edit.path.startswith(places) or not os.path.isabs(edit.path)}
+        return paths <= {match.edit.path for match in matches} and all(m.share >= _WHOLE for m in matches)
+
+
+def _weight(match: Match) -> int:
+    """Weigh a match. If an edit wrote a whole file, the name is its work too."""
+    return match.weight + (len(fingerprint(basename(match.edit.path))) if match.edit.kind == "write" else 0)
