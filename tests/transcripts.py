@@ -13,6 +13,17 @@ from pointgit.adapters.interface import Bookmark
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNTIMES = ["claude", "codex", "gemini", "opencode"]
+"""Those whose every scenario is recorded. The others have the scenarios that apply to them."""
+AGENTS = {
+    "claude": "claude-code", "codex": "codex", "gemini": "gemini-cli", "opencode": "opencode",
+    "opencode2": "opencode", "kilo": "kilo", "copilot": "copilot-cli", "pi": "pi", "qwen": "qwen-code",
+    "droid": "droid", "cline": "cline", "kimi": "kimi-code", "cursor": "cursor",
+}  # fmt: skip
+DATABASES = {"opencode": "opencode.db", "opencode2": "opencode.db", "kilo": "kilo.db"}
+
+
+def having(scenario):
+    return [runtime for runtime in AGENTS if (FIXTURES / runtime / scenario).is_dir()]
 
 
 def install(runtime, scenario, home, project):
@@ -22,6 +33,15 @@ def install(runtime, scenario, home, project):
         "codex": ".codex/sessions/2027/01/02",
         "gemini": f".gemini/tmp/{project.name}",
         "opencode": ".local/share/opencode",
+        "opencode2": ".local/share/opencode",
+        "kilo": ".local/share/kilo",
+        "copilot": ".copilot/session-state",
+        "pi": ".pi/agent/sessions",
+        "qwen": ".qwen/projects",
+        "droid": ".factory/sessions",
+        "cline": ".cline/data/sessions",
+        "kimi": ".kimi-code/sessions",
+        "cursor": f".cursor/projects/{re.sub('[^A-Za-z0-9]', '-', str(project))[1:]}/agent-transcripts",
     }[runtime]  # fmt: skip
     source = FIXTURES / runtime / scenario
     shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
@@ -31,15 +51,18 @@ def install(runtime, scenario, home, project):
         path.write_text(text.replace("/home/dev/", f"{home}/"), "utf-8")
     if runtime == "gemini":
         (folder / ".project_root").write_text(str(project))
-    if runtime == "opencode":
-        database = folder / "opencode.db"
-        schema = "" if database.exists() else (FIXTURES / "opencode/schema.sql").read_text()
+    if runtime in DATABASES:
+        database = folder / DATABASES[runtime]
+        versions = (
+            ["opencode"] if runtime != "opencode2" else [runtime, *["opencode"] * (scenario == "upgraded")]
+        )
+        schema = "".join((FIXTURES / version / "schema.sql").read_text() for version in versions)
         with closing(sqlite3.connect(database)) as connection:
             connection.executescript(
                 f"BEGIN; {schema} {(folder / 'opencode.sql').read_text('utf-8')} COMMIT;"
             )
         return [database]
-    return [path for path in paths if path.suffix == ".jsonl"]
+    return [path for path in paths if path.name.endswith((".jsonl", ".messages.json"))]
 
 
 def append(path, *records):

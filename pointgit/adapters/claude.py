@@ -318,9 +318,6 @@ class ClaudeCode(Runtime):
         folder = transcript.path.with_suffix("") / "subagents"
         return [_transcript(path) for path in sorted(folder.rglob("agent-*.jsonl"))]
 
-    def parent(self, transcript: Transcript) -> str | None:
-        return transcript.session.rpartition(".")[0] or None
-
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         events: dict[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}
         return {".claude/settings.local.json": hook_settings(commands, events)}
@@ -334,7 +331,8 @@ class ClaudeCode(Runtime):
         except PointError:
             first = None  # Reading it will say what is wrong.
         if first is None:
-            return _transcript(path) if path.name == f"{payload.get('session_id')}.jsonl" else None
+            own = path.name == f"{payload.get('session_id')}.jsonl" and "cursor_version" not in payload
+            return _transcript(path) if own else None
         return next(filter(None, (self.recognise(path, row) for row in chain([first], rows))), None)
 
     def answered(self, transcript: Transcript, payload: Record) -> bool:
@@ -430,6 +428,8 @@ def _unescape(text: str) -> str:
 def _is_row(record: Record) -> bool:
     """Tell Claude Code's rows by several keys, since any log may have a `user` or a `sessionId`."""
     kind, keys = str(record.get("type")), record.keys()
+    if "systemPayload" in keys or (isinstance(message := record.get("message"), dict) and "parts" in message):
+        return False  # Qwen Code's.
     if keys >= {"uuid", "parentUuid"}:
         return "sessionId" in keys or "isSidechain" in keys
     if kind in ("user", "assistant"):

@@ -23,6 +23,10 @@ class _Listed(NamedTuple):
     """Variables that the runtime sets for the commands that it runs."""
     keys: str
     """One of these is in any record that the module recognises."""
+    programs: str = ""
+    """For a runtime with no variable of its own: a marker counts only below one of these programs."""
+    poses: str = ""
+    """Another runtime's marker that it sets too."""
 
 
 _RUNTIMES = {
@@ -31,7 +35,15 @@ _RUNTIMES = {
     ),
     "codex": _Listed("codex", "CODEX_THREAD_ID CODEX_VERSION", "payload instructions record_type thread_id"),
     "gemini-cli": _Listed("gemini", "GEMINI_CLI", "projectHash $set thoughts"),
-    "opencode": _Listed("opencode", "OPENCODE OPENCODE_SESSION_ID", "info projectID sessionID"),
+    "kilo": _Listed("kilo", "KILO", "", poses="OPENCODE"),
+    "opencode": _Listed("opencode", "OPENCODE OPENCODE_PID OPENCODE_SESSION_ID", "info projectID sessionID"),
+    "copilot-cli": _Listed("copilot", "COPILOT_AGENT_SESSION_ID", "parentId"),
+    "pi": _Listed("pi", "PI_SESSION_ID", "cwd parentId"),
+    "qwen-code": _Listed("qwen", "QWEN_CODE_SESSION_ID", "parentUuid"),
+    "droid": _Listed("droid", "GIT_TERMINAL_PROMPT", "owner parentId", "droid"),
+    "cline": _Listed("cline", "CLINE_CONNECTOR_CLI_LAUNCH", "updated_at messages_path"),
+    "kimi-code": _Listed("kimi", "GIT_TERMINAL_PROMPT", "protocol_version time", "kimi kimi-code"),
+    "cursor": _Listed("cursor", "CURSOR_CONVERSATION_ID", "message"),
 }
 _KEYS = {agent: frozenset(listed.keys.split()) for agent, listed in _RUNTIMES.items()}
 _MAX_ANCESTORS = 64
@@ -159,13 +171,22 @@ def _other_log(record: Record) -> str | None:
 
 
 def _marked(env: Env) -> list[str]:
-    return [agent for agent, listed in _RUNTIMES.items() if any(map(env.get, listed.markers.split()))]
+    markers = {agent: set(filter(env.get, listed.markers.split())) for agent, listed in _RUNTIMES.items()}
+    posed = {listed.poses for agent, listed in _RUNTIMES.items() if markers[agent]}
+    found = {agent: listed for agent, listed in _RUNTIMES.items() if markers[agent] - posed}
+    shared = any(listed.programs for listed in found.values())
+    above = {_program(arguments) for _, arguments in ancestry()} if shared else set()
+    return [
+        agent
+        for agent, listed in found.items()
+        if not listed.programs or above & set(listed.programs.split())
+    ]
 
 
 def _trace(env: Env, cwd: Path, agents: list[str]) -> tuple[Process, str | None]:
     """Return this process's line of descent, and the first of these runtimes in it."""
     commands: list[list[str]] = []
-    for pid, arguments in _ancestry():
+    for pid, arguments in ancestry():
         for agent in agents if commands else ():
             known = load(agent)
             if pid == env.get(known.pid_variable) or _program(arguments) in known.programs:
@@ -174,7 +195,7 @@ def _trace(env: Env, cwd: Path, agents: list[str]) -> tuple[Process, str | None]
     return Process(env, cwd, commands or [sys.orig_argv]), None
 
 
-def _ancestry() -> Iterator[tuple[str, list[str]]]:
+def ancestry() -> Iterator[tuple[str, list[str]]]:
     """Give the id and arguments of this process and of each ancestor, as far as the system shows them."""
     pid = str(os.getpid())
     for _ in range(_MAX_ANCESTORS):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pointgit.adapters import records
-from pointgit.adapters.interface import Bookmark, Entry, Record, Spent, Stamp, Transcript, placeholder
+from pointgit.adapters.interface import SKILL, Bookmark, Entry, Record, Spent, Stamp, Transcript, placeholder
 from pointgit.model.events import MAX_EVENT_BYTES, encode
 
 Found = Iterator[Entry | Spent]
@@ -30,6 +30,8 @@ class Reader:
     """How a record begins, to find the next one after damage."""
     injected: tuple[str, ...] = ("system-reminder",)
     """The tags around what the runtime adds to a prompt."""
+    skill_tools: tuple[str, ...] = ()
+    """The tools whose result is the whole text of a skill."""
     delegated = False
     """The prompts come from another agent."""
 
@@ -80,7 +82,7 @@ class Reader:
     def returned(self, stamp: Stamp, call_id: str, text: str, failed: bool = False) -> Entry:
         """Make the result of an earlier call."""
         name = self.bookmark.cursor.get("calls", {}).pop(call_id, "unknown")
-        text, refused = self.output(name, text)
+        text, refused = (SKILL, False) if name in self.skill_tools and not failed else self.output(name, text)
         return stamp.result(call_id, name, text, failed=failed or refused)
 
     def output(self, tool: str, text: str) -> tuple[str, bool]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import heapq
 import json
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -50,27 +51,52 @@ _EXPORT_HINT = (
     "export the Session (opencode export ID, or opencode session export ID), then give --transcript FILE"
 )
 
-# `opencode run` exits without awaiting a handler, so the child process is synchronous.
+# Version 1 calls `server`, and version 2 `setup`. `opencode run` exits without awaiting a handler, so the
+# child process is synchronous. One server may hold several projects, and tells each plugin of them all.
 _PLUGIN = """\
 import { spawnSync } from "node:child_process"
 
 const commands = %s
-const briefs = new Map()
 
-export const Point = async ({ directory: cwd }) => {
+function hooksFor(cwd) {
+  const briefs = new Map()
   const run = (moment, session_id) => {
     const options = { cwd, input: JSON.stringify({ session_id, cwd }), encoding: "utf8", timeout: %d }
     return spawnSync("/bin/sh", ["-c", commands[moment]], options).stdout
   }
   return {
-    event: async ({ event }) => {
-      if (event.type === "session.idle") run("turn", event.properties.sessionID)
+    briefs(session) {
+      if (session && !briefs.has(session)) briefs.set(session, run("start", session))
+      return briefs.get(session) ? [briefs.get(session)] : []
     },
-    "experimental.chat.system.transform": async ({ sessionID }, output) => {
-      if (sessionID && !briefs.has(sessionID)) briefs.set(sessionID, run("start", sessionID))
-      if (briefs.get(sessionID)) output.system.push(briefs.get(sessionID))
-    },
+    ended: (session) => briefs.has(session) && run("turn", session),
   }
+}
+
+export default {
+  id: "point",
+  async server({ directory }) {
+    const { briefs, ended } = hooksFor(directory)
+    return {
+      event: async ({ event }) => void (event.type === "session.idle" && ended(event.properties.sessionID)),
+      "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
+        system.push(...briefs(sessionID))
+      },
+    }
+  },
+  async setup({ location, session, event }) {
+    if (!session?.hook) return
+    const { briefs, ended } = hooksFor(location.directory)
+    await session.hook("context", ({ sessionID, system }) => {
+      system.push(...briefs(sessionID).map((text) => ({ type: "text", text })))
+    })
+    const stop = new AbortController()
+    void (async () => {
+      for await (const { type, data } of event.subscribe({ signal: stop.signal }))
+        if (/^session[.]execution[.](succeeded|failed|interrupted)$/.test(type)) ended(data.sessionID)
+    })()
+    return () => stop.abort()
+  },
 }
 """
 
@@ -192,6 +218,11 @@ class _Reader(Reader):
         output = state["error"] if state["status"] == "error" else state["output"]
         if "outputPath" in metadata:
             output = sidecar(self.transcript.path.parent / "tool-output", metadata["outputPath"]) or output
+        elif metadata.get("truncated") and (
+            named := re.search(r"full output saved to (.*)\]$", output[-1000:])
+        ):
+            folder = self.transcript.path.parent / "shell" / Path(named[1]).parent.name
+            output = sidecar(folder, named[1]) or output
         images = [placeholder(file.get("mime")) for file in state.get("attachments") or ()]
         output = "\n".join([without(output, ["system-reminder"]), *images])
         ended = state.get("time", {}).get("end")
@@ -342,7 +373,7 @@ class _Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._query = connection.execute
         names = {name for (name,) in self._query("SELECT name FROM sqlite_master")}
-        self._version_2, self._live_parts = "session_v2" in names, "session_part" in names
+        self._version_2, self._part_rows = "session_v2" in names, "session_part" in names
         self._version_1 = "session" in names or not self._version_2
 
     @classmethod
@@ -411,13 +442,11 @@ class _Database:
         query = f"SELECT id, type, time_created, data FROM session_message {_SINCE} {new} ORDER BY seq"
         for message, kind, created, data in self._query(query, [session, since]):
             record = {**_decode(data), "id": message, "type": kind}
-            if (
-                self._live_parts and kind == "assistant" and not record.get("content")
-            ):  # They move in when it ends.
+            if self._part_rows and kind == "assistant":  # Where a reply has rows here, they are its content.
                 parts = self._query(
                     "SELECT data FROM session_part WHERE message_id = ? ORDER BY ordinal", [message]
                 )
-                record["content"] = [_decode(part) for (part,) in parts]
+                record["content"] = [_decode(part) for (part,) in parts] or record.get("content")
             yield created, record
 
 
@@ -452,7 +481,12 @@ def _as_version_1(message: Record) -> Record:
             }
             parts.append({"type": "tool", "tool": part["name"], "callID": part["id"], "state": state})
         else:  # Text has ended once something follows it.
-            parts.append({**part, "time": {"end": True} if index < len(content) else {}})
+            parts.append(
+                {
+                    **part,
+                    "time": {"end": True} if index < len(content) or "streamed" in message["time"] else {},
+                }
+            )
     return {"info": info, "parts": parts}
 
 

@@ -26,6 +26,7 @@ from pointgit.adapters.interface import (
     Transcript,
 )
 from pointgit.model.errors import PointError
+from pointgit.model.events import strings
 
 GONE_SECONDS = 86400
 """A Session that has written nothing for this long is not running."""
@@ -38,6 +39,7 @@ Commands = Mapping[Moment, str]
 
 HOOK_SECONDS = 60
 
+_LAG_SECONDS = 1.5  # A call may reach the disk after its command has started.
 _TOKENS = ("input", "cached", "output")
 
 
@@ -82,9 +84,12 @@ class Runtime:
     def installed(self, env: Env, top: Path) -> bool:
         """Tell whether it is on the PATH, or has its folder in the home directory or the project at `top`."""
         on_path = any(shutil.which(program, path=env.get("PATH", "")) for program in self.programs)
+        folders = filter(Path.is_dir, (self.home(env), top / self.folder))
         # Point makes a folder for its Skill whether or not the runtime is there.
-        folders = self.home(env), top / self.folder
-        return on_path or any(path.name != "skills" for folder in folders for path in folder.glob("*"))
+        held = (
+            [path.name for pattern in ("*", "skills/*") for path in each.glob(pattern)] for each in folders
+        )
+        return on_path or any(names != ["skills", "point"] for names in held)
 
     def explain(self, error: PointError, env: Env) -> PointError | None:
         """Restate an error that its sandbox caused, with the narrowest remedy."""
@@ -123,8 +128,7 @@ class Runtime:
 
     def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
         """Find a Session's transcript by its id."""
-        home = self.home(env)
-        found = self.starts(path for path in self.files(env) if session in str(path.relative_to(home)))
+        found = self.starts(path for path in self.files(env) if session in str(path))
         return next((each.transcript for each in found if each.transcript.session == session), None)
 
     def subagents(self, transcript: Transcript) -> list[Transcript]:
@@ -132,21 +136,26 @@ class Runtime:
         return []
 
     def parent(self, transcript: Transcript) -> str | None:
-        """Name the Session that started this one as its sub-agent."""
-        return None
+        """Name the Session that started this one as its sub-agent. Most are named `PARENT.AGENT`."""
+        return transcript.session.partition(".")[0] if "." in transcript.session else None
 
     def running(self, process: Process, settle: bool) -> Call:
         """Return the call that started this process. With `settle`, wait until it has been written."""
-        if session := process.env.get(self.session_variable):
-            if not (main := self.locate(session, process.env, process.cwd)):
-                raise calls.unsure(f"{self.title} has written no transcript for Session {session}")
-            # A sub-agent sees its parent's id.
-            family = [main, *(each for each in self.subagents(main) if is_recent(each.path))]
-            found = calls.ours([call for each in family for call in self.unanswered(each, "")], process)
-            return calls.choose(found, process, self.title) if found else Call(main)
+        session, deadline = process.env.get(self.session_variable), time.monotonic() + _LAG_SECONDS
+        while True:
+            main = self.locate(session, process.env, process.cwd) if session else None
+            found = calls.ours(self.unanswered(main, "") if main else self.calls_in_reach(process), process)
+            if found or (main and not settle) or time.monotonic() > deadline:
+                return Call(main) if main and not found else calls.choose(found, process, self.title)
+            time.sleep(0.02)
+
+    def calls_in_reach(self, process: Process) -> list[Call]:
+        """Return the running calls that could be this process's, where no variable names a transcript."""
+        if process.env.get(self.session_variable):
+            return []  # Another Session must not stand in for one that has written nothing.
         recent = [each for each in self.starts(filter(is_recent, self.files(process.env))) if each.directory]
         found = [call for each in recent for call in self.unanswered(each.transcript, each.directory or "")]
-        return calls.choose(calls.within_reach(found, process), process, self.title)
+        return calls.within_reach(found, process)
 
     def unanswered(self, transcript: Transcript, directory: str) -> list[Call]:
         """Return the shell calls of the last turn that have no result yet."""
@@ -154,13 +163,13 @@ class Runtime:
         for found in self.reader(transcript, Bookmark()).latest():
             event = found.event if isinstance(found, Entry) else {}
             if event.get("type") == "tool_call" and event["name"] in self.shell_tools:
-                command = event["arguments"].get("command") or " ".join(map(str, event["arguments"].values()))
+                command = event["arguments"].get("command") or " ".join(strings(event["arguments"]))
                 waiting[event["call_id"]] = Call(
                     transcript, str(command), event.get("timestamp", ""), directory
                 )
             elif event.get("type") == "tool_result":
                 waiting.pop(event["call_id"], None)
-            elif event.get("type") == "interruption":
+            elif event.get("type") == "interruption" or event.get("role") == "user":
                 waiting.clear()
         return list(waiting.values())
 
@@ -175,7 +184,9 @@ class Runtime:
 
     def hooked(self, payload: Record, env: Env) -> Transcript | None:
         """Find the Session of a hook's payload, or None if it has no transcript or is another runtime's."""
-        session = payload.get("session_id")
+        session, named = payload.get("session_id"), payload.get("transcript_path")
+        if session and named:  # At a start the file may not exist yet.
+            return Transcript(self.agent, str(session), Path(named))
         return self.locate(str(session), env, Path(payload.get("cwd") or "")) if session else None
 
     def answered(self, transcript: Transcript, payload: Record) -> bool:
@@ -209,13 +220,14 @@ class Runtime:
                 yield entry
 
 
-def hook_settings(commands: Commands, events: Mapping[str, Moment], timeout: int = HOOK_SECONDS) -> Record:
+def hook_settings(
+    commands: Commands, events: Mapping[str, Moment], timeout: int | None = HOOK_SECONDS
+) -> Record:
     """Make settings in Claude Code's shape, which several runtimes follow. `timeout` is in their own unit."""
-    handlers = {
-        event: {"type": "command", "command": commands[at], "timeout": timeout}
-        for event, at in events.items()
+    handler = {"type": "command", **({"timeout": timeout} if timeout else {})}
+    return {
+        "hooks": {event: [{"hooks": [{**handler, "command": commands[at]}]}] for event, at in events.items()}
     }
-    return {"hooks": {event: [{"hooks": [handler]}] for event, handler in handlers.items()}}
 
 
 def _with_usage(found: Iterable[Entry | Spent], bookmark: Bookmark) -> Iterator[Entry]:

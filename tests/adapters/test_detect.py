@@ -9,16 +9,35 @@ import pytest
 from pointgit.adapters import claude, detect
 from pointgit.model.errors import PointError
 from support import run
-from transcripts import FIXTURES, RUNTIMES, append, claude_call, claude_result, claude_row, install
+from transcripts import (
+    AGENTS,
+    FIXTURES,
+    RUNTIMES,
+    append,
+    claude_call,
+    claude_result,
+    claude_row,
+    events,
+    having,
+    install,
+)
 
-AGENTS = dict(zip(RUNTIMES, ["claude-code", "codex", "gemini-cli", "opencode"], strict=True))
 # As the runtimes set them for the `in-flight` scenarios.
 MARKERS = {
     "claude": {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "cecec5d4-3fe6-426f-bea2-ad90bfebd368"},
     "codex": {"CODEX_THREAD_ID": "01a2d5ae-b145-7a31-8cb8-bbc1936881b2"},
     "gemini": {"GEMINI_CLI": "1"},
     "opencode": {"OPENCODE": "1"},
+    "opencode2": {"OPENCODE": "1", "OPENCODE_SESSION_ID": "ses_d28c49713ffeTuR0vud3InFTpl"},
+    "kilo": {"KILO": "1", "OPENCODE": "1"},
+    "copilot": {"COPILOT_AGENT_SESSION_ID": "e5e01420-2786-4031-881c-6f17e4174620"},
+    "pi": {"PI_SESSION_ID": "01a2d73b-ce2a-76a3-9ee7-abeeb87c27bc"},
+    "qwen": {"QWEN_CODE_SESSION_ID": "3cdda623-3cf0-4fa6-a819-8b1c3343aec7"},
+    "droid": {"GIT_TERMINAL_PROMPT": "0"},
+    "cline": {"CLINE_CONNECTOR_CLI_LAUNCH": "{}"},
+    "kimi": {"GIT_TERMINAL_PROMPT": "0"},
 }
+BY_VARIABLE = [runtime for runtime in having("in-flight") if runtime not in ("droid", "kimi")]
 needs_ancestry = pytest.mark.skipif(not os.path.exists("/proc/self/stat"), reason="needs /proc")
 
 
@@ -31,7 +50,7 @@ def project(tmp_path):
 @pytest.fixture
 def running(home, project, monkeypatch):
     """Detection on a system that does not show ancestors."""
-    monkeypatch.setattr(detect, "_ancestry", lambda: iter(()))
+    monkeypatch.setattr(detect, "ancestry", lambda: iter(()))
 
     def running(env, cwd=project, command="point stash"):
         monkeypatch.setattr(sys, "orig_argv", ["python", *f"/bin/{command}".split()])
@@ -56,6 +75,7 @@ def sleeps(monkeypatch):
                 self.then()
 
     monkeypatch.setattr(claude, "time", Clock())
+    monkeypatch.setattr("pointgit.adapters.runtime._LAG_SECONDS", 0.01)
     return claude.time
 
 
@@ -64,7 +84,7 @@ def under(home, project, tmp_path):
     """Run a command in a shell below processes named like runtimes. Gives what `point` then detects."""
     tools = tmp_path / "bin"
     tools.mkdir()
-    for name in RUNTIMES:
+    for name in AGENTS:
         (tools / name).symlink_to(shutil.which("bash"))
     (tools / "point").write_text(f"""#!{sys.executable}
 import os, pathlib
@@ -119,7 +139,7 @@ print(*(module.RUNTIME.agent for module in list(sys.modules.values()) if hasattr
     assert run([sys.executable, "-c", code], project).stdout.split() == ["codex"]
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", BY_VARIABLE)
 def test_the_running_session_is_found_among_finished_ones(running, home, project, runtime):
     install(runtime, "skills", home, project)
     (path,) = install(runtime, "in-flight", home, project)
@@ -129,7 +149,7 @@ def test_the_running_session_is_found_among_finished_ones(running, home, project
     assert detect.named(path, MARKERS[runtime], project) == found
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", BY_VARIABLE)
 def test_another_session_is_never_taken_for_a_missing_one(running, home, project, runtime, sleeps):
     install(runtime, "skills", home, project)
     with pytest.raises(PointError) as error:
@@ -281,7 +301,7 @@ def test_an_earlier_claude_that_gives_no_id_is_found_by_its_call(running, home, 
     assert running({"CLAUDECODE": "1"}, project / "sub").path == path
 
 
-@pytest.mark.parametrize("runtime", ["claude", "codex", "gemini"])
+@pytest.mark.parametrize("runtime", ["claude", "codex", "gemini", "copilot", "qwen"])
 def test_a_native_file_is_recognised_whichever_record_it_starts_with(tmp_path, runtime):
     lines = next((FIXTURES / runtime / "basic").rglob("*.jsonl")).read_bytes().splitlines(keepends=True)
     for start in range(len(lines)):
@@ -334,3 +354,20 @@ def test_sessions_of_a_checkout_that_is_gone_are_counted_and_can_be_named(home, 
     env = {"HOME": str(home)}
     assert detect.vanished(env, [project]) == {str(tmp_path / "old"): len(RUNTIMES)}
     assert len(detect.past(env, [tmp_path / "old"])) == len(RUNTIMES)
+
+
+@needs_ancestry
+@pytest.mark.parametrize("runtime", ["droid", "kimi", "kilo"])
+def test_a_runtime_with_no_variable_of_its_own_or_anothers_is_known_by_its_process(
+    under, home, project, runtime
+):
+    install("opencode", "in-flight", home, project)
+    install(runtime, "skills", home, project)
+    (path,) = install(runtime, "in-flight", home, project)
+    session = under([runtime], "point stash; : bash ../probe.sh first", MARKERS[runtime])
+    found = detect.load(AGENTS[runtime]).locate(session, {"HOME": str(home)}, project)
+    assert found.path == path and "Keep retries" in events(found)[0]["content"]
+
+
+def test_a_variable_that_any_script_may_set_marks_no_runtime(running):
+    assert running({"GIT_TERMINAL_PROMPT": "0"}) is None

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from pointgit.adapters import detect
 from pointgit.model.events import encode
-from transcripts import FIXTURES, RUNTIMES, Follower, events, install, outline
+from pointgit.model.links.edits import commands_of, edits_of
+from transcripts import AGENTS, DATABASES, FIXTURES, RUNTIMES, Follower, events, having, install, outline
 
 SCENARIOS = [(path.parent.name, path.name) for path in sorted(FIXTURES.glob("*/*")) if path.is_dir()]
-LOGS = [scenario for scenario in SCENARIOS if scenario[0] != "opencode"]
+LOGS = [scenario for scenario in SCENARIOS if scenario[0] not in (*DATABASES, "cline")]
 HIDDEN = [
     "REASONING",
     "SKILL-BODY",
@@ -35,8 +36,12 @@ def sessions(home, tmp_path):
     return sessions
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
-def test_the_same_work_gives_the_same_story(sessions, runtime):
+def test_every_runtime_has_recordings():
+    assert {AGENTS[runtime] for runtime in having("basic")} == {each.agent for each in detect.runtimes()}
+
+
+@pytest.mark.parametrize("runtime", AGENTS)
+def test_the_same_work_gives_the_same_story(sessions, runtime, tmp_path):
     (session,) = sessions(runtime, "basic")
     found = events(session)
     assert [(role, text.strip('"')) for role, text in outline(found) if role in ("user", "assistant")] == [
@@ -50,6 +55,17 @@ def test_the_same_work_gives_the_same_story(sessions, runtime):
     ]
     calls = {event["call_id"]: event for event in found if event["type"] == "tool_call"}
     results = [event for event in found if event["type"] == "tool_result"]
+    (edit,) = (edit for call in calls.values() for edit in edits_of(call))
+    assert (edit.path.rpartition("/")[2], edit.old.strip(), edit.new.strip()) == (
+        "config.py",
+        "retries = 0",
+        "retries = 3",
+    )
+    assert "bash ../probe.sh second" in [command for event in found for command in commands_of(event)]
+    assert (session.agent, detect.named(session.path, {}, tmp_path)) == (AGENTS[runtime], session)
+    if runtime == "cursor":
+        assert not results
+        return
     assert sorted((each["call_id"], each["name"]) for each in results) == sorted(
         (each["call_id"], each["name"]) for each in calls.values()
     )
@@ -71,6 +87,8 @@ def test_events_are_well_formed_and_hold_nothing_hidden(sessions, runtime, scena
             assert isinstance(event.get("content", ""), str)
             assert isinstance(event.get("arguments", {}), dict)
             text = encode(event).decode()
+            if (runtime, event.get("name")) == ("qwen", "read_file"):
+                text = text.partition("HOOK-CONTEXT")[0]  # Nothing marks where the file ends.
             assert not [marker for marker in HIDDEN if marker in text]
             assert "vendor text" not in text
         assert follower.new() == []
@@ -92,7 +110,11 @@ def test_reading_while_the_file_grows_changes_nothing(sessions, runtime, scenari
 
 
 @pytest.mark.parametrize(
-    ("runtime", "scenario"), [("claude", "interactive"), *((r, "lifecycle") for r in ("codex", "opencode"))]
+    ("runtime", "scenario"),
+    [
+        ("claude", "interactive"),
+        *((r, "lifecycle") for r in having("lifecycle") if r not in ("claude", "gemini")),
+    ],
 )
 def test_a_fork_shares_its_origins_keys(sessions, runtime, scenario):
     origin, fork = sorted(
@@ -100,21 +122,21 @@ def test_a_fork_shares_its_origins_keys(sessions, runtime, scenario):
         key=lambda found: "ked." in str(found) or "ched." in str(found),
     )
     assert fork[:5] == origin[:5]
-    assert fork[-1] not in origin
+    assert fork[-1] not in origin or runtime == "cline"  # Its recording ends at the fork.
 
 
 def test_sessions_share_no_key_although_the_scripted_model_repeats_its_ids(sessions):
-    for runtime in RUNTIMES:
-        for scenario in ("basic", "skills", "subagent"):
+    for scenario in ("basic", "skills", "subagent"):
+        for runtime in having(scenario):
             found = sessions(runtime, scenario)
     keys = [event["id"] for session in found for event in events(session)]
-    assert len(found) == 16
+    assert len(found) == len(having("basic")) + len(having("skills")) + 2 * len(having("subagent"))
     assert len(keys) == len(set(keys))
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", having("subagent"))
 def test_a_sub_agent_is_a_session_whose_report_reaches_the_parent(sessions, runtime):
-    parent, child = sessions(runtime, "subagent")
+    parent, child = sorted(sessions(runtime, "subagent"), key=lambda each: bool(detect.parent(each)))
     assert (detect.subagents(parent), detect.subagents(child)) == ([child], [])
     assert (detect.parent(parent), detect.parent(child)) == (None, parent.session)
     assert events(child)[0]["type"] == "task"
@@ -123,7 +145,7 @@ def test_a_sub_agent_is_a_session_whose_report_reaches_the_parent(sessions, runt
     assert str(events(parent)).count("Child report.") == 1
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", having("interactive"))
 def test_the_persons_own_command_is_no_message(sessions, runtime):
     found = [
         (kind, (text or "").strip()) for kind, text in outline(events(sessions(runtime, "interactive")[0]))
@@ -136,13 +158,22 @@ def test_the_persons_own_command_is_no_message(sessions, runtime):
 
 @pytest.mark.parametrize(
     ("runtime", "scenario"),
-    [("claude", "lifecycle"), ("codex", "lifecycle"), ("gemini", "interactive"), ("opencode", "lifecycle")],
+    [
+        ("claude", "lifecycle"),
+        ("codex", "lifecycle"),
+        ("gemini", "interactive"),
+        ("opencode", "lifecycle"),
+        ("opencode2", "interactive"),
+        ("copilot", "compacted"),
+        ("pi", "lifecycle"),
+        ("kimi", "interactive"),
+    ],
 )
 def test_compaction_leaves_a_marker_and_repeats_nothing(sessions, runtime, scenario):
     found = outline(events(sessions(runtime, scenario)[0]))
     talk = [each for each in found if each[0] in ("user", "assistant")]
     assert found.count(("compaction", None)) == 1
-    assert "One." in talk[0][1]
+    assert re.search(r"One\.|Keep retries", talk[0][1])
     assert len(talk) == len(set(talk))
 
 
@@ -174,13 +205,16 @@ def damage(value, data):
     return data.draw(st.sampled_from([None, 7, "", [], {}, [None], float("nan"), "\ud800"]))
 
 
-@pytest.mark.parametrize("runtime", ["claude", "codex", "gemini"])
-@settings(max_examples=25)
+@pytest.mark.parametrize("runtime", sorted({runtime for runtime, _ in LOGS}))
+@settings(max_examples=15)
 @given(data=st.data())
 def test_no_misshapen_record_stops_a_read(tmp_path_factory, runtime, data):
-    source = sorted((FIXTURES / runtime / "interactive").rglob("*.jsonl"))[0]
+    scenario = "interactive" if runtime in having("interactive") else "basic"
+    source = sorted((FIXTURES / runtime / scenario).rglob("*.jsonl"))[0]
     rows = [json.loads(line) for line in source.read_bytes().splitlines()]
-    for index in data.draw(st.sets(st.integers(0, len(rows) - 1), min_size=8, max_size=8)):
+    for index in data.draw(
+        st.sets(st.integers(0, len(rows) - 1), min_size=(count := min(8, len(rows) // 3)), max_size=count)
+    ):
         rows[index] = damage(rows[index], data)
     path = tmp_path_factory.getbasetemp() / "misshapen.jsonl"
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -188,3 +222,30 @@ def test_no_misshapen_record_stops_a_read(tmp_path_factory, runtime, data):
     assert found
     for event in found:
         assert isinstance(json.loads(encode(event))["id"], str)
+
+
+@pytest.mark.parametrize("runtime", [each for each in having("subagent") if each not in RUNTIMES])
+def test_each_request_is_counted_once_and_towards_the_agent_that_made_it(sessions, runtime):
+    for session in sessions(runtime, "subagent"):
+        follower = Follower(session)
+        follower.new(), follower.new()
+        assert follower.usage == {"input": 200, "cached": 0, "output": 20}
+
+
+@pytest.mark.parametrize("runtime", AGENTS)
+def test_hooks_are_set_up_for_a_start_and_a_turn_and_find_their_session(sessions, runtime, home, tmp_path):
+    (session,) = sessions(runtime, "basic")
+    known, name = detect.load(session.agent), session.session
+    files = known.hook_files({"start": "run-start", "turn": "run-turn", "end": "run-end"})
+    assert "run-start" in str(files) and "run-turn" in str(files)
+    payload = {
+        "copilot": {"sessionId": name},
+        "cline": {"sessionContext": {"rootSessionId": name}, "turn": {"outputText": "Still 3."}},
+        "cursor": {"conversation_id": name, "transcript_path": None, "workspace_roots": [str(tmp_path)]},
+        **{each: {"session_id": name} for each in (*DATABASES, "kimi")},
+    }.get(runtime, {"session_id": name, "transcript_path": str(session.path)})
+    assert known.hooked(payload, {"HOME": str(home)}) == session
+    assert known.answered(session, payload)
+    # Several runtimes run the hooks in Claude Code's settings too.
+    posed = {"session_id": session.path.stem, "transcript_path": str(session.path)}
+    assert runtime == "claude" or detect.load("claude-code").hooked(posed, {"HOME": str(home)}) is None

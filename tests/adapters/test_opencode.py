@@ -31,8 +31,9 @@ def add(follower, id, created, role, *parts, **more):
 LATER = 1798890000000
 
 
-def test_an_export_gives_the_databases_events(home, tmp_path):
-    (path,) = install("opencode", "basic", home, tmp_path)
+@pytest.mark.parametrize("version", ["opencode", "opencode2"])
+def test_an_export_gives_the_databases_events(home, tmp_path, version):
+    (path,) = install(version, "basic", home, tmp_path)
     assert events(path.with_name("export.json")) == events(path)
 
 
@@ -141,3 +142,25 @@ def test_a_reply_is_counted_once_it_is_finished_and_an_editors_note_is_left_out(
     assert outline(follower.new()) == [("user", "Go"), ("assistant", "Ok")]
     assert follower.new() == []
     assert (follower.usage, follower.models) == ({"input": 23, "cached": 50, "output": 5}, {"m"})
+
+
+def test_an_upgrade_keeps_the_keys_of_a_session_that_both_versions_hold(home, tmp_path):
+    (path,) = install("opencode2", "upgraded", home, tmp_path)
+    old, new = detect.past({"HOME": str(home)}, [tmp_path])
+    assert "Keep retries" in events(new)[0]["content"]
+    more = json.dumps({"text": "Go on", "time": {"created": 2 * LATER}})
+    execute(
+        path, "INSERT INTO session_message VALUES ('m', ?, 'user', 9, ?, ?)", old.session, 2 * LATER, more
+    )
+    *before, last = events(old)
+    execute(path, "DROP TABLE session_v2")
+    assert (before, last["content"]) == (events(old), "Go on")
+
+
+def test_version_2_may_keep_a_replys_content_in_rows_of_its_own(home, tmp_path):
+    (path,) = install("opencode2", "in-flight", home, tmp_path)
+    expected = events(path)
+    replies = "FROM session_message m, json_each(data, '$.content') WHERE m.type = 'assistant'"
+    execute(path, f"INSERT INTO session_part SELECT m.id, key, value {replies}")
+    execute(path, "UPDATE session_message SET data = json_replace(data, '$.content', json('[]'))")
+    assert events(path) == expected

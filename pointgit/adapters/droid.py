@@ -1,0 +1,121 @@
+"""Read Droid: a JSONL file of Anthropic messages for each Session, with its tokens in a file beside it."""
+
+from pathlib import Path
+
+from pointgit.adapters import records
+from pointgit.adapters.dialects import Found, Reader, counts
+from pointgit.adapters.interface import Env, Record, Spent, Stamp, Started, Transcript, digest
+from pointgit.adapters.runtime import Commands, Moment, Runtime, hook_settings, is_recent, user_home
+
+_HIDDEN = ("session_start", "session_end", "todo_state", "agent_turn_outcome")
+
+
+class _Reader(Reader):
+    injected = ("system-reminder", "system-notification")
+    skill_tools = ("Skill",)
+    _model: str | None = None
+
+    def __iter__(self) -> Found:
+        self.delegated = "callingSessionId" in _header(self.transcript.path)
+        yield from super().__iter__()
+        settings = self.transcript.path.with_suffix(".settings.json")
+        if self._model and settings.is_file():
+            # Droid keeps only the Session's totals.
+            usage = records.as_object(settings.read_text("utf-8", "replace")).get("tokenUsage")
+            names = ("inputTokens", "cacheCreationTokens", "cacheReadTokens", "outputTokens")
+            plain, written, cached, output = counts(usage, *names)
+            yield Spent("total", self._model, plain + written, cached, output)
+        elif self._model:
+            yield Spent("total", self._model)
+
+    def entries(self, record: Record) -> Found:
+        kind = record["type"]
+        if kind in _HIDDEN:
+            return
+        stamp = Stamp(record.get("id") or digest(record), record.get("timestamp", ""))
+        if kind == "compaction_state":
+            yield stamp.entry("compaction")
+        elif kind != "message":
+            self.skip(kind)
+        elif (message := record["message"]).get("visibility") == "user_only":  # Droid's own words.
+            if text := self.text(message["content"]):
+                yield stamp.text("notice", text)
+        elif message.get("visibility") != "llm_only":
+            self._model = message.get("modelId", self._model)
+            yield from self.anthropic(stamp, message["role"], message["content"])
+
+    def said(self, stamp: Stamp, text: str) -> Found:
+        if text in ("Request cancelled by user", "Request interrupted by user"):
+            yield stamp.entry("interruption")
+        else:
+            yield from super().said(stamp, text)
+
+    def output(self, tool: str, text: str) -> tuple[str, bool]:
+        return text.removesuffix("\n\n[Process exited with code 0]"), False
+
+
+class Droid(Runtime):
+    agent = "droid"
+    title = "Droid"
+    programs = ("droid",)
+    folder = ".factory"
+    transcripts = ("sessions/*/*.jsonl", "sessions/*.jsonl")
+    reader = _Reader
+    shell_tools = ("Execute",)
+    project_variable = "FACTORY_PROJECT_DIR"
+
+    def home(self, env: Env) -> Path:
+        return Path(env.get("FACTORY_HOME_OVERRIDE") or user_home(env), self.folder)
+
+    def recognise(self, path: Path, record: Record) -> Transcript | None:
+        if record.get("type") == "session_start" and record.keys() >= {"id", "title", "owner"}:
+            return Transcript(self.agent, str(record["id"]), path)
+        # A file that has lost its first line.
+        message = record.get("message")
+        is_row = record.keys() == {"type", "id", "parentId", "timestamp", "message"} and isinstance(
+            message, dict
+        )
+        return (
+            Transcript(self.agent, path.stem, path)
+            if is_row and isinstance(record["message"].get("content"), list)
+            else None
+        )
+
+    def started(self, path: Path) -> Started | None:
+        if not (header := _header(path)):
+            return None
+        time = next((row["timestamp"] for row in records.first(path) if "timestamp" in row), "")
+        return Started(time, Transcript(self.agent, header["id"], path), header.get("cwd", ""))
+
+    def subagents(self, transcript: Transcript) -> list[Transcript]:
+        recent = {
+            path: _header(path) for path in sorted(transcript.path.parent.glob("*.jsonl")) if is_recent(path)
+        }
+        found = [transcript]
+        for caller in found:  # The list grows as children are found.
+            own = (
+                (path, header)
+                for path, header in recent.items()
+                if header.get("callingSessionId") == caller.session
+            )
+            found += [
+                each
+                for path, header in own
+                if (each := Transcript(self.agent, header["id"], path)) not in found
+            ]
+        return found[1:]
+
+    def parent(self, transcript: Transcript) -> str | None:
+        return _header(transcript.path).get("callingSessionId")
+
+    def hook_files(self, commands: Commands) -> dict[str, Record]:
+        events: dict[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}
+        return {".factory/settings.json": hook_settings(commands, events)}
+
+
+RUNTIME = Droid()
+
+
+def _header(path: Path) -> Record:
+    record = next(records.first(path), {})
+    return record if record.get("type") == "session_start" and "id" in record else {}
