@@ -46,19 +46,23 @@ _RUNTIMES = {
     "cursor": _Listed("cursor", "CURSOR_CONVERSATION_ID", "message"),
 }
 _KEYS = {agent: frozenset(listed.keys.split()) for agent, listed in _RUNTIMES.items()}
+_EVENTS = ("message", "tool_call", "tool_result")
 _MAX_ANCESTORS = 64
 
 
 def load(agent: str) -> Runtime:
     """Return the runtime that has this name in `source.agent`."""
     if agent not in _RUNTIMES:
-        raise PointError("usage", f"unknown runtime: {agent}", f"use one of {', '.join(_RUNTIMES)}")
+        if found := next((each for each in _plugins() if each.agent == agent), None):
+            return found
+        names = ", ".join(each.agent for each in runtimes())
+        raise PointError("usage", f"unknown runtime: {agent}", f"use one of {names}")
     return cast(Runtime, importlib.import_module(f"pointgit.adapters.{_RUNTIMES[agent].module}").RUNTIME)
 
 
 def runtimes() -> list[Runtime]:
     """Load every runtime."""
-    return [load(agent) for agent in _RUNTIMES]
+    return [*map(load, _RUNTIMES), *_plugins()]
 
 
 def runtime(env: Env) -> str | None:
@@ -77,6 +81,8 @@ def running(env: Env, cwd: Path, *, settle: bool = False) -> Transcript | None:
     With `settle`, wait briefly for a runtime that writes its transcript late.
     """
     agents = _marked(env)
+    if not agents and settle:
+        agents = [each.agent for each in _plugins() if env.get(each.session_variable)]
     if not agents:
         return None
     process, nearest = _trace(env, cwd, agents)
@@ -91,6 +97,7 @@ def named(path: Path, env: Env, cwd: Path) -> Transcript | None:
     if records.is_database(path):
         agent = next((agent for agent in _RUNTIMES if path.name.startswith(agent)), "opencode")
         return load(agent).in_database(path, _trace(env, cwd, [agent])[0])
+    is_point_log = False
     for record in records.first(path):
         if found := _recognise(path, record):
             return found
@@ -100,6 +107,12 @@ def named(path: Path, env: Env, cwd: Path) -> Transcript | None:
                 f"{path} is {kind}, which Point does not read",
                 "give the runtime's own transcript, or run `point import` to have it found",
             )
+        if record.get("type") in _EVENTS and record.keys() & {"content", "arguments"}:
+            is_point_log = True
+        elif not is_point_log and (
+            found := next(filter(None, (each.recognise(path, record) for each in _plugins())), None)
+        ):
+            return found
     return None
 
 
@@ -145,6 +158,21 @@ def parent(transcript: Transcript) -> str | None:
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """Give the visible events after the bookmark, in order. One may come again, under the same key."""
     return (load(transcript.agent).read if transcript.is_native else point_log.read)(transcript, bookmark)
+
+
+@cache
+def _plugins() -> list[Runtime]:
+    """Load the runtimes of other packages. Only a command that no listed runtime can serve comes here."""
+    from importlib.metadata import entry_points  # Slow to load.
+
+    found = []
+    for point in entry_points(group="pointgit.runtimes"):
+        try:
+            found.append(point.load())
+        except (ImportError, AttributeError, SyntaxError) as error:
+            message = f"cannot load the adapter {point.name} ({point.value}): {error}"
+            raise PointError("config", message, "upgrade or uninstall its package") from error
+    return found
 
 
 def _belongs(directory: str, tops: set[Path]) -> bool:

@@ -120,7 +120,7 @@ class Reader:
             elif _MEDIA.fullmatch(kind):
                 parts.append(placeholder(_media_type(block)))
             elif not kind or kind.endswith(("_result", "_error")):  # From a tool that the provider ran.
-                parts.append(_as_text({k: v for k, v in block.items() if not k.startswith("encrypted")}))
+                parts.append(as_text({k: v for k, v in block.items() if not k.startswith("encrypted")}))
             else:
                 self.skip(f"block/{kind}")
         return "\n".join(filter(None, parts))
@@ -139,7 +139,7 @@ class Reader:
             name = item.get("name") or kind.removesuffix("_call")
             yield self.called(stamp, call_id, name, openai_arguments(item))
             if output := item.get("output") or item.get("error"):
-                yield self.returned(stamp.part("result"), call_id, _as_text(output), bool(item.get("error")))
+                yield self.returned(stamp.part("result"), call_id, as_text(output), bool(item.get("error")))
         elif kind != "message":
             if kind not in (*_REASONING, "compaction", "item_reference", "mcp_list_tools"):
                 self.skip(kind)
@@ -193,14 +193,14 @@ def part_text(part: Record) -> str:
         return placeholder(media.get("mimeType"))
     if "functionResponse" in part:
         response = part["functionResponse"]["response"]
-        return _as_text(response.get("output", response.get("error", response)))
+        return as_text(response.get("output", response.get("error", response)))
     return "" if part.get("thought") else str(part.get("text", ""))
 
 
 def openai_arguments(call: Record) -> object:
     """Return the arguments of an OpenAI call, which are mostly JSON inside a string."""
     arguments: object = next(
-        (call[key] for key in ("arguments", "input", "action", "operation") if key in call), {}
+        (call[key] for key in ("arguments", "input", "action", "operation") if call.get(key) is not None), {}
     )
     if "arguments" in call and isinstance(arguments, str):
         found, rest = records.split(arguments)
@@ -263,5 +263,5 @@ def _media_type(block: Record) -> object:
     return block.get("mimeType") or block.get("source", {}).get("media_type", kind)
 
 
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,4 +1,4 @@
-"""A segment that the caller hands over: JSONL in a file or a stream, or events as Python objects."""
+"""Read a segment that the caller hands over: JSONL in a file or a stream, or events as Python objects."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _NATIVE_SAMPLE = 50
 
 
 def read(given: Given) -> Iterator[bytes]:
-    """Each event's line, validated, with no line end."""
+    """Give each event's line, validated, with no line end."""
     if isinstance(given, (str, os.PathLike)):
         try:
             file = open(given, "rb")  # noqa: SIM115
@@ -80,4 +80,16 @@ def _check(line: bytes, where: str, number: int) -> None:
     value = events.decode(line, where)
     if number <= _NATIVE_SAMPLE and isinstance(value, dict):
         detect.refuse_native(value)
+    if isinstance(value, dict) and _is_model_message(value):
+        message = f"{where}: this is a model API's own message, which can hold hidden reasoning"
+        raise PointError(
+            "input", message, "give the list to the Python API as messages=..., which leaves that out"
+        )
     as_event(value, where)
+
+
+def _is_model_message(value: Event) -> bool:
+    blocks = value["content"] if isinstance(value.get("content"), list) else []
+    return (value.get("type") == "reasoning" and isinstance(value.get("summary"), list)) or any(
+        isinstance(block, dict) and block.keys() >= {"thinking", "signature"} for block in blocks
+    )

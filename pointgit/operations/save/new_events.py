@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from pointgit.adapters import detect, given, point_log
+from pointgit.adapters import detect, given, messages, point_log
 from pointgit.adapters.given import Given
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import boundary, events
@@ -241,11 +241,19 @@ def _with_given(session: OpenSession, captured: NewEvents, segment: Given) -> Ne
             yield Line(data)
 
     lines = Spool(session.project.git.state_dir, read())
-    history = replayed(session, lines)
+    history, start = replayed(session, lines), 0
+    if isinstance(segment, messages.Messages):  # they may hold the whole conversation again
+        cursors = {**session.state.cursors, **captured.cursors}
+        start, cursor = segment.first_new(cursors.get(messages.CURSOR, {}))
+        history = history if session.state.delivered else ()
+        captured = captured._replace(
+            cursors={**captured.cursors, messages.CURSOR: cursor}, unknown=segment.unknown
+        )
 
     def new() -> Iterator[Line]:
         restored = RestoredText(session.project)
-        return (Line(restored.strip(line.data)) for at, line in enumerate(lines) if at not in history)
+        fresh = (line for at, line in enumerate(lines) if at >= start and at not in history)
+        return (Line(restored.strip(line.data)) for line in fresh)
 
     passed = [*captured.passed]
     # This save stores what another worktree has captured, so that capture must not.

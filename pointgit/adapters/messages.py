@@ -1,0 +1,106 @@
+"""Turn the messages that a Python agent holds into events, and find those that no save has had."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pointgit.adapters import records
+from pointgit.adapters.dialects import Found, Reader, as_text, openai_arguments
+from pointgit.adapters.interface import Bookmark, Entry, Record, Stamp, Transcript, digest
+from pointgit.model.errors import PointError
+from pointgit.model.events import Event
+
+CURSOR = "messages"
+"""The name of the Session's cursor, which holds a short digest of each event that it was given."""
+
+# Fewer events than these may match by chance: a person says "yes" twice.
+_SAME_START = 2
+_SAME_END = 3
+
+
+class Messages(list[Event]):
+    """Hold the visible events of OpenAI, Anthropic or pydantic-ai messages, given as dicts or as objects."""
+
+    def __init__(self, messages: Iterable[Any]) -> None:
+        if isinstance(messages, (str, bytes, Mapping)):
+            raise PointError("input", "messages is not a list of messages", "pass [message]")
+        reader = _Reader(Transcript("", "", Path()), Bookmark())
+        for number, message in enumerate(messages, 1):
+            try:
+                found = [each.event for each in reader.entries(_plain(message)) if isinstance(each, Entry)]
+            except records.MISSHAPEN as error:
+                cause = f"message {number} is no OpenAI, Anthropic or pydantic-ai message: {error!r}"
+                raise PointError(
+                    "input", cause, "for LangChain, pass convert_to_openai_messages(messages)"
+                ) from None
+            self += ({key: value for key, value in event.items() if key != "id"} for event in found)
+        self.unknown: Counter[str] = reader.bookmark.unknown
+
+    def first_new(self, cursor: Mapping[str, Any]) -> tuple[int, Record]:
+        """Return the position of the first event that the Session has not had, and its next cursor.
+
+        The list may be the whole conversation, a window on its end, only its new messages, or one whose
+        earlier part was summarised or whose last turns were taken back.
+        """
+        had = cursor.get("had", [])
+        now = [digest(json.dumps(event, sort_keys=True, default=str))[:10] for event in self]
+        for start in range(max(0, len(had) - len(now)), len(had)):
+            if had[start] == now[0] and had[start:] == now[: len(had) - start]:
+                return len(had) - start, {"had": had[:start] + now}
+        shared = next((at for at, pair in enumerate(zip(had, now, strict=False)) if pair[0] != pair[1]), None)
+        if had and shared is None:  # An earlier, shorter list once more.
+            return len(now), {"had": had}
+        ends = (at for at in range(_SAME_END, len(now) + 1) if now[at - _SAME_END : at] == had[-_SAME_END:])
+        return max(next(ends, 0), shared if shared and shared >= _SAME_START else 0), {"had": now}
+
+
+class _Reader(Reader):
+    injected = ()
+
+    def entries(self, message: Record) -> Found:
+        stamp = Stamp("", "")
+        if "parts" in message and "kind" in message:
+            for part in message["parts"]:
+                yield from self._pydantic(stamp, part)
+        elif message.get("type") in ("human", "ai", "tool") or not message.keys() & {"role", "type"}:
+            raise LookupError("role")
+        elif message.get("type") in ("tool_call", "tool_result"):  # Restored events are in Point's own form.
+            yield Entry("", message)
+        else:
+            yield from self.openai(stamp, message)
+
+    def _pydantic(self, stamp: Stamp, part: Record) -> Found:
+        kind, content = part["part_kind"], part.get("content")
+        if kind.endswith("tool-call"):
+            arguments = openai_arguments({"arguments": part["args"]})
+            yield self.called(stamp, part["tool_call_id"], part["tool_name"], arguments)
+        elif kind.endswith("tool-return") or (kind == "retry-prompt" and part.get("tool_name")):
+            failed = kind == "retry-prompt" or part.get("outcome", "success") != "success"
+            yield stamp.result(part["tool_call_id"], part["tool_name"], as_text(content), failed=failed)
+        elif kind == "user-prompt":
+            for item in [content] if isinstance(content, str) else part["content"]:
+                yield from (
+                    self.said(stamp, item)
+                    if isinstance(item, str)
+                    else [stamp.attachment(item.get("media_type"))]
+                )
+        elif kind == "text":
+            yield from self.replied(stamp, part["content"])
+        elif kind not in ("system-prompt", "instruction", "thinking", "retry-prompt", "compaction"):
+            self.skip(f"part/{kind}")
+
+
+def _plain(value: Any) -> Any:
+    """Turn an SDK's objects into JSON values, at any depth."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", exclude_none=True)
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, (list, tuple)) else value

@@ -1,0 +1,54 @@
+"""The adapter in `examples/adapter`, as if it were installed."""
+
+import pytest
+
+import pointgit
+from support import ROOT, jsonl
+from transcripts import append, claude_row
+
+QUILL = {"QUILL_SESSION": "s1"}
+
+
+@pytest.fixture
+def point(repo, tmp_path):
+    """Run `point` with the example's entry point on the path."""
+    declared = (ROOT / "examples/adapter/pyproject.toml").read_text().partition("entry-points.")[2]
+    group, entry = declared.replace('"', "").splitlines()[:2]
+    repo.write(tmp_path / "site/point_quill-1.0.dist-info/METADATA", "Name: point-quill\nVersion: 1.0\n")
+    repo.write(tmp_path / "site/point_quill-1.0.dist-info/entry_points.txt", f"[{group}\n{entry}\n")
+    path = {"PYTHONPATH": f"{tmp_path / 'site'}:{ROOT / 'examples/adapter'}", "PYTHONDONTWRITEBYTECODE": "1"}
+    return lambda *args, env={}: repo.point(*args, env={**path, **env})
+
+
+@pytest.mark.parametrize("how", ["running", "named", "import"])
+def test_another_packages_runtime_is_detected_recognised_and_imported(repo, home, point, how):
+    call = {"id": "c", "function": {"name": "shell", "arguments": '{"command": "point stash"}'}}
+    chats = [
+        {"role": "system", "content": "hidden"},
+        {"role": "user", "content": "Bound the retries."},
+        {"role": "assistant", "tool_calls": [call]},
+    ]
+    at = "2027-01-02T10:00:00Z"
+    header = {"quill": 1, "id": "s1", "cwd": str(repo.path), "at": at}
+    path = append(
+        home / ".quill/s1.jsonl", header, *({"n": n, "at": at, "chat": chat} for n, chat in enumerate(chats))
+    )
+    point(
+        *{"running": ["stash"], "named": ["stash", "--transcript", path], "import": ["import"]}[how],
+        env=QUILL if how == "running" else {},
+    )
+    with pointgit.open(repo.path) as opened:
+        (saved,) = (each.point for each in opened.log(all=True))
+        assert (saved.manifest["source"]["agent"], saved.title, saved.event_count) == (
+            "quill",
+            "Bound the retries.",
+            2,
+        )
+
+
+def test_a_save_that_does_not_need_it_does_not_look_for_it(repo, home, point, tmp_path):
+    repo.write(home / ".claude/projects/repo/s2.jsonl", jsonl(claude_row("u", "user", "Bound retries.")))
+    log = append(tmp_path / "log.jsonl", {"type": "message", "role": "user", "content": "Hello"})
+    for args, env in [([], {"CLAUDE_CODE_SESSION_ID": "s2"}), (["--transcript", log], {}), ([log], {})]:
+        loaded = point("stash", *args, env={**env, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        assert "importlib.metadata" not in loaded
