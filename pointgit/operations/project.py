@@ -37,10 +37,16 @@ class Project:
 
     def make_redactor(self, literals: Iterable[str] = ()) -> Redactor:
         from pointgit.model.secrets.redactor import Redactor
+        from pointgit.sessions import secrets
 
         patterns, allowed, tokens = self._rules()
-        given = {f"POINT_TOKEN_{number}": token for number, token in enumerate(tokens)}
-        return Redactor(env={**self.env, **given}, patterns=patterns, allowed=allowed, literals=literals)
+        env = {**self.env, **{f"POINT_TOKEN_{number}": token for number, token in enumerate(tokens)}}
+        known = secrets.fingerprints(self.git)
+        redactor = Redactor(
+            env=env, patterns=patterns, allowed=allowed, literals=literals, fingerprints=known
+        )
+        secrets.learn_env_files(self.git, redactor)
+        return redactor
 
     def note_token(self, token: str | None) -> None:
         """From now on, treat a token that came as an argument like the value of POINT_TOKEN."""
@@ -50,6 +56,7 @@ class Project:
     def refreshed(self) -> Project:
         """With Git's settings read again, for a program that keeps the repository open."""
         self.git.config = self.git.read_config()
+        self._redactor = None  # other commands have learnt secrets since
         return self
 
     def resolve(self, revision: str) -> Revision:

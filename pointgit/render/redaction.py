@@ -37,10 +37,7 @@ def notes(result: Redacted, had_literal: bool) -> Iterator[str]:
     old = "the old objects" if result.replaced else "objects that no ref reaches were not checked. They"
     yield f"{old} stay on disk until they are pruned. When nothing else is writing here: git gc --prune=now"
     if had_literal:
-        yield (
-            "Point does not remember the string, and a transcript may still hold it. "
-            "To keep it out of later saves: git config --add point.secretPattern REGEX"
-        )
+        yield "later saves remove the string too. To keep it again: git config --add point.secretAllow VALUE"
 
 
 def as_json(result: Redacted) -> dict[str, Any]:

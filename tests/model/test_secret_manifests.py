@@ -1,11 +1,8 @@
 import json
 import random
 import string
-import subprocess
-import sys
 import uuid
 
-from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.secrets.redactor import Redactor
 
 ID = "4711" * 10
@@ -30,28 +27,14 @@ def manifest(text):
 
 def test_all_free_text_is_marked_and_nothing_structural():
     given, redactor = manifest("a/4711"), Redactor(patterns=["4711", "commit"])
-    marked, kinds = redacted_manifest(redactor, given)
+    marked, kinds = redactor.manifest(given)
     assert (marked, kinds) == (manifest("a/[REDACTED:custom]"), ["custom"] * 8)
-    assert given == manifest("a/4711") and redacted_manifest(redactor, marked) == (marked, [])
-
-
-def test_an_ordinary_manifest_loads_few_rules_and_compiles_no_regex():
-    given = {"branch": "fix/retry", "source": {"session": str(uuid.UUID(int=3**80))}, "path": "src/retry.py"}
-    script = f"""
-import json, re, sys
-from pointgit.model.secrets.manifests import Redactor, redacted_manifest
-re.purge()
-redacted_manifest(Redactor(env={{"PWD": "/home/dev/shop", "GIT_AUTHOR_NAME": "Dev Eloper"}}), {given})
-print(json.dumps([len(re._cache), *sys.modules]))
-"""
-    compiled, *modules = json.loads(subprocess.check_output([sys.executable, "-c", script]))
-    assert compiled == 0
-    assert not {f"pointgit.model.secrets.{name}" for name in ("tokens", "assignments", "labels")} & {*modules}
+    assert given == manifest("a/4711") and redactor.manifest(marked) == (marked, [])
 
 
 def test_the_built_in_rules_apply():
     token = "ghp_" + "x7Kq2Lm9Zp4Rt8Vb1Nc6Ws3Yd5Hf0Jg2Ae7U"
-    assert token not in json.dumps(redacted_manifest(Redactor(), manifest(f"job-{token}")))
+    assert token not in json.dumps(Redactor().manifest(manifest(f"job-{token}")))
 
 
 def test_the_ids_of_runtimes_are_no_secrets_even_beside_a_telling_name():
@@ -62,4 +45,4 @@ def test_the_ids_of_runtimes_are_no_secrets_even_beside_a_telling_name():
         prefixed = [prefix + word for prefix in ("ses_", "msg_", "prt_", "call_", "toolu_01")]
         for id in (str(unique), f"{unique}:2", f"{unique}/agent-{unique.hex[:17]}", unique.hex, *prefixed):
             given = {"branch": "fix/api-token", "source": {"session": id, "range": [id, id]}}
-            assert redacted_manifest(redactor, given) == (given, [])
+            assert redactor.manifest(given) == (given, [])

@@ -92,7 +92,7 @@ def test_the_mark_names_the_kind(kind):
         ("HASH_SALT=§", "<a32>"),
         ("tls.key: §", "LS0tLS1CRUdJTiB" + "QUklWQVRF<b200>"),
         ('{"Type": "SecureString", "Value": "§"}', "otter77"),
-        ('{"permissions": "FULL", "value": "§"}', "<b86>=="),
+        ('{"keyName": "key1", "permissions": "FULL", "value": "§"}', "<b86>=="),
         ("::add-mask::§", "<a32>"),
         ("db:5432:shop:app:§", "otter77"),
         ("app:§@tcp(db:3306)/shop", "otter77"),

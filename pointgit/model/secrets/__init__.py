@@ -1,1 +1,1 @@
-"""Finding and removing secrets."""
+"""Find secrets and remove them."""

@@ -1,26 +1,18 @@
-"""Values given to a name that says they are secret: in env, shell, JSON, YAML, TOML, XML, flags and code."""
+"""Find the values that follow a secret name: in assignments, labels, lists, rows and columns."""
 
 from __future__ import annotations
 
-from pointgit.model.secrets.names import Name, has_value_field
-from pointgit.model.secrets.signs import DIGITS, Span, compiled
-from pointgit.model.secrets.values import (
-    has_digit,
-    is_coin_address,
-    is_constant,
-    is_credential,
-    is_generated,
-    is_key,
-    is_password,
-    is_random,
-    is_scrambled,
-    is_stock,
-    words,
-)
-from pointgit.model.secrets.view import EDGE
+import re
+from collections.abc import Iterable, Iterator
 
-_SHORTEST = {"password": 4, "credential": 10, "key": 20}
+from pointgit.model.secrets import values
+from pointgit.model.secrets.names import Name, fits_loosely, kind_for, secrecy
+from pointgit.model.secrets.text import DIGITS, EDGE, LINE_BREAKS, LINE_PREFIX, WORD, Find, Span, compiled
+from pointgit.model.secrets.values import has_digit, is_constant, is_generated, is_random, is_scrambled, words
+
+_SHORTEST = {"password": 4, "credential": 6, "key": 20}
 _LONGEST_JUDGED = 200
+_CELLS_AWAY = 3
 _LINE_ENDS = b"\r\n\v\xff"
 
 # A generated value may start with = or >.
@@ -29,10 +21,14 @@ _ASSIGNS = (
     rb"""["'\xff]?\]?(?:: ?[\w&\[\]]{3,14} (?==))?[ \t]{0,40}(?:=>|[:?]?=(?!=)|:(?!:))[ \t]{0,40}"""
     rb"(?:(?:[|>]-?)?\r?[\n\v][ \t]{1,40}(?=\S+[\r\n\v\xff]))?"  # the value on a line of its own
 )
-_VALUE_FIELD = (
-    rb"""["'\xff]?,?(?: ?|\r?[\n\v][^\n\v\xff]{0,60}?)["'\xff]?(?<![\w.-])[vV]alue["'\xff]?[:=] ?"""
+_NEW_LINE = rb"(?:(?:\r?\n|\v)(?:%s)?[ \t]{0,40})" % LINE_PREFIX
+# The next argument, or a default: `"NAME", "..."`, `NAME || "..."`, `"NAME").orElse("...")`.
+_THEN_QUOTED = (
+    rb"""(?:["'\xff], ?(?:[\w= ]{0,30}?default(?:_value)?[=:] ?)?|["'\])]{0,3} ?(?:\|\||\?[?:]|or) ?"""
+    rb"""|["']\)(?: \{ |\.\w{0,9}[oO]r\w{0,9}\((?:\|_?\| )?))(?=["'\xff])"""
 )
-_NEXT_ARGUMENT = rb"""["'\xff], ?(?=["'\xff])"""  # getenv("NAME", "...")
+_AFTER_OPTION = rb"""["'\xff]?(?:,%s|%s- )""" % (_NEW_LINE, _NEW_LINE)
+_WRAPPER = rb"[bru@]|(?:Some|new String|String::from|Secret(?:Str|::new)?|\[\]byte)\("
 # A quote with a letter after it was escaped in the value.
 _QUOTED = rb"Q{1,3}((?:[^Q\n\xff]*Q(?=\w)){0,3}?[^Q\n\xff]*)Q(?!\w)"
 _QUOTED_BY = {quote: _QUOTED.replace(b"Q", quote) for quote in (b'"', b"'", b"`")}
@@ -50,6 +46,42 @@ _CODE = (
     rb"|[A-Za-z_][\w$]*(?:(?:\??\.|::|->)[A-Za-z_]\w*(?<!\d\d))+!?[,;)}]*$|\w+\$\d[,;)]"  # an attribute
 )
 
+# Ordinary words stand in the following places too, so a value there needs more evidence.
+_VALUE = rb"""["'`\xff]?(?!\(\w+\))([^\s"'`|\xff]{6,500})(?![^\s"'`|\xff])"""
+_ASIDE = rb"(?: \d| \[\S{1,24}\]| \([\w ,]{1,40}\)| (?:for|of|is) [\w .@'\[\]-]{1,50}?)?"
+_LABELLED = rb"""["'`*\xff]{0,3}(?:%s(?::\**|\*| is:?| to| ->)|(?= ))\ {0,60}""" % _ASIDE + _VALUE
+_OPENS_BELOW = rb"""["'`*]{0,3}:[ *>|-]{0,4}|"(?=\s)|</key>"""  # a label, a Redis reply or a property list
+_BELOW = rb"(?:%s)%s{1,4}(?:```\w{0,9}%s{1,2}|\d+\) |<string>)?" % (_OPENS_BELOW, _NEW_LINE, _NEW_LINE)
+_ENDS_LINE = rb"""["'`]?(?: +#[^\r\n\v\xff]{0,200})? ?(?=[\r\n\v\xff"])"""
+_ITEM = rb"""%s{0,2} ?["'\xff]([^\s"'\xff]{1,500})["'\xff],?|%s{1,2}- ["']?([^\s"'\xff]{1,500})%s"""
+_ITEM %= (_NEW_LINE, _NEW_LINE, _ENDS_LINE)
+_DIVIDERS = (b"\t", b"  ", b" | ", " │".encode(), b"|", b",")
+_LATER_CELL = rb"""[^\xff]{0,200}?(?:\t|  |\| ?|\x82 )%s(?=["'`]?(?:[\t\r\n\v\xff|"]| [ |\xe2]))""" % _VALUE
+_ROW = rb"([^\r\n\v\xff]{1,2000})(?:\r?\n|\v{1,2}|(?=\xff))"
+_CELL = rb"%s(?: ?%s)*" % ((rb"(?:(?!\xe2\x94\x82)(?<!\xe2)(?<!\xe2\x94)[^\s|,])",) * 2)
+_INSERTED = rb"""[\w"`, ]{0,200}\)\s{1,9}(?i:values)\b((?:,?\s*\((?:'[^'\xff]*'|\(\)|[^'()\xff])*\))+)"""
+_RULER = " -+=:|─┼├┤".encode()
+
+
+def find_named(text: bytes, names: Iterable[Name]) -> Iterator[Find]:
+    assigned = listed = tabled = 0  # names inside a value are passed over, so that no text is read often
+    for name in names:
+        after, spans = name.after, []
+        # Code is full of `pass` and `key`, and this spares most of them every regex.
+        may_be_set = name.word.startswith(b"--") or not after.startswith(LINE_BREAKS)
+        if may_be_set and secrecy(name.label) in ("key", None) and not name.word.isupper():
+            may_be_set = values.may_hold_key(after)
+        if may_be_set and name.end > assigned and (span := _assigned(text, name) or _labelled(text, name)):
+            spans, assigned = [span], span[1]
+        if name.end > listed and (b"[" in after[:7] or (b":" in after[:4] and b"- " in after[:80])):
+            listed = _add_items(spans, text, name)
+        if name.end > tabled and _may_head_column(name):
+            tabled = _add_cells(spans, text, name)
+        if name.end > tabled and after.startswith((b",", b"`", b'"')) and b"VALUES" in after.upper():
+            tabled = _add_inserted(spans, text, name)
+        for start, end in spans:
+            yield start, end, kind_for(name.word)
+
 
 class _Assignment:
     def __init__(self, name: Name, operator: bytes) -> None:
@@ -60,29 +92,30 @@ class _Assignment:
         )
 
 
-def find_assigned(text: bytes, name: Name) -> Span | None:
+def _assigned(text: bytes, name: Name) -> Span | None:
     if not (operator := _operator(text, name)):
         return None
-    if name.before.endswith(b":") and operator == b":":  # a part of an ARN
-        return None
+    if name.before.endswith(b":" if operator == b":" else b"$") and b"=" not in operator:
+        return None  # a part of an ARN, or a variable before the next argument
     if name.word in (b"PASS", b"-PASS") and b"=" not in operator:  # a test runner's report
         return None
-    if name.before.endswith(b"${") and name.after.startswith(b":-"):
-        operator = b":-"
-    return _value(text, name.end + len(operator), _Assignment(name, operator))
+    start = name.end + len(operator)
+    if name.before.endswith(b"${") and operator == b":":  # a default, in a shell or in Spring
+        start, operator = start + name.after.startswith(b":-"), b":-"
+    return _value(text, start, _Assignment(name, operator))
 
 
 def _operator(text: bytes, name: Name) -> bytes | None:
-    """What joins the name to a value."""
+    """Return what joins the name to a value."""
     after = name.after
     if after.startswith((b"==", b"=>")) and compiled(_BEFORE_SYMBOL).match(text, name.end):
         return b"="
     may_assign = after.lstrip(b"\"'\xff] \t").startswith((b"=", b":", b"?="))
     if may_assign and (match := compiled(_ASSIGNS).match(text, name.end)):
         return match[0]
-    if has_value_field(name) and (match := compiled(_VALUE_FIELD).match(text, name.end)):
+    if name.word.startswith(b"--") and (match := compiled(_AFTER_OPTION).match(text, name.end)):
         return match[0]
-    if after[1:2] == b"," and (match := compiled(_NEXT_ARGUMENT).match(text, name.end)):
+    if after[:1] in b"\"'\xff |?" and (match := compiled(_THEN_QUOTED).match(text, name.end)):
         return match[0]
     if after.startswith(b">") and name.before.endswith(b"<"):
         return b">"
@@ -92,32 +125,24 @@ def _operator(text: bytes, name: Name) -> bytes | None:
     return None
 
 
-def _quoted(text: bytes, start: int) -> Span | None:
-    if text[start : start + 1] in (b"b", b"r", b"u"):
-        start += 1
-    pattern = _QUOTED_BY.get(text[start : start + 1])
-    if not (match := pattern and compiled(pattern).match(text, start)):
-        return None
-    return match.start(1), match.start(1) + len(match[1].rstrip())
-
-
 def _value(text: bytes, start: int, assignment: _Assignment) -> Span | None:
-    if span := _quoted(text, start):
-        value = text[span[0] : span[1]]
-        # The quote in `"?password="+name+"&"` closes a string.
-        if (value[:1] in b" )," or value[:1] == value[-1:] == b"+") and not is_scrambled(value):
-            return None
-        return span if _fits(assignment, value) else None
-    return _unquoted(text, start, assignment)
+    wrapper = compiled(_WRAPPER).match(text, start)
+    quote = wrapper.end() if wrapper else start
+    pattern = _QUOTED_BY.get(text[quote : quote + 1])
+    if not (match := pattern and compiled(pattern).match(text, quote)):
+        return _unquoted(text, start, assignment)
+    value = match[1].rstrip()
+    # The quote in `"?password="+name+"&"` closes a string.
+    if (value[:1] in b" )," or value[:1] == value[-1:] == b"+") and not is_scrambled(value):
+        return None
+    return (match.start(1), match.start(1) + len(value)) if _fits(assignment, value) else None
 
 
 def _unquoted(text: bytes, start: int, assignment: _Assignment) -> Span | None:
     sort = assignment.sort
-    if not (bare := compiled(_BARE).match(text, start)):
+    if not (bare := compiled(_BARE).match(text, start)) or len(bare[1]) < _SHORTEST[sort]:
         return None
     start, end = bare.span(1)
-    if end - start < _SHORTEST[sort]:
-        return None
     whole = bare[1].rstrip(b",;.\\")
     # In a query or a tag, what follows the value belongs to the next one.
     stands_alone = assignment.is_setting or assignment.operator.endswith(b" ") or whole.startswith(b"=")
@@ -131,7 +156,7 @@ def _unquoted(text: bytes, start: int, assignment: _Assignment) -> Span | None:
         end = cut.start()
     value = text[start:end].rstrip(b",;.:)]}\\")
     # Judging the value at each step of `key=key=key=` would be slow.
-    if value.count(assignment.name) > 2 or is_stock(value) or (sort == "key" and not is_generated(value)):
+    if value.count(assignment.name) > 2 or values.is_stock(value):
         return None
     may_be_code = start > bare.start() or _is_code(assignment, value, text[start:end], text[end : end + 2])
     if may_be_code and not (is_generated(value) or is_scrambled(value)):
@@ -144,39 +169,41 @@ def _unquoted(text: bytes, start: int, assignment: _Assignment) -> Span | None:
 
 
 def _unbracketed(value: bytes, before: bytes) -> bytes:
-    """The value without the brackets at its end, if they close one that opened before its name."""
+    """Drop the brackets at the value's end, if they close one that opened before its name."""
     is_enclosed = compiled(_OPEN_BRACKET).search(before)
     return value.rstrip(b",;.)]}") if is_enclosed else value
 
 
 def _fits(assignment: _Assignment, value: bytes) -> bool:
-    """Is the value a secret, given how much the name and the operator promise?"""
+    """Judge the value by how much the name and the operator promise."""
     name, sort, operator = assignment.name, assignment.sort, assignment.operator
     if sort == "key":
-        return is_key(name, value)
+        return values.is_key(name, value)
+    if b"_" in name and name in value:  # code that is named after the same thing
+        return False
     if not name.startswith(b"--"):
         # Neighbours in a list or a sentence are seldom a name and its value.
         if operator.isspace() or operator.translate(None, b" \t\r") in (b":\n", b":\v", b"=\n", b"=\v"):
-            return is_credential(value) and (name.isupper() or is_random(value) or is_scrambled(value))
+            return values.is_credential(value) and (name.isupper() or is_random(value) or is_scrambled(value))
         if operator.rstrip().endswith(b",") and (value.isupper() or not name.isupper()):
-            return is_generated(value) and has_digit(value)
+            return (is_generated(value) and has_digit(value)) or (b"-" in name and fits_loosely(name, value))
     if sort == "credential":
-        if value.isdigit() or is_coin_address(value):
+        if value.isdigit() or values.is_coin_address(value):
             return False
         may_be_words = assignment.is_setting or name.lower().endswith(b"key")
         if not may_be_words or len(value) < 12 or (b"_" in value and operator != b"="):
-            return is_credential(value)
+            return values.is_credential(value) or (name.endswith(b"_pass") and values.is_unmistakable(value))
     is_name = not has_digit(value) and (is_constant(value) or _repeats_name(assignment, value))
-    return not is_name and is_password(value)
+    return not is_name and values.is_password(value)
 
 
 def _repeats_name(assignment: _Assignment, value: bytes) -> bool:
-    """`password = user_password` names a secret and holds none."""
+    """Recognise `password = user_password`, which names a secret and holds none."""
     return not assignment.is_setting and words(value[-40:])[-1:] == words(assignment.name)[-1:]
 
 
 def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: bytes) -> bool:
-    """Is a value without quotes code or prose? `written` is the value with its last punctuation."""
+    """Tell whether a value without quotes is code or prose. `written` keeps its last punctuation."""
     after, operator = (written[len(value) :] + following)[:2], assignment.operator
     if assignment.is_setting and operator == b"=" and written == value.translate(None, b"(["):
         return is_constant(value)
@@ -202,3 +229,89 @@ def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: b
     ends_line = after[:1] in _LINE_ENDS or after == b" #"
     unindented = assignment.before[-1:] not in b" ."
     return not (ends_line and (operator.strip().endswith(b":") or unindented or has_digit(value)))
+
+
+def _labelled(text: bytes, name: Name) -> Span | None:
+    """Find a value in the same sentence, on a line below, or in a later cell of the same row."""
+    label, after, stop = name.label, name.after.lstrip(b"\"'`*\xff"), name.end + 600
+    if name.word == b"PASS" or name.before.endswith(b"$") or after.startswith(b" | b64"):
+        return None  # a test's verdict, a variable, or a template's filter
+    if after.startswith(_DIVIDERS[:-2]) or (after.startswith(b"|") and name.before.endswith(b"|")):
+        pattern, stop = _LATER_CELL, name.end + len(compiled(rb"[\r\n\v]").split(name.after, 1)[0]) + 1
+    elif after.removeprefix(b"</key>").lstrip(b": *>|-").startswith(LINE_BREAKS):
+        pattern = _BELOW + _VALUE + _ENDS_LINE
+    elif after.startswith(b":"):  # `_assigned` has judged a plain `name: value`
+        pattern = _LABELLED if after[1:2] != b" " or after != name.after or label != name.word else b""
+    else:
+        pattern = _LABELLED if after.startswith(b" is" if secrecy(label) == "key" else b" ") else b""
+    position = name.end
+    for _ in range(_CELLS_AWAY if pattern == _LATER_CELL else bool(pattern)):
+        if not (match := compiled(pattern).match(text, position, stop)):
+            break
+        value = match[1].removesuffix(b"</string>").rstrip(b".,;" if b"(" in match[1] else b".,;)")
+        # A commit id often follows a branch or a title that speaks of a token.
+        may_be_commit = (
+            len(value) == 40 and values.is_hex(value) and not re.search(rb"[:|\t\x82]|  ", match[0])
+        )
+        if fits_loosely(label, value) and name.word not in value and not may_be_commit:
+            return match.start(1), match.start(1) + len(value)
+        position = match.end()
+    return None
+
+
+def _add_items(spans: list[Span], text: bytes, name: Name) -> int:
+    """Add the secrets in a JSON or YAML list under the name, and return how far the text was read."""
+    opening = compiled(rb"""["'\xff]? ?[:=] ?\[?""").match(text, name.end)
+    position = opening.end() if opening else name.end
+    # A list under `secrets` holds names, and one under `password` holds rules.
+    label = name.label.removesuffix(b"s") if name.word.lower() != b"password" else b"secret"
+    while opening and (item := compiled(_ITEM).match(text, position)):
+        position, group = item.end(), item.lastindex or 0
+        if item[group].endswith(b":") and not is_scrambled(item[group]):  # it opens a mapping
+            break
+        if fits_loosely(label.lower() if label == b"SECRET" else label, item[group]):
+            spans.append(item.span(group))
+    return position
+
+
+def _may_head_column(name: Name) -> bool:
+    """Tell whether the name has a cell to itself, in a line that holds only words and dividers."""
+    before, after = name.before, name.after
+    if after.startswith(LINE_BREAKS):
+        is_alone = before.rstrip(b" \t").endswith((*LINE_BREAKS, EDGE))
+        return before.endswith((b",", b"\t", b"|", b"| ", b"  ")) and not is_alone
+    if after.startswith(b", ") or not after.startswith((*_DIVIDERS, b" |")):
+        return False
+    rest = after.replace(b"\v", b"\n").partition(b"\n")[0].rstrip()
+    return not rest.translate(None, WORD + b"".join(_DIVIDERS))
+
+
+def _add_cells(spans: list[Span], text: bytes, name: Name) -> int:
+    """Add the secrets in the table that the name heads, and return how far the text was read."""
+    line = compiled(rb'[\n\v\xff]|": "|Output: ').split(name.before)[-1]
+    rows = compiled((rb"(?:%s)?" % LINE_PREFIX if compiled(LINE_PREFIX).match(line) else b"") + _ROW)
+    header = rows.match(text, name.end - len(name.word) - len(line))
+    if not header or not (row := rows.match(text, header.end())):
+        return header.end() if header else name.end + len(name.after)
+    cell = compiled(_CELL if b"," in header[1] else _CELL.replace(b",", b""))
+    titles, done = [title.strip(b'*`"') for title in cell.findall(header[1])], header.end()
+    is_header = b" " not in header[1] or all(title[:1].isupper() for title in titles)
+    while row and len(titles) > 1 and (is_header := is_header or not row[1].strip(_RULER)):
+        cells = list(cell.finditer(text, *row.span(1))) if row[1].strip(_RULER) else []
+        if cells and len(cells) != len(titles):
+            break
+        for title, found in zip(titles, cells, strict=False):
+            if fits_loosely(title, value := found[0].strip(b'`"}')):
+                spans.append((start := text.index(value, found.start()), start + len(value)))
+        done, row = row.end(), rows.match(text, row.end())
+    return done
+
+
+def _add_inserted(spans: list[Span], text: bytes, name: Name) -> int:
+    """Add what the rows of an SQL INSERT put in the name's column, and return how far the text was read."""
+    if not (rows := compiled(_INSERTED).match(text, name.end)):
+        return name.end
+    cell = rb"(?<!\w)\((?:\s*(?:'[^']*'|\w+\(\)|[^',()\s]+),){%d}\s*'([^']+)'"
+    cells = compiled(cell % name.before.rpartition(b"(")[2].count(b",")).finditer(text, *rows.span(1))
+    spans += [found.span(1) for found in cells if fits_loosely(name.word, found[1])]
+    return rows.end()

@@ -1,31 +1,38 @@
-"""Which names say that their value is secret."""
+"""Find the names that say that their value is secret."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
-from pointgit.model.secrets.signs import WORD
-from pointgit.model.secrets.values import may_hold_key, words
-from pointgit.model.secrets.view import EDGE, LINE_BREAKS
+from pointgit.model.secrets.text import WORD
+from pointgit.model.secrets.values import (
+    has_digit,
+    is_generated,
+    is_key,
+    is_scrambled,
+    is_unmistakable,
+    words,
+)
 
 # Every secret name holds one of these.
-SIGNS = b"pass pw psk secret token key auth credential cookie salt _pat".split()
+SIGNS = b"pass pw psk secret token key auth credential cookie salt _pat mnemonic".split()
 
 _PASSWORD_ENDS = tuple(
     b"password passwd passphrase secret secretkey requirepass sshpass storepass keypass".split()
 )
-_SHORT_PASSWORDS = {b"pass", b"pwd", b"pw", b"psk"}
+_SHORT_PASSWORDS = {b"pass", b"pwd", b"pw", b"psk", b"dbpass", b"pgpass"}
 _CREDENTIAL_ENDS = (b"token", b"apikey", b"accesskey", b"privatekey", b"credential", b"credentials")
 _SECRET_KEYS = set(
     b"""access account admin api app auth client consumer encryption hmac jwt license master private service
-    session shared signing subscription unseal""".split()
+    preshared session shared signing subscription unseal""".split()
 )
 # A key or token of one of these sorts opens nothing.
 HARMLESS = set(
-    b"""cache cancel change client continuation csrf cursor foreign gpg host idempotency lock next object
-    page pagination partition primary pub public publishable request resume row site socket sort sync
-    xsrf""".split()
+    b"""cache cancel change client continuation csrf cursor dedup file foreign gpg host idempotency lock
+    next object page pagination partition primary pub public publishable request resume row site socket
+    sort sync xsrf""".split()
 )
 # These follow a secret's name and leave it a secret: SECRET_KEY_BASE, DB_PASSWORD_PROD.
 _QUALIFIERS = set(
@@ -33,14 +40,22 @@ _QUALIFIERS = set(
     value""".split()
 )
 DESCRIPTIONS = {b"arn", b"digest", b"fingerprint", b"hash", b"id", b"ids", b"name", b"sha", b"version"}
+# In a prefix, or nearer to a value than a secret name, these say that it is something else.
+OTHER_THINGS = DESCRIPTIONS | set(
+    b"""address call certificate challenge checksum chunk cid commit cs cursor etag evt file guid image
+    integrity kid md mint msg nonce phc pk pub public publishable ref req resp rev run serial ses sess
+    signature ssh state task thread thumbprint tmp toolu tooluse trace txn uid uuid""".split()
+)
 _LONGEST_ENDING = 40  # of a name, after its sign
 _NEAR = 400  # how far after its name a value can start
-_DIVIDERS = (b",", b"\t", b"  ", b" |", b"|", " │".encode())
+# `pass` is a verb after one of these words, and before another word.
+_VERB_LEADS = b"to should will must can not that which still now all tests checks they these"
+_BEFORE_VERB = tuple(b" %s " % word for word in _VERB_LEADS.split())
 
 
 @lru_cache(maxsize=1024)
 def secrecy(name: bytes) -> str | None:
-    """What a name promises: a "password", a "credential", a "key" that may be either, or nothing."""
+    """Say what a name promises: a "password", a "credential", a "key" that may be either, or nothing."""
     if name.startswith((b"add-", b"fix-", b"remove-")) or name in (b"forgot-password", b"reset-password"):
         return None  # a branch, a page or a job
     parts = words(name)
@@ -51,17 +66,14 @@ def secrecy(name: bytes) -> str | None:
         return None
     if last.endswith(_PASSWORD_ENDS) or (before, last) == (b"secret", b"key"):
         return "password"
-    if last in _SHORT_PASSWORDS or last in (b"dbpass", b"pgpass"):
-        return (
-            "password"
-            if name.isupper() or last != b"pass" or before in (b"", b"db", b"smtp")
-            else "credential"
-        )
+    if last in _SHORT_PASSWORDS:
+        is_plain = name.isupper() or last != b"pass" or before in (b"", b"db", b"smtp")
+        return "password" if is_plain else "credential"  # first_pass
     if last == b"key" and before in _SECRET_KEYS:
         return "credential"
-    if last == b"salt":
-        return "password" if name.isupper() and before else None
-    if name in (b"primaryKey", b"secondaryKey"):  # Azure's names
+    if last in (b"salt", b"mnemonic"):
+        return "password" if name.isupper() and (before or last != b"salt") else None
+    if name.lower() in (b"primarykey", b"secondarykey") or parts == [b"secret", b"id"]:  # Azure's and Vault's
         return "key"
     if before in HARMLESS:
         return None
@@ -71,33 +83,40 @@ def secrecy(name: bytes) -> str | None:
         return "key"
     if b"apikey" in b"".join(parts[:-1]) and last != b"id":
         return "key"
-    # GITHUB_TOKEN_CI is a secret and SECRET_ID is not.
+    # GITHUB_TOKEN_CI is a secret and TOKEN_ID is not.
     if last in DESCRIPTIONS:
         return None
     return "key" if {b"password", b"secret", b"token"} & set(parts) else None
 
 
-class Name:
-    """A secret name that ends at `end` in a text, with some of the text around it and its `secrecy`."""
+def kind_for(name: bytes) -> str:
+    return "password" if b"pass" in name.lower() or b"pw" in name.lower() else "secret"
 
-    def __init__(self, before: bytes, word: bytes, after: bytes, end: int, sort: str) -> None:
-        self.before, self.word, self.after, self.end, self.sort = before, word, after, end, sort
+
+def fits_loosely(name: bytes, value: bytes) -> bool:
+    """Judge a value that stands apart from its name, where ordinary words stand too."""
+    if (sort := secrecy(name)) in ("key", None):
+        return sort == "key" and is_key(name, value)
+    if sort == "password" and (name.isupper() or kind_for(name) == "password"):
+        return is_unmistakable(value)
+    return (is_generated(value) and has_digit(value)) or (is_scrambled(value) and is_unmistakable(value))
+
+
+class Name(NamedTuple):
+    """Holds a secret name that ends at `end` in a text, its `secrecy`, and some of the text around it."""
+
+    before: bytes
+    word: bytes
+    after: bytes
+    end: int
+    sort: str
 
     @property
     def label(self) -> bytes:
-        """The name as prose has it, in which `API key` is one."""
-        if self.before.endswith(b" ") and self.word.lower() in (b"key", b"keys"):
-            return _split_last_word(self.before[:-1])[1] + b" " + self.word
+        """Return the name as prose has it, in which `API key` is one."""
+        if self.before.endswith((b" ", b".")) and self.word.lower() in (b"key", b"keys", b"token"):
+            return _split_last_word(self.before[:-1])[1].lower() + b" " + self.word
         return self.word
-
-    @property
-    def holds_passwords(self) -> bool:
-        """A list under `secrets` holds names, and one under `password` holds rules."""
-        return self.word.lower().endswith(b"passwords")
-
-    @property
-    def kind(self) -> str:
-        return "password" if b"pass" in self.word.lower() else "secret"
 
 
 def _split_last_word(text: bytes) -> tuple[bytes, bytes]:
@@ -106,7 +125,7 @@ def _split_last_word(text: bytes) -> tuple[bytes, bytes]:
 
 
 def secret_names(text: bytes, sign_ends: Iterable[int]) -> Iterator[Name]:
-    """The names around the signs that are secret and may have a value."""
+    """Yield the secret names that hold the signs."""
     for end in sign_ends:
         ending = text[end : end + _LONGEST_ENDING + 1]
         after = ending.lstrip(WORD)
@@ -115,35 +134,9 @@ def secret_names(text: bytes, sign_ends: Iterable[int]) -> Iterator[Name]:
         end += len(ending) - len(after)
         before, word = _split_last_word(text[max(0, end - 100) : end])
         if sort := secrecy(word):
-            name = Name(before, word, text[end : end + _NEAR], end, sort)
-            if _may_have_value(name):
-                yield name
-
-
-def _may_have_value(name: Name) -> bool:
-    """Code is full of `pass` and `key`, and this spares most of them every regex."""
-    after = name.after
-    if after.startswith(LINE_BREAKS):
-        return has_value_field(name) or may_head_column(name)
-    if name.sort != "key" or secrecy(name.label) not in ("key", None) or name.holds_passwords:
-        return True
-    opens_list = b"[" in after[:7] or (b":" in after[:4] and b"- " in after)
-    return opens_list or may_hold_key(after)
-
-
-def may_head_column(name: Name) -> bool:
-    """Has the name a cell to itself, in a line that holds nothing but words and dividers?"""
-    before, after = name.before, name.after
-    if after.startswith(LINE_BREAKS):
-        is_alone = before.rstrip(b" \t").endswith((*LINE_BREAKS, EDGE))
-        return before.endswith((b",", b"\t", b"| ", b"  ")) and not is_alone
-    if after.startswith(b", ") or not after.startswith(_DIVIDERS):
-        return False
-    rest = after.replace(b"\v", b"\n").partition(b"\n")[0].rstrip()
-    return not rest.translate(None, WORD + b"".join(_DIVIDERS))
-
-
-def has_value_field(name: Name) -> bool:
-    """Might it be the layout `name: NAME`, and then `value: ...`?"""
-    near = name.after[:80]
-    return b"alue" in near and any(rest[:1] in b":=\"'\xff" for rest in near.split(b"alue")[1:])
+            has_object = after[:1] == b" " and after[1:2] not in b" =:|"
+            if word in (b"pass", b"Pass") and (has_object or before.endswith(_BEFORE_VERB)):
+                continue
+            if before.endswith(b".") and (option := _split_last_word(before[:-1]))[1].startswith(b"--"):
+                before, word = option[0], option[1] + b"." + word
+            yield Name(before, word, text[end : end + _NEAR], end, sort)

@@ -1,31 +1,56 @@
-"""Replace the secrets in events with marks."""
+"""Replace the secrets in events, titles and manifests with marks.
+
+Rules read a view in which \\xff is the edge of a JSON string. To keep a scan linear, a repeat in a regex
+has an upper bound unless nothing after it can fail.
+"""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
+from typing import Any
 
 from pointgit.model.errors import PointError
-from pointgit.model.secrets.names import secrecy
-from pointgit.model.secrets.scan import scan
-from pointgit.model.secrets.signs import MARK, Find, compiled
-from pointgit.model.secrets.values import is_generated, is_location, is_stand_in, is_stock
-from pointgit.model.secrets.view import EDGE, View, exact_view, plain_view
+from pointgit.model.point import Manifest
+from pointgit.model.secrets import calls, contexts, names, records, tokens
+from pointgit.model.secrets.assignments import find_named
+from pointgit.model.secrets.known import Known
+from pointgit.model.secrets.text import (
+    EDGE,
+    LINE_PREFIX,
+    MARK,
+    Find,
+    Signs,
+    Span,
+    View,
+    compiled,
+    exact_view,
+    long_words,
+    plain_view,
+)
+from pointgit.model.secrets.values import decoded_text, is_distinctive, is_generated
 
+_SIGNS = frozenset([*names.SIGNS, *contexts.SIGNS, b"kty"])
 # What no find may touch: a mark, the key that every event needs, and the edge of a string.
 _FIXED = MARK + rb"|\xfftype\xff(?=\s*:)|\xff"
 # Where each mark brings on another find, this many rounds are tried before the whole string goes.
 _PATIENCE = 5
 _NUMBER = b"0123456789.eE+-"
+# Tools wrap base64 at these widths.
+_BASE64 = rb"(?:(?:[\w+/-]{60}|[\w+/-]{64}|[\w+/-]{76})\r?[\n\v](%s)? {0,40})*[\w+/-]*=*" % LINE_PREFIX
+_DEEPEST_BASE64 = 2
+# Values that Point or Git made. Marking a part of one would break the format or a commit link.
+_OF_THE_POINT = {"type", "created", "parents", "replaces"}
+_STRUCTURAL = _OF_THE_POINT | {"head", "commit", "tree", "author", "title", "old", "new", "patch", "sample"}
 
 
 class Redactor:
-    """Removes the built-in kinds of secret, and those that the arguments describe.
+    """Removes secrets, and learns each one that it finds so as to remove it wherever it recurs.
 
-    `env` is an environment, whose secret-named variables are removed wherever their values occur.
-    `patterns` are regexes and `literals` exact strings to remove. `allowed` are exact values to keep.
+    `env` is an environment, whose secret-named variables are known from the start, as are `literals` and
+    the values behind `fingerprints`. `patterns` are regexes to remove. `allowed` are exact values to keep.
     """
 
     def __init__(
@@ -35,18 +60,31 @@ class Redactor:
         patterns: Iterable[str] = (),
         allowed: Iterable[str] = (),
         literals: Iterable[str] = (),
+        fingerprints: Iterable[str] = (),
     ) -> None:
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._allowed = {_utf8(value) for value in allowed}
-        known = {value.strip(): "env" for name, value in env.items() if _is_secret(name, value)}
-        known = {value: kind for value, kind in known.items() if _utf8(value) not in self._allowed}
-        known.update({value: "literal" for value in literals if value})
-        self._known = {form: kind for value, kind in known.items() for form in _nested_forms(value)}
+        self._literals = {_utf8(value) for value in literals if value}
+        self.known = Known(fingerprints)
+        for literal in self._literals:
+            self.known.add(literal, "literal")
+        for name, value in ((_utf8(name), _utf8(value.strip())) for name, value in env.items()):
+            is_secret = (sort := names.secrecy(name)) and (sort != "key" or is_generated(value))
+            if is_secret and is_distinctive(value, names.kind_for(name) == "password", is_sure=True):
+                self.known.add(value, "env", lasting=False)
 
-    def lines(self, jsonl: bytes) -> tuple[bytes, list[str]]:
-        """Valid JSON lines with their secrets replaced, and the kind of each find."""
+    def lines(self, jsonl: bytes, asking: calls.Asking | None = None) -> tuple[bytes, list[str]]:
+        """Return valid JSON lines with their secrets replaced, and the kind of each find.
+
+        `asking` carries the calls that asked for a secret from one batch to the next.
+        """
         kinds: list[str] = []
-        if not (finds := self._find(jsonl)):
+        answers = []
+        for start, end, ask in calls.answers(jsonl, {} if asking is None else asking):
+            view = plain_view(exact_view(jsonl[start:end]))
+            found = _located(view, self._learning(view.text, calls.find_answer(view.text, ask)))
+            answers += [(start + first, start + last, kind) for first, last, kind in found]
+        if not (finds := _merged([*self._find(jsonl), *answers])):
             return jsonl, kinds
         redacted = bytearray()
         done = 0
@@ -66,48 +104,100 @@ class Redactor:
         return bytes(redacted), kinds
 
     def text(self, text: str) -> tuple[str, list[str]]:
-        """The same for a title, a summary or a path."""
-        line, kinds = self.lines(json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace"))
+        """Do the same for a title, a summary or a path."""
+        line, kinds = self.lines(_as_line(text))
         return (json.loads(line) if kinds else text), kinds
+
+    def manifest(self, manifest: Manifest) -> tuple[Manifest, list[str]]:
+        """Do the same for the names, ids and paths in a manifest. The caller adds to its `redactions`."""
+        texts: dict[str, str] = {}
+        kinds: list[str] = []
+
+        def marked(text: str) -> str:
+            text, found = self.text(text)
+            kinds.extend(found)
+            return text
+
+        copy = _with_free_text(lambda text: texts.setdefault(text, text), manifest)
+        # A scan costs about the same however short the text, so one of all the fields comes first.
+        if self.lines(b"\n".join(map(_as_line, texts)))[1]:
+            copy = _with_free_text(marked, manifest)
+        return copy, kinds
 
     def _find(self, jsonl: bytes, widen: bool = False) -> list[Find]:
         exact = exact_view(jsonl)
         plain = plain_view(exact)
-        built_in = (find for find in scan(plain.text) if not self._is_allowed(plain.text, *find[:2]))
+        built_in = self._learning(plain.text, self._scan(plain.text))
         finds = _located(plain, chain(built_in, self._own(plain.text)), widen)
         if plain is not exact:
             # The plain view misreads `DOMAIN\topsecret`.
             finds += _located(exact, self._own(exact.text), widen)
         return _merged(finds)
 
-    def _own(self, text: bytes) -> Iterator[Find]:
-        """What the user's own values and patterns find."""
-        for value, kind in self._known.items():
-            end = 0
-            while (start := text.find(value, end)) >= 0:
-                end = start + len(value)
+    def _scan(self, text: bytes, depth: int = 0) -> Iterator[Find]:
+        """Apply the built-in rules. Finds may overlap, and the more exact kinds come first."""
+        signs, words = Signs(text, _SIGNS), long_words(text)
+        if b"PRIVATE KEY" in text:
+            yield from tokens.find_key_blocks(text)
+        for start, end, kind in tokens.find_tokens(text, words):
+            yield start, end, kind
+            if kind == "aws-key":
+                yield from records.find_beside_key_id(text, start, end)
+        yield from tokens.find_web_keys(text, signs)
+        yield from contexts.find_in_context(text, signs)
+        for sign in names.SIGNS:
+            yield from find_named(text, names.secret_names(text, signs.ends[sign]))
+        yield from records.find_in_fields(text, signs)
+        yield from records.find_kubernetes_data(text, signs)
+        yield from records.find_random(text, signs, words)
+        for start, end, decoded in _encoded_texts(text, words) if depth < _DEEPEST_BASE64 else ():
+            inner = EDGE + decoded + EDGE
+            for _, _, kind in chain(self._learning(inner, self._scan(inner, depth + 1)), self._own(inner)):
                 yield start, end, kind
-        for pattern in self._patterns:
-            for start, end in _matches(pattern, text):
-                if not self._is_allowed(text, start, end):
-                    yield start, end, "custom"
+
+    def _learning(self, text: bytes, finds: Iterable[Find]) -> Iterator[Find]:
+        """Pass on the finds that are not allowed, and remember those that are no ordinary word or name."""
+        for start, end, kind in finds:
+            if not self._is_allowed(text, start, end):
+                yield start, end, kind
+                # An unlisted token may be an id, and is found again wherever it is not used as one.
+                if kind not in ("private-key", "token") and EDGE not in (value := text[start:end]):
+                    for form in (value, decoded_text(value)):
+                        if is_distinctive(form, "password" in kind):
+                            self.known.add(form, kind)
+
+    def _own(self, text: bytes) -> Iterator[Find]:
+        """Find the known values, and the matches of the user's patterns."""
+        custom = ((*span, "custom") for pattern in self._patterns for span in _matches(pattern, text))
+        for start, end, kind in chain(list(self.known.find(text)), custom):
+            if text[start:end] in self._literals or not self._is_allowed(text, start, end):
+                yield start, end, kind
+                if kind == "env":  # now that a Session has seen it, saves without the variable need it too
+                    self.known.add(text[start:end], kind)
 
     def _is_allowed(self, text: bytes, start: int, end: int) -> bool:
-        """Is the find an allowed value, or a part of one, as a password is of a URL?"""
+        """Tell whether the find is an allowed value, or a part of one, as a password is of a URL."""
         return any(value in text[max(0, end - len(value)) : start + len(value)] for value in self._allowed)
+
+
+def _encoded_texts(text: bytes, words: Iterable[Span]) -> Iterator[tuple[int, int, bytes]]:
+    """Yield the span of each run of base64 that holds text, and that text."""
+    done = 0
+    for start, end in words:
+        if start < done or text[start:end].islower():
+            continue
+        start, done = records.base64_around(text, start, end)
+        if decoded_text(text[start : start + 20]) and (run := compiled(_BASE64).match(text, start)):
+            done = max(done, run.end())
+            yield start, run.end(), decoded_text(re.sub(rb"\r?[\n\v](?:%s)? *" % LINE_PREFIX, b"", run[0]))
+
+
+def _as_line(text: str) -> bytes:
+    return json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
 def _utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
-
-
-def _nested_forms(value: str) -> list[bytes]:
-    """The value as it is, and within one and two layers of JSON."""
-    forms = [value]
-    for only_ascii in (False, True):
-        once = json.dumps(value, ensure_ascii=only_ascii)[1:-1]
-        forms += [once, json.dumps(once, ensure_ascii=only_ascii)[1:-1]]
-    return [_utf8(form) for form in forms]
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -119,19 +209,6 @@ def _compile(pattern: str) -> re.Pattern[str]:
             f"point.secretPattern {pattern!r} is not a valid regex: {error}",
             "correct it with git config --edit",
         ) from None
-
-
-def _is_secret(name: str, value: str) -> bool:
-    """Is this variable a secret, and unusual enough to be removed wherever it occurs?"""
-    data = _utf8(value.strip())
-    if len(data) < 8 or not (sort := secrecy(_utf8(name))):
-        return False
-    if sort == "key":
-        return is_generated(data)
-    # Removing a short word such as `postgres` everywhere would damage the text and give it away.
-    is_word = len(data) < 12 and data.isalpha() and (data.islower() or data.istitle())
-    is_number = data.isdigit() and sort != "password"
-    return not (is_word or is_number or is_stock(data) or is_location(data) or is_stand_in(data))
 
 
 def _matches(pattern: re.Pattern[str], text: bytes) -> Iterator[tuple[int, int]]:
@@ -147,7 +224,7 @@ def _matches(pattern: re.Pattern[str], text: bytes) -> Iterator[tuple[int, int]]
 
 
 def _merged(finds: Iterable[Find]) -> list[Find]:
-    """Finds in order and without overlaps. Of those that start together, the first gives the kind."""
+    """Sort the finds and join those that overlap. Of those that start together, the first gives the kind."""
     merged: list[Find] = []
     for start, end, kind in sorted(finds, key=lambda find: find[0]):
         if merged and start < merged[-1][1]:
@@ -157,8 +234,8 @@ def _merged(finds: Iterable[Find]) -> list[Find]:
     return merged
 
 
-def _located(view: View, finds: Iterable[Find], widen: bool) -> list[Find]:
-    """The parts of the finds that can be replaced, as offsets in the JSONL."""
+def _located(view: View, finds: Iterable[Find], widen: bool = False) -> list[Find]:
+    """Return the parts of the finds that can be replaced, as offsets in the JSONL."""
     parts = _merged(_replaceable(view.text, _merged(finds)))
     if widen:
         parts = _merged(_replaceable(view.text, list(_whole_strings(view.text, parts))))
@@ -197,7 +274,7 @@ def _replaceable(text: bytes, finds: list[Find]) -> Iterator[Find]:
 
 
 def _by_line(jsonl: bytes, finds: list[Find]) -> list[tuple[int, int, list[Find]]]:
-    """The start and end of each line with finds, and its finds as offsets in it."""
+    """Return the start and end of each line with finds, and its finds as offsets in it."""
     lines: list[tuple[int, int, list[Find]]] = []
     first = last = 0
     for start, end, kind in finds:
@@ -225,3 +302,15 @@ def _mark(line: bytes, finds: list[Find]) -> bytes:
         done = end
     marked += line[done:]
     return bytes(marked)
+
+
+def _with_free_text(change: Callable[[str], str], value: Any, name: str = "") -> Any:
+    if name in _STRUCTURAL:
+        return value
+    if isinstance(value, dict):
+        # The keys of `source.unknown` come from a transcript.
+        rename = change if name == "unknown" else str
+        return {rename(key): _with_free_text(change, item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_free_text(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -1,168 +1,86 @@
-"""Tokens that their own form gives away."""
+"""Find the tokens and private keys that their own form gives away."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 
-from pointgit.model.secrets.signs import DASH, UNDERSCORE, Find, Span
-from pointgit.model.secrets.values import is_stand_in
+from pointgit.model.secrets.names import HARMLESS, OTHER_THINGS
+from pointgit.model.secrets.text import ALNUM, EDGE, HEX, SMALL, Find, Signs, Span, compiled, is_uuid
+from pointgit.model.secrets.values import is_generated, is_hex, is_noise, is_random, is_stand_in, words
 
-_LONGEST_PLAIN_PREFIX = 12
-# What may stand between the first part of a token and its long word.
-_JOINS = (b".", b":", b"1//", b"%", b"~")
-_LEAD_ENDS = b".:/%~+"
-
-# Kind, prefixes, and what follows the prefix. A token has 20 letters, digits, `_` or `-` in a row.
-TOKENS: list[tuple[str, bytes, bytes]] = [
-    # Clouds and hosting
-    ("aws-key", b"AKIA ASIA ABIA ACCA", rb"[A-Z0-9]{16}(?![A-Za-z0-9+/])"),
-    ("aws-key", b"ABSKQmVk bedrock-api-key-", rb"[A-Za-z0-9+/]{60,}=*"),
-    ("google-key", b"AIza", rb"[\w-]{35}(?![A-Za-z0-9+/])"),
-    ("google-key", b"GOCSPX-", rb"[\w-]{24,}"),
-    ("google-token", b"ya29.", rb"[\w.-]{30,}"),
-    ("google-key", b"AQ.Ab", rb"[\w-]{40,}"),
-    ("google-token", b"1//0", rb"[\w-]{80,}(?![\w+/=-])"),
-    ("cloudflare-token", b"cfut_ cfat_ cfk_", rb"[A-Za-z0-9]{40,}"),
-    ("vercel-token", b"vcp_ vck_ vci_ vca_ vcr_", rb"[\w-]{40,}"),
-    ("render-key", b"rnd_", rb"[A-Za-z0-9]{28,}"),
-    ("alibaba-key", b"LTAI", rb"[A-Za-z0-9]{16,21}(?![A-Za-z0-9+/])"),
-    ("digitalocean-token", b"dop_v1_ doo_v1_ dor_v1_", rb"[a-f0-9]{64}"),
-    ("fly-token", b"fo1_ fm1a_ fm1r_ fm2_", rb"[\w+/-]{43,}=*"),
-    ("heroku-key", b"HRKU-", rb"[\w-]{36,}"),
-    ("netlify-token", b"nfp_ nfc_ nfo_ nfu_ nfb_", rb"[A-Za-z0-9]{36,}"),
-    ("tailscale-key", b"tskey-", rb"[a-z]{3,8}-[A-Za-z0-9]{8,20}-[A-Za-z0-9]{20,}"),
-    ("vault-token", b"hvs. hvb. hvr.", rb"[\w-]{24,}"),
-    (
-        "doppler-token",
-        b"dp.pt. dp.st. dp.sa. dp.ct. dp.said. dp.scim. dp.audit.",
-        rb"(?:[\w-]{1,35}\.)?[A-Za-z0-9]{40,}",
-    ),
-    ("pulumi-token", b"pul-", rb"[a-f0-9]{40}"),
-    ("1password-token", b"ops_eyJ", rb"[\w+/-]{100,}=*"),
-    ("1password-token", b"A3-", rb"[A-Z0-9]{6}-[A-Z0-9-]{11,12}(?:-[A-Z0-9]{5}){3}"),
-    ("docker-token", b"SWMTKN-1- SWMKEY-1-", rb"[\w+/-]{40,}"),
-    ("openshift-token", b"sha256~", rb"[\w-]{43}"),
-    # Git hosts and trackers
-    ("github-token", b"ghp_ gho_ ghu_ ghs_ ghr_", rb"[A-Za-z0-9]{20,}"),
-    ("github-token", b"github_pat_", rb"[A-Za-z0-9]{20}\w*"),
-    ("github-token", b"ghs_", rb"\d{1,12}_eyJ[\w.-]{30,}[\w-]"),
-    (
-        "gitlab-token",
-        b"glpat- gldt- glrt- glptt- glcbt- gloas- glft- glffct- glimt- glsoat- glagent- GR1348941",
-        rb"[\w-]{20,}(?:\.[0-9a-z]{2}[0-9a-z.]{7,10})?",
-    ),
-    ("atlassian-token", b"ATATT3 ATCTT3", rb"[\w=-]{60,}"),
-    ("bitbucket-token", b"ATBB", rb"[A-Za-z0-9]{32}(?![A-Za-z0-9+/])"),
-    ("bitbucket-token", b"BBDC-", rb"[A-Za-z0-9+/]{32,}=*"),
-    ("linear-key", b"lin_api_", rb"[A-Za-z0-9]{40,}"),
-    ("notion-token", b"ntn_", rb"[A-Za-z0-9]{40,}"),
-    ("notion-token", b"secret_", rb"[A-Za-z0-9]{43}(?![A-Za-z0-9+/])"),
-    ("circleci-token", b"CCIPAT_ CCIPRJ_", rb"\w{50,}"),
-    ("buildkite-token", b"bkua_ bkaa_ bkaj_ bkar_ bkct_ bkpt_ bkpat_ bkps_", rb"[\w-]{40,}"),
-    ("sonar-token", b"sqp_ squ_ sqa_", rb"[a-f0-9]{40}"),
-    ("figma-token", b"figd_", rb"[\w-]{38,}"),
-    # Model APIs
-    ("anthropic-key", b"sk-ant-", rb"[\w-]{24,}"),
-    ("openrouter-key", b"sk-or-v1-", rb"[a-f0-9]{64}"),
-    ("openai-key", b"sk-proj- sk-svcacct- sk-admin-", rb"[\w-]{24,}"),
-    ("openai-key", b"sk-", rb"[A-Za-z0-9]{32,}"),
-    ("huggingface-token", b"hf_ api_org_", rb"[A-Za-z0-9]{34,}"),
-    ("groq-key", b"gsk_", rb"[A-Za-z0-9]{48,}"),
-    ("xai-key", b"xai-", rb"[A-Za-z0-9]{60,}"),
-    ("perplexity-key", b"pplx-", rb"[A-Za-z0-9]{40,}"),
-    ("replicate-token", b"r8_", rb"[A-Za-z0-9]{37,}"),
-    ("langsmith-key", b"lsv2_", rb"(?:pt|sk)_[a-f0-9]{32}"),
-    ("pinecone-key", b"pcsk_", rb"\w{50,}"),
-    ("nvidia-key", b"nvapi-", rb"[\w-]{60,}"),
-    ("cerebras-key", b"csk-", rb"[a-z0-9]{48}"),
-    ("fireworks-key", b"fw_", rb"(?:3|(?=[A-Za-z]{0,21}\d))[A-Za-z0-9]{22,}"),
-    ("together-key", b"tgp_v1_", rb"[\w-]{40,}"),
-    ("elevenlabs-key", b"sk_", rb"[a-f0-9]{48}"),
-    ("tavily-key", b"tvly-", rb"(?:dev-|prod-)?[A-Za-z0-9]{32,}"),
-    ("firecrawl-key", b"fc-", rb"[a-f0-9]{32}(?![\w.])"),
-    ("jina-key", b"jina_", rb"[a-f0-9]{32}"),
-    ("langfuse-key", b"sk-lf-", rb"[a-f0-9-]{36}"),
-    ("wandb-key", b"wandb_v1_", rb"\w{60,}"),
-    ("e2b-key", b"e2b_", rb"[a-f0-9]{40}"),
-    ("apify-token", b"apify_api_", rb"[A-Za-z0-9]{34,}"),
-    # Package registries
-    ("npm-token", b"npm_", rb"[A-Za-z0-9]{36,}"),
-    ("crates-token", b"cio", rb"[A-Za-z0-9]{32}(?![\w+/=-])"),
-    ("pypi-token", b"pypi-AgE", rb"[\w-]{40,}"),
-    ("rubygems-key", b"rubygems_", rb"[a-f0-9]{48}"),
-    ("nuget-key", b"oy2", rb"[a-z0-9]{43}(?![A-Za-z0-9+/])"),
-    ("docker-token", b"dckr_pat_ dckr_oat_", rb"[\w-]{24,}"),
-    ("docker-token", b"eyJhdXRocyI6", rb"[A-Za-z0-9+/]{40,}=*"),  # a login file in base64
-    ("artifactory-token", b"AKCp cmVmdGtu", rb"[A-Za-z0-9]{56,70}(?![A-Za-z0-9+/])"),
-    # Chat and mail
-    ("slack-token", b"xox", rb"[abcdeoprs](?:\.xox[bp])?-\d[A-Za-z0-9-]{16,}"),
-    ("slack-token", b"xapp-", rb"\d-[A-Za-z0-9-]{20,}"),
-    ("slack-token", b"xoxd-", rb"[\w%+/-]{60,}=*"),
-    ("discord-token", b"MT Mj Mz ND NT Nj Nz OD OT", rb"[A-Za-z0-9]{22,24}\.[\w-]{6}\.[\w-]{27,}"),
-    ("sendgrid-key", b"SG.", rb"[\w-]{20,24}\.[\w-]{39,}"),
-    ("twilio-key", b"SK", rb"[a-fA-F0-9]{32}(?![A-Za-z0-9+/])"),
-    ("mailgun-key", b"key-", rb"(?<![A-Za-z][_-]key-)(?<![A-Za-z]key-)[a-f0-9]{32}(?![\w.])"),
-    ("brevo-key", b"xkeysib-", rb"[a-f0-9]{64}"),
-    ("resend-key", b"re_", rb"[A-Za-z0-9]{8}_(?=[A-Za-z]{0,23}\d)[A-Za-z0-9]{24}(?!\w)"),
-    # Payments and shops
-    ("stripe-key", b"sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ rk_prod_", rb"[A-Za-z0-9]{16,}"),
-    ("stripe-key", b"whsec_", rb"[A-Za-z0-9+/]{24,}=*"),
-    ("square-token", b"sq0atp- sq0csp-", rb"[\w-]{22,}"),
-    ("square-token", b"EAAA", rb"(?![\w-]{0,56}AAAA)[\w-]{60}(?![\w+/=-])"),
-    ("paddle-key", b"pdl_live_ pdl_sdbx_", rb"apikey_\w{50,}"),
-    ("shopify-token", b"shpat_ shpca_ shppa_ shpss_", rb"[a-fA-F0-9]{32}"),
-    # Databases and monitoring
-    ("planetscale-token", b"pscale_", rb"(?:pw|tkn|oauth)_[\w.=-]{31,}[\w=-]"),
-    ("supabase-key", b"sbp_ sb_secret_", rb"[\w-]{30,}"),
-    ("neon-key", b"napi_", rb"[A-Za-z0-9]{60,}"),
-    ("aiven-password", b"AVNS_", rb"[\w-]{19,}"),
-    ("databricks-token", b"dapi", rb"[a-f0-9]{32}"),
-    ("grafana-token", b"glsa_ glc_ eyJrIjoi", rb"[\w+/]{32,}=*"),
-    ("sentry-token", b"sntrys_ sntryu_", rb"[\w+/=]{60,}"),
-    ("newrelic-key", b"NRAK- NRII-", rb"[\w-]{27,}"),
-    ("postman-key", b"PMAK-", rb"[a-f0-9]{24}-[a-f0-9]{34}"),
-    ("postman-key", b"PMAT-", rb"[A-Za-z0-9]{26}"),
-    ("posthog-key", b"phx_", rb"(?:[A-Za-z0-9]{40}|(?=[a-z_-]{0,9}[A-Z])[\w-]{41})"),
-    ("dynatrace-token", b"dt0c01.", rb"[A-Z0-9]{24}\.[A-Z0-9]{64}"),
-    # Content and customers
-    ("airtable-token", b"pat", rb"[A-Za-z0-9]{14}\.[a-f0-9]{64}"),
-    ("hubspot-token", b"pat-na pat-eu", rb"\d-[a-f0-9-]{36}"),
-    ("dropbox-token", b"sl.", rb"(?:u\.)?[\w-]{100,}"),
-    ("contentful-token", b"CFPAT-", rb"[\w-]{40,}"),
-    ("mapbox-token", b"sk.eyJ", rb"[\w-]{40,400}\.[\w-]{20,}"),
-    # Others that `unlisted` would take for an id or a hash
-    (
-        "token",
-        b"FLWSECK- FLWSECK_TEST- mlsn. rootly_ dvc_server_ zpka_ s-s4t2ud- s-s4t2af-",
-        rb"[a-z0-9]{32,}",
-    ),
-    ("token", b"packagist_", rb"(?:ort|out|acs)_[a-f0-9]{64}"),
-    ("token", b"sgp_", rb"(?:\w{5,16}_)?[a-fA-F0-9]{40}"),
-    ("token", b"CLOJARS_", rb"[a-f0-9]{60}"),
-    ("token", b"xaat- xapt- access-production-", rb"[a-f0-9]{8}-[a-f0-9-]{27}"),
-    (
-        "token",
-        b"p8e- rpa_ unkey_ ucat_ vtwn_ lip_ CCDB1_ AIK_CI_ AstraCS:",
-        rb"(?=[A-Za-z]{0,19}\d|[a-z]{0,9}[A-Z]{2})[A-Za-z0-9]{20,}(?::[a-f0-9]{64})?",
-    ),
-    ("token", b"EZAK EZTK", rb"[A-Za-z0-9]{54}(?![A-Za-z0-9+/])"),
-    ("token", b"EAAC EAAM", rb"(?![A-Za-z0-9]{0,96}AAAA)[A-Za-z0-9]{100,400}(?![\w+/=-])"),
-    ("token", b"AQVN", rb"[\w-]{35,38}(?![\w+/=-])"),
-    ("token", b"v1.0-", rb"[a-f0-9]{24}-[a-f0-9]{146}"),
-    ("token", b"pat. sat.", rb"[\w-]{22}\.[a-f0-9]{24}\.[A-Za-z0-9]{20}"),
-    ("token", b"api_live. api_live_us. api_live_ca.", rb"[\w-]{11}\.?[\w-]{20,}"),
-    # Standard formats
-    ("private-key", b"AGE-SECRET-KEY-1", rb"[A-Z0-9]{58}"),
-    (
-        "private-key",
-        b"LS0tLS1CRUdJ",
-        rb"TiB(?:QUklW|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[A-Za-z0-9+/]{60,}=*",
-    ),  # PEM in base64
-    ("jwt", b"eyJ", rb"[\w=-]{12,400}\.(?:eyJ|\.[\w-]{8}|[\w-]{40})[\w=-]*(?:\.[\w=-]{8,}){0,3}"),
+# A row is a regex for a token's body, then each kind that has it, with its prefixes. In a regex, @ is a
+# letter or digit, # a hex digit and $ the end of a word. A token has 20 of `[\w-]` in a row.
+_TABLE = rb"""
+    @{32,}  cloudflare-token cfut_ cfat_ cfk_, netlify-token nfp_ nfc_ nfo_ nfu_ nfb_, linear-key lin_api_
+    @{32,}  notion-token ntn_, openai-key sk-, huggingface-token hf_ api_org_, groq-key gsk_, xai-key xai-
+    @{32,}  perplexity-key pplx-, replicate-token r8_, cerebras-key csk-, tavily-key tvly- tvly-dev-
+    @{32,}  apify-token apify_api_, npm-token npm_, neon-key napi_, posthog-key phx_, token FLWSECK- rootly_
+    @{32,}  token FLWSECK_TEST- mlsn. dvc_server_ zpka_ s-s4t2ud- s-s4t2af- CLOJARS_ persona_production_
+    @{26,}  render-key rnd_, postman-key PMAT-
+    @{20,}  github-token ghp_ gho_ ghu_ ghs_ ghr_ github_pat_
+    @{16,}  stripe-key sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_ rk_prod_, token sm_aat_ sm_pat_ sm_sat_
+    #{32}  digitalocean-token dop_v1_ doo_v1_ dor_v1_, pulumi-token pul-, sonar-token sqp_ squ_ sqa_
+    #{32}  openrouter-key sk-or-v1-, langsmith-key lsv2_pt_ lsv2_sk_, jina-key jina_, e2b-key e2b_
+    #{32}  rubygems-key rubygems_, brevo-key xkeysib-, databricks-token dapi
+    #{32}  shopify-token shpat_ shpca_ shppa_ shpss_, token packagist_ort_ packagist_out_ packagist_acs_
+    #{24}-#{34}  postman-key PMAK-, token v1.0-
+    #{8}-[a-f0-9-]{27}  langfuse-key sk-lf-, token xaat- xapt- access-production-
+    [\w-]{36,}  google-key AQ.Ab, vercel-token vcp_ vck_ vci_ vca_ vcr_, heroku-key HRKU-, figma-token figd_
+    [\w-]{36,}  openshift-token sha256~, circleci-token CCIPAT_ CCIPRJ_, pinecone-key pcsk_, nvidia-key nvapi-
+    [\w-]{36,}  buildkite-token bkua_ bkaa_ bkaj_ bkar_ bkct_ bkpt_ bkpat_ bkps_, together-key tgp_v1_
+    [\w-]{36,}  wandb-key wandb_v1_, pypi-token pypi-AgE, contentful-token CFPAT-, token cnvca eyJtaXJv
+    [\w-]{36,}  paddle-key pdl_live_apikey_ pdl_sdbx_apikey_
+    [\w-]{22,}  google-key GOCSPX-, vault-token hvs. hvb. hvr., anthropic-key sk-ant-, slack-token xwfp-
+    [\w-]{22,}  openai-key sk-proj- sk-svcacct- sk-admin-, docker-token dckr_pat_ dckr_oat_
+    [\w-]{22,}  square-token sq0atp- sq0csp-, supabase-key sbp_ sb_secret_, newrelic-key NRAK- NRII-
+    [\w%+/-]{32,}=*  fly-token fo1_ fm1a_ fm1r_ fm2_, 1password-token ops_eyJ, bitbucket-token BBDC-
+    [\w%+/-]{32,}=*  docker-token SWMTKN-1- SWMKEY-1-, slack-token xoxd-, grafana-token glsa_ glc_ eyJrIjoi
+    [\w+/=-]{60,}  aws-key ABSKQmVk bedrock-api-key- IQoJb3JpZ2lu FwoGZXIvYXdz, atlassian-token ATATT ATCTT
+    [\w+/=-]{60,}  sentry-token sntrys_ sntryu_, token apk_
+    [\w.=-]{29,}[\w=-]  google-token ya29., planetscale-token pscale_pw_ pscale_tkn_ pscale_oauth_
+    [\w.=-]{29,}[\w=-]  mapbox-token sk.eyJ, dynatrace-token dt0c01., token api_live. api_live_us.
+    [\w-]{20,}(?:\.\w{2,10}){0,2}  gitlab-token glpat- gldt- glrt- glrtr- glwt- glptt- glcbt- gloas- glft-
+    [\w-]{20,}(?:\.\w{2,10}){0,2}  gitlab-token glffct- glimt- glsoat- glagent- GR1348941
+    (?:[\w-]{1,35}\.)?@{40,}  doppler-token dp.pt. dp.st. dp.sa. dp.ct. dp.said. dp.scim. dp.audit.
+    (?=[A-Za-z]{0,19}\d|[a-z]{0,9}[A-Z]{2})@{20,}  fireworks-key fw_, token p8e- rpa_ unkey_ ucat_ vtwn_ lip_
+    @{20,}(?::#{64})?  token CCDB1_ AIK_CI_ AstraCS:
+    @{32}$  bitbucket-token ATBB, crates-token cio
+    @{43}$  notion-token secret_, nuget-key oy2
+    @{54,70}$  artifactory-token AKCp cmVmdGtu, token EZAK EZTK
+    [\w-]{35}$  google-key AIza
+    [A-Z0-9]{16}$  aws-key AKIA ASIA ABIA ACCA
+    @{16,21}$  alibaba-key LTAI
+    [\w-]{80,}(?![\w+/=-])  google-token 1//0, dropbox-token sl. sl.u.
+    [a-z]{3,8}-@{8,20}-@{20,}  tailscale-key tskey-
+    [A-Z0-9]{6}-[A-Z0-9-]{11,12}(?:-[A-Z0-9]{5}){3}  1password-token A3-
+    \d{1,12}_eyJ[\w.-]{30,}[\w-]  github-token ghs_
+    #{48}  elevenlabs-key sk_
+    (?<![A-Za-z][_-]key-)(?<![A-Za-z]key-)#{32}(?![\w.])  mailgun-key key-, firecrawl-key fc-
+    (?:[abcdeoprs](?:\.xox[bp])?)?-\d[A-Za-z0-9-]{16,}  slack-token xox xapp
+    @{22,24}\.[\w-]{6}\.[\w-]{27,}  discord-token MT Mj Mz ND NT Nj Nz OD OT
+    [\w-]{20,24}\.[\w-]{39,}  sendgrid-key SG.
+    [a-fA-F0-9]{32}$  twilio-key SK
+    @{8}_(?=[A-Za-z]{0,23}\d)@{24}(?!\w)  resend-key re_
+    [A-Za-z0-9+/]{24,}=*  stripe-key whsec_
+    (?![\w-]{0,56}AAAA)[\w-]{60}(?![\w+/=-])  square-token EAAA
+    [\w-]{19,}  aiven-password AVNS_
+    @{14}\.#{64}  airtable-token pat
+    \d-[a-f0-9-]{36}  hubspot-token pat-na pat-eu
+    [\w.]{60,}=*  salesforce-token 5Aep
+    (?:\w{5,16}_)?[a-fA-F0-9]{40}  token sgp_
+    (?!@{0,96}AAAA)@{100,400}(?![\w+/=-])  token EAAC EAAM
+    (?=[\w-]{0,30}[a-z]\d)[\w-]{28,38}(?![\w+/=-])  token AQVN BSA
+    [\w-]{22}\.#{24}\.@{20}  token pat. sat.
+    [A-Z0-9]{58}  private-key AGE-SECRET-KEY-1
+    [\w=-]{12,400}\.(?:eyJ|\.[\w-]{8}|[\w-]{40})[\w=-]*(?:\.[\w=-]{8,}){0,3}  jwt eyJ
+"""
+TOKENS = [
+    (kind.decode(), prefixes, body)
+    for body, kinds in (row.split(None, 1) for row in _TABLE.strip().splitlines())
+    for kind, *prefixes in map(bytes.split, kinds.split(b","))
 ]
-
-_STARTS = {prefix[:2] for _, prefixes, _ in TOKENS for prefix in prefixes.split()}
+_STARTS = {prefix[:2] for _, prefixes, _ in TOKENS for prefix in prefixes}
 
 # Kind, a fixed part that is not at the start of the token, and what comes before and after it.
 _INFIXED_TOKENS: list[tuple[str, bytes, bytes, bytes]] = [
@@ -170,66 +88,196 @@ _INFIXED_TOKENS: list[tuple[str, bytes, bytes, bytes]] = [
     ("terraform-token", b".atlasv1.", rb"\w{14}", rb"[\w=-]{60,}"),
     ("azure-key", b"JQQJ99", rb"[A-Za-z0-9]{52}", rb"[A-Za-z0-9]{18,}"),
     ("token", b"::server:", rb"K10[a-f0-9]{64}", rb"[\w-]{20,}"),  # k3s
+    ("salesforce-token", b"!", rb"00D\w{12}", rb"[\w.-]{60,}"),
     ("mailchimp-key", b"-us", rb"[a-f0-9]{32}", rb"\d{1,2}\b(?![.-]\w)"),
 ]
+_LONGEST_PLAIN_PREFIX = 12
+# What may stand between the first part of a token and its long word.
+_JOINS = (b".", b":", b"1//", b"%", b"~")
+_LEAD_ENDS = b".:/%~+"
+
+_SECRET_PARTS = set(b"api apikey key oat oauth pat pw sec secret sk tkn tok token".split())
+_STAGES = set(b"live prod production sandbox test".split())
+# Ids have up to about 30 letters and digits after their prefix, and tokens seldom fewer than 32.
+_LONGER_THAN_IDS = 32
+
+_KEY_MARKER = rb"-----? ?(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-----?"
+_MAX_KEY = 16_000
+# Between two lines of a key: line numbers, diff signs, quotes, or the comma of a JSON array.
+_BREAK = rb"(?:[\n\v]\v?|\xff ?, ?\xff)"
+_KEY_LINE = rb"[A-Za-z0-9+/=]{40,}"
+_PRIVATE_MEMBER = rb"""[\s"'\xff](?:[dkpq]|d[pq]|qi)["'\xff]?: ?["'\xff]([\w-]{20,})"""
+_CUT_LINE = _BREAK + rb"[^A-Za-z\n\v\xff]{0,20}[A-Za-z0-9+/=]{16,}"
 
 
 def find_tokens(text: bytes, long_words: Iterable[Span]) -> Iterator[Find]:
-    if candidates := b" ".join(set(_candidates(text, long_words))):
-        yield from _prefixed(text, candidates)
-    yield from _infixed(text, candidates)
-
-
-def _candidates(text: bytes, long_words: Iterable[Span]) -> Iterator[bytes]:
-    """Where a prefix can be. Hashes and the inside of base64 would be searched for each one in vain."""
-    for start, end in long_words:
-        word = text[start:end]
-        lead = _lead(text, start) if text[start - 1] in _LEAD_ENDS else b""
-        if not word.isalnum():
-            yield lead + word
-        elif lead or word[:2] in _STARTS:
-            yield lead + word[:_LONGEST_PLAIN_PREFIX]
-
-
-def _prefixed(text: bytes, candidates: bytes) -> Iterator[Find]:
-    for kind, prefixes, body in TOKENS:
-        for prefix in prefixes.split():
-            if prefix not in candidates:
-                continue
+    candidates = b" ".join(set(_candidates(text, long_words)))
+    for kind, prefixes, body in TOKENS if candidates else ():
+        for prefix in filter(candidates.__contains__, prefixes):
             pattern = re.escape(prefix)
             if len(prefix) < 4 or prefix.isalnum():
                 # So short or plain a prefix also occurs inside words and base64. It may follow %20.
-                if not _may_start_word(prefix, candidates):
+                if all(
+                    lead[-1:].isalnum() and b"%" not in lead[-3:] for lead in candidates.split(prefix)[:-1]
+                ):
                     continue
                 pattern += rb"(?:(?<![A-Za-z0-9]%s)|(?<=%%..%s))" % (pattern, pattern)
-            for match in re.finditer(pattern + body + rb"[\w-]*", text):
+            pattern += body.replace(b"@", b"[A-Za-z0-9]").replace(b"#", b"[a-f0-9]")
+            for match in compiled(pattern.replace(b"$", b"(?![A-Za-z0-9+/])") + rb"[\w-]*").finditer(text):
                 if not is_stand_in(match[0]) and not _is_phrase(match[0][len(prefix) :]):
-                    yield match.start(), match.end(), kind
-
-
-def _infixed(text: bytes, candidates: bytes) -> Iterator[Find]:
+                    yield *match.span(), kind
     for kind, infix, before, after in _INFIXED_TOKENS:
-        if infix in (text if infix.isalnum() else candidates):
+        if infix in (text if infix.isalnum() or infix == b"!" else candidates):
             fixed = re.escape(infix)
             for match in re.finditer(b"%s(?<=(%s)%s)%s" % (fixed, before, fixed, after), text):
                 if not is_stand_in(text[match.start(1) : match.end()]):
                     yield match.start(1), match.end(), kind
 
 
-def _lead(text: bytes, start: int) -> bytes:
-    """The text before a word, where that may be the start of the same token."""
-    lead = text[start - 44 if start > 44 else 0 : start]
-    if lead.endswith(_JOINS):
-        return lead
-    # A prefix may be cut off from a body in base64.
-    return lead if UNDERSCORE in lead or DASH in lead else b""
-
-
-def _may_start_word(prefix: bytes, text: bytes) -> bool:
-    return any(not before[-1:].isalnum() or b"%" in before[-3:] for before in text.split(prefix)[:-1])
+def _candidates(text: bytes, long_words: Iterable[Span]) -> Iterator[bytes]:
+    """Yield the text in which a prefix can be, which spares hashes and the inside of base64 a search."""
+    for start, end in long_words:
+        word = text[start:end]
+        lead = text[max(0, start - 44) : start] if text[start - 1] in _LEAD_ENDS else b""
+        # A prefix may also be cut off from a body in base64.
+        if lead and not (lead.endswith(_JOINS) or b"_" in lead or b"-" in lead):
+            lead = b""
+        if not word.isalnum():
+            yield lead + word
+        elif lead or word[:2] in _STARTS:
+            yield lead + word[:_LONGEST_PLAIN_PREFIX]
 
 
 def _is_phrase(body: bytes) -> bool:
-    """Is it a name such as `sk-proj-button-primary-large`, which only starts like a token?"""
+    """Recognise a name such as `sk-proj-button-primary-large`, which only starts like a token."""
     parts = body[:100].replace(b"_", b"-").split(b"-")
     return len(parts) > 2 and all(part.isalpha() and part.islower() and len(part) < 15 for part in parts)
+
+
+def unlisted_token(text: bytes, start: int, end: int) -> Span | None:
+    """Find an unknown provider's token in a word: a short prefix and a long random body."""
+    if text.endswith(b".", 0, start):
+        lead = text[max(0, start - 8) : start - 1]
+        if (before := lead.rstrip(SMALL)) != lead and before[-1:] not in ALNUM + b"./_-":
+            start -= len(lead) - len(before) + 1
+    prefix, body = split_prefix(text[start:end])
+    if not prefix or end - start > 400 or not OTHER_THINGS.isdisjoint(words(b" ".join(prefix))):
+        return None
+    if _says_secret(prefix):
+        is_token = _is_secret_body(prefix, body, text[end - len(body) - 1 : end - len(body)])
+    else:
+        # A string that holds nothing else and has no name may be the id of a Session in a manifest.
+        is_whole = text.endswith(EDGE, 0, start) and b":" not in text[max(0, start - 3) : start]
+        is_token = _outgrows_ids(prefix, body) and not (is_whole and text.startswith(EDGE, end))
+    if not is_token or is_used_as_id(text, start, end):
+        return None
+    rest = compiled(rb"(?:[+/][\w+/-]{0,300})?=*").match(text, end)
+    is_base64 = rest and (b"+" in rest[0] or rest[0].endswith(b"=") or is_random(rest[0], 8))
+    return start, rest.end() if rest and is_base64 else end
+
+
+def split_prefix(word: bytes) -> tuple[list[bytes], bytes]:
+    """Split a word into up to four short parts, in small letters, and the body that follows them."""
+    prefix: list[bytes] = []
+    for part in word.replace(b"-", b"_").replace(b".", b"_").split(b"_", 4)[:-1]:
+        is_word = part[:1].isalpha() and (part[1:].lower() == part[1:] or part.isupper())
+        if not is_word or len(part) > 12 or len(word) - len(part) <= 20 or is_uuid(word):
+            break
+        prefix.append(part.lower())
+        word = word[len(part) + 1 :]
+    return prefix, word
+
+
+def _says_secret(prefix: list[bytes]) -> bool:
+    parts = words(b" ".join(prefix))
+    ends_as_secret_key = prefix[0].endswith(b"sk") and prefix[0][-3:-2] not in b"aeiou"  # gsk, but not disk
+    has_stage = len(prefix) > 1 and prefix[-1] in _STAGES
+    return HARMLESS.isdisjoint(parts) and (
+        ends_as_secret_key or has_stage or not _SECRET_PARTS.isdisjoint(parts)
+    )
+
+
+def _is_secret_body(prefix: list[bytes], body: bytes, joint: bytes) -> bool:
+    if is_uuid(body):  # more often the name of a job or a file, as in `key-<UUID>`
+        return prefix[0].endswith(b"sk")
+    # Images and test databases have names such as `api-<commit>` and `shop_test_<UUID in hex>`.
+    only_hints = (_SECRET_PARTS - {b"api"}).isdisjoint(prefix) and not prefix[0].endswith(b"sk")
+    is_build = prefix[-1] == b"test" if len(body) == 32 else len(body) in (40, 64) and joint == b"-"
+    if only_hints and is_build and not body.strip(HEX):
+        return False
+    return len(body) >= 32 and is_generated(body) if is_hex(body) else is_noise(body)
+
+
+def _outgrows_ids(prefix: list[bytes], body: bytes) -> bool:
+    """Tell whether the body is longer than an id, and no hash."""
+    if len(prefix) > 3 or len(prefix[0]) < 2 or not HARMLESS.isdisjoint(prefix) or is_hex(body):
+        return False
+    # A few letters and a dash begin some strings of URL-safe base64 by chance.
+    is_word = len(prefix[0]) > 2 and prefix[0].isalpha()
+    shortest = _LONGER_THAN_IDS if body.lower() != body != body.upper() else 40
+    return (is_word or len(prefix) > 1 or body.isalnum()) and len(body) >= shortest and is_noise(body)
+
+
+def is_used_as_id(text: bytes, start: int, end: int) -> bool:
+    """Recognise a part of a path or a file name, a word cut short, and the value of `user_id`."""
+    before, after = text[max(0, start - 40) : start], text[end : end + 2]
+    if before.endswith((b"/", b"+", b"#", b"@")) and before[-2:-1].isalnum():
+        return not before.endswith((b"/token/", b"/secret/"))
+    if after == b".." or (after.startswith(b".") and after[1:].isalpha()):
+        return True
+    if before.endswith(b" h1:"):  # in go.sum
+        return True
+    name = before.rstrip(b" \"'\xff")
+    return name.endswith((b":", b"=")) and not OTHER_THINGS.isdisjoint(words(name)[-1:])
+
+
+def find_web_keys(text: bytes, signs: Signs) -> Iterator[Find]:
+    """Find the private members of a JSON Web Key, which stand on either side of its `kty`."""
+    done = 0
+    for end in signs.ends[b"kty"]:
+        if end > done:
+            start = max(done, text.rfind(b"{", done, end))
+            done = text.find(b"}", end) + 1 or len(text)
+            for member in compiled(_PRIVATE_MEMBER).finditer(text, start, done):
+                if is_generated(member[1]):
+                    yield *member.span(1), "private-key"
+
+
+def find_key_blocks(text: bytes) -> Iterator[Find]:
+    """Find whole keys, and keys of which `head` or `tail` left only one end."""
+    markers = compiled(_KEY_MARKER)
+    done = 0
+    marker = markers.search(text)
+    while marker:
+        following = markers.search(text, marker.end())
+        if marker[1] == b"BEGIN":
+            stop = following.start() if following else len(text)
+            if length := _key_length(text[marker.end() : min(stop, marker.end() + _MAX_KEY)]):
+                done = marker.end() + length
+                if following and following[1] == b"END" and _key_goes_on(text[done:stop]):
+                    done = following.end()
+                yield marker.start(), done, "private-key"
+        elif length := _key_length(text[max(done, marker.start() - _MAX_KEY) : marker.start()][::-1]):
+            yield marker.start() - length, marker.end(), "private-key"
+        done = max(done, marker.end())
+        marker = following
+
+
+def _key_length(text: bytes) -> int:
+    """Measure how far the lines of a key reach from the start of `text`."""
+    end = 0
+    for line in re.finditer(_KEY_LINE, text):
+        gap = text[end : line.start()]
+        if not _key_goes_on(gap, lines=2 if end else 6):
+            break
+        if is_random(line[0]) or b"AAAA" in line[0]:
+            end = line.end()
+    last = end and compiled(_CUT_LINE).match(text, end)
+    return last.end() if last else end
+
+
+def _key_goes_on(gap: bytes, lines: int = 6) -> bool:
+    if len(gap) > 200 * lines:
+        return False
+    pieces = re.split(_BREAK, gap)
+    return len(pieces) <= lines and not any(b"\xff" in piece for piece in pieces)

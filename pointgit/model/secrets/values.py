@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from binascii import a2b_base64
 
-from pointgit.model.secrets.signs import HEX, SHAPE, SMALL, WORD, compiled, long_runs, shapes
+from pointgit.model.secrets.text import HEX, SHAPE, SMALL, WORD, compiled, is_uuid, long_runs, shapes
 
 _ENCODED = WORD + b"+/=.~%"
 _ENCODED_RUNS = shapes(a=_ENCODED)
@@ -27,7 +28,7 @@ _STOCK_WORDS = frozenset(
 )
 _STAND_INS = (
     *(b"example", b"your", b"placeholder", b"redacted", b"changeme", b"dummy", b"sample"),
-    *(b"xxxxx", b"***", b"...", "…".encode(), "••".encode(), b"00000000"),
+    *(b"xxxx", b"***", b"...", "…".encode(), "••".encode(), b"00000000"),
 )
 _TEMPLATE = (
     rb"\$\{[\w{!#]|\$\([a-zA-Z_]{2}|\{\{|#\{|%\(\w+\)|<%=|\{[\w.\[\]'\"()!:]*\}"  # interpolation
@@ -36,19 +37,27 @@ _TEMPLATE = (
     rb"|\[(?:\^|a-z|A-Z|0-9|-?\d\])|\(\?:|^\\[wdsS]"  # a regex or an index
     rb"|^--[a-z-]+$|^[\^~v]?\d+(?:\.\d+)+$"  # an option or a version
     rb"|^<[a-zA-Z_-]+$|:[x*]:\d+:\d"  # the first word of a slot, or a line of /etc/passwd
+    rb"|^[A-Za-z_][\w.]{3,}\([\w.]*\)$|[_-](?:xxx|XXX)$"  # a call, or a token with its body crossed out
 )
+_PRINTABLE = bytes(range(32, 127)) + b"\t\r\n"
 _SYMBOLS = b"!@#$%^&*()[]{}<>:?"
 _SCRAMBLED = WORD + _SYMBOLS + b"=+~"
 _WHOLE_TEMPLATE = rb"(?:[$#{]\{|\$\()[A-Za-z_]\w|\{\w\w.*\}$|<[\w-]+>$"
-_NO_WORD = rb"[(\[{<=/:]|\.[a-z]+$|\.(?:pass|secret)"  # code, a path or a file name
+_NO_WORD = rb"[(\[{<=/:]|^[*&]+\w+$|\.[a-z]+$|\.(?:pass|secret)"  # code, a path or a file name
 _TECHNICAL = (
     rb"(?i)(?:sha|md|base|utf|argon|pbkdf|aes|rsa|[hr]s|oauth|u?int|v|x)-?\d+(?:id|[-_][\w-]*)?$"
-    rb"|\d+(?:\.\d+m?|m)s$"  # a duration
+    rb"|(?:\d+(?:\.\d+)?(?:ms|[dhms]))+$|[\d-]{10}T"  # a duration or a date
+)
+_ENTITY = rb"&(?:#x?[\dA-F]{2,5}|[a-z]{2,6});"
+# Words in one case with separators, words in camel case, or one word with a version.
+_NAME = (
+    rb"(?:(?:[a-z]{0,15}|[A-Z][a-z]{1,14}|[A-Z]{1,15})\d{0,4}[a-z]?[-_./ ])+[A-Za-z]{0,15}\d{0,4}"
+    rb"|[a-z]{0,15}(?:[A-Z][a-z]{2,15}){0,5}|[a-z]{1,15}\d{0,2}|[A-Z]{1,15}|\d+"
 )
 
 
 def words(name: bytes) -> list[bytes]:
-    """The words of `dbPassword2` or `DB_PASSWORD`, in small letters and without digits."""
+    """Split `dbPassword2` or `DB_PASSWORD` into words in small letters, without digits."""
     if name.islower() or name.isupper() or name.istitle():
         return name.lower().translate(_SMALL_ONLY).split()
     return [word.lower() for word in compiled(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall(name)]
@@ -59,14 +68,14 @@ def has_digit(value: bytes) -> bool:
 
 
 def is_stand_in(value: bytes) -> bool:
-    """Does the value say that it is an example, or that it was masked?"""
+    """Recognise a value that says that it is an example, or that it was masked."""
     # A long random value spells a short word now and then, but hardly ever in one case.
     text = value.lower() if len(value) < 32 else value
     return any(sign in text or sign.upper() in text for sign in _STAND_INS)
 
 
 def is_stock(value: bytes) -> bool:
-    """Is it a word that any program might use, such as `true` or `my-api-key`?"""
+    """Recognise a word that any program might use, such as `true` or `my-api-key`."""
     return not has_digit(value) and value.isascii() and _STOCK_WORDS.issuperset(words(value))
 
 
@@ -82,12 +91,12 @@ def is_location(value: bytes) -> bool:
     )
 
 
+def is_hex(value: bytes) -> bool:
+    return not value.lower().translate(None, HEX + b"-_")
+
+
 def is_coin_address(value: bytes) -> bool:
     return value.startswith(b"0x") and len(value) == 42
-
-
-def is_commit_id(value: bytes) -> bool:
-    return len(value) == 40 and not value.strip(HEX)
 
 
 def is_constant(value: bytes) -> bool:
@@ -99,13 +108,13 @@ def _changes(shape: bytes) -> int:
 
 
 def may_be_random(word: bytes) -> bool:
-    """A quick test that most long names fail."""
+    """Rule out most long names quickly."""
     shape = word[:200].translate(SHAPE)
     return b"d" in shape and _changes(shape) > 3
 
 
 def is_random(value: bytes, length: int = 16) -> bool:
-    """Is it at least `length` long, and does it change between letters, digits and case as words do not?"""
+    """Recognise `length` or more bytes that change between letters, digits and case as words do not."""
     if len(value) < length or b" " in value:
         return False
     shape = value[:200].translate(SHAPE)
@@ -117,7 +126,7 @@ def is_random(value: bytes, length: int = 16) -> bool:
 
 
 def is_scrambled(value: bytes) -> bool:
-    """Is it a generator's mix of letters and symbols, in which a `$(` or a `{` is there by chance?"""
+    """Recognise a generator's mix of letters and symbols, in which a `$(` or a `{` is there by chance."""
     if len(value) < 12 or value.translate(None, _SCRAMBLED) or value.translate(None, _SYMBOLS) == value:
         return False
     value = value[:200]
@@ -135,7 +144,7 @@ def is_scrambled(value: bytes) -> bool:
 
 
 def is_password(value: bytes) -> bool:
-    """Could a person have chosen this as a password?"""
+    """Tell whether a person could have chosen this as a password."""
     if len(value) < 4 or len(set(value)) < 3 or is_stand_in(value) or is_stock(value) or is_location(value):
         return False
     if b" " in value:
@@ -149,23 +158,19 @@ def is_password(value: bytes) -> bool:
 
 
 def is_credential(value: bytes) -> bool:
-    """Could this be an API key or a token? Parsers call any word a token, so a word is not enough."""
+    """Recognise an API key or a token. Parsers call any word a token, so a word is not enough."""
     if len(value) < 10 or b" " in value or not is_password(value):
         return False
     return is_random(value) or (has_digit(value) and bool(words(value)) and not is_constant(value))
 
 
 def is_generated(value: bytes) -> bool:
-    """Is this surely the output of a random generator?"""
+    """Recognise the output of a random generator."""
     return not value.translate(None, _ENCODED) and is_random(value, 20) and is_password(value)
 
 
-def has_both_cases(value: bytes) -> bool:
-    return value.lower() != value != value.upper()
-
-
 def is_noise(value: bytes) -> bool:
-    """Is it generated throughout, as opposed to `Pbkdf2Sha256Hasher` or `X509_ALGOR_new`?"""
+    """Recognise what is generated throughout, unlike `Pbkdf2Sha256Hasher` or `X509_ALGOR_new`."""
     shape = value.translate(SHAPE)
     if not ((value.isalnum() or b"aA" in shape) and is_generated(value)):
         return False
@@ -180,33 +185,55 @@ def _is_pronounceable(word: bytes) -> bool:
 
 
 def is_key(name: bytes, value: bytes) -> bool:
-    """Is it a secret, although its name may as well be that of a key in a table?"""
+    """Recognise a secret whose name may as well be that of a key in a table."""
     # Outside the environment, a key in hex is a checksum or an id.
-    is_digest = value.islower() or not value.strip(b"0123456789ABCDEF-") or not value[-32:].strip(HEX)
-    return is_generated(value) and has_digit(value) and (name.isupper() or not is_digest)
+    is_digest = value.islower() or is_hex(value[-32:])
+    is_setting = name.isupper() or name.lower().endswith((b"secretid", b"secret_id"))  # Vault's is a UUID
+    is_setting |= name.endswith(b"_key") and len(value) == 32
+    return is_generated(value) and has_digit(value) and (is_setting or not is_digest)
 
 
 def may_hold_key(text: bytes) -> bool:
-    """Could a part of the text pass `is_key`?"""
+    """Tell whether a part of the text could pass `is_key`."""
     return has_digit(text) and any(
         has_digit(text[start:end]) for start, end in long_runs(text, _ENCODED_RUNS)
     )
 
 
-def is_strong(value: bytes) -> bool:
-    """Is it a password that could not be the next word of a sentence?"""
-    return len(value) >= 6 and has_digit(value) and is_password(value) and not re.match(_TECHNICAL, value)
-
-
 def is_unmistakable(value: bytes) -> bool:
-    """Is it a password that could not be a word, a type, a number or a piece of code either?"""
+    """Recognise a password that could not be a word, a type, a number or a piece of code."""
     if is_scrambled(value) or (value.isalnum() and is_random(value)) or is_generated(value):
         return is_password(value)
     if is_constant(value) or not words(value) or re.search(_NO_WORD, value):
         return False
     is_phrase = value.count(b"-") > 1 and _STOCK_WORDS.isdisjoint(words(value)) and len(value) > 15
-    return is_strong(value) or (is_phrase and is_password(value) and not re.match(_TECHNICAL, value))
+    is_strong = is_phrase or (len(value) >= 6 and has_digit(value))
+    return is_strong and is_password(value) and not re.match(_TECHNICAL, value)
 
 
-def holds_session(cookies: bytes) -> bool:
-    return any(is_generated(cookie.partition(b"=")[2]) for cookie in cookies.split(b";", 100))
+def is_distinctive(value: bytes, as_password: bool, is_sure: bool = False) -> bool:
+    """Tell whether a secret can be removed wherever it occurs, since it is no ordinary word or name.
+
+    Unless it `is_sure` to be a secret, it may be markup or code that a rule misread, which must not spread.
+    """
+    if not 8 <= len(value) <= 1000 or is_stand_in(value) or is_location(value) or re.search(_ENTITY, value):
+        return False
+    if is_uuid(value) or is_noise(value) or is_scrambled(value):
+        return True
+    parts, digits = words(value), value.translate(SHAPE).count(b"d")
+    if parts and _STOCK_WORDS.issuperset(parts):  # password123
+        return False
+    if len(value) > 60 or not compiled(_NAME).fullmatch(value):
+        return is_sure or value.isalpha() or (digits > 0 and not re.search(rb"[()\[\]{}<>|;, ]", value))
+    # People choose passwords that read as names, but seldom ones such as `force_zip64` or `shop-db-2`.
+    is_phrase = len(parts) > 2 and min(map(len, parts)) > 3 and b"_" not in value
+    return as_password and (is_phrase or digits > (3 if b"_" in value else 1))
+
+
+def decoded_text(value: bytes) -> bytes:
+    """Decode base64 that starts with plain text. Return nothing for any other value."""
+    digits = value.rstrip(b"=").replace(b"-", b"+").replace(b"_", b"/")
+    if not digits.replace(b"+", b"").replace(b"/", b"").isalnum():
+        return b""
+    data = a2b_base64(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")
+    return b"" if data[:15].translate(None, _PRINTABLE) else data.decode(errors="replace").strip().encode()

@@ -1,4 +1,4 @@
-"""Taking secrets out of the events that wait in files: captures, kept segments and what was set aside."""
+"""Take secrets out of the events that wait in files: captures, kept segments and what was set aside."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Any
 from pointgit.git.repository import GitRepository
 from pointgit.model import events
 from pointgit.model.errors import PointError
-from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Line
 from pointgit.operations.save import session
@@ -27,12 +26,12 @@ class Scrubber:
         return self._redactor.text(text)[0]
 
     def cursors(self, cursors: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
-        """A cursor is only a shortcut, so one that quotes a secret is dropped."""
+        """Drop each cursor that quotes a secret. A cursor is only a shortcut."""
         scan = self._redactor.lines
         return {name: cursor for name, cursor in cursors.items() if not scan(events.encode(dict(cursor)))[1]}
 
     def capture(self, slot: Slot) -> None:
-        """Under its Session's lock."""
+        """Clean a capture, under its Session's lock."""
         path, capture = slot.path, slot.read()
         if path is None or capture is None:
             return
@@ -45,27 +44,22 @@ class Scrubber:
             self.found[path] = in_details + in_lines
         if self._dry_run:
             return
-        is_lapsed = path.suffix == ".lapsed"
-        if not is_lapsed:  # a crash can leave one behind the capture that took its place
+        if path.suffix != ".lapsed":  # a crash of release 0.1.0 could leave one behind its successor
             path.with_suffix(".lapsed").unlink(missing_ok=True)
         if in_lines or cleaned != capture:
-            if is_lapsed:  # so that the write replaces it, and a crash leaves no second copy
-                path.rename(path.with_suffix(".pending"))
             slot.write(map(self._line, slot.lines()), lambda: cleaned)
-            if is_lapsed:
-                slot.lapse()
 
     def segments(self) -> None:
-        """The files that were kept for a later `point stash`, or set aside as damaged."""
+        """Clean the files that were kept for a later `point stash`, or set aside as damaged."""
         for directory in (captures.kept_dir(self._git), session.set_aside_dir(self._git)):
             for path in sorted(directory.glob("*")):
                 if path.suffix != ".tmp":
                     self._file(path)
 
     def _details(self, capture: Capture) -> tuple[Capture, int]:
-        """All but its events, and the number of secrets."""
+        """Clean all of a capture but its events, and count the secrets."""
         message, in_message = self._redactor.text(capture.message or "")
-        git, in_git = redacted_manifest(self._redactor, dict(capture.git))
+        git, in_git = self._redactor.manifest(dict(capture.git))
         cleaned = capture._replace(
             message=message or None,
             message_redactions=capture.message_redactions + len(in_message),
@@ -86,7 +80,7 @@ class Scrubber:
                     file.writelines(row for row, _ in self._rows(path))
 
     def _rows(self, path: Path) -> Iterator[tuple[bytes, list[str]]]:
-        """Line by line, since a file that was set aside or edited need not be JSON."""
+        """Clean a file line by line, since one that was set aside or edited need not be JSON."""
         with path.open("rb") as file:
             for row in file:
                 try:

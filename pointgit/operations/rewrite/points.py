@@ -1,4 +1,4 @@
-"""Replacement Points. Each depends only on its Point and the rules, so a second run makes the same."""
+"""Write replacement Points. Each depends only on its Point and the rules, so a second run makes the same."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.point import Manifest, Point, damaged
-from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Line, suggested_title
 from pointgit.operations.project import Project
 from pointgit.operations.rewrite import scan
+from pointgit.sessions import secrets
 from pointgit.store.lookup import ReplacedLog
 from pointgit.store.points import Walk
 
@@ -33,7 +33,7 @@ class Replaced(NamedTuple):
 
 
 class Exposed(NamedTuple):
-    """A Point that keeps its secrets, because others may have it."""
+    """Describes a Point that keeps its secrets, because others may have it."""
 
     point: str
     kinds: Sequence[str]
@@ -42,7 +42,7 @@ class Exposed(NamedTuple):
 
 
 class Unchecked:
-    """One damaged Point or file must not keep the secrets in all the others."""
+    """Collects damage, so that one unreadable Point or file does not keep the secrets in the others."""
 
     def __init__(self) -> None:
         self.causes: dict[str, None] = {}
@@ -58,7 +58,7 @@ class Unchecked:
 
 
 class _Contents(NamedTuple):
-    """Of a Point, once its secrets are marked."""
+    """Holds a Point's contents, once its secrets are marked."""
 
     segment: bytes | None
     """None if it is unchanged."""
@@ -83,7 +83,6 @@ class Replacements:
         self._walk, outside = Walk(project.git.objects), Walk(project.git.objects)
         self._published = set(outside.parents_first(project.branches.tracking().values()))
         self._sent = set(outside.parents_first(scan.sent(project)))
-        self._scanned = 0
         self._chain_titles: dict[str, tuple[str, str]] = {}
         """The old and the new title that each part of a long save hands on to the next."""
         self.replaced: dict[str, Replaced] = {}
@@ -92,9 +91,16 @@ class Replacements:
 
     def scan(self, tips: Iterable[str]) -> None:
         """Make the replacements for the history of `tips`. No ref reaches them yet."""
-        ids, earlier = self._walk.parents_first(tips), len(self.replaced)
-        while batch := list(islice(ids, _BATCH)):
-            self._scan_batch(batch)
+        ids, earlier, known = list(self._walk.parents_first(tips)), len(self.replaced), -1
+        while known < len(self._redactor.known):  # a secret that a Point reveals may be in an earlier one
+            known = len(self._redactor.known)
+            parents, suspects = self._survey(ids)
+        for id, its_parents in parents.items():
+            if id in suspects or any(parent in self.replaced for parent in its_parents):
+                with self._unchecked.noting():
+                    self._replace(self._project.points.read(id), id in suspects)
+        if not self._dry_run:  # transcripts still hold the secrets, and output that quotes them
+            secrets.remember(self._project.git, self._redactor.known)
         if len(self.replaced) > earlier:
             # Transcripts still name the old Points, which a prune will remove once the refs have moved.
             made = [each for each in islice(self.replaced.values(), earlier, None) if each.new]
@@ -102,25 +108,26 @@ class Replacements:
             ReplacedLog(self._project.git).add(pairs, (pairs[each.old] for each in made if each.kinds))
 
     def id_for(self, id: str) -> str:
-        """What takes the place of a scanned Point, which is itself if its history is clean."""
+        """Return what takes the place of a scanned Point, which is itself if its history is clean."""
         return (id in self.replaced and self.replaced[id].new) or id
 
-    def _scan_batch(self, ids: Sequence[str]) -> None:
-        points = []
-        for id in ids:
-            with self._unchecked.noting():
-                points.append(self._project.points.read(id))
-        suspects = self._suspects(points)
-        for point in points:
-            if point.id in suspects or any(parent in self.replaced for parent in point.parents):
+    def _survey(self, ids: Sequence[str]) -> tuple[dict[str, Sequence[str]], set[str]]:
+        """Return the parents of each readable Point, and the Points that may hold a secret."""
+        parents: dict[str, Sequence[str]] = {}
+        suspects: set[str] = set()
+        for start in range(0, len(ids), _BATCH):
+            points = []
+            for id in ids[start : start + _BATCH]:
                 with self._unchecked.noting():
-                    self._replace(point, point.id in suspects)
-            self._scanned += 1
+                    points.append(self._project.points.read(id))
+            parents |= {point.id: point.parents for point in points}
+            suspects |= self._suspects(points)
             if self._progress:
-                self._progress(f"Looking for secrets: {self._scanned:,} Points")
+                self._progress(f"Looking for secrets: {len(parents):,} of {len(ids):,} Points")
+        return parents, suspects
 
     def _suspects(self, points: Sequence[Point]) -> set[str]:
-        """Most Points are clean, and one scan of many is much quicker than a scan of each."""
+        """Scan many Points at once, which is much quicker than a scan of each."""
         try:
             return {id for id, _ in scan.secrets_in(self._redactor, points, None)}
         except (PointError, ValueError):
@@ -146,7 +153,7 @@ class Replacements:
             message, in_message = self._redactor.text(self._retitled(point, stored, segment))
         except ValueError as error:
             raise damaged(point.id, f"an event is not valid JSON: {error}") from None
-        manifest, in_manifest = redacted_manifest(self._redactor, point.manifest)
+        manifest, in_manifest = self._redactor.manifest(point.manifest)
         return _Contents(
             segment if in_segment else None, message, manifest, in_segment + in_message + in_manifest
         )
@@ -165,7 +172,7 @@ class Replacements:
         )
 
     def _retitled(self, point: Point, stored: bytes, segment: bytes) -> str:
-        """A title that was cut from an event may end in half a secret, which no rule would find."""
+        """Make a title again if it was cut from an event, since it may end in half a secret."""
         titles = self._chain_title(point)
         if titles is None and segment != stored:
             titles = _title_for(stored), _title_for(segment)

@@ -1,4 +1,4 @@
-"""Moving Sessions and branches from redacted Points to their replacements.
+"""Move Sessions and branches from redacted Points to their replacements.
 
 A round moves each Session under its own lock, and then the branches. Saves go on meanwhile and may build on
 an old Point, so rounds repeat until one moves nothing. Some ref reaches each old Point for as long as
@@ -20,7 +20,7 @@ from pointgit.store.branches import HEADS, PINS, meant_for, pin_ref
 
 
 class Relocation:
-    """Each method that returns a bool tells whether it found anything still on an old Point."""
+    """Moves refs and state. A method that returns a bool tells whether anything was on an old Point."""
 
     def __init__(
         self, project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked
@@ -30,7 +30,7 @@ class Relocation:
         self._moved_branches: set[str] = set()
 
     def run(self) -> set[str]:
-        """Returns the branches that moved."""
+        """Move everything, and return the branches that moved."""
         while self._round():
             pass
         return self._moved_branches
@@ -51,7 +51,7 @@ class Relocation:
         return {record.key for record in all_records(self._git)}
 
     def _stray_keys(self) -> set[str]:
-        """A record can be deleted by hand, and leave its pins and captures behind."""
+        """Find the pins and captures whose Session's record was deleted by hand."""
         keys = {name.partition("/")[0] for name in self._branches.pins()}
         keys |= {slot.key for _, slot in session.all_slots(self._git)}
         return keys - self._session_keys()
@@ -79,7 +79,7 @@ class Relocation:
         return self._move_pins(record.key) or tips != state.tips
 
     def _move_saves(self, record: Record) -> None:
-        """In order, since a resume looks at the last."""
+        """Add the replacements in order, since a resume looks at the last."""
         saves = record.saves()
         saves.add(id for id in self._ids_for(list(saves)) if id not in saves)
 
@@ -127,7 +127,7 @@ class Relocation:
             with self._unchecked.noting():
                 state = record.read()
                 saving = [state.intent["saved"]["point"]] if state.intent else []
-                for tip in self._points.replaced.keys() & {*(state.tips or ()), *saving}:
+                for tip in self._points.replaced.keys() & {*state.points, *saving}:
                     self._pin(record.key, tip)
 
     def _clean_slots(self, key: str) -> None:
@@ -138,7 +138,7 @@ class Relocation:
                     slot.write_receipt(moved)
 
     def _moved_save(self, holder: Mapping[str, Any]) -> dict[str, Any]:
-        """A receipt or an unreported save, with the replacements of the Points that it names."""
+        """Return a receipt or an unreported save, with the replacements of the Points that it names."""
         saved = dict(holder["saved"])
         if replaced := self._points.replaced.get(saved["point"]):
             saved |= {
@@ -152,7 +152,7 @@ class Relocation:
         return {**holder, "saved": {**saved, "title": self._scrubber.text(saved["title"])}}
 
     def _ids_for(self, ids: Sequence[str]) -> list[str]:
-        """Once each, since a list may name both a Point and its replacement."""
+        """Map ids to their replacements, once each, since a list may name both an old and a new id."""
         return list(dict.fromkeys(map(self._points.id_for, ids)))
 
     def _pin(self, key: str, tip: str) -> None:
@@ -160,7 +160,7 @@ class Relocation:
 
 
 def _rejoined(load: dag.Load, old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
-    """`new`, with each branch advanced to any tip that diverged only by being saved during a redact."""
+    """Advance each branch in `new` to any tip that diverged only by being saved during a redact."""
     tips = dict(new)
     for name in old:
         branch = meant_for(name)

@@ -1,4 +1,4 @@
-"""Secrets in Points that are already stored, and the record of which Points may have left."""
+"""Scan stored Points for secrets, and record which Points may have left."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import BinaryIO
 from pointgit.model import dag
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.point import Point, short
-from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.secrets.redactor import Redactor
-from pointgit.model.secrets.view import EDGE, exact_view
+from pointgit.model.secrets.text import EDGE, exact_view
 from pointgit.operations.project import Project
 from pointgit.sessions.ledger import Ledger
 
@@ -27,7 +26,7 @@ _BATCH_BYTES = 2**16
 
 
 def refuse_secrets(project: Project, points: Sequence[Point], progress: Progress | None) -> None:
-    """A Point may have been saved under older rules, or before the user added one."""
+    """Stop a push of Points that were saved before a rule was added or a secret became known."""
     found = dict(secrets_in(project.redactor, points, progress))
     if not found:
         return
@@ -49,12 +48,12 @@ def refuse_names(project: Project, branches: Iterable[str]) -> None:
 
 
 def guard(project: Project) -> AbstractContextManager[BinaryIO]:
-    """Held while a push decides what to send, and while Points are being replaced."""
+    """Return the lock that is held while a push decides what to send, and while Points are being replaced."""
     return project.git.files.lock(project.git.state_dir / "publish.guard")
 
 
 def note_sending(project: Project, tips: Iterable[str]) -> None:
-    """Under the guard. Even a push that fails or is refused may have delivered its objects."""
+    """Record, under the guard, what is sent. Even a push that fails may have delivered its objects."""
     tips, branches = list(tips), project.branches
     # A push reads its tips before it takes the guard, and its scan does not know a string that was redacted.
     if dag.contained(project.load, branches.local().values(), tips) != set(tips):
@@ -71,7 +70,7 @@ def sent(project: Project) -> Ledger:
 def secrets_in(
     redactor: Redactor, points: Sequence[Point], progress: Progress | None
 ) -> Iterator[tuple[str, list[str]]]:
-    """The id of each Point that holds secrets, and their kinds."""
+    """Yield the id of each Point that holds secrets, and their kinds."""
     done = 0
     for batch in _batches(points):
         if len(batch) == 1 or _kinds(redactor, batch):
@@ -84,7 +83,7 @@ def secrets_in(
 
 
 def _batches(points: Iterable[Point]) -> Iterator[list[tuple[Point, bytes]]]:
-    """Points and their segments. A scan has a fixed cost, so small ones share it."""
+    """Group Points with their segments. A scan has a fixed cost, so small ones share it."""
     batch: list[tuple[Point, bytes]] = []
     size = 0
     for point in points:
@@ -104,5 +103,5 @@ def _batches(points: Iterable[Point]) -> Iterator[list[tuple[Point, bytes]]]:
 def _kinds(redactor: Redactor, batch: Sequence[tuple[Point, bytes]]) -> list[str]:
     kinds = redactor.lines(b"\n".join(segment for _, segment in batch))[1]
     kinds += redactor.lines("\n".join(json.dumps(point.message) for point, _ in batch).encode())[1]
-    kinds += redacted_manifest(redactor, {"": [point.manifest for point, _ in batch]})[1]
+    kinds += redactor.manifest({"": [point.manifest for point, _ in batch]})[1]
     return sorted(set(kinds))

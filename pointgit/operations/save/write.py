@@ -12,7 +12,6 @@ from pointgit.git.commit import identity
 from pointgit.git.worktree.status import is_dirty
 from pointgit.model.boundary import Run
 from pointgit.model.point import NO_AUTHOR, VERSION, Manifest
-from pointgit.model.secrets.manifests import redacted_manifest
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Piece, batches, counting_title
 from pointgit.operations.project import Project
@@ -161,7 +160,7 @@ def _write_line(
             "git": dict(content.git),
             **({"change": describe(project.git, project.git.objects.commit(commit))} if commit else {}),
         }
-        manifest, finds = redacted_manifest(redactor, manifest)
+        manifest, finds = redactor.manifest(manifest)
         manifest = {**manifest, "redactions": content.redactions + len(finds)}
         ids.append(project.points.write(manifest, content.blob, content.message + "\n", author))
         redactions += manifest["redactions"]

@@ -1,0 +1,185 @@
+"""Find the values that belong to a secret name elsewhere in their record, whatever lies between.
+
+These rules start from the value and look around it. Those that start from the name are in `assignments`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from heapq import merge
+
+from pointgit.model.secrets import tokens, values
+from pointgit.model.secrets.names import OTHER_THINGS, fits_loosely, kind_for, secrecy
+from pointgit.model.secrets.text import ALNUM, EDGE, LINE_NUMBER, MARK, Find, Signs, Span, around, compiled
+from pointgit.model.secrets.values import is_location, is_password, may_be_random, words
+
+_REACH = 200  # of a name in a sentence
+_RECORD = 700  # of a field in a record
+
+# The fields that take their meaning from their record: value, default and result.
+_FIELD = rb"u(?:e(?<=alue)|lt(?<=fault|esult))"
+_FIELD_VALUE = (
+    rb"""(?:["'\xff]? {0,20}[:=] {0,20}["'\xff]([^"'\n\xff]{4,1000})["'\xff]|>([^\s<]{4,1000})</"""
+    rb"""|(?: {0,20}: {1,20}|(?<=rValue)=)([^\s"'\xff]{4,1000})(?=[\r\n\v\xff"]| #| [A-Z]))"""
+)
+_LABEL = rb"""(?i)(?:name|key|\bid|type|label|variable)["'\xff]? {0,20}[:=>] {0,20}["'\xff]?([\w./:-]+)"""
+_SAYS_SECRET = (
+    rb"(?i)(?:sensitive|secret|noecho|masked)\W+true|type\W+(?:secure|secret)|bcrypt_hash|/secrets/"
+)
+_HINTS = b"pass secret token key sensitive secure crypt noecho masked pw".split()
+_LINE = rb"(?:%s)?([ \t+-]*)([^\n\v]*)[\n\v]*" % LINE_NUMBER
+
+_SECRET_KIND = rb"(?:(?<=kind: Secret)|(?<=kind.:.Secret)|(?<=kind.: .Secret)|(?<=patch secret))\b"
+_OBJECT_EDGE = rb"""apiVersion|(?<!\w)kind["\xff]?:|---[\r\n\v]|\n\{"""
+_DATA = rb"""(?<![\w.])(?:data|(stringData))["\xff]?: ?(\{[^{}]*)?"""
+_ENTRY = rb"""[\w.-]["'\xff]?: *["'\xff]?([^\s"'\xff,]+)(?=["'\xff,}\r\n\v]| #|\Z)"""
+
+# Point's own output gives ids under these, next to a branch or a path that may be called `token`.
+_ID_FIELDS = {b"head", b"new", b"old", b"parents", b"patch", b"point", b"tip"}
+_NAME_SIGNS = (b"key", b"token", b"secret", b"pass", b"credential")
+_NAME_ENDS = (b"key", b"token", b"secret", b"password", b"credential", b"credentials")
+# A name does not reach past a mark or another value.
+_EARLIER_VALUE = MARK + rb"|(?<![\w+/])(?=[A-Za-z+/]{0,40}\d)[A-Za-z\d+/]{20,}"
+# A prefix that a tool printed, or the name of a file.
+_NO_NAME = rb"(?m)^(?:%s)|(?<![\w/-])[\w/-]+\.[a-z]{1,4}\b(?![(.])" % LINE_NUMBER
+
+
+def find_in_fields(text: bytes, signs: Signs) -> Iterator[Find]:
+    """Find each `value` or `default` whose record has a secret name, or says that it is sensitive."""
+    for match in compiled(_FIELD + _FIELD_VALUE).finditer(text) if b"alue" in text or b"ult" in text else ():
+        start, end = match.span(match.lastindex or 0)
+        first, last = around(text, *match.span(), _RECORD)
+        if not is_password(value := text[start:end]) or not any(signs.has(h, first, last) for h in _HINTS):
+            continue
+        header, record = _record(text[first : match.start()], text[match.end() : last])
+        labels = [re.split(rb"[/:]", label)[-1] for label in compiled(_LABEL).findall(record)]
+        for label in [*labels, *re.findall(rb"[\w-]+", header)[-1:]]:
+            is_setting = label.isupper() and secrecy(label) in ("password", "credential")
+            if fits_loosely(label, value) or (is_setting and not value.isdigit()):
+                yield start, end, kind_for(label)
+        if compiled(_SAYS_SECRET).search(record) and values.is_unmistakable(value):
+            yield start, end, "secret"
+
+
+def _record(before: bytes, after: bytes) -> tuple[bytes, bytes]:
+    """Return the text that opens a field's record, and the other fields, by braces or by indentation."""
+    before, after = (re.sub(rb"\{[^{}]*\}", b"", side) for side in (before, after))
+    *above, (margin, own) = [line.groups() for line in compiled(_LINE).finditer(before + b".")][:-1]
+    if opening := re.match(rb".*(\{|<\w+ | (?=ParameterKey))", own):
+        header = own[: opening.start(1)].rpartition(b",")[2]
+        return header, own[opening.end() :] + re.split(rb"[}\n\v]", after)[0]
+    fields, header, column = [own], b"", len(margin)
+    for indent, line in reversed(above):
+        if margin.endswith(b"- ") or (len(indent) == column and re.match(rb"\W?[vV]alue\b", line)):
+            break
+        if len(indent) < column and line:
+            header = line
+            break
+        if len(indent) == column:
+            margin, fields = indent, [*fields, line]
+    for indent, line in compiled(_LINE).findall(after)[1:] if column else ():
+        if len(indent) < column or (len(indent) == column and indent.endswith(b"- ")):
+            break
+        fields += [line] if len(indent) == column else []
+    return header, b"\n".join(fields)
+
+
+def find_kubernetes_data(text: bytes, signs: Signs) -> Iterator[Find]:
+    """Find each value in the `data` or `stringData` of a Secret, which may stand before or after `kind`."""
+    done = 0
+    for end in signs.ends[b"secret"]:
+        if not compiled(_SECRET_KIND).match(text, end):
+            continue
+        # The `apiVersion` that directly follows `kind` is its own.
+        following = compiled(_OBJECT_EDGE).search(text, end + 30)
+        edges = [edge.end() for edge in compiled(_OBJECT_EDGE).finditer(text, done, end - 12)]
+        first, done = max([done, *edges]), following.start() if following else len(text)
+        for data in compiled(_DATA).finditer(text, first, done):
+            span = data.span(2) if data[2] else (data.end(), _block_end(text, data.start(), done))
+            for entry in compiled(_ENTRY).finditer(text, *span):
+                if is_password(entry[1]) if data[1] else re.fullmatch(rb"[A-Za-z\d+/]{2,}=*", entry[1]):
+                    yield *entry.span(1), "secret"
+
+
+def _block_end(text: bytes, key: int, limit: int) -> int:
+    """Find the end of the lines that are indented further than the key."""
+    start = max(text.rfind(mark, max(0, key - 200), key) for mark in (b"\n", b"\v", EDGE)) + 1
+    lines = compiled(_LINE).finditer(text, start, limit)
+    column = len(next(lines)[1])
+    return next((line.start() for line in lines if len(line[1]) <= column and line[2].strip()), limit)
+
+
+def find_beside_key_id(text: bytes, start: int, end: int) -> Iterator[Find]:
+    """Find the secret key that goes with an AWS key id."""
+    first, last = around(text, start, end, _REACH + 50)
+    for match in compiled(rb"(?<![\w+/.-])[A-Za-z\d+/]{40}(?![\w+/=-])").finditer(text, first, last):
+        if not values.is_hex(match[0]) and not is_location(match[0]) and may_be_random(match[0] + b"0"):
+            yield *match.span(), "aws-key"
+
+
+def find_random(text: bytes, signs: Signs, long_words: Iterable[Span]) -> Iterator[Find]:
+    """Find random words with a token's prefix or a secret name nearby. Ids and hashes have neither."""
+    names = iter(merge(*(signs.ends[sign] for sign in _NAME_SIGNS)))
+    name_end, done = -_REACH - 1, 0
+    for start, end in long_words:
+        if start < done:
+            continue
+        if not (word := text[start:end]).isalnum() or text[start - 1] == ord("."):
+            start = end - len(word := word.lstrip(b"-"))  # without a diff sign
+            if may_be_random(word) and (span := tokens.unlisted_token(text, start, end)):
+                yield *span, "token"
+                continue
+        while name_end < start - _REACH:
+            name_end = next(names, len(text) + _REACH)
+        if name_end > end + _REACH or not may_be_random(word):
+            continue
+        first, done = base64_around(text, start, end)
+        if done - first <= 400:
+            is_path = is_location(text[first:done]) or text.endswith((b".", b"-", b"_"), 0, first)
+            span = (start, end) if is_path else (first, done)
+            if _is_named(text, *span):
+                yield *span, "secret"
+
+
+def base64_around(text: bytes, start: int, end: int) -> Span:
+    if text.endswith((b"+", b"/"), 0, start):
+        lead = text[max(0, start - 100) : start]
+        start -= len(lead[len(lead.rstrip(ALNUM + b"+/")) :].removeprefix(b"+"))
+    rest = text.startswith((b"+", b"/", b"="), end) and compiled(rb"[A-Za-z\d+/]*=*").match(text, end)
+    return start, rest.end() if rest else end
+
+
+def _is_named(text: bytes, start: int, end: int) -> bool:
+    """Tell whether the value is random, and the nearest word that says what it is is a secret name."""
+    before = text[max(0, start - _REACH) : start].rpartition(EDGE)[2].replace(b"\v", b"\n")
+    after = text[end : end + 40].partition(EDGE)[0].replace(b"\v", b"\n").partition(b"\n")[0]
+    after = after.partition(b"[REDACTED:")[0]  # or each mark would name the value before it
+    value, near = text[start:end], (before + after).lower()
+    if len(value) < 24 or not any(name in near for name in _NAME_ENDS):
+        return False
+    if not values.is_noise(value) or values.is_coin_address(value):
+        return False
+    if tokens.split_prefix(value)[0] or tokens.is_used_as_id(text, start, end):
+        return False
+    *above, line = compiled(_NO_NAME).sub(b"", compiled(_EARLIER_VALUE).split(before)[-1]).split(b"\n")
+    if value.islower() or value.isupper():  # a hash may stand in any sentence, but is seldom assigned
+        is_assigned = line.rstrip().endswith((b'"', b"'", b"=", b">", b"<-")) and len(value) >= 32
+        last = words(line)[-5:]
+        return is_assigned and _ID_FIELDS.isdisjoint(last[-1:]) and _naming(b" ".join(last))[-1:] == [True]
+    names = _naming(line[-80:])[-1:]
+    if not names and values.is_stock(line):  # a line such as `value: ...`
+        names = _naming(b" ".join(above[-4:]))[-1:]
+    names = names or _naming(after)
+    return bool(names) and all(names)
+
+
+def _naming(text: bytes) -> list[bool]:
+    """Tell, for each word that says what a value is, whether it says that it is a secret."""
+    parts = words(text)
+    sorts = ("password", "credential", "key" if b"api" in parts or b"auth" in parts else "")
+    return [
+        word not in OTHER_THINGS and secrecy(before + b"_" + word) in sorts
+        for before, word in zip([b"", *parts], parts, strict=False)
+        if word in OTHER_THINGS or word.endswith(_NAME_ENDS)
+    ]
