@@ -62,7 +62,7 @@ class Project:
     def resolve(self, revision: str) -> Revision:
         from pointgit.store.revisions import resolve
 
-        return resolve(self.points, self.branches, revision)
+        return resolve(self.git, self.points, self.branches, revision)
 
     def resolve_code(self, revision: str) -> str:
         """The code commit that a user names. Git takes a Point for a commit like any other."""
