@@ -19,7 +19,11 @@ _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--remote-debugging-pipe",
 ]
-_CODES = {"Enter": 13, "Escape": 27, "Tab": 9}
+_CODES = {"Enter": 13, "Escape": 27, "Tab": 9, "PageDown": 34}
+_DRAWN = """async () => {
+  do await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  while (document.body.ariaBusy === "true");
+}"""
 
 
 class Browser:
@@ -55,8 +59,20 @@ class Browser:
         size = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        for address in ("about:blank", url):  # or a change of only the fragment would load nothing
+            self._load("Page.navigate", url=address)
+
+    def reload(self):
+        self._load("Page.reload")
+
+    def back(self):
+        self.evaluate(
+            "new Promise(done => (addEventListener('popstate', done, {once: true}), history.back()))"
+        )
+
+    def _load(self, method, **params):
         self.events.clear()
-        self.call("Page.navigate", url=url)
+        self.call(method, **params)
         while not self.reported("Page.loadEventFired"):
             self._receive()
 
@@ -65,7 +81,7 @@ class Browser:
 
     def evaluate(self, expression):
         """The value, once what was done before has been drawn."""
-        drawn = f"new Promise(done => requestAnimationFrame(() => setTimeout(done))).then(() => {expression})"
+        drawn = f"({_DRAWN})().then(() => {expression})"
         answer = self.call("Runtime.evaluate", expression=drawn, awaitPromise=True, returnByValue=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
@@ -80,6 +96,7 @@ class Browser:
 
     def press(self, *keys):
         for key in keys:
+            self.evaluate("null")
             text = key if len(key) == 1 else "\r" if key == "Enter" else ""
             for kind in ("keyDown", "keyUp"):
                 code = _CODES.get(key, 0)

@@ -1,4 +1,7 @@
-"""Write Points, their graph and their conversations as one HTML page that works offline."""
+"""Write Points, their graph and their conversations as one HTML page that works offline.
+
+The default page is private, and holds your drafts. One written with -o is for sharing, and holds none.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,14 @@ from pointgit.render.page import render
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("revisions", nargs="*", metavar="REV", help="default: every Point")
+    parser.add_argument(
+        "revisions",
+        nargs="*",
+        metavar="REV",
+        help="Points, or A..B for the Sessions behind those commits; default: all",
+    )
+    parser.add_argument("--session", metavar="SESSION", help="only this Session")
+    parser.add_argument("--drafts", action="store_true", help="put private drafts in the page of -o too")
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="- for stdout; default: a private file in the Git directory"
     )
@@ -26,7 +36,11 @@ def run(args: Namespace, context: Context) -> None:
         flag = "--open" if args.open else "--json"
         raise PointError("usage", f"{flag} needs the page in a file, not on stdout", f"point view {flag}")
     project = context.project
-    page = render(view.gather(project, args.revisions, args.limit, terminal.progress), terminal.progress)
+    drafts = args.drafts or not args.output
+    contents = view.gather(
+        project, args.revisions, args.limit, session=args.session, drafts=drafts, progress=terminal.progress
+    )
+    page = render(contents, terminal.progress)
     if args.output == "-":
         terminal.stream([page.html], project.git.config)
         terminal.notes(page.notes)

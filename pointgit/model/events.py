@@ -19,10 +19,11 @@ MAX_OBJECT_BYTES = 100_000_000
 
 _SHRINK = "shorten that event or leave it out, then save again"
 # How runtimes pass on the words that a person typed when declining a call. Stored results hold them so.
-_DECLINED = re.compile(
-    r"(?s)(?:Error: )?(?:The user doesn't want to|Permission for this tool use was denied|The user rejected"
-    r"|Plan rejected).{0,300}?(?:the user said|feedback):"
+_DECLINING = (
+    r"(?:Error: )?(?:The user doesn't want to|Permission for this tool use was denied|The user rejected"
+    r"|Plan rejected)"
 )
+_DECLINED = re.compile(f"(?s){_DECLINING}.{{0,300}}?(?:the user said|feedback):")
 _AFTER_DECLINING = "\nNote: The user's next message"
 _AGREEING = frozenset(
     """yes yeah yep yup y no nope nah n ok okay k sure lgtm agreed correct right fine good great nice perfect
@@ -109,6 +110,11 @@ def as_spoken(event: Event) -> Event:
     elif kind == "tool_result" and isinstance(content, str) and (found := _DECLINED.match(content)):
         words = content[found.end() :].partition(_AFTER_DECLINING)[0]
     return {"type": "message", "role": "user", "content": words.strip()} if words.strip() else event
+
+
+def is_declined(result: Event) -> bool:
+    """Tell whether a tool's result says that the user declined the call."""
+    return isinstance(content := result.get("content"), str) and bool(re.match(_DECLINING, content))
 
 
 def is_request(event: Event) -> bool:

@@ -1,181 +1,177 @@
-"""One Point's summary and conversation, as HTML.
-
-How the room on a page is shared out, when the events do not all fit.
-"""
+"""Set one Point's summary and conversation as HTML."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import html
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
-from pointgit.model.events import Event, is_request
-from pointgit.model.links.edits import Diff, committed_files, split_edits
-from pointgit.model.point import Manifest, Point, short
+from pointgit.model.events import Event, as_spoken, is_declined, is_request
+from pointgit.model.links.edits import Diff, committed_files, edits_of, split_edits
+from pointgit.model.point import Point, short
 from pointgit.model.segment import text_of
 from pointgit.render import conversation
 from pointgit.render.markup import Prose, clipped, escape
 from pointgit.render.style import count
 
-TALK = ("message", "task", "report")
-
-# A browser lays out a Point when it is opened, and these keep that quick.
-MAX_EVENTS = 3000
-MAX_TEXT = 200_000
-_MIN_EVENTS = 20
-_MIN_TEXT = 240
-_MARKUP_PER_EVENT = 120
-# Of the room that is left, the part that talk, then calls, then results may take from those after them.
-_SHARES = (0.7, 0.6, 1.0)
-
-
-def level(sizes: Sequence[int], room: int) -> int:
-    """The largest size to which `sizes` can be cut so that they fit `room`. Small ones stay whole."""
-    for index, size in enumerate(sorted(sizes)):
-        share = room // (len(sizes) - index)
-        if size > share:
-            return share
-        room -= size
-    return max(sizes, default=0)
-
-
-def allowances(events: Sequence[Event], sizes: Sequence[int], room: int) -> dict[int, int]:
-    """By index, how many characters each event may show. An event that is absent is left out."""
-    ranks = [0 if e.get("type") in TALK else 1 if e.get("type") == "tool_call" else 2 for e in events]
-    most = MAX_EVENTS if sum(sizes) <= room else min(max(room // _MARKUP_PER_EVENT, _MIN_EVENTS), MAX_EVENTS)
-    kept = sorted(range(len(events)), key=lambda index: (ranks[index] > 0, -index))[:most]
-    allowed = {}
-    for rank, share in enumerate(_SHARES):
-        own = [index for index in kept if ranks[index] == rank]
-        later = sum(sizes[index] for index in kept if ranks[index] > rank)
-        limit = level([sizes[index] for index in own], max(int(room * share), room - later))
-        limit = min(max(limit, _MIN_TEXT), MAX_TEXT)
-        allowed.update(dict.fromkeys(own, limit))
-        room = max(room - sum(min(sizes[index], limit) for index in own), 0)
-    return allowed
-
-
-def ends(text: str, limit: int) -> tuple[str, str]:
-    """The start and the end of a long text, `limit` characters in all, cut at a near line end."""
-    head, tail = text[: limit * 2 // 3], text[len(text) - limit // 3 :]
-    start, end = head.rpartition("\n")[0], tail.partition("\n")[2]
-    return start if len(start) > len(head) // 2 else head, end if len(end) > len(tail) // 2 else tail
-
-
-_SUBJECTS = ("command", "cmd", "pattern", "query", "file_path", "filePath", "path", "url", "description")
+_TALK = ("message", "task", "report")
+_PATHS = ("file_path", "filePath", "path")
+_SUBJECTS = ("command", "cmd", "pattern", "query", *_PATHS, "url", "description", "input")
 _LINE_TAGS = {"+": "ins", "-": "del", " ": "span", "@": "i"}
 _MAX_OPEN_DIFF = 40
-_MAX_FILES = 50
+
+
+class Limits(NamedTuple):
+    """Say how many characters an event may show. The kinds stand in the order in which they get room."""
+
+    essential: int = sys.maxsize
+    """Messages, diffs and failures."""
+    calls: int = sys.maxsize
+    output: int = sys.maxsize
+
+
+def rank(event: Event) -> int:
+    """Return the place of an event's kind in `Limits`."""
+    if as_spoken(event).get("type") in _TALK or event.get("is_error"):
+        return 0
+    if event.get("type") == "tool_call":
+        return 0 if edits_of(event) else 1
+    return 2
+
+
+class Roots:
+    """Show paths from the repository's root, which differs between machines and worktrees."""
+
+    def __init__(self, files: Collection[str]) -> None:
+        self._files = files
+        self._roots: set[str] = set()
+
+    def learn(self, events: Iterable[Event]) -> None:
+        """Take for a root whatever stands before one of the repository's files in a call's path."""
+        for event in events:
+            if event.get("type") != "tool_call":
+                continue
+            edited = [edit.path for edit in edits_of(event)]
+            for path in edited or [_subject(event.get("arguments"), _PATHS)]:
+                root, rest = next((cut for cut in _cuts(path) if cut[1] in self._files), ("", ""))
+                # Any folder may hold a README.md, so a bare name counts only if the agent changed it.
+                if root and (edited or "/" in rest):
+                    self._roots.add(root)
+
+    def shortened(self, path: str) -> str:
+        return next((rest for root, rest in reversed(_cuts(path)) if root in self._roots), path)
+
+
+def _cuts(path: str) -> list[tuple[str, str]]:
+    """Return each way to cut a path into a folder and the rest, the longest rest first."""
+    parts = path.replace("\\", "/").split("/") if len(path) <= 1000 else []
+    return [("/".join(parts[:at]), "/".join(parts[at:])) for at in range(len(parts))]
 
 
 class Article:
-    """`html` holds at most about `room` characters of the events, and `trimmed` says if any are missing."""
+    """Hold a Point's `html`, and in `trimmed` whether the limits cut anything from it."""
 
-    def __init__(self, point: Point, room: int, prose: Prose) -> None:
-        self._prose = prose
+    def __init__(self, point: Point, limits: Limits, prose: Prose, roots: Roots) -> None:
+        self._limits, self._prose, self._roots = limits, prose, roots
         self._command = f"<code>point show {short(point.id)}</code>"
-        self._events = point.events
-        self._allowed = allowances(self._events, [len(line) for line in point.lines], room)
-        self._results = _results_by_call(self._events, sorted(self._allowed))
         self.trimmed = False
-        parts = []
-        if point.summary:
-            summary = self._fitted(point.summary, max(room // 4, 2000), prose)
-            parts.append(f'<div class="summary prose">{summary}</div>')
-        parts.append(_committed(point.manifest))
-        for is_tool, run in groupby(self._blocks(), lambda block: block.startswith("<details")):
-            blocks = "".join(run)
+        events = point.events
+        roots.learn(events)
+        parts = [f'<div class="summary prose">{prose(point.summary)}</div>'] if point.summary else []
+        if paths := committed_files(manifest := point.manifest):
+            listed = " ".join(f"<code>{escape(clipped(path))}</code>" for path in paths)
+            more = " and more" if manifest["change"].get("truncated") else ""
+            parts.append(f'<p class="files">Committed {listed}{more}</p>')
+        for is_tool, run in groupby(self._blocks(events), lambda block: block.startswith("<details")):
+            blocks = "\n".join(run)
             parts.append(f'<div class="tools">{blocks}</div>' if is_tool else blocks)
-        if not self._events:
-            parts.append('<p class="aside">This Point holds no events.</p>')
-        self.html = "".join(parts)
+        self.html = "\n".join(parts)
 
-    def _blocks(self) -> Iterator[str]:
-        answers = {index for results in self._results.values() for index in results}
+    def _blocks(self, events: Sequence[Event]) -> Iterator[str]:
+        results = _results_by_call(events)
+        answers = {index for own in results.values() for index in own}
         speaker = None
-        for shown, run in groupby(range(len(self._events)), self._allowed.__contains__):
-            if not shown:
-                yield self._gap(count(len(list(run)), "event"))
+        for index, event in enumerate(events):
+            if event.get("type") == "tool_call":
+                yield self._call(event, [events[at] for at in results.get(index, [])])
                 continue
-            for index in run:
-                event = self._events[index]
-                if event.get("type") in TALK:
-                    yield self._message(index, named=conversation.label(event) != speaker)
-                    speaker = conversation.label(event)
-                elif event.get("type") == "tool_call":
-                    yield self._call(index)
-                elif index not in answers:
-                    yield self._other(index)
+            spoken = as_spoken(event)
+            talks = spoken.get("type") in _TALK
+            if index not in answers and not talks:
+                yield self._other(event)
+            if talks:
+                yield self._message(spoken, named=conversation.label(spoken) != speaker)
+                speaker = conversation.label(spoken)
 
-    def _message(self, index: int, named: bool) -> str:
-        event = self._events[index]
-        asks = is_request(event)
-        label = (
-            f'<div class="who">{escape(clipped(conversation.label(event)))} </div>' if named or asks else ""
-        )
-        body = self._fitted(text_of(event) or conversation.body(event), self._allowed[index], self._prose)
+    def _message(self, event: Event, named: bool) -> str:
+        asks, who = is_request(event), escape(clipped(conversation.label(event)))
+        label = f'<div class="who">{who} </div>' if named or asks else ""
+        body = self._fitted(text_of(event) or conversation.body(event), self._limits.essential, self._prose)
         return f'<div class="say{" user" * asks}">{label}<div class="prose">{body}</div></div>'
 
-    def _call(self, index: int) -> str:
-        event, limit = self._events[index], self._allowed[index]
+    def _call(self, event: Event, results: Sequence[Event]) -> str:
         name, arguments = clipped(event.get("name", "tool"), 60), event.get("arguments")
         edits: list[Diff] = []
         if isinstance(arguments, dict):
             edits, arguments = split_edits(name, arguments)
-        rest = conversation.body({**event, "arguments": arguments})
-        results = self._results.get(index, [])
-        failed = any(self._events[result].get("is_error") for result in results)
-        body = "".join(self._diffs(edits, limit)) + self._block(rest, limit)
-        body += "".join(
-            self._block(conversation.body(self._events[at]), self._allowed[at], "out") for at in results
-        )
-        if not edits:
-            return _folded(name, _subject(arguments) or rest, body, failed)
-        signs = [line[0] for edit in edits for line in edit.lines]
-        tally = f' <span class="tally"><ins>+{signs.count("+")}</ins> <del>−{signs.count("-")}</del></span>'
-        paths = ", ".join(edit.path for edit in edits)
-        return _folded(name, paths, body, failed, tally, opened=not failed and len(signs) <= _MAX_OPEN_DIFF)
+        rest, outcome = conversation.body({**event, "arguments": arguments}), _outcome(results)
+        body = self._diffs(edits) + self._block(rest, self._limits[0 if outcome else 1])
+        body += "".join(self._block(conversation.body(r), self._limits[rank(r)], "out") for r in results)
+        if edits:
+            signs = [line[:1] for edit in edits for line in edit.lines]
+            tally = (
+                f'<span class="tally"><ins>+{signs.count("+")}</ins> <del>−{signs.count("-")}</del></span>'
+            )
+            others = f" and {len(edits) - 1} more" if len(edits) > 1 else ""
+            subject = f"{self._path(edits[0].path, others)} {tally}"
+            return _folded(name, subject, body, outcome, opened=not outcome and len(signs) <= _MAX_OPEN_DIFF)
+        about = _subject(arguments, _SUBJECTS)
+        is_path = about and about == _subject(arguments, _PATHS)
+        return _folded(name, self._path(about) if is_path else _brief(about or rest), body, outcome)
 
-    def _diffs(self, edits: Sequence[Diff], limit: int) -> Iterator[str]:
+    def _path(self, path: str, after: str = "") -> str:
+        """Set a path so that a narrow row cuts its folder, and not the file's name."""
+        folder, slash, name = self._roots.shortened(path).rpartition("/")
+        spans = f'<span class="folder">{escape(folder)}</span>'
+        spans += f'<span class="file">{slash}{escape(name)}{after}</span>'
+        return f'<code class="path" title="{html.escape(clipped(path, 1000))}">{spans}</code>'
+
+    def _diffs(self, edits: Sequence[Diff]) -> str:
         lines: list[str] = []
         for edit in edits:
-            lines += [f"@{clipped(edit.path)}", *edit.lines] if len(edits) > 1 else edit.lines
-        text = "\n".join(lines)
-        if text:
-            shown = escape(text[:limit].removesuffix("\n")).split("\n")
-            rows = (f"<{(tag := _LINE_TAGS.get(line[:1], 'span'))}>{line[1:]}\n</{tag}>" for line in shown)
-            yield f'<pre class="diff">{"".join(rows)}</pre>'
-        if len(text) > limit:
-            yield self._gap(count(len(text) - limit, "character"))
+            lines += [f"@{self._roots.shortened(edit.path)}", *edit.lines] if len(edits) > 1 else edit.lines
+        return self._fitted("\n".join(lines), self._limits.essential, _diff) if lines else ""
 
-    def _other(self, index: int) -> str:
-        event = self._events[index]
+    def _other(self, event: Event) -> str:
         label, body = clipped(conversation.label(event).replace("_", " "), 60), conversation.body(event)
         if not body:
             return f'<p class="aside">{escape(label)}</p>'
-        failed = bool(event.get("is_error"))
-        return _folded(label.removesuffix(" (failed)"), body, self._block(body, self._allowed[index]), failed)
+        block = self._block(body, self._limits[rank(event)])
+        return _folded(label.removesuffix(" (failed)"), _brief(body), block, _outcome([event]))
 
     def _block(self, text: str, limit: int, kind: str = "in") -> str:
         text = text.rstrip("\n")
         return text and self._fitted(text, limit, lambda part: f'<pre class="{kind}">{escape(part)}\n</pre>')
 
     def _fitted(self, text: str, limit: int, markup: Callable[[str], str]) -> str:
+        """Set a text whole, or else its first and last lines around a mark."""
         if len(text) <= limit:
             return markup(text)
-        head, tail = ends(text, limit)
-        return markup(head) + self._gap(count(len(text) - len(head) - len(tail), "character")) + markup(tail)
-
-    def _gap(self, amount: str) -> str:
         self.trimmed = True
-        return f'<p class="gap">{amount} trimmed: {self._command}</p>'
+        head, tail = text[: limit * 2 // 3], text[len(text) - limit // 3 :].partition("\n")[2]
+        head = head.rpartition("\n")[0] or head
+        missing = count(len(text) - len(head) - len(tail), "character")
+        return f'{markup(head)}<p class="gap">{missing} trimmed: {self._command}</p>{tail and markup(tail)}'
 
 
-def _results_by_call(stored: Sequence[Event], shown: Sequence[int]) -> dict[int, list[int]]:
-    """Indexes. A result goes with the last call before it that has its `call_id`."""
+def _results_by_call(events: Sequence[Event]) -> dict[int, list[int]]:
+    """Pair each result, by index, with the last call before it that has its `call_id`."""
     calls: dict[str, int] = {}
     results: dict[int, list[int]] = {}
-    for index in shown:
-        kind, key = stored[index].get("type"), str(stored[index].get("call_id", stored[index].get("name")))
+    for index, event in enumerate(events):
+        kind, key = event.get("type"), str(event.get("call_id", event.get("name")))
         if kind == "tool_call":
             calls[key] = index
         elif kind == "tool_result" and key in calls:
@@ -183,24 +179,31 @@ def _results_by_call(stored: Sequence[Event], shown: Sequence[int]) -> dict[int,
     return results
 
 
-def _subject(arguments: object) -> str:
-    """The argument that says most about a call."""
+def _outcome(results: Sequence[Event]) -> str:
+    if any(map(is_declined, results)):
+        return "declined"
+    return "failed" if any(result.get("is_error") for result in results) else ""
+
+
+def _subject(arguments: object, keys: Sequence[str]) -> str:
+    """Return the first of these arguments that a call has."""
     if not isinstance(arguments, Mapping):
         return ""
-    value = next((arguments[key] for key in (*_SUBJECTS, "input") if arguments.get(key)), "")
+    value = next((arguments[key] for key in keys if arguments.get(key)), "")
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _folded(name: str, subject: str, body: str, failed: bool, tally: str = "", opened: bool = False) -> str:
-    mark = ' <span class="failed">failed</span>' if failed else ""
-    summary = f"<b>{escape(name)}</b> <code>{escape(clipped(subject[:400], 100))}</code>{tally}{mark}"
-    return f"<details{' open' * opened}><summary>{summary} </summary>{body}</details>"
+def _brief(text: str) -> str:
+    return f"<code>{escape(clipped(text[:400], 100))}</code>"
 
 
-def _committed(manifest: Manifest) -> str:
-    paths = committed_files(manifest)
-    if not paths:
-        return ""
-    listed = " ".join(f"<code>{escape(clipped(path))}</code>" for path in paths[:_MAX_FILES])
-    more = " and more" if len(paths) > _MAX_FILES or manifest["change"].get("truncated") else ""
-    return f'<p class="files">Committed {listed}{more}</p>'
+def _diff(text: str) -> str:
+    lines = escape(text).split("\n")
+    rows = (f"<{(tag := _LINE_TAGS.get(line[:1], 'span'))}>{line[1:]}\n</{tag}>" for line in lines)
+    return f'<pre class="diff">{"".join(rows)}</pre>'
+
+
+def _folded(name: str, subject: str, body: str, outcome: str, opened: bool = False) -> str:
+    mark = f' <span class="{outcome}">{outcome}</span>' if outcome else ""
+    summary = f"<summary><b>{escape(name)}</b> {subject}{mark} </summary>"
+    return f"<details{' open' * opened}>{summary}{body}</details>"

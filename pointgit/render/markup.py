@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 # The parser takes about a second a megabyte, and far longer over a bracket than over a letter.
-MAX_MARKDOWN = 4_000_000
+MAX_MARKDOWN = 10_000_000
 _MAX_MESSAGE = 50_000
 _BRACKET_COST = 20
 _MAX_NESTING = 20

@@ -1,7 +1,7 @@
-"""A history as one HTML file.
+"""Set a history as one HTML file.
 
-The page's script draws the list from an index, a screenful at a time. Each conversation is HTML that is
-kept as inert text until its Point is opened, so a long history costs the browser little.
+The page's script draws the list from an index, a screenful at a time. Each conversation is HTML that stays
+compressed until its Session is opened, so a long history costs the browser little.
 """
 
 from __future__ import annotations
@@ -9,7 +9,10 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,20 +20,21 @@ from typing import TYPE_CHECKING, NamedTuple
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.point import Point, short
 from pointgit.render import lanes
-from pointgit.render.article import Article, level
+from pointgit.render.article import Article, Limits, Roots, rank
 from pointgit.render.markup import Prose, clipped, escape
 from pointgit.render.style import count
 
 if TYPE_CHECKING:
-    from pointgit.operations.query.log import Listed
-    from pointgit.operations.query.view import History
+    from pointgit.operations.query.view import Contents, Shown
 
-ROOM = 16_000_000
-"""Characters of events on one page."""
+ROOM = 200_000_000
+"""Bytes of events that one page holds whole."""
 # Past either of these, older Points are listed without their conversations.
-MAX_CONVERSATIONS = 10_000
-MAX_READ_BYTES = 200_000_000
+MAX_CONVERSATIONS = 50_000
+MAX_READ_BYTES = 1_000_000_000
 
+_MIN_TEXT = 240
+_SCRIPTS = ("history.js", "filter.js", "list.js", "reader.js", "moving.js")
 _POLICY = (
     "default-src 'none'; script-src {script}; style-src {style}; base-uri 'none'; form-action 'none'; "
     "require-trusted-types-for 'script'; trusted-types article"
@@ -40,6 +44,8 @@ _POLICY = (
 class Page(NamedTuple):
     html: bytes
     points: int
+    drafts: int
+    """How many of the Points are drafts, which are private."""
     trimmed: int
     """Points of which some events, or all, are missing."""
     markdown: bool
@@ -48,47 +54,87 @@ class Page(NamedTuple):
     """What the page lacks, and how to see it."""
 
 
-def render(history: History, progress: Progress | None = None) -> Page:
+class _Packed(NamedTuple):
+    text: str
+    characters: int
+
+
+def render(history: Contents, progress: Progress | None = None) -> Page:
     points = [listed.point for listed in history.points]
     sizes = list(_sizes(points))
-    room, prose = level(sizes, ROOM), Prose()
-    articles: list[str] = []
+    shown, unread = points[: len(sizes)], points[len(sizes) :]
+    limits = Limits() if sum(sizes) <= ROOM else _limits(shown)
+    prose, roots = Prose(), Roots(history.files)
+    articles: list[_Packed] = []
     damage: list[str] = []
     cut = 0
-    for point in points[: len(sizes)]:
+    for point in shown:
         if progress:
-            progress(f"Writing conversations: {len(articles):,} of {len(sizes):,}")
+            progress(f"Writing conversations: {len(articles):,} of {len(shown):,}")
         try:
-            article = Article(point, room, prose)
+            article = Article(point, limits, prose, roots)
         except PointError as error:
             damage.append(error.message)
-            articles.append(f'<p class="gap">{escape(error.message)}. Run <code>point doctor</code>.</p>')
+            articles.append(
+                _pack(f'<p class="gap">{escape(error.message)}. Run <code>point doctor</code>.</p>')
+            )
         else:
             cut += article.trimmed
-            articles.append(article.html)
-    unread = points[len(sizes) :]
-    notes = list(_notes(history, cut, unread, damage, prose))
+            articles.append(_pack(article.html))
+    drafts = sum(listed.state == "draft" for listed in history.points)
+    notes = list(_notes(history, drafts, cut, unread, damage, prose))
     html = _document(history, articles, notes)
-    return Page(html, len(points), cut + len(unread) + len(damage), prose.available, notes)
+    return Page(html, len(points), drafts, cut + len(unread) + len(damage), prose.available, notes)
+
+
+def _pack(html: str) -> _Packed:
+    return _Packed(base64.b64encode(zlib.compress(html.encode())).decode(), len(html))
 
 
 def _sizes(points: Sequence[Point]) -> Iterator[int]:
-    """The bytes of events in each of the Points whose conversations go on the page."""
+    """Yield the bytes of events in each of the Points whose conversations go on the page."""
     total = 0
     for point in points[:MAX_CONVERSATIONS]:
         if total >= MAX_READ_BYTES:
             return
-        try:
+        size = 0
+        with suppress(PointError):  # Its article reports the damage.
             size = len(point.segment)
-        except PointError:
-            size = 0  # Its article reports the damage.
         total += size
         yield size
 
 
+def _limits(points: Sequence[Point]) -> Limits:
+    """Share out the room: each kind of event takes what it needs of what the kinds before it left."""
+    sizes: list[list[int]] = [[] for _ in Limits._fields]
+    for point in points:
+        with suppress(PointError):  # Its article reports the damage.
+            for event, line in zip(point.events, point.lines, strict=True):
+                sizes[rank(event)].append(len(line))
+    limits, room = [], ROOM
+    for own in sizes:
+        limits.append(max(_level(own, room), _MIN_TEXT))
+        room = max(room - sum(own), 0)
+    return Limits(*limits)
+
+
+def _level(sizes: Sequence[int], room: int) -> int:
+    """Return the largest size to which `sizes` can be cut so that they fit. Small ones stay whole."""
+    for index, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - index)
+        if size > share:
+            return share
+        room -= size
+    return ROOM
+
+
 def _notes(
-    history: History, cut: int, unread: Sequence[Point], damage: Sequence[str], prose: Prose
+    history: Contents, drafts: int, cut: int, unread: Sequence[Point], damage: Sequence[str], prose: Prose
 ) -> Iterator[str]:
+    if drafts:
+        yield f"the page holds {count(drafts, 'private draft')}: `point view -o FILE` writes one to share"
+    if history.withheld:
+        yield f"the page holds no drafts: `--drafts` adds {history.withheld:,}, which nobody has accepted"
     if history.skipped:
         yield f"Left out, because their history is damaged: {', '.join(history.skipped)}. Run `point doctor`."
     if not history.complete:
@@ -111,39 +157,83 @@ def _notes(
         yield "messages are plain text: `pip install markdown-it-py` adds Markdown"
 
 
-def _document(history: History, articles: Sequence[str], notes: Sequence[str]) -> bytes:
-    rows = {listed.point.id: row for row, listed in enumerate(history.points)}
-    places = lanes.on_a_page([listed.point for listed in history.points])
-    index = {
-        "commitUrl": history.commit_url,
-        "points": [(*_entry(listed, rows), *next(places)) for listed in history.points],
-    }
-    script, style = _asset("page.js"), _asset("page.css")
+def _document(history: Contents, articles: Sequence[_Packed], notes: Sequence[str]) -> bytes:
+    script, style = "\n".join(map(_asset, _SCRIPTS)), _asset("page.css")
+    index = json.dumps(_index(history, articles), ensure_ascii=False, separators=(",", ":"))
     page = Template(_asset("page.html")).substitute(
         policy=_POLICY.format(script=_source(script), style=_source(style)),
         name=escape(clipped(history.name)),
         notes="".join(f"<li>{_with_code(note)}</li>" for note in notes),
-        index=json.dumps(index, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
-        # Stored text has no `<` left in it, so it cannot end the element.
-        articles="".join(f'<script type="text/plain">{article}</script>\n' for article in articles),
+        index=index.replace("<", "\\u003c"),
+        articles="".join(f'<script type="text/plain">{article.text}</script>\n' for article in articles),
         script=script,
         style=style,
     )
     return page.encode()
 
 
-def _entry(listed: Listed, rows: dict[str, int]) -> tuple[object, ...]:
-    """In the order in which page.js reads it. A parent is its row, or its id if it is not on the page."""
+def _index(history: Contents, articles: Sequence[_Packed]) -> dict[str, object]:
+    """Describe the Points, Sessions and commits, in the order in which history.js reads them."""
+    points = [listed.point for listed in history.points]
+    rows = {point.id: row for row, point in enumerate(points)}
+    sessions = _sessions(points)
+    session_of = {point.id: number for number, own in enumerate(sessions) for point in own}
+    places = lanes.on_a_page(
+        [p._replace(parents=tuple(filter(rows.__contains__, p.parents))) for p in points]
+    )
+    sizes = (article.characters for article in articles)
+    return {
+        "commitUrl": history.commit_url,
+        "points": [
+            (*_entry(listed, rows), session_of[listed.point.id], next(sizes, 0), *next(places))
+            for listed in history.points
+        ],
+        "sessions": [_session_entry(own) for own in sessions],
+        "commits": [
+            (clipped(commit.id), clipped(commit.title), own)
+            for commit in history.commits
+            if (own := [(rows[point], kind) for point, kind in commit.links if point in rows])
+        ],
+    }
+
+
+def _sessions(points: Sequence[Point]) -> list[list[Point]]:
+    """Group Points by Session. One with no Session stands alone, or joins its parent if it says nothing."""
+    groups: dict[str, list[Point]] = {}
+    keys: dict[str, str] = {}
+    for point in reversed(points):
+        session = point.session
+        parents = [] if point.event_count else [keys[parent] for parent in point.parents if parent in keys]
+        keys[point.id] = f"of {session}" if session else next(iter(parents), point.id)
+        groups.setdefault(keys[point.id], []).append(point)
+    return list(groups.values())
+
+
+def _session_entry(points: Sequence[Point]) -> tuple[object, ...]:
+    """Sum up a Session. Plain git fetches a manifest unchecked, so its `source` may have any shape."""
+    sources = [point.manifest["source"] for point in points]
+    models: dict[str, None] = {}
+    usage: Counter[str] = Counter()
+    for source in sources:
+        if isinstance(names := source.get("models"), list):
+            models.update(dict.fromkeys(map(clipped, names)))
+        if isinstance(tokens := source.get("usage"), dict):
+            usage.update({clipped(kind): n for kind, n in tokens.items() if type(n) is int})
+    return points[0].session and clipped(points[0].session), list(models), usage
+
+
+def _entry(listed: Shown, rows: Mapping[str, int]) -> tuple[object, ...]:
+    """Describe a Point. A parent is its row, or its id if it is not on the page."""
     point, manifest = listed.point, listed.point.manifest
-    git, agent = manifest["git"], manifest["source"].get("agent")
-    texts = point.title, point.author.partition(" <")[0], manifest.get("created"), agent
+    agent, branch = manifest["source"].get("agent"), manifest["git"].get("branch")
+    texts = point.title, point.author.partition(" <")[0], manifest.get("created"), agent, branch
     return (
         point.id,
-        *(clipped(text) if text else "" for text in (*texts, git.get("branch"), git.get("commit"))),
+        *(clipped(text) if text else "" for text in texts),
         [clipped(ref) for ref in listed.refs],
         [rows.get(parent, parent) for parent in point.parents],
         point.event_count,
-        int(listed.published),
+        listed.state,
     )
 
 
@@ -157,5 +247,5 @@ def _asset(name: str) -> str:
 
 
 def _source(content: str) -> str:
-    """How a Content-Security-Policy allows exactly this script or style."""
+    """Return the Content-Security-Policy source that allows exactly this script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"

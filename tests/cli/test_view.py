@@ -1,4 +1,5 @@
 import os
+import shutil
 import stat
 from contextlib import closing
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 
 from pointgit.operations.project import Project
 from pointgit.operations.query.view import gather
-from support import chain, forge, snapshot
+from support import chain, forge, jsonl, snapshot
 
 
 def commit_url(repo):
@@ -30,7 +31,14 @@ def test_by_default_every_point_goes_into_a_private_file_outside_the_worktree(re
     assert all(id in path.read_text() for id in repo.points())
     assert (snapshot(repo), repo.refs()) == before
     path.chmod(0o644)
-    facts = {"bytes": path.stat().st_size, "points": 3, "trimmed": 0, "markdown": True, "notes": []}
+    facts = {
+        "bytes": path.stat().st_size,
+        "points": 3,
+        "drafts": 0,
+        "trimmed": 0,
+        "markdown": True,
+        "notes": [],
+    }
     assert repo.json("view") == {"path": str(path), **facts}
     assert mode(path) == 0o600
     assert not list(path.parent.glob("*.tmp"))
@@ -45,6 +53,52 @@ def test_revisions_and_a_limit_choose_the_points(repo):
     assert repo.json("view", "-n", "5")["notes"] == []
 
 
+def talk(session, *events, **source):
+    """An `edit` for `forge` that gives each Point these events and this Session."""
+
+    def edit(name, files):
+        files["manifest.json"]["source"].update(session=session, **source)
+        if name in dict(events):
+            files["session.jsonl"] = jsonl(dict(events)[name])
+
+    return edit
+
+
+def test_only_the_private_page_holds_drafts_unasked_and_the_command_says_which(repo):
+    forge(repo, {"accepted": []})
+    forge(repo, {"remark": []}, ref="refs/points/sessions/key/tip", edit=talk("s1", automatic=True))
+    private = repo.point("view")
+    assert "holds 1 private draft" in private.stderr
+    assert "remark" in Path(private.stdout.strip()).read_text()
+    shared = repo.point("view", "-o", "-")
+    assert "holds no drafts" in shared.stderr
+    assert "accepted" in shared.stdout and "remark" not in shared.stdout
+    assert repo.json("view", "-o", "page.html", "--drafts")["drafts"] == 1
+
+
+def test_a_range_of_commits_or_a_session_chooses_the_points(repo):
+    line = "RETRIES = bounded(3, deadline=60)\n"
+    write = {
+        "type": "tool_call",
+        "name": "Write",
+        "arguments": {"file_path": "/app/retry.py", "content": line},
+    }
+    write["timestamp"] = "2020-01-01T00:00:00Z"
+    graph = {"asked": [], "wrote": ["asked"], "went on": ["wrote"]}
+    ids = forge(repo, graph, edit=talk("s1", ("wrote", write)))
+    ids |= forge(repo, {"other": []}, ref="refs/points/heads/idea", edit=talk("s2"))
+    repo.commit("Bound retries", {"retry.py": line}, env={"GIT_COMMITTER_DATE": "2020-01-01T00:05:00Z"})
+
+    def listed(*arguments):
+        html = repo.point("view", "-o", "-", *arguments).stdout
+        return [name for name, id in ids.items() if f'["{id}","' in html]
+
+    assert listed("HEAD~..HEAD") == ["asked", "wrote"]
+    assert listed("HEAD..") == []
+    assert listed("--session", "s2") == ["other"]
+    assert repo.point("view", "HEAD~..", "master", check=False).returncode == 2
+
+
 def test_a_named_file_is_private_and_holds_what_stdout_would(repo):
     forge(repo, chain(1))
     (repo.path / "sub").mkdir()
@@ -55,6 +109,7 @@ def test_a_named_file_is_private_and_holds_what_stdout_would(repo):
 
 def test_a_page_that_cannot_be_written_is_explained(repo):
     assert repo.error("view", "-o", "missing/page.html")["kind"] == "io"
+    shutil.rmtree(repo.path / ".git/point")
     (repo.path / ".git/point").write_text("")
     assert repo.error("view")["hint"] == "point view -o FILE"
     assert repo.point("view", "-o", "-", "--open", check=False).returncode == 2

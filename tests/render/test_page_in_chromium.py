@@ -1,4 +1,6 @@
+import base64
 import re
+import zlib
 from pathlib import Path
 
 import pytest
@@ -60,13 +62,14 @@ def test_the_page_shows_the_graph_and_the_newest_conversation(browser, history):
     assert browser.texts(".row:has(.local) .title") == ["join"]
     assert browser.texts(".user strong, .failed, .diff > *, .out") == ["retries", "failed", "0", "3"]
     assert browser.evaluate("[...document.links].map(link => link.getAttribute('href'))") == [
+        f"#{ids['join']}",
         f"https://github.com/team/app/commit/{COMMIT}",
         f"#{ids['left']}",
         f"#{ids['right']}",
     ]
     assert "s3cret" not in browser.evaluate("document.documentElement.outerHTML")
-    browser.click("#links a:last-child[href^='#']")
-    assert browser.texts("#title, #links .published") == ["right", "published"]
+    browser.click(".link:last-child a")
+    assert browser.texts("#title, #facts .published") == ["right", "published"]
     assert complaints(browser) == []
 
 
@@ -76,7 +79,7 @@ def test_the_keyboard_moves_unfolds_filters_and_changes_the_theme(browser, histo
     assert browser.texts(".out") == ["assert a<b & needle"]
     browser.press("p")
     assert browser.texts("#title") == ["left"]
-    browser.press("End", "k", "j")
+    browser.press("Escape", "End", "k", "j")
     assert browser.texts("#title, [aria-selected=true] .title") == ["root", "root"]
     browser.press("/", *"NEEDLE a<b")
     assert browser.texts("#count, .title, .out") == ["1 of 4 Points", "join", "assert a<b & needle"]
@@ -97,6 +100,136 @@ def test_a_narrow_window_shows_the_list_or_the_point_and_neither_overflows(brows
     assert (browser.texts("h1, #title"), browser.evaluate(overflows)) == (["join"], False)
     browser.click("#back")
     assert browser.texts("h1, #title") == ["repo"]
+
+
+@pytest.fixture
+def two_sessions(repo):
+    """Two interleaved Sessions. One wrote a commit that a person made, and the other only listed it."""
+    line = "RETRIES = bounded(3, deadline=60)\n"
+    commit = repo.commit(
+        "Cap the attempts", {"retry.py": line}, env={"GIT_COMMITTER_DATE": "2030-01-01T00:05:00Z"}
+    )
+    write = {
+        "type": "tool_call",
+        "name": "Write",
+        "arguments": {"file_path": "/app/retry.py", "content": line},
+    }
+    listing = {
+        "type": "tool_result",
+        "content": "filler\n" * 300 + f"{commit} Cap the attempts\nrun to the doctor",
+    }
+    long = message("a line of talk\n" * 150, "assistant")
+    said = {
+        "Ask": ("writer", ["Bound the retries", long]),
+        "Look": ("reader", ["What changed?", long]),
+        "Write": ("writer", [{**write, "timestamp": "2030-01-01T00:00:00Z"}, long, "Go to maxDelay"]),
+        "List": ("reader", [long, listing, "Back to work", long]),
+        "Commit": ("writer", []),
+    }
+
+    def edit(name, files):
+        session, events = said[name]
+        files["session.jsonl"], files["manifest.json"]["events"] = jsonl(*events), len(events)
+        files["manifest.json"]["source"].update(session=session, models=["m1"], usage={"input": 1000})
+        files["manifest.json"]["git"]["commit"] = COMMIT if name == "Commit" else None
+
+    ids = forge(repo, {name: list(said)[:at][-1:] for at, name in enumerate(said)}, edit=edit)
+    return written(repo), ids, commit
+
+
+def on_screen(browser, box):
+    return browser.evaluate(
+        f"(box => box.height > 0 && box.top > 40 && box.bottom < innerHeight)({box}.getBoundingClientRect())"
+    )
+
+
+def test_a_session_reads_as_one_conversation_with_its_points_and_commits_marked(browser, two_sessions):
+    url, _, commit = two_sessions
+    browser.open(url)
+    assert browser.texts("#title, .mark h3") == ["Ask", "Ask", "Write", "Commit"]
+    assert "m1" in browser.texts("#byline")[0] and "3K input" in browser.texts("#facts")[0]
+    assert browser.texts("section:nth-of-type(2) .link") == [
+        f"edits in commit {commit[:7]} Cap the attempts (inferred)",
+        "after another Session: Look",
+    ]
+    assert on_screen(browser, "[...document.querySelectorAll('.user')].at(-1)")  # what led to the bare commit
+    browser.click("#only")
+    assert browser.texts(".title") == ["Commit", "Write", "Ask"]
+    browser.open(f"{url}#?kind=sessions")
+    assert browser.texts("#count, .title") == ["2 Sessions", "Ask", "Look"]
+    assert complaints(browser) == []
+
+
+@pytest.mark.parametrize("typed", ["id", "cap the attempts"])
+def test_a_commits_own_point_comes_before_one_that_mentions_it(browser, two_sessions, typed):
+    url, ids, commit = two_sessions
+    browser.open(url)
+    browser.press("/", *(commit[:7] if typed == "id" else typed))
+    assert browser.texts(".title") == ["Write", "List"]
+    assert browser.texts("[aria-selected=true] .commit") == [commit[:7]]
+    assert browser.evaluate("location.hash").startswith(f"#{ids['Write']}?q=")
+    assert browser.evaluate("document.title") == "Write · repo · Points"
+
+
+def test_matches_are_whole_words_counted_and_brought_on_screen_in_turn(browser, two_sessions):
+    browser.open(f"{two_sessions[0]}#?q=to")
+    current = "[...CSS.highlights.get('current')][0]"
+    seen = []
+    for key in "nnnNN":
+        seen.append(browser.texts("#tally, #title"))
+        assert on_screen(browser, current)
+        browser.press(key)
+    places = [
+        ["1 of 2", "Look"],
+        ["2 of 2", "Look"],
+        ["1 of 1", "Ask"],
+        ["1 of 2", "Look"],
+        ["1 of 1", "Ask"],
+    ]
+    assert seen == places
+    browser.open(f"{two_sessions[0]}#?q=delay")
+    assert browser.evaluate(f"String({current})") == "Delay"
+    assert complaints(browser) == []
+
+
+def test_back_and_reload_keep_the_place_and_the_theme_and_keys_scroll_after_a_link(browser, two_sessions):
+    url, ids, commit = two_sessions
+    browser.open(f"{url}#{commit[:7]}")
+    top = browser.evaluate("reader.scrollTop += 700")
+    browser.click("section:nth-of-type(2) .link:last-child a")
+    assert browser.evaluate("[location.hash, document.activeElement.id]") == [f"#{ids['Look']}", "reader"]
+    browser.press("t")
+    browser.back()
+    assert (browser.texts("#title"), browser.evaluate("reader.scrollTop")) == (["Ask"], top)
+    browser.reload()
+    assert browser.evaluate("[reader.scrollTop, document.documentElement.dataset.theme]") == [top, "dark"]
+    browser.evaluate("localStorage.clear()")
+    browser.open(f"{url}#feedface")
+    assert browser.texts("#unknown, #title") == [
+        "No Point, commit or Session on this page has the id feedface."
+    ]
+
+
+def test_on_a_phone_back_leads_to_the_list_and_the_way_there_stays_in_reach(browser, two_sessions):
+    url, ids, _ = two_sessions
+    browser.open(f"{url}#{ids['Write']}", width=390)
+    assert browser.evaluate("reader.scrollTop") > 1000
+    box = browser.evaluate("back.getBoundingClientRect().toJSON()")
+    assert box["top"] >= 0 and box["height"] >= 44
+    for _ in range(2):
+        browser.back()
+        assert browser.texts("h1, #title") == ["repo"]
+        browser.click(".row")
+        assert browser.texts("h1, #title") == ["Ask"]
+    assert complaints(browser) == []
+
+
+def test_a_very_long_session_is_read_in_parts(browser, repo):
+    forge(repo, chain(310), edit=lambda _, files: files["manifest.json"]["source"].update(session="s"))
+    browser.open(written(repo))
+    assert browser.texts(".mark h3") == [str(number) for number in range(300, 310)]
+    browser.click(".aside a")
+    assert (len(browser.texts(".mark")), browser.texts(".aside")) == (300, ["Later in this Session"])
 
 
 def test_a_long_list_is_drawn_a_screenful_at_a_time_and_an_address_opens_its_point(browser, repo):
@@ -147,7 +280,10 @@ def test_stored_text_never_runs_or_loads_anything(browser, repo, policy):
     assert browser.texts("#title") == [title]
     assert len(browser.texts("details")) == 3
     assert (
-        browser.evaluate("document.querySelectorAll('img, iframe, link, a[href], main script').length") == 0
+        browser.evaluate(
+            "document.querySelectorAll('img, iframe, link, a[href]:not(.line a), main script').length"
+        )
+        == 0
     )
     assert browser.evaluate("window.ran") is None
     assert [sent["request"]["url"] for sent in browser.reported("Network.requestWillBeSent")] == [
@@ -159,7 +295,8 @@ def test_stored_text_never_runs_or_loads_anything(browser, repo, policy):
 def test_the_policy_stops_markup_that_was_not_escaped(browser, repo):
     forge(repo, {"mark": []})
     path = Path(repo.json("view")["path"])
-    path.write_text(path.read_text().replace(">mark<", "><img src=planted.svg onerror=ran=1 onload=ran=1><"))
+    planted = base64.b64encode(zlib.compress(b"<img src=planted.svg onerror=ran=1 onload=ran=1>")).decode()
+    path.write_text(re.sub('(?<="text/plain">)[^<]*', planted, path.read_text()))
     path.with_name("planted.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
     browser.open(path.as_uri())
     assert browser.evaluate("[document.images[0].naturalWidth, window.ran]") == [0, None]

@@ -1,20 +1,27 @@
-"""What goes on the page that `point view` writes, and where the page is kept."""
+"""Choose what goes on the page of `point view`, and write the page."""
 
 from __future__ import annotations
 
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from pointgit.git.history import History, differences
 from pointgit.git.transport import remotes
 from pointgit.model import dag
 from pointgit.model.errors import PointError, Progress
+from pointgit.model.point import Point
 from pointgit.operations.project import Project
 from pointgit.operations.query import log
+from pointgit.operations.query.links import points_behind
+from pointgit.operations.sessions import draft_lines, resolve_session
+
+MAX_COMMITS = 5000
+"""How many of the newest code commits are traced to their Points."""
 
 _COMMIT_PAGES = {
     "github.com": "commit",
@@ -25,13 +32,32 @@ _COMMIT_PAGES = {
 }
 
 
-class History(NamedTuple):
+class Shown(NamedTuple):
+    point: Point
+    state: str
+    """`published`, `local` or `draft`."""
+    refs: Sequence[str]
+
+
+class LinkedCommit(NamedTuple):
+    id: str
+    title: str
+    links: Sequence[tuple[str, str]]
+    """Each Point behind the commit, with the kind of link."""
+
+
+class Contents(NamedTuple):
     name: str
     """The repository's."""
-    points: list[log.Listed]
+    points: list[Shown]
     """Newest first."""
+    commits: list[LinkedCommit]
+    files: frozenset[str]
+    """The paths in HEAD, by which a path from another machine is recognised."""
     complete: bool
     """False if a limit left older Points out."""
+    withheld: int
+    """How many drafts were left out."""
     commit_url: str | None
     """With a code commit's id after it, that commit's page on the forge."""
     skipped: Sequence[str] = ()
@@ -42,20 +68,100 @@ def gather(
     project: Project,
     revisions: Sequence[str] = (),
     limit: int | None = None,
+    *,
+    session: str | None = None,
+    drafts: bool = False,
     progress: Progress | None = None,
-) -> History:
-    """The history of `revisions`, or with none, every Point."""
-    tips = [project.resolve(revision).id for revision in revisions]
-    tips, skipped = (tips, []) if tips else _sound_tips(project)
-    listing = log.listing(project, tips)
-    points = []
-    for listed in islice(listing, limit):
-        points.append(listed)
-        if progress:
-            progress(f"Listing Points: {len(points):,}")
+) -> Contents:
+    """Choose the history of `revisions`, the Sessions behind each `A..B` among them, or every Point."""
+    ranges = [revision for revision in revisions if ".." in revision]
+    if ranges and len(ranges) < len(revisions):
+        raise PointError("usage", "a range of commits cannot go with Points", f"point view {ranges[0]}")
+    named = [project.resolve(revision).id for revision in revisions if not ranges]
+    tips, skipped = (named, []) if named else _sound_tips(project)
+    found = _with_states(project, tips, progress)
+    commits = _linked_commits(project, _code_commits(project, ranges), progress)
+    if ranges:
+        found = _leading_to({point for commit in commits for point, _ in commit.links}, found)
+    if session is not None:
+        id = resolve_session(project, session)
+        found = (shown for shown in found if shown.point.session == id)
+    points, withheld, complete = list[Shown](), 0, True
+    for shown in found:
+        if shown.state == "draft" and not drafts:
+            withheld += 1
+        elif complete := len(points) != limit:
+            points.append(shown)
+        else:
+            break
+    commits += _other_commits(project, points, {commit.id for commit in commits})
     directory = project.git.common_dir
     name = directory.parent.name if directory.name == ".git" else directory.name.removesuffix(".git")
-    return History(name, points, next(listing, None) is None, _commit_url(project), skipped)
+    return Contents(name, points, commits, _files(project), complete, withheld, _commit_url(project), skipped)
+
+
+def _with_states(project: Project, tips: Sequence[str], progress: Progress | None) -> Iterator[Shown]:
+    drafts = {point.id for line in draft_lines(project) for point in line.points}
+    for number, (point, published, refs) in enumerate(log.listing(project, tips), 1):
+        if progress:
+            progress(f"Listing Points: {number:,}")
+        yield Shown(point, "published" if published else "draft" if point.id in drafts else "local", refs)
+
+
+def _leading_to(linked: Container[str], newest_first: Iterable[Shown]) -> Iterator[Shown]:
+    """Keep the linked Points, and all that their Sessions said before them."""
+    sessions = set()
+    for shown in newest_first:
+        if shown.point.id in linked or (shown.point.session and shown.point.session in sessions):
+            sessions.add(shown.point.session)
+            yield shown
+
+
+def _code_commits(project: Project, ranges: Sequence[str]) -> list[str]:
+    """List the commits in the ranges, or with none, the newest of all Git branches."""
+    git, history = project.git, History(project.git)
+    if ranges:
+        ends = (
+            [project.resolve_code(end or "HEAD") for end in re.split(r"\.\.\.?", each, maxsplit=1)]
+            for each in ranges
+        )
+        return list(dict.fromkeys(commit for base, tip in ends for commit in history.between([tip], [base])))
+    tips = {
+        git.refs.head().commit,
+        *git.refs.under("refs/heads/").values(),
+        *git.refs.under("refs/remotes/").values(),
+    }
+    return list(islice(history.newest_first(filter(None, tips)), MAX_COMMITS))
+
+
+def _linked_commits(project: Project, ids: Sequence[str], progress: Progress | None) -> list[LinkedCommit]:
+    return [
+        LinkedCommit(id, _title(project, id), [(link.point, link.kind) for link in links])
+        for id, links in points_behind(project, ids, progress).items()
+        if links
+    ]
+
+
+def _other_commits(project: Project, points: Iterable[Shown], known: Container[str]) -> list[LinkedCommit]:
+    """Return the commits that Commit Points name although no branch here has them, as after a rebase."""
+    found: dict[str, list[Point]] = {}
+    for point, _, _ in points:
+        commit = point.manifest["git"].get("commit")
+        if isinstance(commit, str) and commit not in known:
+            found.setdefault(commit, []).append(point)
+    return [
+        LinkedCommit(id, own[0].title, [(point.id, "exact") for point in own]) for id, own in found.items()
+    ]
+
+
+def _title(project: Project, commit: str) -> str:
+    return project.git.objects.commit(commit).message.partition("\n")[0]
+
+
+def _files(project: Project) -> frozenset[str]:
+    objects, head = project.git.objects, project.git.refs.head().commit
+    found = differences(objects, None, objects.commit(head).tree if head else None)
+    return frozenset(os.fsdecode(difference.path) for difference in found)
 
 
 def write(project: Project, page: bytes, path: Path | None = None) -> Path:
@@ -68,15 +174,15 @@ def write(project: Project, page: bytes, path: Path | None = None) -> Path:
     try:
         project.git.files.make_directory(path.parent)
         # `Files.replace` would open the page to everyone whom the repository is shared with.
-        descriptor, draft = tempfile.mkstemp(".tmp", "view.", path.parent)
+        descriptor, temporary = tempfile.mkstemp(".tmp", "view.", path.parent)
     except OSError as error:
         raise PointError("io", f"cannot write {path}: {error.strerror}", "point view -o FILE") from None
     try:
         with open(descriptor, "wb") as file:
             file.write(page)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
     return path
 
 
@@ -92,7 +198,7 @@ def _sound_tips(project: Project) -> tuple[list[str], list[str]]:
 
 
 def _commit_url(project: Project) -> str | None:
-    """Made of nothing but the default remote's host and path, if it is a forge whose pages are known."""
+    """Build the address from nothing but the default remote's host and path, if that forge is known."""
     try:
         address = remotes.parse(remotes.resolve(project.git, None, "fetch").urls[0])
     except PointError:
