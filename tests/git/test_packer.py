@@ -52,7 +52,6 @@ def test_points_are_packed_and_merged_and_the_users_objects_stay(tmp_path, monke
     for path in packs(repo):
         repo.git("index-pack", "--strict", "-o", tmp_path / "checked.idx", path)
         assert (tmp_path / "checked.idx").read_bytes() == path.with_suffix(".idx").read_bytes()
-    assert "chain length = 1" in repo.git("verify-pack", "-s", *packs(repo))
     assert len(repo.json("resume")["points"]) == 20
     assert {path.suffix for path in repo.path.glob(".git/objects/pack/*")} == {".pack", ".idx"}
 
@@ -69,6 +68,25 @@ def test_a_save_packs_when_enough_has_gathered_but_a_commit_never_does(repo, api
     assert len(packs(repo)) == 1 and len(loose(repo) - code) == 3 + 4
     save(repo, 1)
     assert len(packs(repo)) == 1 and len(loose(repo) - code) == 3 + 8
+
+
+def test_a_point_that_several_refs_reach_is_packed_once(repo):
+    code = loose(repo)
+    save(repo, 3)
+    for name, tip in {"a": "master", "b": "master", "c": "master~"}.items():
+        repo.git("update-ref", f"{ROOT}remotes/origin/{name}", f"{ROOT}heads/{tip}")
+    pack(repo)
+    assert loose(repo) == code and "in-pack: 12" in repo.git("count-objects", "-v")
+    repo.fsck()
+
+
+def test_a_pack_that_would_hold_an_object_twice_is_never_installed(repo, monkeypatch):
+    save(repo, 1)
+    before, batches = loose(repo), packer._batches
+    monkeypatch.setattr(packer, "_batches", lambda found: [batch * 2 for batch in batches(found)])
+    with pytest.raises(pointgit.PointError, match="twice"):
+        pack(repo)
+    assert loose(repo) == before and not packs(repo)
 
 
 def test_loose_points_below_a_fetched_pack_are_found(repo):

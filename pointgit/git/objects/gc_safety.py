@@ -20,6 +20,7 @@ from dulwich.object_format import ObjectFormat
 
 from pointgit.git.files import Files, remove_temporary_files, sync_directory
 from pointgit.git.objects.packs import KIND_NUMBERS
+from pointgit.model.errors import PointError
 
 IndexEntry = tuple[bytes, int, int | None]
 """An object's raw id, its offset, and the CRC of its entry."""
@@ -58,6 +59,8 @@ class KeptPack:
             written, checksum = pack.write_pack_data(
                 file.write, iter(entries), format, num_records=count, compression_level=level
             )
+            if len(written) != count:  # Git would refuse the pack, and the caller may delete the originals
+                raise PointError("damaged", "an object would be packed twice", "point doctor")
             self.install(file, [(id, offset, crc) for id, (offset, crc) in written.items()], checksum)
 
     def fill_with_blob(self, format: ObjectFormat, size: int, blocks: Iterable[bytes]) -> str:

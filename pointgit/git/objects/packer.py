@@ -17,11 +17,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dulwich import pack
-from dulwich.objects import RawObjectID
 
 from pointgit.git.files import remove_temporary_files
 from pointgit.git.objects.gc_safety import MERGEABLE, kept_pack, whole_entry
-from pointgit.git.objects.packs import KIND_NUMBERS, entry_header
 from pointgit.git.objects.parsing import DIRECTORY, GITLINK
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
@@ -33,8 +31,7 @@ _DUE_PACKS = 16
 _LARGEST_FILE = 2**16
 # These bound the memory, and what a kill undoes.
 _BATCH_OBJECTS, _BATCH_BYTES, _MERGED_BYTES = 8000, 2**24, 2**26
-# Small files of one name in neighbouring commits are much alike, and the first of each run is their base.
-_DELTA_BYTES, _DELTA_RUN = 2**11, 32
+# There are no deltas: Points have little in common, so Git's own packs of them are no smaller.
 _COMPRESSION = 6
 
 
@@ -48,8 +45,6 @@ class _State(NamedTuple):
 
 class _Loose(NamedTuple):
     id: str
-    name: bytes
-    """In its tree. Empty for a commit."""
     kind: str
     content: bytes
 
@@ -103,20 +98,20 @@ def _may_pack(git: GitRepository) -> bool:
 
 def _loose_objects(git: GitRepository, tips: Iterable[str], known: set[str]) -> Iterator[list[_Loose]]:
     """Yield each loose commit, newest first, with the loose objects of its tree before it."""
-    objects, waiting = git.objects, list(tips)
+    objects, waiting = git.objects, list(dict.fromkeys(tips))
     seen = set(waiting)
 
-    def below(id: str, name: bytes, is_tree: bool) -> Iterator[_Loose]:
+    def below(id: str, is_tree: bool) -> Iterator[_Loose]:
         if id not in seen:
             seen.add(id)
             for entry in objects.tree(id) if is_tree else ():
                 if entry.mode != GITLINK:
-                    yield from below(entry.id, entry.name, entry.mode == DIRECTORY)
-            yield from loose(id, name)
+                    yield from below(entry.id, entry.mode == DIRECTORY)
+            yield from loose(id)
 
-    def loose(id: str, name: bytes) -> Iterator[_Loose]:
+    def loose(id: str) -> Iterator[_Loose]:
         if 0 < objects.loose_size(id) <= _LARGEST_FILE and objects.hash(*(found := objects.read(id))) == id:
-            yield _Loose(id, name, *found)
+            yield _Loose(id, *found)
 
     while waiting:
         id = waiting.pop()
@@ -128,7 +123,7 @@ def _loose_objects(git: GitRepository, tips: Iterable[str], known: set[str]) -> 
             waiting += [parent for parent in commit.parents if parent not in seen]
             seen.update(commit.parents)
             if is_loose:
-                yield [*below(commit.tree, b"/", is_tree=True), *loose(id, b"")]
+                yield [*below(commit.tree, is_tree=True), *loose(id)]
 
 
 def _batches(commits: Iterable[list[_Loose]]) -> Iterator[list[_Loose]]:
@@ -148,33 +143,12 @@ def _pack_batch(git: GitRepository, batch: list[_Loose]) -> None:
     """Pack some objects and delete their files. A commit goes last, so a repeat finds the rest."""
     objects = git.objects
     with kept_pack(objects.path / "pack", objects.format, git.files, mergeable=True) as kept:
-        kept.fill(objects.format, len(batch), _entries(batch), _COMPRESSION)
+        kept.fill(objects.format, len(batch), (whole_entry(*each) for each in batch), _COMPRESSION)
         for each in batch:
             objects.delete_loose(each.id)
     for start in {each.id[:2] for each in batch}:
         with suppress(OSError):  # it still holds something
             (objects.path / start).rmdir()
-
-
-def _entries(batch: list[_Loose]) -> Iterator[pack.UnpackedObject]:
-    base, used = batch[0], _DELTA_RUN
-    for each in sorted(batch, key=lambda each: each.name):
-        if used < _DELTA_RUN and (each.name, each.kind) == (base.name, base.kind) and _is_small(base, each):
-            delta = b"".join(pack.create_delta(base.content, each.content))
-            used += 1
-            if len(delta) < len(each.content) * 0.6:
-                id, base_id = bytes.fromhex(each.id), bytes.fromhex(base.id)
-                yield pack.UnpackedObject(
-                    KIND_NUMBERS[each.kind], sha=id, delta_base=base_id, decomp_chunks=[delta]
-                )
-                continue
-        else:
-            base, used = each, 0
-        yield whole_entry(each.id, each.kind, each.content)
-
-
-def _is_small(*objects: _Loose) -> bool:
-    return all(len(each.content) <= _DELTA_BYTES for each in objects)
 
 
 def _merge_packs(git: GitRepository) -> None:
@@ -199,9 +173,8 @@ def _merge_packs(git: GitRepository) -> None:
 
 
 def _copied_entries(git: GitRepository, paths: list[Path]) -> Iterator[pack.UnpackedObject]:
-    """Yield each object of some packs once, still compressed, with its delta's offset put right."""
-    format, position = git.objects.format, 12
-    placed: dict[RawObjectID, int] = {}
+    """Yield each object of some packs once, still compressed. None of them is a delta."""
+    format, seen = git.objects.format, set()
     for path in paths:
         with closing(pack.load_pack_index(path.with_suffix(".idx"), format)) as index:
             listed = {offset: (id, crc) for id, offset, crc in index.iterentries()}
@@ -210,13 +183,9 @@ def _copied_entries(git: GitRepository, paths: list[Path]) -> Iterator[pack.Unpa
             id, crc = listed[start]
             if zlib.crc32(entry := data[start:end]) != crc:
                 raise PointError("damaged", f"{path} is corrupt", "point doctor")
-            if id not in placed:
-                kind, size, base, body = entry_header(data, start, format.oid_length)
-                if isinstance(base, int):
-                    distance = position - placed[listed[base][0]]
-                    entry = bytes(pack.pack_object_header(kind, distance, size, format)) + data[body:end]
-                placed[id], position = position, position + len(entry)
-                copy = pack.UnpackedObject(kind, sha=id)
+            if id not in seen:
+                seen.add(id)
+                copy = pack.UnpackedObject(entry[0] >> 4 & 7, sha=id)
                 copy.comp_chunks = [entry]
                 yield copy
 
