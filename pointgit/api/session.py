@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, get_args, overload
 
 from pointgit.adapters.given import Given
 from pointgit.model.errors import PointError
-from pointgit.model.recall.budget import Excerpt, estimate
+from pointgit.model.recall.selection import Excerpt
+from pointgit.model.recall.tokens import estimate
 from pointgit.operations import resume
 from pointgit.operations.commit import capture
 from pointgit.operations.commit.capture import Cancelled

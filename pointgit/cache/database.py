@@ -1,17 +1,15 @@
-"""An SQLite file that may be missing, corrupt, locked or unwritable without changing any answer.
-
-The table in which an index notes whose history it holds.
-
-Checking a cache file without changing it.
-"""
+"""Open SQLite files that may be missing, corrupt, locked or unwritable without changing any answer."""
 
 from __future__ import annotations
 
+import queue
 import sqlite3
 import threading
 import zlib
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,7 +17,12 @@ from pointgit.git.files import Files
 
 T = TypeVar("T")
 
+TIPS_TABLE = "CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWID"
+"""Where an index notes whose history it holds."""
+
 _PATIENCE_SECONDS = 5.0
+_MAX_VALUES = 32_766 if sqlite3.sqlite_version_info >= (3, 32) else 999
+_BULK_CHARACTERS = 3_000_000
 
 
 class Database:
@@ -91,7 +94,69 @@ class Database:
         return True
 
 
-TIPS_TABLE = "CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWID"
+class BulkWriter:
+    """Insert many rows on another thread, while the caller makes more. The connection is its until the end.
+
+    SQLite frees the interpreter while a statement runs, so each statement takes as many rows as it can.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self.rows: dict[str, list[Sequence[object]]] = defaultdict(list)
+        """By table, with its columns if they are not all. Add to it, then call `count`."""
+        self._size = 0
+        self._batches: queue.Queue[dict[str, list[Sequence[object]]] | None] = queue.Queue(2)
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._insert_batches)
+
+    def count(self, characters: int) -> None:
+        """Count the text of the rows that were added, and hand them over once there is enough."""
+        self._size += characters + 100
+        if self._size > _BULK_CHARACTERS:
+            self._hand_over()
+
+    def __enter__(self) -> BulkWriter:
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._batches.put({} if kind else self.rows)
+        self._batches.put(None)
+        self._thread.join()
+        if self._failure:
+            raise self._failure
+
+    def _hand_over(self) -> None:
+        if self._failure:
+            raise self._failure
+        self._batches.put(self.rows)
+        self.rows, self._size = defaultdict(list), 0
+
+    def _insert_batches(self) -> None:
+        for batch in iter(self._batches.get, None):
+            try:
+                for table, rows in batch.items():
+                    if rows and not self._failure:
+                        self._insert(table, rows)
+            except Exception as error:  # noqa: BLE001 (the caller's thread raises it)
+                self._failure = error
+
+    def _insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        marks, most = f"({','.join('?' * len(rows[0]))})", _MAX_VALUES // len(rows[0])
+        for start in range(0, len(rows), most):
+            some = rows[start : start + most]
+            insert, values = f"INSERT INTO {table} VALUES {','.join([marks] * len(some))}", [*chain(*some)]
+            try:
+                self._connection.execute(insert, values)
+            except (UnicodeError, OverflowError, sqlite3.InterfaceError, sqlite3.ProgrammingError):
+                self._connection.execute(insert, list(map(storable, values)))  # nothing had been written
+
+
+def storable(value: object) -> str | int | None:
+    """Make text of what SQLite refuses: lists, objects, huge numbers and lone surrogates."""
+    if value is None or (isinstance(value, int) and value.bit_length() < 64):
+        return value
+    return str(value).encode("utf-8", "backslashreplace").decode()
 
 
 def read_tips(connection: sqlite3.Connection) -> set[str]:
@@ -104,6 +169,7 @@ def write_tips(connection: sqlite3.Connection, tips: set[str]) -> None:
 
 
 def is_corrupt(path: Path) -> bool:
+    """Check a cache file without changing it."""
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as connection:
             return bool(connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))

@@ -1,9 +1,10 @@
-"""Digests that have been made before, so that a resume within a budget need not read old events."""
+"""Keep digests, so that a resume within a budget need not read old events."""
 
 from __future__ import annotations
 
 import json
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 from zlib import crc32
 
@@ -12,10 +13,11 @@ from pointgit.git.files import Files
 from pointgit.model.recall.digest import Digest, Note
 
 _SCHEMA = """
--- Change this number when the digest of a Point would change: 2
+-- Change this number when the digest of a Point would change: 5
 CREATE TABLE IF NOT EXISTS digests (id TEXT PRIMARY KEY, record BLOB, checksum INTEGER)
 """
-_SELECT = "SELECT CAST(record AS BLOB), checksum FROM digests WHERE id = ?"
+_SELECT = "SELECT id, CAST(record AS BLOB), checksum FROM digests WHERE id IN ({})"
+_IDS_A_QUERY = 900
 
 
 class DigestCache:
@@ -23,19 +25,26 @@ class DigestCache:
         self._database = Database(directory / "digests.sqlite", _SCHEMA, files)
         self._new: list[tuple[str, bytes, int]] = []
 
-    def get(self, id: str) -> Digest | None:
-        def select(connection: sqlite3.Connection) -> Digest | None:
-            for record, checksum in connection.execute(_SELECT, (id,)).fetchall():
-                if record is None or crc32(id.encode() + record) != checksum:
-                    raise sqlite3.DatabaseError("a record is corrupt")
-                notes, files = json.loads(record)
-                return Digest([Note(*note) for note in notes], files)
-            return None
+    def get(self, ids: Sequence[str]) -> dict[str, Digest]:
+        """Return the digests of those Points that the cache has."""
+
+        def select(connection: sqlite3.Connection) -> dict[str, Digest]:
+            found = {}
+            for start in range(0, len(ids), _IDS_A_QUERY):
+                some = ids[start : start + _IDS_A_QUERY]
+                for id, record, checksum in connection.execute(
+                    _SELECT.format(",".join("?" * len(some))), some
+                ):
+                    if record is None or crc32(id.encode() + record) != checksum:
+                        raise sqlite3.DatabaseError("a record is corrupt")
+                    notes, *rest = json.loads(record)
+                    found[id] = Digest(list(map(Note._make, notes)), *rest)
+            return found
 
         return self._database.run(select)
 
     def add(self, id: str, digest: Digest) -> None:
-        """Written on closing, in one transaction."""
+        """Note a digest, to be written with the others on closing."""
         record = json.dumps(digest).encode()
         self._new.append((id, record, crc32(id.encode() + record)))
 

@@ -1,4 +1,4 @@
-"""Points that have been read and checked before, so that a long walk need not open three objects for each."""
+"""Keep Points that have been read and checked, so that a long walk need not open three objects for each."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class GraphCache:
         self._misses = 0
 
     def nearby(self, id: str, read_blob: Callable[[str], bytes]) -> list[Point]:
-        """The Point, if it is cached, with those that a walk is likely to want next.
+        """Return the Point, if it is cached, with those that a walk is likely to want next.
 
         A miss adds a fifth to the cost of reading a Point, so a long run of them asks only now and then.
         """
@@ -51,7 +51,7 @@ class GraphCache:
 
 
 def _pack(point: Point) -> bytes:
-    """Only the message can hold a NUL, so it goes last."""
+    """Join a Point's fields with NULs. Only the message can hold one, so it goes last."""
     head = f"{point.id} {point.generation} {point.event_count} {point.segment_id} {' '.join(point.parents)}"
     text = "\0".join((head, point.author.replace("\0", ""), point.message))
     return point.manifest_json + b"\0" + text.encode("utf-8", "surrogateescape")

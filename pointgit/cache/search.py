@@ -1,50 +1,106 @@
-"""Asking the full-text index.
+"""Keep a full-text index of exactly the Points that the refs reach, and ask it. It holds none of their text.
 
-Keeping the full-text index to exactly the Points that the refs reach. It holds none of their text.
-
+`words` has each event as written, for exact searches. `turns` has each turn, stemmed, for sentences.
 A text's row id is its Point's generation and then a serial number, so the newest matches can be read
-without the rest, and their order does not depend on when the index was built.
+without the rest, and their order does not depend on when the index was built. A turn has its first text's.
 """
 
 from __future__ import annotations
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from pointgit.cache.database import TIPS_TABLE, Database, read_tips, write_tips
+from pointgit.cache.database import TIPS_TABLE, BulkWriter, Database, read_tips, storable, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.links.edits import changed_files
 from pointgit.model.point import Point
-from pointgit.model.recall import query
+from pointgit.model.recall import ranking
+from pointgit.model.recall.ranking import Candidate, Clause
 
-SCHEMA = f"""
--- Change this number when the indexed text of a Point would change: 2
+T = TypeVar("T")
+
+_SCHEMA = f"""
+-- Change this number when the indexed text of a Point would change: 3
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS points (
-    n INTEGER PRIMARY KEY, id TEXT UNIQUE, first INTEGER, created, agent, git_branch, files, damage
+    n INTEGER PRIMARY KEY, id TEXT UNIQUE, first INTEGER, created, agent, session, git_branch, files, damage
 );
 CREATE INDEX IF NOT EXISTS damaged ON points (id) WHERE damage IS NOT NULL;
 CREATE TABLE IF NOT EXISTS edges (child INTEGER, parent INTEGER, PRIMARY KEY (child, parent)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_parent ON edges (parent);
-CREATE TABLE IF NOT EXISTS texts (row INTEGER PRIMARY KEY, point INTEGER, number INTEGER, role, tool);
+CREATE TABLE IF NOT EXISTS texts (
+    row INTEGER PRIMARY KEY, point INTEGER, number INTEGER, role, stored_role, tool, turn INTEGER, edited
+);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (
     text, content = '', tokenize = 'unicode61 remove_diacritics 2'
-)
+);
+CREATE VIRTUAL TABLE IF NOT EXISTS turns USING fts5 (
+    talk, calls, content = '', tokenize = 'porter unicode61 remove_diacritics 2'
+);
+-- With FTS5's usual 1 MB of memory, a long history's words are merged many times over.
+INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
+INSERT INTO turns (turns, rank) VALUES ('hashsize', 16000000)
 """
-SERIAL_BITS = 26
-
+_SERIAL_BITS = 26
 _HIGHEST_GENERATION = 2**36
-_PARENTS = "SELECT id FROM edges JOIN points ON n = parent WHERE child = ?"
 # Ids arrive in no order, so with SQLite's usual 2 MB a long history's are written many times over.
 _WORKING_KIB = 32_000
+_BATCH = 1000
+
+_WEIGHT = "CASE role WHEN 'title' THEN 2 WHEN 'user' THEN 1.6 WHEN 'assistant' THEN 1.3 ELSE 1 END"
+_CANDIDATE = f"row >> {_SERIAL_BITS}, id, number, coalesce(session, id), row"
+_TEXTS = "texts CROSS JOIN points ON n = point"
+_MATCHING = f"""
+SELECT -bm25(words) * {_WEIGHT}, {_CANDIDATE} FROM words CROSS JOIN {_TEXTS}
+WHERE {{}} AND row = words.rowid AND words MATCH :expression ORDER BY words.rowid DESC
+"""
+_EVERY = f"SELECT 0.0, {_CANDIDATE} FROM {_TEXTS} WHERE {{}} ORDER BY row DESC"
+_TURNS = f"""
+SELECT rowid, -bm25(turns, {ranking.TALK_WEIGHT}, {ranking.CALL_WEIGHT}) FROM turns WHERE turns MATCH ?
+"""
+_PARENTS = "SELECT id FROM edges JOIN points ON n = parent WHERE child = ?"
+_ANCESTORS = """
+WITH RECURSIVE reached (n) AS (
+    SELECT n FROM points WHERE id = ? UNION SELECT parent FROM edges JOIN reached ON child = n
+)
+INSERT OR IGNORE INTO temp.scope SELECT n FROM reached
+"""
+_CONDITIONS = {
+    "role": "lower(:role) IN (role, stored_role)",
+    "tool": "lower(tool) = lower(:tool)",
+    "agent": "lower(agent) = lower(:agent)",
+    "session": "session = :session",
+    "file": "instr(files, '/' || :file || '/')",
+    "git_branch": "git_branch = :git_branch",
+    "since": "created >= :since",
+    "until": "substr(created, 1, length(:until)) <= :until",
+}
+_TABLES = {"role": "texts", "tool": "texts", "agent": "points", "git_branch": "points"}
+
+FIRST_OF_A_POINT = "row = (SELECT min(row) FROM texts WHERE row >= first)"
+IN_NO_TURN = "turn IS NULL"
+
+
+class Filters(NamedTuple):
+    role: str | None = None
+    tool: str | None = None
+    agent: str | None = None
+    session: str | None = None
+    file: str | None = None
+    git_branch: str | None = None
+    since: str | None = None
+    until: str | None = None
+    """Like `since`, the start of a time in UTC, such as 2027-01-02. Both ends are included."""
 
 
 class Reader(NamedTuple):
-    """How the index gets at Points."""
+    """Give the index its Points."""
 
     point: Callable[[str], Point]
     parents: Callable[[str], Sequence[str]]
@@ -52,7 +108,102 @@ class Reader(NamedTuple):
     progress: Progress
 
 
-class Upkeep:
+def using_index(directory: Path, files: Files, reader: Reader, work: Callable[[SearchIndex], T]) -> T:
+    # Waiting for another process to fill the index is quicker than filling one's own.
+    database = Database(directory / "search.sqlite", _SCHEMA, files, patience=LOCK_PATIENCE)
+    try:
+        with closing(database):
+            return database.run(lambda connection: work(SearchIndex(connection, reader)))
+    except sqlite3.OperationalError as error:
+        if "fts5" not in str(error):
+            raise
+        message = f"search needs FTS5, which this Python's SQLite lacks: {error}"
+        raise PointError("unsupported", message, "install Point with another Python") from None
+
+
+class SearchIndex:
+    def __init__(self, connection: sqlite3.Connection, reader: Reader) -> None:
+        self._connection, self._run = connection, connection.execute
+        self._upkeep = _Upkeep(connection, reader)
+        self._where = "1"
+        self._given: dict[str, object] = {}
+        self.damaged = self._upkeep.damaged
+
+    def catch_up(self, tips: set[str], also: Collection[str]) -> None:
+        """Hold the history of `tips`, and of the Points `also`, which they need not reach."""
+        self._upkeep.catch_up(tips)
+        if unknown := [id for id in also if not self._upkeep.number(id)]:
+            self._upkeep.catch_up({*tips, *unknown})
+
+    def restrict(self, filters: Filters, within: Collection[str] | None) -> None:
+        """From now on, propose only what passes the filters and is in the history of `within`."""
+        self._given = {
+            name: storable(value) for name, value in filters._asdict().items() if value is not None
+        }
+        conditions = [_CONDITIONS[name] for name in self._given]
+        if within is not None and set(within) != read_tips(self._connection):
+            self._run("CREATE TEMP TABLE IF NOT EXISTS scope (n INTEGER PRIMARY KEY)")
+            self._run("DELETE FROM temp.scope")
+            self._connection.executemany(_ANCESTORS, [(tip,) for tip in within])
+            conditions.append("+point IN temp.scope")
+        self._where = " AND ".join(conditions) or "1"
+
+    def events(self, expression: str, condition: str = "1") -> Iterator[list[Candidate]]:
+        """Yield the matching events in batches to be ranked, the newest batch first."""
+        select = (_MATCHING if expression else _EVERY).format(f"{self._where} AND {condition}")
+        batch: list[Candidate] = []
+        for found in map(Candidate._make, self._run(select, {**self._given, "expression": expression})):
+            if len(batch) >= _BATCH and found.generation != batch[-1].generation:
+                yield batch
+                batch = []
+            batch.append(found)
+        yield batch
+
+    def scores(self, clauses: Sequence[Clause]) -> list[dict[int, float]]:
+        """Score the turns, by row, for each clause."""
+        (turns,) = self._run("SELECT count(*) FROM turns_docsize").fetchone()
+        return [ranking.weigh(c, self._run(_TURNS, (c.expression,)).fetchall(), turns) for c in clauses]
+
+    def turns(self, scores: Sequence[dict[int, float]]) -> Iterator[list[tuple[Candidate, bool]]]:
+        """Yield the scored turns, each with whether it edited a file, in batches, the best batch first."""
+        totals: dict[int, float] = defaultdict(float)
+        for row, score in chain.from_iterable(each.items() for each in scores):
+            totals[row] += score
+        rows = sorted(sorted(totals, reverse=True), key=totals.__getitem__, reverse=True)
+        batch: list[tuple[Candidate, bool]] = []
+        for start in range(0, len(rows), _BATCH):
+            listed = ",".join(map(str, rows[start : start + _BATCH]))
+            select = f"SELECT edited, {_CANDIDATE} FROM {_TEXTS} WHERE row IN ({listed}) AND {self._where}"
+            for edited, *found in self._run(select, self._given):
+                batch.append((Candidate(totals[found[-1]], *found), edited))
+            if len(batch) >= _BATCH:
+                yield batch
+                batch = []
+        yield batch
+
+    def numbers(self, turn: Candidate, last: int) -> list[int]:
+        """List the events in a turn's document. `last` is the number of its Point's last event."""
+        select = "SELECT number FROM texts WHERE row BETWEEN ? AND ? AND turn = ?"
+        return [n for (n,) in self._run(select, (turn.row, turn.row - turn.number + last, turn.number))]
+
+    def sessions(self, prefix: str) -> list[str]:
+        select = (
+            "SELECT DISTINCT session FROM points WHERE instr(session, ?) = 1 AND typeof(session) = 'text'"
+        )
+        return [id for (id,) in self._run(select, (storable(prefix),))]
+
+    def choices(self) -> dict[str, list[str]]:
+        """For each filter that names something no Point has, list the values that there are."""
+        found = {}
+        for name, table in _TABLES.items():
+            exists = f"SELECT 1 FROM {table} WHERE {_CONDITIONS[name]}"
+            if name in self._given and not self._run(exists, self._given).fetchone():
+                known = f"SELECT {name} FROM {table} WHERE {name} > '' GROUP BY 1 ORDER BY count(*) DESC, 1"
+                found[name] = [value for (value,) in self._run(known)]
+        return found
+
+
+class _Upkeep:
     def __init__(self, connection: sqlite3.Connection, reader: Reader) -> None:
         self._connection = connection
         self._run, self._run_many = connection.execute, connection.executemany
@@ -69,17 +220,18 @@ class Upkeep:
         self._run("BEGIN IMMEDIATE")
         if self._mended():
             raise sqlite3.DatabaseError("a Point was indexed while it was damaged")
-        self._add(tips)
-        self._remove_unreached(read_tips(self._connection) - tips, tips)
+        before = read_tips(self._connection)
+        self._add(tips - before)
+        self._remove_unreached(before - tips, tips)
         write_tips(self._connection, tips)
 
     def number(self, id: str) -> int | None:
-        """The index's own name for a Point that it holds."""
+        """Return the index's own name for a Point that it holds."""
         found = self._run("SELECT n FROM points WHERE id = ?", (id,)).fetchone()
         return found[0] if found else None
 
     def damaged(self) -> dict[str, str]:
-        """What is wrong with each Point that could not be indexed."""
+        """Say what is wrong with each Point that could not be indexed."""
         return dict(self._run("SELECT id, damage FROM points WHERE damage IS NOT NULL ORDER BY id"))
 
     def _mended(self) -> bool:
@@ -93,30 +245,45 @@ class Upkeep:
         return True
 
     def _add(self, tips: set[str]) -> None:
-        sound, parents, damage = self._missing(tips)
+        highest, top = self._run("SELECT (SELECT max(n) FROM points), max(row) FROM texts").fetchone()
+        sound, parents, damage, numbers = self._missing(tips, is_empty=not highest)
         # FTS5 writes out what it holds in memory whenever a row id goes down.
-        for done, point in enumerate(sorted(sound, key=lambda point: point.generation)):
-            self._reader.progress(f"Indexing: {done:,} of {len(sound):,} Points")
-            try:
-                self._add_point(point)
-            except PointError as error:
-                damage[point.id] = error.message
-        rows = [(id, storable(message)) for id, message in damage.items()]
-        self._run_many("INSERT INTO points (id, damage) VALUES (?, ?)", rows)
-        self._run_many(
-            "INSERT OR IGNORE INTO edges SELECT a.n, b.n FROM points a, points b WHERE a.id = ? AND b.id = ?",
-            [(id, parent) for id in parents for parent in parents[id]],
-        )
+        sound.sort(key=lambda point: point.generation)
+        ids = [*(point.id for point in sound), *damage]
+        numbers.update((id, n) for n, id in enumerate(ids, (highest or 0) + 1))
+        free = {g: self._free_row(g, top or 0) for g in {_generation(point) for point in sound}}
+        with BulkWriter(self._connection) as writer:
+            for done, point in enumerate(sound):
+                if done % 10 == 0:
+                    self._reader.progress(f"Indexing: {done:,} of {len(sound):,} Points")
+                generation = _generation(point)
+                try:
+                    _write(writer, point, numbers[point.id], free[generation])
+                    free[generation] += point.event_count + 1
+                except PointError as error:
+                    damage[point.id] = error.message
+            writer.rows["points (n, id, damage)"] += [(numbers[id], id, m) for id, m in damage.items()]
+            edges = {(numbers[id], numbers[parent]) for id in parents for parent in parents[id]}
+            writer.rows["edges"] += sorted(edges)
 
-    def _missing(self, tips: set[str]) -> tuple[list[Point], dict[str, Sequence[str]], dict[str, str]]:
-        """Of the history that the index lacks: the sound Points, everyone's parents, and the damage."""
+    def _missing(
+        self, tips: set[str], is_empty: bool
+    ) -> tuple[list[Point], dict[str, Sequence[str]], dict[str, str], dict[str, int]]:
+        """Walk the history that the index lacks.
+
+        Return its sound Points, everyone's parents, the damage, and the numbers of the Points that it meets.
+        """
         parents: dict[str, Sequence[str]] = {}
         sound: list[Point] = []
         damage: dict[str, str] = {}
-        pending = list(tips)
+        held: dict[str, int] = {}
+        pending = sorted(tips)
         while pending:
             id = pending.pop()
-            if id in parents or self.number(id):
+            if id in parents:
+                continue
+            if not is_empty and (n := self.number(id)):
+                held[id] = n
                 continue
             try:
                 sound.append(self._reader.point(id))
@@ -124,33 +291,20 @@ class Upkeep:
             except PointError as error:
                 parents[id], damage[id] = self._reader.parents(id), error.message
             pending += parents[id]
-            self._reader.progress(f"Indexing: found {len(parents):,} Points")
-        return sound, parents, damage
+            if len(parents) % 100 == 0:
+                self._reader.progress(f"Indexing: found {len(parents):,} Points")
+        return sound, parents, damage, held
 
-    def _add_point(self, point: Point) -> None:
-        events, manifest, first = point.events, point.manifest, self._free_row(point.generation)
-        files = "".join(f"/{path}/\n" for path in changed_files(manifest, events))
-        facts = manifest.get("created"), manifest["source"].get("agent"), manifest["git"].get("branch"), files
-        n = self._run(
-            "INSERT INTO points (id, first, created, agent, git_branch, files) VALUES (?, ?, ?, ?, ?, ?)",
-            (point.id, first, *map(storable, facts)),
-        ).lastrowid
-        texts, words = [], []
-        for number, text in query.texts(point, events):
-            role, tool = query.speaker(events[number - 1] if number else None)
-            texts.append((first + number, n, number, storable(role), storable(tool)))
-            words.append((first + number, query.indexed(text)))
-        self._run_many("INSERT INTO texts VALUES (?, ?, ?, ?, ?)", texts)
-        self._run_many("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
-
-    def _free_row(self, generation: int) -> int:
-        lowest = max(0, min(generation, _HIGHEST_GENERATION)) << SERIAL_BITS
-        beyond = lowest + (1 << SERIAL_BITS)
-        last: int | None = self._run("SELECT max(row) FROM texts WHERE row < ?", (beyond,)).fetchone()[0]
-        return max(lowest, (last or 0) + 1)
+    def _free_row(self, generation: int, top: int) -> int:
+        """Find the first row of a generation that no text has. `top` is the highest row in use."""
+        lowest = generation << _SERIAL_BITS
+        if lowest <= top:
+            beyond = lowest + (1 << _SERIAL_BITS)
+            top = self._run("SELECT max(row) FROM texts WHERE row < ?", (beyond,)).fetchone()[0] or 0
+        return max(lowest, top + 1)
 
     def _remove_unreached(self, former_tips: set[str], tips: set[str]) -> None:
-        """A Point goes when it is no tip and has no child left."""
+        """Remove each Point that is no tip and has no child left."""
         pending = list(former_tips)
         while pending:
             id = pending.pop()
@@ -165,138 +319,41 @@ class Upkeep:
             self._run("DELETE FROM points WHERE n = ?", (n,))
 
     def _remove_texts(self, id: str, first: int) -> None:
-        """An index that keeps no text can forget only what it is shown again."""
+        """Show a Point's texts to the index again, since one that keeps no text forgets only in this way."""
         try:
             point = self._reader.point(id)
-            rows = [(first + k, query.indexed(text)) for k, text in query.texts(point, point.events)]
+            events = point.events
         except PointError as error:
             raise sqlite3.DatabaseError("an indexed Point has been pruned") from error
-        self._run_many("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", rows)
+        texts, turns = ranking.split(point, events, changed_files(point.manifest, events))
+        self._run_many(
+            "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
+            [(first + number, words) for number, words, *_ in texts],
+        )
+        self._run_many(
+            "INSERT INTO turns (turns, rowid, talk, calls) VALUES ('delete', ?, ?, ?)",
+            [(first + number, talk, calls) for number, talk, calls, _ in turns],
+        )
         self._run("DELETE FROM texts WHERE row BETWEEN ? AND ?", (first, first + point.event_count))
 
 
-def storable(value: object) -> str | None:
-    """SQLite takes no lone surrogate."""
-    return None if value is None else str(value).encode("utf-8", "backslashreplace").decode()
+def _write(writer: BulkWriter, point: Point, n: int, first: int) -> None:
+    """Add the rows of Point number `n`, whose texts start at row `first`."""
+    events, manifest = point.events, point.manifest
+    files, source = changed_files(manifest, events), manifest["source"]
+    texts, turns = ranking.split(point, events, files)
+    facts = manifest.get("created"), source.get("agent"), source.get("session"), manifest["git"].get("branch")
+    listed = "".join([f"/{path}/\n" for path in files])
+    edited = {turn[0] for turn in turns if turn[3]} if files else ()
+    writer.rows["points"].append((n, point.id, first, *facts, listed, None))
+    stored, indexed, size = writer.rows["texts"], writer.rows["words (rowid, text)"], 0
+    for number, words, role, stored_role, tool, turn in texts:
+        stored.append((first + number, n, number, role, stored_role, tool, turn, int(number in edited)))
+        indexed.append((first + number, words))
+        size += len(words)
+    writer.rows["turns (rowid, talk, calls)"] += [(first + at, talk, calls) for at, talk, calls, _ in turns]
+    writer.count(size)
 
 
-T = TypeVar("T")
-
-_BATCH = 1000
-_WEIGHT = "CASE role WHEN 'title' THEN 2 WHEN 'user' THEN 1.6 WHEN 'assistant' THEN 1.3 ELSE 1 END"
-# Each gives a generation, a Point, an event's number and a score, newest first.
-_MATCHING = f"""
-SELECT words.rowid >> {SERIAL_BITS}, id, number, -bm25(words) * {_WEIGHT}
-FROM words CROSS JOIN texts ON row = words.rowid CROSS JOIN points ON n = point
-WHERE {{}} AND words MATCH :expression ORDER BY words.rowid DESC
-"""
-_EVERY = f"""
-SELECT row >> {SERIAL_BITS}, id, number, 0.0 FROM texts CROSS JOIN points ON n = point
-WHERE {{}} ORDER BY row DESC
-"""
-_ANCESTORS = """
-WITH RECURSIVE reached (n) AS (
-    SELECT n FROM points WHERE id = ? UNION SELECT parent FROM edges JOIN reached ON child = n
-)
-INSERT OR IGNORE INTO temp.scope SELECT n FROM reached
-"""
-
-
-class Filters(NamedTuple):
-    role: str | None = None
-    tool: str | None = None
-    agent: str | None = None
-    file: str | None = None
-    git_branch: str | None = None
-    since: str | None = None
-    until: str | None = None
-    """Like `since`, the start of a time in UTC, such as 2027-01-02. Both ends are included."""
-
-
-_CONDITIONS = {
-    "role": "role = lower(:role)",
-    "tool": "lower(tool) = lower(:tool)",
-    "agent": "lower(agent) = lower(:agent)",
-    "file": "instr(files, '/' || :file || '/')",
-    "git_branch": "git_branch = :git_branch",
-    "since": "created >= :since",
-    "until": "substr(created, 1, length(:until)) <= :until",
-}
-_TABLES = {"role": "texts", "tool": "texts", "agent": "points", "git_branch": "points"}
-
-
-class Candidate(NamedTuple):
-    point: str
-    number: int
-    score: float
-
-
-def using_index(directory: Path, files: Files, reader: Reader, work: Callable[[Index], T]) -> T:
-    # Waiting for another process to fill the index is quicker than filling one's own.
-    database = Database(directory / "search.sqlite", SCHEMA, files, patience=LOCK_PATIENCE)
-    try:
-        with closing(database):
-            return database.run(lambda connection: work(Index(connection, reader)))
-    except sqlite3.OperationalError as error:
-        if "fts5" not in str(error):
-            raise
-        message = f"search needs FTS5, which this Python's SQLite lacks: {error}"
-        raise PointError("unsupported", message, "install Point with another Python") from None
-
-
-class Index:
-    def __init__(self, connection: sqlite3.Connection, reader: Reader) -> None:
-        self._connection = connection
-        self._upkeep = Upkeep(connection, reader)
-        self.damaged = self._upkeep.damaged
-
-    def catch_up(self, tips: set[str], also: Collection[str]) -> None:
-        """Hold the history of `tips`, and of the Points `also`, which they need not reach."""
-        self._upkeep.catch_up(tips)
-        if unknown := [id for id in also if not self._upkeep.number(id)]:
-            self._upkeep.catch_up({*tips, *unknown})
-
-    def candidates(
-        self, expression: str, filters: Filters, within: Collection[str] | None, one_each: bool = False
-    ) -> Iterator[Candidate]:
-        """Matches in the history of `within`. They are ranked in batches, the newest batch first.
-
-        With `one_each`, only the first text of each Point counts.
-        """
-        given = {name: storable(value) for name, value in filters._asdict().items() if value is not None}
-        conditions = [_CONDITIONS[name] for name in given]
-        if one_each:
-            conditions.append("row = (SELECT min(row) FROM texts WHERE row >= first)")
-        if within is not None and set(within) != read_tips(self._connection):
-            self._set_scope(within)
-            conditions.append("+point IN temp.scope")
-        select = (_MATCHING if expression else _EVERY).format(" AND ".join(conditions) or 1)
-        batch: list[tuple[int, str, int, float]] = []
-        for found in self._connection.execute(select, {**given, "expression": expression}):
-            if len(batch) >= _BATCH and found[0] != batch[-1][0]:
-                yield from _ranked(batch)
-                batch = []
-            batch.append(found)
-        yield from _ranked(batch)
-
-    def choices(self, filters: Filters) -> dict[str, list[str]]:
-        """For each filter that names something no Point has, the values that there are."""
-        found = {}
-        for name, table in _TABLES.items():
-            given = {name: storable(getattr(filters, name))}
-            exists = f"SELECT 1 FROM {table} WHERE {_CONDITIONS[name]}"
-            if given[name] is not None and not self._connection.execute(exists, given).fetchone():
-                known = f"SELECT {name} FROM {table} WHERE {name} > '' GROUP BY 1 ORDER BY count(*) DESC, 1"
-                found[name] = [value for (value,) in self._connection.execute(known)]
-        return found
-
-    def _set_scope(self, tips: Collection[str]) -> None:
-        self._connection.execute("CREATE TEMP TABLE IF NOT EXISTS scope (n INTEGER PRIMARY KEY)")
-        self._connection.execute("DELETE FROM temp.scope")
-        self._connection.executemany(_ANCESTORS, [(tip,) for tip in tips])
-
-
-def _ranked(batch: list[tuple[int, str, int, float]]) -> Iterator[Candidate]:
-    """Among equals, the newest first."""
-    batch.sort(key=lambda found: (found[3], found), reverse=True)
-    return (Candidate(id, number, score) for _, id, number, score in batch)
+def _generation(point: Point) -> int:
+    return max(0, min(point.generation, _HIGHEST_GENERATION))

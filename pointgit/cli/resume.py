@@ -22,7 +22,7 @@ from pointgit.cli.context import (
 )
 from pointgit.model.errors import PointError
 from pointgit.model.point import short
-from pointgit.model.recall.budget import Prices
+from pointgit.model.recall.selection import Prices
 from pointgit.operations.resume import (
     Budget,
     Resumed,
@@ -56,7 +56,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--new", action="store_true", help="leave out Points that this Session has had or saved"
     )
-    parser.add_argument("--discard", action="store_true", help="leave unsaved work behind")
+    parser.add_argument("--discard", action="store_true", help="do not keep unsaved events as a draft")
     parser.add_argument(
         "--budget", type=natural, metavar="TOKENS", help="print at most this much, keeping what matters most"
     )
@@ -110,17 +110,17 @@ def _reread(args: Namespace, context: Context, budget: _Budgeting) -> _Read:
             "--page N only re-reads, so it cannot set a branch",
             "leave out --page to resume, or --branch to read a page",
         )
-    standing, last = last_reading(context.project, Identity(), args.revisions, args.join, args.transcript)
+    session, last = last_reading(context.project, Identity(), args.revisions, args.join, args.transcript)
     tokens, focus = args.budget or last.budget, args.focus or last.focus
-    resumed = reread(standing, last, budget(tokens, focus))
+    resumed = reread(session, last, budget(tokens, focus))
     again = _spelled_out(resumed.tips, tokens, focus) if last.had is None else []
     as_given = [*args.revisions, *options(join=args.join, budget=args.budget, focus=args.focus)]
-    is_own = state.read(standing.record).tips == resumed.tips
+    is_own = state.read(session.record).tips == resumed.tips
     return _Read(resumed, again or as_given, [] if is_own else [_ONLY_READ])
 
 
 def _spelled_out(tips: Sequence[str], tokens: int | None, focus: str | None) -> list[str]:
-    """Arguments that give the same history in any Session. If they are long, its record has to do."""
+    """Return arguments that give the same history in any Session, or none if they would be long."""
     words = [*map(short, tips), *options(budget=tokens, focus=focus)]
     line = " ".join(words)
     return words if line.isprintable() and len(line.encode()) <= _SHORT_COMMAND else []

@@ -1,7 +1,8 @@
 """Find text in the events, titles and summaries of all local and fetched Points, best hits first.
 
-A hit has all the words. "Two words" in double quotes is a phrase, word* is a prefix, and punctuation
-is found as written. `point show ID:N` opens a hit with the events around it.
+Ask in a sentence, and the turns that match it best come first. Identifiers, paths and "quoted phrases"
+are found as written, in tool results too, and word* is a prefix.
+`point show ID:N` opens a hit with the events around it.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from pointgit.cli.context import Context, add_page, natural, options, stream
 from pointgit.operations.query.search import search
@@ -18,6 +20,7 @@ _FILTERS = {
     "role": ("ROLE", "user, assistant, tool, title, or another type of event"),
     "tool": ("NAME", "calls and results of this tool"),
     "agent": ("NAME", "Points saved by this agent, such as claude-code"),
+    "session": ("SESSION", "Points of this Session; the start of its id will do"),
     "file": ("PATH", "Points that changed this file, or one in this directory"),
     "branch": ("REV", "the history of this Point Branch or Point"),
     "git_branch": ("NAME", "Points saved while this Git branch was checked out"),
@@ -28,6 +31,7 @@ _FILTERS = {
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("text", nargs="*", metavar="TEXT")
+    parser.add_argument("--all-terms", action="store_true", help="only events that hold every term")
     for name, (metavar, help) in _FILTERS.items():
         parser.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=help)
     parser.add_argument("-n", "--limit", type=natural, default=20, metavar="N", help="default: 20 hits")
@@ -38,10 +42,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
-    filters = {name: getattr(args, name) for name in _FILTERS}
+    filters = {name: getattr(args, name) for name in (*_FILTERS, "all_terms")}
     text = " ".join(args.text)
     found = search(project, text, limit=args.limit, progress=terminal.progress, **filters)
-    notes = [*_not_options(args.text, bool(found.hits)), *render.notes(found)]
+    notes = [*_not_options(args.text, any(not hit.partial for hit in found)), *render.notes(found)]
     if terminal.json:
         terminal.report(render.as_json(found), [])
         terminal.notes(notes)
@@ -52,11 +56,9 @@ def run(args: Namespace, context: Context) -> None:
 
 
 def _not_options(words: list[str], has_hits: bool) -> Iterator[str]:
-    """An unknown option is text to find, which would otherwise hide a slip of the finger."""
-    names = [name.replace("_", "-") for name in (*_FILTERS, "limit", "page", "json")]
+    """Say when an unknown option was taken for text, since that would hide a slip of the finger."""
+    names = [name.replace("_", "-") for name in (*_FILTERS, "all_terms", "limit", "page", "json")]
     for given in (found[1] for word in words if (found := re.match(r"--([a-z][\w-]{0,30})", word))):
-        from difflib import get_close_matches
-
         meant = get_close_matches(given, names, 1, 0.75)
         if given not in names and (meant or not has_hits):
             advice = f"did you mean --{meant[0]}?" if meant else "point search --help lists the options"

@@ -12,6 +12,8 @@ import re
 from pointgit.model.point import short
 
 GUTTER = "╎"
+JOINED = "(?:user|agent|summary|call|result|failed): "
+"""Starts the text of a line on which a budget has joined stored lines, with two spaces for each break."""
 EVENT_TYPE = r'"type": ?"(?:point|message|tool_call|tool_result)"'
 """JSONL has no gutter, and this is the sign that a line of output may be Point's."""
 

@@ -22,7 +22,8 @@ from pointgit.sessions.state import Reading, read, write
 from pointgit.store.branches import HEADS, meant_for
 
 if TYPE_CHECKING:
-    from pointgit.model.recall.budget import Excerpt, Focus, Prices
+    from pointgit.model.recall.budget import Focus
+    from pointgit.model.recall.selection import Excerpt, Prices
 
 
 class Selection(NamedTuple):

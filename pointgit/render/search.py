@@ -1,4 +1,4 @@
-"""The hits of a search."""
+"""Print the hits of a search."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pointgit.model import frames
-from pointgit.model.events import repeats
+from pointgit.model.events import as_spoken, repeats
 from pointgit.model.recall import query
 from pointgit.render import conversation
 from pointgit.render.conversation import Layout, day_and_agent, label, listed_facts
@@ -20,7 +20,7 @@ _CHOICES, _CHOICE_WIDTH = 12, 60
 
 
 def text(found: Found, style: Style) -> Iterator[str]:
-    """Each Point once, in the order of its best hit."""
+    """Print each Point once, in the order of its best hit."""
     layout = Layout(style=style)
     by_point: dict[str, list[Hit]] = {}
     for hit in found:
@@ -48,17 +48,24 @@ def as_json(found: Found) -> dict[str, Any]:
 
 
 def _point(hits: list[Hit], pattern: re.Pattern[str], layout: Layout) -> Iterator[str]:
-    """A Point's hits, in the order in which they were said."""
+    """Print a Point's hits in the order in which they were said."""
     hits = sorted(hits, key=lambda hit: hit.number or 0)
     point, manifest, first = hits[0].point, hits[0].point.manifest, hits[0]
     title = "" if repeats(point.title, first.snippet) else point.title
-    facts = listed_facts((*day_and_agent(manifest), manifest.get("branch")))
+    facts = listed_facts(
+        (*day_and_agent(manifest), manifest.get("branch"), not first.number and _mark(first))
+    )
     yield layout.heading(point.id, facts, title if first.number else first.snippet)
     for hit in hits:
         if hit.number and hit.event:
-            yield layout.event(point.id, hit.number, label(hit.event), "")
+            said_by = listed_facts((label(as_spoken(hit.event)), _mark(hit)))
+            yield layout.event(point.id, hit.number, said_by, "")
             quoted = frames.quote(hit.snippet).removeprefix(frames.GUTTER)
             yield frames.GUTTER + pattern.sub(lambda match: layout.style("bad", match[0]), quoted) + "\n"
+
+
+def _mark(hit: Hit) -> str:
+    return "lacks some terms" if hit.partial else ""
 
 
 def _no_hits(found: Found) -> Iterator[str]:
@@ -67,19 +74,20 @@ def _no_hits(found: Found) -> Iterator[str]:
         known = f"; there are {listed}{', …' * (len(values) > _CHOICES)}" if values else ""
         yield f"no hits, as no Point has that --{name.replace('_', '-')}{known}"
     if not found.choices:
-        yield "no hits; a hit has all the words in one event, and word* finds a prefix"
+        yield "no hits; phrases, paths and identifiers are found as written, and word* finds a prefix"
 
 
 def _hit(hit: Hit) -> dict[str, Any]:
-    manifest, (role, tool) = hit.point.manifest, query.speaker(hit.event)
+    manifest, tool = hit.point.manifest, query.speaker(hit.event)[1]
     return {
         "point": hit.point.id,
         "event": hit.number,
-        "role": role,
+        "role": query.speaker(hit.event and as_spoken(hit.event))[0],
         "tool": tool,
         "snippet": hit.snippet,
         "title": hit.point.title,
         "created": manifest.get("created"),
         "agent": manifest["source"].get("agent"),
         "score": round(hit.score, 3),
+        **({"partial": True} if hit.partial else {}),
     }

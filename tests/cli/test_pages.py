@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from pointgit.model.recall.budget import estimate
+from pointgit.model.recall.tokens import estimate
 from support import message
 
 AGENT = {"GEMINI_CLI": "1", "POINT_SESSION": "reader"}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pointgit.model.recall.budget import estimate
+from pointgit.model.recall.tokens import estimate
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pointgit
-from pointgit.model.recall.budget import estimate
+from pointgit.model.recall.tokens import estimate
 from support import chain, forge, jsonl, message
 
 FORMATS = ["text", "markdown", "jsonl", "json"]
@@ -92,8 +92,8 @@ def test_a_budget_holds_ten_times_the_requests_of_the_streams_end(repo):
     requests = re.findall(r"request-(\d+)-end", text)
     assert len(requests) >= 10 * len(re.findall(r"request-\d+-end", tail))
     assert requests == [str(number) for number in range(400 - len(requests), 400)]
-    assert "answer-399-end" in text and "changed src/m399.py" in text
-    assert f"At least {400 - text.count('━ point')} Points left out" in text
+    assert "answer-399-end" in text and "changed: src/m399.py" in text
+    assert len(requests) == 400 or f" {400 - len(requests)} Points left out" in text
     assert all(line.startswith("╎") for line in text.splitlines())
 
 
@@ -197,14 +197,11 @@ def test_a_trimmed_history_counts_as_delivered_only_to_another_budget(repo, api)
     assert session.resume(new=True, budget=1000).text == ""
 
 
-def test_a_title_gives_way_only_to_the_request_that_it_repeats(api):
+def test_a_title_that_repeats_a_request_is_left_out(api):
     session = api.session("s")
     for name in range(25):
         session.stash(turn(name))
-    for budget in range(1200, 2400, 40):
-        recalled = session.resume(budget=budget)
-        assert all(excerpt.point.title in recalled.text for excerpt in recalled)
-    assert recalled.text.count("request-22-end") == 1
+    assert session.resume(budget=2400).text.count("request-22-end") == 1
 
 
 @pytest.mark.parametrize("options", [["--format", "text"], ["--format", "jsonl"], ["--json"]])
@@ -241,7 +238,115 @@ def test_a_history_of_short_turns_still_gives_ten_times_the_requests(repo, api):
     recalled = api.session("s").resume(budget=24_000)
     assert recalled.tokens <= 24_000
     assert len(re.findall(r"request-\d+", recalled.text)) >= 10 * len(tail)
-    assert all(excerpt.id[:7] in recalled.text for excerpt in recalled)
     assert all(title in recalled.text for title in titles[-40:])
-    roomy = api.session("s").resume(budget=70_000)
-    assert not roomy.complete and all(title in roomy.text for title in titles)
+
+
+DETAIL = "".join(
+    f"- The change to part {n} of the uploader is covered by a test of its own.\n" for n in range(30)
+)
+DECLINED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
+
+
+def sessions(repo, turns):
+    """Save a Point for each pair of a Session's name and events, in which talk is given as strings."""
+
+    def edit(number, files):
+        name, said = turns[number]
+        roles = iter(["user", "assistant"] * len(said))
+        events = [message(each, next(roles)) if isinstance(each, str) else each for each in said]
+        files["session.jsonl"] = jsonl(*events)
+        files["manifest.json"]["events"] = len(events)
+        files["manifest.json"]["source"]["session"] = name
+
+    return forge(repo, chain(len(turns)), edit=edit)
+
+
+def usual(count):
+    """Sessions of two turns, with each two interleaved."""
+    return [
+        (
+            f"s{n}",
+            [f"Task {n}.{step} is to bound the retries.", turn(n)[2], f"Outcome {n}.{step} is in.\n{DETAIL}"],
+        )
+        for first in range(0, count, 2)
+        for step in (1, 2)
+        for n in (first, first + 1)
+    ]
+
+
+def blocks(text):
+    return text.split("╎━ point ")[1:]
+
+
+def test_older_work_is_grouped_by_session_with_little_framing(repo, api):
+    sessions(repo, usual(120))
+    recalled = api.session("s").resume(budget=24_000)
+    assert 0.98 * 24_000 < recalled.tokens <= 24_000
+    whole = []
+    for block in blocks(recalled.text):
+        (n,) = set(re.findall(r"(?:Task|Outcome) (\d+)\.", block))
+        if all(part in block for part in (f"Task {n}.1", f"Outcome {n}.2", f"changed: src/m{n}.py")):
+            whole.append(int(n))
+    assert len(whole) >= 50 and whole == list(range(120 - len(whole), 120))
+    stored = "".join(re.findall(r"(?m)^╎(?: \w+:)?( .*)", recalled.text)).replace(" […]", "")
+    assert estimate(stored) >= 0.88 * recalled.tokens
+
+
+def test_decisions_constraints_and_open_work_are_kept(repo, api):
+    plan = f"Implement the following plan:\n\n# Move to Postgres\n\nOne server is not enough.\n\n{DETAIL}"
+    options = f"I found these:\n{DETAIL}1. A leak.\n2. A race.\n3. A typo.\n\n{DETAIL}"
+    declined = {"type": "tool_result", "content": DECLINED + "keep the old flag", "is_error": True}
+    ancient = [("ancient", [f"Tidy up.\n{DETAIL}", DETAIL]), ("ancient", ["Never link with cgo.", DETAIL])]
+    special = [
+        ("plan", [plan + "Read the full transcript at: /home/dev/.claude/projects/app/5d1c.jsonl", DETAIL]),
+        ("open", ["Add an audit log.", f"It is in.\n{DETAIL}Rotation is not done yet.\n{DETAIL}"]),
+        ("open", ["commit this", "Committed."]),
+        (
+            "why",
+            ["Push progress.", f"It streams.\n{DETAIL}I chose SSE because proxies drop sockets.\n{DETAIL}"],
+        ),
+        ("declined", ["Rename things.", "Renaming.", declined, message(DETAIL, "assistant")]),
+        ("picked", ["Review it.", options]),
+        ("picked", ["do 1 and 3", DETAIL]),
+    ]
+    sessions(repo, [*ancient, *usual(70), *special, *[(f"new {name}", said) for name, said in usual(2)]])
+    text = api.session("s").resume(budget=24_000).text
+    kept = ["Never link with cgo", "Move to Postgres", "One server is not enough", "Rotation is not done yet"]
+    kept += ["because proxies drop sockets", "user: keep the old flag"]
+    assert [part for part in kept if part not in text] == []
+    assert "5d1c.jsonl" not in text and "doesn't want" not in text
+    assert re.search(r"1\. A leak.*3\. A typo.*\n(╎ summary.*\n)?╎ user: do 1 and 3", text)
+
+
+def test_a_prompt_that_means_nothing_alone_comes_only_after_what_it_answered(repo, api):
+    turns = [
+        (f"s{n}", said)
+        for n in range(30)
+        for said in (["go ahead", f"{DETAIL}Shall I drop table {n}?"], ["yes", f"Dropped {n}.\n{DETAIL}"])
+    ]
+    sessions(repo, turns)
+    for budget in (1000, 4000, 16_000):
+        text = api.session("s").resume(budget=budget).text
+        assert "go ahead" not in text
+        assert (
+            len(re.findall(r"table \d+\?\n(?:╎ summary.*\n)?(?:╎─.*\n╎|╎ user:) yes", text))
+            == text.count(" yes\n")
+            > 0
+        )
+
+
+def test_one_long_text_fills_the_budget(repo, api):
+    sessions(repo, [("s", ["Write it all.", DETAIL * 200])])
+    for budget in (900, 30_000):
+        assert 0.95 * budget < api.session("s").resume(budget=budget).tokens <= budget
+
+
+def test_any_line_of_a_trimmed_history_is_known_as_restored(repo, api):
+    sessions(repo, usual(12))
+    lines = api.session("s").resume(budget=2500).text.splitlines(keepends=True)
+    talk = [line for line in lines if line.startswith(("╎ user", "╎ agent"))]
+    log = repo.write("../log.jsonl", jsonl(*({"type": "tool_result", "content": line} for line in talk)))
+    saved = repo.events(api.session("t").stash(transcript=log).point)
+    assert (
+        len(talk) > 8 and [event for event in saved if "[restored from Point" not in event["content"]] == []
+    )

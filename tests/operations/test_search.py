@@ -56,7 +56,8 @@ def test_identifiers_paths_punctuation_and_cjk_are_found(api, find):
     for number, queries in expected.items():
         for query in queries:
             assert [(hit.number, hit.snippet) for hit in find(query)] == [(number, TEXTS[number - 1])], query
-    assert not any(find(query) for query in ["试重", "max-retries", "set policy", '"src in"', "enou"])
+    assert not any(find(query) for query in ["试重", "max-retries", '"src in"', "enou"])
+    assert not find("set policy", all_terms=True)
 
 
 def test_no_query_is_a_syntax_error(api, find):
@@ -219,3 +220,82 @@ def test_a_filter_that_nothing_has_is_answered_with_those_that_there_are(repo, a
     assert "that --agent; there are claude-code" in repo.point("search", "word", "--agent", "claude").stderr
     assert find("word", role="usr", tool="Bash").choices == {"role": ["user"], "tool": []}
     assert find("other", role="USER").choices == {}
+
+
+def talk(api, session, *texts):
+    """Save one turn, in which a string is said by the user and the assistant by turns."""
+    roles = iter(["user", "assistant"] * len(texts))
+    events = [message(text, next(roles)) if isinstance(text, str) else text for text in texts]
+    return api.session(session).stash(events).point
+
+
+def output(text):
+    return {"type": "tool_result", "name": "Bash", "content": text}
+
+
+def test_a_question_finds_the_turn_whose_events_share_its_words(repo, api):
+    edit = {"type": "tool_call", "name": "Edit", "arguments": {"old_string": "jobPhase = ACTIVE"}}
+    right = talk(api, "a", "Is ACTIVE needed?", edit, "No. I am removing it, as nothing reads it.")
+    other = talk(api, "b", "Explain the phases of the moon.", "They follow its orbit.")
+    talk(api, "c", "Read the log.", output("active removed, and one more thing"), "Nothing new.")
+    query = ["search", *"why did we remove the ACTIVE phase".split()]  # noqa: SIM905
+    hits = repo.json(*query)["hits"]
+    assert [(hit["point"], hit.get("partial")) for hit in hits] == [(right, None), (other, True)]
+    assert repo.point(*query).stdout.count("lacks some terms") == 1
+    assert repo.json(*query, "--all-terms")["hits"] == []
+    assert api.search("removed because nothing reads").hits[0].number == 3
+    assert [hit.point.id for hit in api.search("orbiting moons")] == [other]
+
+
+def test_output_with_all_the_words_follows_the_turns_that_are_about_them(api):
+    right = talk(api, "a", "The cache is too small.", "I doubled its size.")
+    log = talk(api, "b", "Show the log.", output("3f2a1c9 Double the cache size"), "Here it is.")
+    weak = talk(api, "c", "What size is the logo?", "Large.")
+    hits = api.search("Double the cache size")
+    assert [(hit.point.id, hit.partial) for hit in hits] == [(right, False), (log, False), (weak, True)]
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+
+
+def test_a_quoted_phrase_in_a_sentence_is_required(api):
+    right = talk(api, "a", "Run it.", output("error: bounded retry failed"), "Done.")
+    talk(api, "b", "The uploader needs a retry that is bounded.", "Done.")
+    assert [(hit.point.id, hit.partial) for hit in api.search('uploader "bounded retry"')] == [(right, True)]
+
+
+@pytest.mark.parametrize("query", ["backoff", "retry backoff"])
+def test_one_session_does_not_fill_the_page(api, find, query):
+    api.session("loud").stash([message("retry backoff backoff", role) for role in ["user", "assistant"] * 30])
+    quiet = {talk(api, name, f"Mention backoff once, among many other words, for {name}.") for name in "abc"}
+    assert quiet <= {hit.point.id for hit in api.search(query, limit=6)}
+    assert not quiet & {hit.point.id for hit in find(query, limit=6, all_terms=True)}
+
+
+def test_words_typed_on_a_decline_or_after_a_command_are_found_as_the_users(repo, api):
+    declined = output("The user doesn't want to proceed. To tell you how, the user said:\nkeep the old flag")
+    talk(api, "a", {"type": "command", "content": "/review flag names"}, declined)
+    for query in ("flag", "keeping old flags"):
+        hits = repo.json("search", query, "--role", "user")["hits"]
+        assert {(hit["role"], hit["snippet"]) for hit in hits} == {
+            ("user", "/review flag names"),
+            ("user", "keep the old flag"),
+        }
+    assert api.search("why keep old flags").hits[0].number == 2
+    assert [hit.number for hit in api.search("flag", role="command")] == [1]
+
+
+def test_a_session_is_named_by_the_start_of_its_id(repo, api, find):
+    points = {name: talk(api, name, "bound the retries") for name in ("abc1", "abd2")}
+    for query in ("retries", "bounded retry", ""):
+        assert [hit.point.id for hit in find(query, session="abc")] == [points["abc1"]]
+    assert "ambiguous" in repo.error("search", "retries", "--session", "ab")["message"]
+
+
+def test_values_that_sqlite_refuses_are_indexed(repo, find):
+    call = {"type": "tool_call", "name": ["odd", 2**70], "arguments": {"text": "needle \udc80"}}
+
+    def edit(_, files):
+        files["session.jsonl"] = jsonl(call)
+        files["manifest.json"]["source"] = {"agent": "\udc80", "session": {"a": 1}}
+
+    forge(repo, chain(1), edit=edit)
+    assert len(find("needle")) == len(find("the needles here")) == 1

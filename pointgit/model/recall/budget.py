@@ -1,101 +1,33 @@
-"""Choosing what of a history fits a number of tokens.
+"""Choose what of a history fits a number of tokens.
 
-The choice is a list of passes. Each raises Points to a level of detail, newest first, until its share of
-the budget is spent. Every piece is priced as it will be printed, before it is taken.
-
-A cautious estimate of the tokens in a text, for any model, without a tokenizer.
-
-A byte counts as a token, which no byte-level tokenizer exceeds, except where all of them do better:
-small letters, and the space before a word. Letters cost more the less they look like English.
+The choice is a list of passes, in `_Plan.choose`. Each adds or lengthens pieces of one kind until its share
+of the budget is spent. Every piece is priced as it will be printed, before it is taken.
 """
 
 from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pointgit.model.errors import PointError
-from pointgit.model.events import Event, repeats
+from pointgit.model.events import Event, as_spoken
 from pointgit.model.point import Point
-from pointgit.model.recall.digest import WIDTH, Digest, Note, clip, shorten
-from pointgit.model.segment import text_of
+from pointgit.model.recall.digest import WIDTH, Digest, Note, clip, condense, picks
+from pointgit.model.recall.outline import Outline, Said, Turn, outlines
+from pointgit.model.recall.selection import Excerpt as Excerpt
+from pointgit.model.recall.selection import Full, Prices, Selection
+from pointgit.model.recall.tokens import estimate
 
-
-def _table(classes: dict[bytes, bytes]) -> bytes:
-    known = {byte: name[0] for members, name in classes.items() for byte in members}
-    return bytes(known.get(byte, ord(".")) for byte in range(256))
-
-
-_SMALL = b"abcdefghijklmnopqrstuvwxyz"
-_SHAPE = _table({_SMALL: b"a", _SMALL.upper(): b"A", b" ": b" "})
-_CONSONANTS = _table({_SMALL.translate(None, b"aeiou"): b"c"})
-
-
-def estimate(text: str | bytes) -> float:
-    """A multiple of 1/8, so that the estimates of lines add up to exactly that of their text."""
-    data = text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text
-    shape = b"." + data.translate(_SHAPE)
-    letters, words = shape.count(b"a"), shape.count(b" a")
-    other_bytes = len(data) - letters - words - shape.count(b" A")
-    rare = len(data) - len(data.translate(None, b"jkqvxz"))
-    clusters = data.translate(_CONSONANTS).count(b"ccc")
-    unusual = shape.count(b".a") + rare + clusters + 2 * shape.count(b"a" * 10)
-    return other_bytes + (letters + words) / 4 + unusual * 0.75
-
-
-WIDEST_GAP = 999_999_999
-"""A gap is priced before its size is known."""
-
-
-class Excerpt(NamedTuple):
-    """What a budget kept of one Point."""
-
-    point: Point
-    message: str
-    """The title and summary, perhaps shortened. Empty where the first request stands for them."""
-    files: Sequence[str] = ()
-    """Files that changed."""
-    more_files: int = 0
-    numbers: Sequence[int] = ()
-    """The place of each of `events` in the Point, from 1."""
-    events: Sequence[Event] = ()
-    """One that was shortened has `"trimmed": true`."""
-    skipped: int = 0
-    """The Points left out between the excerpt before and this one."""
-    counted: bool = True
-    """False if `skipped` is only a lower bound."""
-    terse: bool = False
-    """Whether it is so far back that text leaves out its date and commit."""
-
-    @property
-    def id(self) -> str:
-        return self.point.id
-
-
-class Prices(NamedTuple):
-    """The most tokens that each piece of an output takes."""
-
-    frame: float
-    """Around a complete history."""
-    whole: Callable[[Point, Sequence[Event]], Iterable[float]]
-    trimmed_frame: float
-    head: Callable[[Excerpt], float]
-    """All of an excerpt but its events and the gap before it."""
-    event: Callable[[Point, int, Event], float]
-    gap: float
-    reserve: float = 0
-    """The share of a budget that the caller keeps for lines of its own."""
-
-    def room(self, budget: int) -> int:
-        return budget - int(budget * self.reserve)
+T = TypeVar("T")
 
 
 class Source(NamedTuple):
-    """A history, read only as far as it is wanted."""
+    """Give a history, which is read only as far as it is wanted."""
 
     points: Iterator[Point]
     """Newest first."""
@@ -103,6 +35,10 @@ class Source(NamedTuple):
     """The history of each tip, newest first, and the newest tip first."""
     events: Callable[[Point], Sequence[Event]]
     digest: Callable[[Point], Digest]
+    read_ahead: Callable[[Sequence[Point]], None]
+    """Takes Points whose digests are about to be asked for."""
+    present: Callable[[Sequence[Point]], Mapping[str, bool]]
+    """Tells, of those Points where it is known, whether their code is in this checkout."""
     partial: bool
     """Whether some ancestors are not on offer, so that generations do not count the Points."""
 
@@ -122,67 +58,78 @@ class Fitted(NamedTuple):
     """How many Points matched the focus, if one was used."""
 
 
-class _Detail(NamedTuple):
-    """The characters kept of each kind of text, and the number of files listed. Less compares lower."""
-
-    message: int
-    request: int = 0
-    answer: int = 0
-    failure: int = 0
-    files: int = 0
-    other: int = 0
-    always_titled: bool = True
-    """If not, the request of a one-turn stash stands for its title."""
-
-
-_UNCUT = 10**9
-_TITLES = _Detail(80)
-_REQUESTS = _Detail(160, 160, files=2)
-_GIST = _REQUESTS._replace(always_titled=False)
-_BRIEF = _Detail(400, 300, 240, 120, 5)
-_RICH = _Detail(1200, WIDTH, 700, 300, 15)
-# For what is left once every Point is in.
-_FULLER = (
-    _BRIEF,
-    _RICH,
-    _Detail(4000, 6000, 6000, 600, 40),
-    _Detail(4000, 6000, 6000, 600, 40, 200),
-    _Detail(4000, 20_000, 20_000, 2000, 100, 1000),
-    _Detail(_UNCUT, _UNCUT, _UNCUT, 8000, _UNCUT, 5000),
-    _Detail(_UNCUT, _UNCUT, _UNCUT, _UNCUT, _UNCUT, _UNCUT),
-)
-_TURN_WIDTHS = (100, 400, WIDTH, 4000, 12_000)
+# Widths are in characters. A request gets two thirds of an answer's, and work that is absent half.
+_SHORTEST, _BRIEF, _USUAL, _UNCUT = 100, 240, 420, 10**9
+_TURN_WIDTHS = (400, 1200, 4000, 12_000)
 _TURN_SEARCH = 1000
 _ROOM_FOR_A_TURN = 1500
-_LAST_STEPS, _STEP_WIDTH = 8, 240
-_MATCH_WIDTH = 400
-_PATH_WIDTH = 200
-# A shorter request, such as "go on" or "save this session", says less than a title.
-_TELLING_REQUEST = 30
-_NEAR_A_TIP = 4
+_LAST_STEPS = 6
+_TOKENS_A_SESSION, _TOKENS_A_POINT = 440, 40
+_FEWEST_POINTS = 200
+_MISSES = 50
+_MAX_FRAMING = 0.114
+# No text has more characters than this for each token, so a longer one need not be priced.
+_DENSEST = 40
 
 
 def fit(source: Source, budget: int, prices: Prices, find_focus: Callable[[], Focus | None]) -> Fitted:
-    walk = _Walk(source.points)
-    costs = (cost for point in walk for cost in prices.whole(point, source.events(point)))
-    if _within(chain([prices.frame], costs), prices.room(budget)):
+    walk, room = _Walk(source.points), prices.room(budget)
+    texts = (text for point in walk for text in prices.whole(point, source.events(point)))
+    if _fits(texts, room - prices.frame):
         return Fitted(walk.seen[::-1], None, None)
-    plan, focus = _Plan(source, prices, walk), find_focus()
-    plan.choose(budget, focus if focus and focus.matches else None)
-    excerpts = plan.excerpts()
+    focus, lines = find_focus(), [_Walk(line) for line in source.lines]
+    points = _reach(walk, room)
+    while True:
+        plan = _Plan(source, prices, budget, points, lines, focus)
+        if plan.choose() or (walk.ended and len(points) == len(walk.seen)):
+            break
+        points = list(islice(walk, 4 * len(points)))
+    if source.partial:
+        list(walk)
+    excerpts = _with_gaps(plan.selection.excerpts(), walk)
     return Fitted([excerpt.point for excerpt in excerpts], excerpts, len(focus.matches) if focus else None)
 
 
-def _within(costs: Iterable[float], budget: float) -> bool:
-    for cost in costs:
-        budget -= cost
-        if budget < 0:
+def _fits(texts: Iterable[str | bytes], room: float) -> bool:
+    """Tell whether texts fit. Each space is a token at least, which settles it early for a long history."""
+    seen, least = [], 0.0
+    for text in texts:
+        seen.append(text)
+        least += max(text.count(b" ") if isinstance(text, bytes) else text.count(" "), len(text) / _DENSEST)
+        if least > room:
             return False
-    return True
+    return sum(map(estimate, seen)) <= room
+
+
+def _reach(walk: _Walk, room: int) -> list[Point]:
+    """Take the newest Points that a budget could use: more, if few Sessions have saved them."""
+    points: list[Point] = []
+    sessions = set()
+    for point in islice(walk, max(_FEWEST_POINTS, room // 8)):
+        points.append(point)
+        sessions.add(point.session or point.id)
+        if len(points) >= max(_FEWEST_POINTS, room // _TOKENS_A_POINT) and len(sessions) > room // 360:
+            break
+    return points
+
+
+def _with_gaps(excerpts: Iterable[Excerpt], walk: _Walk) -> list[Excerpt]:
+    """Count the Points left out before each excerpt. Generations give a bound where the walk did not go."""
+    places = {point.id: place for place, point in enumerate(walk.seen)}
+    counted, generation, below = [], 0, len(places) if walk.ended else None
+    for excerpt in excerpts:
+        place = places.get(excerpt.id)
+        if place is None or below is None:
+            skipped = max(0, excerpt.point.generation - generation - 1)
+            counted.append(excerpt._replace(skipped=skipped, counted=False))
+        else:
+            counted.append(excerpt._replace(skipped=below - place - 1))
+        generation, below = excerpt.point.generation, place
+    return counted
 
 
 class _Walk:
-    """Points that can be gone through more than once, and are loaded when first reached."""
+    """Let Points be gone through more than once, and load each when it is first reached."""
 
     def __init__(self, points: Iterator[Point]) -> None:
         self._points = points
@@ -197,199 +144,285 @@ class _Walk:
         self.ended = True
 
 
-class _Full(Exception):
-    """The next piece would pass the limit, which ends a pass."""
-
-
-class _Head(NamedTuple):
-    detail: _Detail
-    cost: float
-    excerpt: Excerpt
-
-
-class _Piece(NamedTuple):
-    width: int
-    cost: float
-    event: Event
-
-
 class _Plan:
-    def __init__(self, source: Source, prices: Prices, walk: _Walk) -> None:
-        self._source, self._prices, self._walk = source, prices, walk
-        self._heads: dict[str, _Head] = {}
-        self._pieces: dict[str, dict[int, _Piece]] = {}
-        self._matching: Mapping[str, Sequence[int]] = {}
-        self._pattern: re.Pattern[str] | None = None
-        self._spent = prices.trimmed_frame
-        self._limit = math.inf
-
-    def choose(self, budget: int, focus: Focus | None) -> None:
-        lines = [_Walk(line) for line in self._source.lines]
-        tips = [tip for line in lines for tip in islice(line, 1)]
-        turns = [self._last_turn(line) for line in lines]
-        self._keep_turns(tips[:1], turns[:1], _TURN_WIDTHS[0])
-        room = self._prices.room(budget)
-        if self._spent > room:
-            message = f"a budget of {budget} tokens is too small to hold even the newest turn"
-            least = math.ceil(math.ceil(self._spent) / (1 - self._prices.reserve))
-            raise PointError("usage", message, f"give --budget {least} or more")
-
-        def spend(share: float, work: Callable[[], None]) -> None:
-            self._limit = min(room, self._spent + share * room)
-            with suppress(_Full):
-                work()
-
-        spend(1, lambda: self._keep_turns(tips, turns, _TURN_WIDTHS[0]))
-        share = max(0.2, min(0.6, _ROOM_FOR_A_TURN / room))
-        spend(share / 3 if focus else share, lambda: self._widen_turns(turns))
-        if focus:
-            self._matching = {point.id: numbers for point, numbers in focus.matches}
-            self._pattern = focus.pattern
-            spend(0.45, lambda: self._keep_matches(focus, _MATCH_WIDTH))
-            spend(0.35, lambda: self._deepen_matches(focus))
-        near = [p for row in zip_longest(*(islice(line, _NEAR_A_TIP) for line in lines)) for p in row if p]
-        spend(0.06, lambda: self._keep_last_steps(tips))
-        spend(0.08, lambda: self._raise(near, _BRIEF))
-        spend(0.1, lambda: self._raise(near, _RICH))
-        spend(0.06, lambda: self._raise(self._walk, _RICH))
-        spend(0.14, lambda: self._raise(self._walk, _BRIEF))
-        spend(0.06, lambda: self._raise(self._walk, _REQUESTS))
-        spend(0.9 * (1 - self._spent / room), lambda: self._raise(self._walk, _GIST))
-        spend(1, lambda: self._raise(self._walk, _TITLES, _GIST, _REQUESTS, *_FULLER))
-
-    def excerpts(self) -> list[Excerpt]:
-        """Every generation below a Point's has an ancestor of it, which bounds a gap that was not walked."""
-        if self._source.partial:
-            list(self._walk)
-        places = {point.id: place for place, point in enumerate(self._walk.seen)}
-        heads = sorted(
-            (head.excerpt for head in self._heads.values()), key=lambda h: (h.point.generation, h.id)
+    def __init__(
+        self,
+        source: Source,
+        prices: Prices,
+        budget: int,
+        points: Sequence[Point],
+        lines: Sequence[_Walk],
+        focus: Focus | None,
+    ) -> None:
+        self._source, self._prices, self._budget, self._room = source, prices, budget, prices.room(budget)
+        self._focus = focus if focus and focus.matches else None
+        self._tips = [tip for line in lines for tip in islice(line, 1)]
+        self._last_turns = [self._last_turn(line) for line in lines]
+        near = chain(
+            *(islice(line, 4) for line in lines), (said.point for t in self._last_turns for said in t)
         )
-        excerpts, generation, below = [], 0, len(places) if self._walk.ended else None
-        for head in heads:
-            place, pieces = places.get(head.id), sorted(self._pieces[head.id].items())
-            if place is None or below is None:
-                skipped, counted = max(0, head.point.generation - generation - 1), False
-            else:
-                skipped, counted = below - place - 1, True
-            numbers, events = [number for number, _ in pieces], [piece.event for _, piece in pieces]
-            excerpts.append(head._replace(numbers=numbers, events=events, skipped=skipped, counted=counted))
-            generation, below = head.point.generation, place
-        return excerpts
+        matching = (point for point, _ in (focus.matches if focus else ()))
+        known = list({point.id: point for point in chain(points, near, matching)}.values())
+        tips = {tip.id for tip in self._tips}
+        source.read_ahead(known)
+        sessions = outlines(known, source.digest, source.present(known), tips)
+        self._sessions = sorted(sessions, key=lambda session: session.points[-1].id not in tips)
+        self._wanted: dict[tuple[str, int], str] = {}
+        self._session_of = {point.id: session for session in sessions for point in session.points}
+        self.selection = Selection(prices, sessions, source.digest)
 
-    def _last_turn(self, line: Iterable[Point]) -> list[tuple[Point, Note]]:
-        """The newest request and answer, and the request for that answer. A turn may span many saves."""
-        turn: list[tuple[Point, Note]] = []
-        answered = False
-        for point in islice(line, _TURN_SEARCH):
-            for note in reversed(self._source.digest(point).notes):
-                if note.kind == "answer" and not answered:
-                    turn.append((point, note))
+    def choose(self) -> bool:
+        """Make the passes, and tell whether they filled the budget."""
+        room, sessions = self._room, self._sessions
+        self._keep_the_least()
+        with self._spending(1):
+            self._keep_last_turns(len(self._tips), _SHORTEST)
+        share = max(0.08, min(0.5, _ROOM_FOR_A_TURN / room))
+        with self._spending(share / 2 if self._focus else share):
+            for width in _TURN_WIDTHS:
+                self._keep_last_turns(len(self._tips), width)
+        if self._focus:
+            self._keep_matches(self._focus)
+        with self._spending(0.02):
+            self._keep_last_steps()
+
+        count = max(3, int(room - (self.selection.spent if self._focus else 0)) // _TOKENS_A_SESSION)
+        shown, older = sessions[:count], sessions[count:]
+        with self._spending(0.55):
+            self._keep_sessions(shown, _BRIEF)
+        here = [session for session in shown if not session.absent]
+        with self._spending(0.2, 0.1):
+            self._keep_each(_by_turns(session.essentials() for session in shown), _BRIEF)
+        with self._spending(0.07, 0.104):
+            self._keep_each(_by_turns(s.weighing("lasting") for s in older if not s.absent), _BRIEF)
+        with self._spending(0.08, 0.106):
+            self._keep_turns(here[:3], _USUAL)
+        with self._spending(0.15, 0.108):
+            self._keep_each(_by_turns(session.weighing("reason", "open") for session in here), _BRIEF)
+
+        # Absent work grows only once there is nothing else, and labels multiply only as a last resort.
+        present = [session for session in sessions if not session.absent]
+        self.selection.framing_to_come = 0.025
+        with self._spending(1):
+            for some, framing in ((present, _MAX_FRAMING), (sessions, _MAX_FRAMING), (sessions, 1)):
+                self._fill(some, framing)
+            return False
+        return True
+
+    def _fill(self, sessions: Sequence[Outline], framing: float) -> None:
+        """Add ever more of these Sessions. Raise `Full` once the budget is spent."""
+        shown = [session for session in sessions if self.selection.shows(session)]
+        others = [session for session in sessions if not self.selection.shows(session)]
+        for width in (_USUAL, 700, 1200, WIDTH, 6000, 20_000, _UNCUT):
+            # Longer pieces have fewer cuts, which makes room for more labels.
+            self._lengthen(sessions, width)
+            with self._spending(1, framing * 0.9):
+                self._keep_turns(shown, width)
+            with self._spending(0.3, framing):
+                self._keep_requests(shown)
+            with self._spending(1, framing):
+                self._keep_sessions(others, width)
+                self._keep_turns(sessions, width)
+        for width in (WIDTH, 10_000, _UNCUT):
+            self._keep_other_events(sessions, width, framing)
+
+    @contextmanager
+    def _spending(self, share: float, framing: float = 1) -> Iterator[None]:
+        """Run a pass until it has spent a share of the budget, or all the framing has reached a share."""
+        selection = self.selection
+        before = selection.limit, selection.framing_limit
+        selection.limit = min(self._room, selection.spent + share * self._room)
+        selection.framing_limit = self._framing_limit(framing)
+        with suppress(Full):
+            yield
+        selection.limit, selection.framing_limit = before
+
+    def _framing_limit(self, share: float) -> float:
+        """Leave room for the caller's own lines, which usually take a third of what it reserves."""
+        return (share - self._prices.reserve / 3) * self._room
+
+    def _keep_the_least(self) -> None:
+        self._keep_last_turns(1, _SHORTEST)
+        if self.selection.spent > self._room:
+            message = f"a budget of {self._budget} tokens is too small to hold even the newest turn"
+            least = math.ceil(math.ceil(self.selection.spent) / (1 - self._prices.reserve))
+            raise PointError("usage", message, f"give --budget {least} or more")
+        self.selection.room = self._room
+
+    def _last_turn(self, line: Iterable[Point]) -> list[Said]:
+        """Find the newest request and answer, and the request for that answer, in whatever Points."""
+        turn: list[Said] = []
+        points = islice(line, _TURN_SEARCH)
+        session, answered, leans = None, False, False
+        for point in points:
+            digest = self._source.digest(point)
+            if leans and digest.session != session:
+                continue
+            for note in reversed(digest.notes):
+                if note.kind == "answer" and (leans or not answered):
+                    turn.append(Said(point, note))
+                    if leans:
+                        return turn
                     answered = True
-                elif note.kind == "request" and answered:
-                    return [*turn, (point, note)]
-                elif note.kind == "request" and not turn:
-                    turn.append((point, note))
+                elif note.kind == "request" and not leans and (answered or not turn):
+                    turn.append(Said(point, note))
+                    session, leans = digest.session, answered and note.leans
+                    if answered and not leans:
+                        return turn
         return turn
 
-    def _keep_turns(self, tips: list[Point], turns: list[list[tuple[Point, Note]]], width: int) -> None:
-        for tip in tips:
-            self._keep_head(tip, _TITLES)
-        for point, note in chain.from_iterable(turns):
-            self._keep_head(point, _TITLES)
-            self._keep(point, note.number, width, note)
+    def _keep_last_turns(self, tips: int, width: int) -> None:
+        for tip, turn in zip(self._tips[:tips], self._last_turns, strict=False):
+            self.selection.keep_point(tip)
+            for before, said in zip([None, *turn], turn, strict=False):
+                self._keep(said, width, before and _picked(before.note), verbatim=True)
+        for tip in self._tips[:tips]:
+            for note in self._source.digest(tip).notes[-1:]:
+                if note.kind == "summary":
+                    self._keep(Said(tip, note), width)
 
-    def _widen_turns(self, turns: list[list[tuple[Point, Note]]]) -> None:
-        for width in _TURN_WIDTHS:
-            self._keep_turns([], turns, width)
-
-    def _keep_last_steps(self, tips: list[Point]) -> None:
-        """What each tip's Session was doing when it saved."""
+    def _keep_last_steps(self) -> None:
+        """Keep what each tip's Session was doing when it saved."""
         for back in range(_LAST_STEPS):
-            for tip in tips:
-                if back < tip.event_count and tip.id in self._heads:
-                    self._keep(tip, tip.event_count - back, _STEP_WIDTH)
+            for tip in self._tips:
+                if back < tip.event_count:
+                    self._keep_event(tip, tip.event_count - back, _BRIEF)
 
-    def _keep_matches(self, focus: Focus, width: int) -> None:
-        for point, numbers in focus.matches:
-            self._keep_head(point, _BRIEF)
-            notes = self._source.digest(point).notes
-            for number in numbers:
-                self._keep(point, number, width)
-            for note in _turn_around(notes, numbers[0] if numbers else point.event_count):
-                self._keep(point, note.number, width, note)
+    def _keep_matches(self, focus: Focus) -> None:
+        for share, width in ((0.4, _USUAL), (0.2, 1200)):
+            with self._spending(share):
+                for point, numbers in focus.matches:
+                    self._keep_match(point, numbers, width, focus.pattern)
+        with self._spending(0.15):
+            for width in (_USUAL, WIDTH):
+                self._keep_turns(list({self._session_of[p.id]: 0 for p, _ in focus.matches}), width)
 
-    def _deepen_matches(self, focus: Focus) -> None:
-        self._keep_matches(focus, WIDTH)
-        self._raise([point for point, _ in focus.matches], *_FULLER)
+    def _keep_match(self, point: Point, numbers: Sequence[int], width: int, near: re.Pattern[str]) -> None:
+        """Keep the events that match, with their turn. No number stands for the Point's message."""
+        for number in numbers:
+            self._keep_event(point, number, width, near)
+        place = point.generation, numbers[0] if numbers else point.event_count + 1
+        turns = self._session_of[point.id].turns
+        begun = [
+            t for t in turns if t.requests and (t.requests[0][0].generation, t.requests[0][1][0]) <= place
+        ]
+        self._keep_turn((begun or turns[:1])[-1], width)
 
-    def _raise(self, points: Iterable[Point], *details: _Detail) -> None:
-        for detail in details:
-            for point in points:
-                self._keep_head(point, detail, adjoins=points is self._walk)
-                for note in reversed(self._source.digest(point).notes):
-                    self._keep(point, note.number, getattr(detail, note.kind), note)
-                for number in range(point.event_count if detail.other else 0, 0, -1):
-                    self._keep(point, number, detail.other)
-                head = self._heads[point.id]
-                if head.excerpt.message and self._request_is_title(point, head.detail):
-                    self._set_head(head.excerpt._replace(message=""), head.detail)
+    def _keep_sessions(self, sessions: Sequence[Outline], width: int) -> None:
+        for session in sessions:
+            for said in filter(None, (session.outcome, session.asked)):
+                self._keep(said, self._narrowed(said, width))
+            if not self.selection.shows(session):
+                self._keep_turn(session.turns[-1], width)
 
-    def _keep_head(self, point: Point, detail: _Detail, adjoins: bool = False) -> None:
-        """A Point that adjoins one already kept only moves a gap. Any other may make a new one."""
-        before = self._heads.get(point.id)
-        if before and before.detail >= detail:
-            return
-        files = self._source.digest(point).files
-        message = shorten(point.message.strip("\n") if detail.request else point.title, detail.message)
-        message = "" if self._request_is_title(point, detail) else message
-        listed = [shorten(path, _PATH_WIDTH) for path in files[: detail.files]]
-        head = Excerpt(
-            point, message, listed, len(files) - len(listed) if listed else 0, terse=detail < _BRIEF
+    def _keep_turns(self, sessions: Sequence[Outline], width: int) -> None:
+        """Keep whole turns. The nearer a turn is to its Session's end and to the present, the sooner."""
+        ages = {
+            (age, back): turn
+            for age, session in enumerate(sessions, 2)
+            for back, turn in enumerate(reversed(session.turns), 1)
+        }
+        for place in sorted(ages, key=lambda place: (place[0] * place[1], place)):
+            self._keep_turn(ages[place], width)
+
+    def _keep_turn(self, turn: Turn, width: int) -> None:
+        summaries = [said for said in turn.others if said.note.kind == "summary"]
+        failures = [said for said in turn.others if said.note.kind == "failure" and not turn.answers]
+        kept = [*reversed(turn.requests), *filter(None, [turn.answer]), *summaries, *failures[-2:]]
+        self._keep_each(((turn, said) for said in kept), width)
+
+    def _keep_requests(self, sessions: Sequence[Outline]) -> None:
+        """Keep requests without their answers, which costs few labels, since they can share a line."""
+        self._keep_each(
+            _by_turns(session.weighing("", "rule", "lasting") for session in sessions), _BRIEF, True
         )
-        self._set_head(head, detail, 0 if before or adjoins else self._prices.gap)
-        self._pieces.setdefault(point.id, {})
 
-    def _set_head(self, head: Excerpt, detail: _Detail, extra: float = 0) -> None:
-        cost, before = self._prices.head(head), self._heads.get(head.id)
-        self._pay(cost + extra - (before.cost if before else 0))
-        self._heads[head.id] = _Head(detail, cost, head)
+    def _keep_each(self, notes: Iterable[tuple[Turn, Said]], width: int, only_requests: bool = False) -> None:
+        """Keep notes of turns. A prompt that means nothing alone needs the answer before it."""
+        for turn, said in notes:
+            if only_requests and said.note.kind != "request":
+                continue
+            if said.note.leans:
+                if not (turn.before and turn.before.answers):
+                    continue
+                self._keep(turn.before.answers[-1], self._narrowed(said, width), _picked(said.note))
+            self._keep(said, self._narrowed(said, width))
 
-    def _request_is_title(self, point: Point, detail: _Detail) -> bool:
-        """Whether the first request is kept, and the message can be spared for it."""
-        if point.summary or not self._pieces.get(point.id):
-            return False
-        requests = [note for note in self._source.digest(point).notes if note.kind == "request"]
-        if not (kept := requests and self._pieces[point.id].get(requests[0].number)):
-            return False
-        text = text_of(kept.event)
-        if repeats(point.title, text):
-            return True
-        is_lone = not detail.always_titled and len(requests) == 1 and len(text) >= _TELLING_REQUEST
-        return is_lone and not point.manifest["git"].get("commit")
+    def _lengthen(self, sessions: Sequence[Outline], width: int) -> None:
+        for session in sessions:
+            for said in self.selection.notes(session):
+                self._keep(said, self._narrowed(said, width), squeeze=True)
 
-    def _keep(self, point: Point, number: int, width: int, note: Note | None = None) -> None:
-        before = self._pieces[point.id].get(number)
-        if not width or (before and (before.width >= width or "trimmed" not in before.event)):
-            return
-        matches = number in self._matching.get(point.id, ())
-        if note and ("trimmed" not in note.event or (width <= WIDTH and not matches)):
-            stored = note.event
+    def _keep_other_events(self, sessions: Sequence[Outline], width: int, framing: float) -> None:
+        """Keep tool calls, their results and the rest, passing over any that would need too many labels."""
+        self.selection.framing_limit = self._framing_limit(framing)
+        points = (point for session in sessions for point in reversed(session.points))
+        misses = 0
+        for point, number in ((each, n) for each in points for n in range(each.event_count, 0, -1)):
+            spent = self.selection.spent
+            try:
+                self._keep_event(point, number, width, squeeze=True)
+            except Full as full:
+                if not full.of_framing:
+                    raise
+                if (misses := misses + 1) > _MISSES:
+                    break
+            misses *= spent == self.selection.spent
+        self.selection.framing_limit = self._room
+
+    def _narrowed(self, said: Said, width: int) -> int:
+        width = width * 2 // 3 if said.note.kind == "request" else width
+        return width // 2 if self._session_of[said.point.id].absent else width
+
+    def _keep(
+        self, said: Said, width: int, wanted: str | None = None, verbatim: bool = False, squeeze: bool = False
+    ) -> None:
+        """Keep a note. From now on it keeps too the sentences in which the pattern `wanted` is found."""
+        point, note = said
+        place = point.id, note.number
+        again = bool(wanted) and place not in self._wanted
+        wanted = self._wanted.setdefault(place, wanted) if wanted else self._wanted.get(place)
+
+        def shortened(width: int) -> Event:
+            if width <= WIDTH or note.length <= WIDTH:
+                return condense(note, width, wanted)
+            if note.kind == "summary":
+                return clip({**note.event, "content": point.message}, width)
+            stored = self._source.events(point)[note.number - 1]
+            return clip(
+                stored if as_spoken(stored) is stored else as_spoken(stored) | {"trimmed": True}, width
+            )
+
+        self.selection.keep(point, note.number, width, shortened, said, verbatim, squeeze, again)
+
+    def _keep_event(
+        self,
+        point: Point,
+        number: int,
+        width: int,
+        near: re.Pattern[str] | None = None,
+        squeeze: bool = False,
+    ) -> None:
+        """Keep any event. A match for the focus, which has `near`, is printed as stored."""
+        notes = self._source.digest(point).notes
+        at = bisect_left(notes, number, key=lambda note: note.number)
+        note = notes[at] if at < len(notes) and notes[at].number == number else None
+        if note and note.leans:
+            turns = self._session_of[point.id].turns
+            self._keep_each(((t, said) for t in turns for said in t.requests if said.note is note), width)
+        elif note and note.sentences and (not near or note.length <= WIDTH):
+            self._keep(Said(point, note), width, near and f"(?i){near.pattern}", bool(near), squeeze)
         else:
             stored = self._source.events(point)[number - 1]
-        event = clip(stored, width, self._pattern if matches else None)
-        cost = self._prices.event(point, number, event)
-        self._pay(cost - before.cost if before else cost)
-        self._pieces[point.id][number] = _Piece(width, cost, event)
-
-    def _pay(self, cost: float) -> None:
-        if self._spent + cost > self._limit:
-            raise _Full
-        self._spent += cost
+            self.selection.keep(
+                point, number, width, lambda to: clip(stored, to, near), None, bool(near), squeeze
+            )
 
 
-def _turn_around(notes: Sequence[Note], number: int) -> list[Note]:
-    """The request before an event, and the answer after it."""
-    requests = [note for note in notes if note.kind == "request" and note.number <= number]
-    answers = [note for note in notes if note.kind == "answer" and note.number >= number]
-    return requests[-1:] + answers[:1]
+def _by_turns(lists: Iterable[Iterable[T]]) -> Iterator[T]:
+    """Yield the first of each list, then the second of each, and so on."""
+    return (each for row in zip_longest(*lists) for each in row if each is not None)
+
+
+def _picked(note: Note) -> str | None:
+    return picks("".join(note.sentences)) if note.leans else None

@@ -1,4 +1,4 @@
-"""Text as the search index holds it, and what a user's query means.
+"""Parse a query, and turn events into the text that the search index holds.
 
 The index splits text at everything but letters and digits. So it only proposes: a term with punctuation
 is then looked for, as written, in the text itself.
@@ -8,82 +8,101 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from itertools import filterfalse, islice
 from typing import NamedTuple
 
-from pointgit.model.events import Event, repeats, strings
-from pointgit.model.point import Point
-from pointgit.model.segment import text_of
+from pointgit.model.events import Event, as_spoken, strings
 
 MAX_TERMS = 64
 
-_NOT_TEXT = {"type", "role", "id", "call_id", "timestamp"}
+_NOT_TEXT = {"type", "role", "id", "call_id", "timestamp", "content"}
 _NOT_TEXT_OR_NAME = {*_NOT_TEXT, "name"}
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where words have no spaces or take endings without one.
 _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\U00020000-\U0003ffff])"
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
+_LOWER_CASE = bytes(byte if byte > 127 else _ALPHANUMERIC[byte] for byte in range(256)).lower()
+_ENDING = r"(?<=\w{3})(?:ations?|ions?|ments?|i?(?:e[sdr]?|ers)|ings?|ly|y|s)$"
+_INNER_CAPITAL = re.compile("[A-Z](?<=[A-Za-z0-9].)")
 _LONGEST_NAME = 60
 _SNIPPET = 200
-_COMMON = frozenset(
-    "a an and are as at be but by did do does for from how i in is it of on or that the this to was we "  # noqa: SIM905
-    "were what when where which who why with".split()
+_STOP_WORDS = frozenset(
+    b"""a about also an and any are as at be been but by can could d did do does for from had has have how i
+    if in into is it its just ll m me my of on or our re s should so some t than that the their them then
+    there these they this those to us ve was we were what when where which who why will with would you
+    your""".split()
 )
 
 
 class Term(NamedTuple):
+    text: str
     expression: str
     """In FTS5 syntax. Empty if the term has no letter or digit."""
     literal: str
     """Folded text that a hit must contain. Empty if the index is enough."""
     pattern: str
+    quoted: bool = False
+    root: str = ""
+    """For an ordinary word, what its other forms start with. Empty for an identifier, a path or a phrase."""
+
+    def is_in(self, folded: str) -> bool:
+        """Tell whether a folded text holds the term, or another form of an ordinary word."""
+        return (self.root or self.literal or fold(self.text)) in folded
 
 
 class Query(NamedTuple):
     terms: Sequence[Term]
-    any: bool = False
-    """Whether one term is enough."""
+    loose: bool = False
+    """If so, a hit needs only one term, and every quoted one."""
+
+    @property
+    def has_words(self) -> bool:
+        """Tell whether it has an ordinary word, and so is more than identifiers, paths and phrases."""
+        return any(term.root for term in self.loosened().terms)
 
     @property
     def expression(self) -> str:
-        """Empty if the index cannot help, and every text is a candidate."""
-        parts = [term.expression for term in self.terms]
-        if self.any:
-            return " OR ".join(parts) if all(parts) else ""
-        return " AND ".join(filter(None, parts))
+        """Return the query in FTS5 syntax. It is empty if every text is a candidate."""
+        needed = [term.expression for term in self._needed if term.expression]
+        if self.loose:
+            forms = [term.expression for term in self.terms if term.expression]
+            forms += [f'"{term.root}"*' for term in self.terms if len(term.root) > 3 and term.root.isascii()]
+            needed.append(f"({' OR '.join(forms)})")
+        return " AND ".join(needed)
 
     @property
     def pattern(self) -> re.Pattern[str]:
-        """Finds the terms in a hit."""
-        return re.compile("|".join(term.pattern for term in self.terms) or "(?!)", re.IGNORECASE)
+        """Return a pattern that finds the terms in a hit."""
+        roots = [term.root for term in self.terms if self.loose and term.root.isascii() and term.root]
+        starts = [rf"(?<![a-z]){root}[a-z]{{0,7}}" for root in roots if len(root) > 2]
+        return re.compile("|".join([*starts, *(t.pattern for t in self.terms)]) or "(?!)", re.IGNORECASE)
+
+    def loosened(self) -> Query:
+        """Return the query without its stop words, and content with some of its terms."""
+        return Query([term for term in self.terms if not term.root or telling_words(term.text)], loose=True)
 
     def confirms(self, text: str) -> bool:
-        """Whether a text that the index proposed is a hit."""
-        if not any(term.literal for term in self.terms):
-            return True
-        if self.any:
-            return bool(self.pattern.search(text))
-        folded = _fold(text)
-        return all(term.literal in folded for term in self.terms)
+        """Tell whether a text that the index proposed is a hit."""
+        literals = [term.literal for term in self._needed if term.literal]
+        folded = fold(text) if literals else ""
+        return all(literal in folded for literal in literals)
+
+    @property
+    def _needed(self) -> list[Term]:
+        return [term for term in self.terms if term.quoted or not self.loose]
 
 
 def parse(text: str) -> Query:
-    """Words, `"phrases"` and `prefixes*`. Anything else is text to find, so nothing is a syntax error."""
+    """Read words, `"phrases"` and `prefixes*`. Anything else is text to find, so nothing is an error."""
     terms = [
-        _term(phrase, exact=True) if phrase else _word(word)
+        _term(phrase, exact=True)._replace(quoted=True) if phrase else _word(word)
         for phrase, word in re.findall(r'(?<!\S)"([^"]*[^"\s][^"]*)"(?!\S)|(\S+)', text.replace("\0", " "))
     ]
-    return Query(list(dict.fromkeys(terms)))
-
-
-def loosened(text: str) -> Query:
-    """Any of the telling words of a text."""
-    words = [word for word in text.replace('"', " ").split() if word.lower() not in _COMMON]
-    return Query([term for term in parse(" ".join(words)).terms if term.expression][:MAX_TERMS], any=True)
+    return Query(list({(term.expression, term.literal): term for term in terms}.values()))
 
 
 def _word(word: str) -> Term:
-    """Marks that belong to the sentence around a word are no part of it."""
+    """Make a term of a word, less the marks that belong to the sentence around it."""
     bare = word.lstrip("\"'`“「").rstrip("\"'`”」.,;?!。、，？")
     if not any(map(str.isalnum, bare)):
         return _term(word)
@@ -91,7 +110,11 @@ def _word(word: str) -> Term:
     if bare.endswith("*") or re.fullmatch("(?=.*[0-9])(?=.*[a-f])[0-9a-f]{7,}", bare):
         term = _term(bare.rstrip("*"), exact=True)
         return term._replace(expression=term.expression and term.expression + "*")
-    return _term(bare[:-1] if bare.endswith("()") else bare)
+    term = _term(bare[:-1] if bare.endswith("()") else bare)
+    if term.literal or not term.expression or len(humps(bare)) > 1:
+        return term
+    root = re.sub(_ENDING, "", fold(bare))
+    return term._replace(root=re.sub(r"(?<=\w\w)([bdgmnpt])\1$", r"\1", root))
 
 
 def _term(text: str, exact: bool = False) -> Term:
@@ -101,18 +124,19 @@ def _term(text: str, exact: bool = False) -> Term:
     patterns = [r"\s+".join(map(re.escape, text.split()))]
     if not exact and text.isascii() and text.isalnum():
         inflected = _inflections(text.lower())
-        forms += [*inflected, " ".join(_humps(text))]
+        forms += [*inflected, " ".join(humps(text))]
         patterns += inflected
     expression = " OR ".join(dict.fromkeys(f'"{form.lower() if form.isascii() else form}"' for form in forms))
     return Term(
+        text,
         f"({expression})" if " OR " in expression else expression,
-        "" if plain and words else _fold(text),
+        "" if plain and words else fold(text),
         "|".join(sorted(patterns, key=len, reverse=True)),
     )
 
 
 def _inflections(word: str) -> list[str]:
-    """English singular and plural. FTS5's stemmer would break searches for a prefix."""
+    """Give an English word's singular or plural. A stemmer would break searches for a prefix."""
     if len(word) < 4 or not word.isalpha():
         return []
     if word.endswith("ies"):
@@ -127,24 +151,23 @@ def _inflections(word: str) -> list[str]:
 
 
 def searchable(event: Event, nameless: Container[object] = ("tool_result",)) -> str:
-    """All that an event says, whatever its shape, but for the `name` of the types in `nameless`."""
+    """Return all that an event says, whatever its shape, but for the `name` of the types in `nameless`."""
     hidden = _NOT_TEXT_OR_NAME if event.get("type") in nameless else _NOT_TEXT
-    rest = [value for key, value in event.items() if key not in hidden and key != "content"]
     content = event.get("content")
-    if isinstance(content, str) and not rest:
+    if type(content) is str and hidden.issuperset(event):
         return content  # as most events are
     blocks = content if isinstance(content, list) else [content]
     said = [b["text"] if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in blocks]
-    return "\n".join(strings([said, rest]))
+    return "\n".join(strings(said + [value for key, value in event.items() if key not in hidden]))
 
 
 def quotable(event: Event) -> str:
-    """The text for a snippet, whose label names the tool already."""
-    return searchable(event, ("tool_call", "tool_result")) or searchable(event)
+    """Return the text for a snippet, whose label names the tool already."""
+    return searchable(as_spoken(event), ("tool_call", "tool_result")) or searchable(event)
 
 
-def speaker(event: Event | None) -> tuple[object, object]:
-    """The role and the tool that filters know an event by. None stands for a Point's message."""
+def speaker(event: Event | None) -> tuple[str, object]:
+    """Return the role and the tool that filters know an event by. None stands for a Point's message."""
     if event is None:
         return "title", None
     if event.get("type") in ("tool_call", "tool_result"):
@@ -153,13 +176,14 @@ def speaker(event: Event | None) -> tuple[object, object]:
 
 
 def snippet(text: str, pattern: re.Pattern[str]) -> str:
-    """One line from the part of a text that has the most different terms, whole words before parts."""
+    """Cut one line from the part of a text that has the most different terms, whole words before parts."""
     found = list(islice(pattern.finditer(text), 200))
+    words = [(match.end(), match[0].lower(), _is_whole_word(match)) for match in found]
 
     def worth(index: int) -> tuple[int, int]:
         reach = found[index].start() + _SNIPPET * 2 // 3
-        close = [match for match in found[index : index + 20] if match.end() < reach]
-        return len({m[0].lower() for m in close if _is_whole_word(m)}), len({m[0].lower() for m in close})
+        close = [(word, whole) for end, word, whole in words[index : index + 20] if end < reach]
+        return len({word for word, whole in close if whole}), len({word for word, _ in close})
 
     start = found[max(range(len(found)), key=worth)].start() if found else 0
     # The bar keeps the space, if there is one, that comes before the match.
@@ -177,36 +201,39 @@ def _is_whole_word(match: re.Match[str]) -> bool:
     return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
 
 
-def texts(point: Point, events: Sequence[Event]) -> Iterator[tuple[int, str]]:
-    """A Point's texts by event number. Its message is number 0, unless it only repeats a request."""
-    first = next((text_of(event) for event in events if event.get("role") == "user"), "")
-    if point.summary or not first or not repeats(point.title, first):
-        yield 0, point.message
-    for number, event in enumerate(events, 1):
-        yield number, searchable(event)
-
-
 def indexed(text: str) -> str:
-    """What the index is given for a text. The parts of each camelCase name follow it."""
-    text = _spaced(text)
-    words = set(filterfalse(bytes.islower, text.encode().translate(_ALPHANUMERIC).split()))
-    mixed = (word for word in words if not (word.isupper() or word.istitle() or word.isdigit()))
-    names = sorted(word.decode() for word in mixed if len(word) <= _LONGEST_NAME)
-    return " ".join([text.replace("\0", " "), *(part for name in names for part in _humps(name))])
+    """Return what the index is given for a text: the text, and then the parts of each camelCase name."""
+    text = (text if text.isascii() else _spaced(text)).replace("\0", " ")
+    if not _INNER_CAPITAL.search(text):
+        return text
+    names = [
+        word
+        for word in set(filterfalse(bytes.islower, text.encode().translate(_ALPHANUMERIC).split()))
+        if not (word.istitle() or word.isupper() or word.isdigit() or len(word) > _LONGEST_NAME)
+    ]
+    return " ".join([text, *humps(b" ".join(sorted(names)).decode())]) if names else text
 
 
-def _humps(name: str) -> list[str]:
-    return re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", name)
+def telling_words(text: str) -> str:
+    """Return a text's words in lower case, less the stop words."""
+    words = (text if text.isascii() else _spaced(text)).encode().translate(_LOWER_CASE).split()
+    return b" ".join(filterfalse(_STOP_WORDS.__contains__, words)).decode()
+
+
+def humps(name: str) -> list[str]:
+    """Split a name where its case changes."""
+    return re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", name) if name.isascii() else [name]
+
+
+def fold(text: str) -> str:
+    """Make texts alike that differ only in case, spacing or the form of their characters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _spaced(text: str) -> str:
-    """Each character of an unspaced script becomes a word, so that any run of them is a phrase."""
+    """Make a word of each character of an unspaced script, so that any run of them is a phrase."""
     if text.isascii():
         return text
     # SQLite takes a symbol that is newer than its tables for a letter.
     text = re.sub(r"[^\x00-\x7f\w]", " ", unicodedata.normalize("NFKC", text))
     return " ".join(re.split(_UNSPACED, text))
-
-
-def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

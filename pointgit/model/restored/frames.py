@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from pointgit.model.frames import GUTTER
+from pointgit.model.frames import GUTTER, JOINED
 from pointgit.model.restored.printed import (
     CUT_IN_LINE,
     PREFIX,
@@ -99,7 +99,8 @@ def _sources(own: list[re.Match[str]], quotes: list[str], history: History) -> t
 
 
 def _quotes(rows: Iterable[str]) -> list[str]:
-    return [(found[1] or "").rstrip("\r") for found in map(_QUOTED.match, rows) if found]
+    quotes = ((found[1] or "").rstrip("\r") for found in map(_QUOTED.match, rows) if found)
+    return [line for quote in quotes for line in (quote.split("  ") if re.match(JOINED, quote) else [quote])]
 
 
 def _holders(quotes: list[str], history: History) -> tuple[str, ...]:

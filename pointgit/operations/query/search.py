@@ -1,32 +1,36 @@
-"""Finding text in all the Points that a ref reaches."""
+"""Find text in all the Points that a ref reaches."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple, TypeVar
 
-from pointgit.cache.search import Filters, Index, Reader, using_index
+from pointgit.cache.search import FIRST_OF_A_POINT, IN_NO_TURN, Filters, Reader, SearchIndex, using_index
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
 from pointgit.model.point import Point, damaged
-from pointgit.model.recall import query
+from pointgit.model.recall import query, ranking
+from pointgit.model.recall.budget import Focus
+from pointgit.model.recall.query import Query
+from pointgit.model.recall.ranking import Candidate
 from pointgit.operations.project import Project
-
-if TYPE_CHECKING:
-    from pointgit.model.recall.budget import Focus
+from pointgit.operations.sessions import choose_session
 
 T = TypeVar("T")
 
 _MAX_QUERY = 10_000
 _MAX_HITS = 10**9
-_FOCUS_HITS = 2000
-_FOCUS_POINTS = 300
+# `git log` repeats every title word for word, so output that has all the terms waits behind these turns.
+_LEADING_TURNS = 5
+_FOCUS_HITS = 80
 _FOCUS_HITS_A_POINT = 3
+# A hit that lacks terms and scores less than this share of the best is not what a focus is about.
+_FOCUS_SHARE = 0.2
 
 
 class Hit(NamedTuple):
@@ -36,11 +40,13 @@ class Hit(NamedTuple):
     event: Event | None
     snippet: str
     score: float
+    partial: bool = False
+    """Whether its turn lacks some of the terms."""
 
 
 @dataclass(frozen=True)
 class Found:
-    """The outcome of a search. Iterating over it gives the hits, best first."""
+    """Hold the outcome of a search. Iterating over it gives the hits, best first."""
 
     hits: Sequence[Hit]
     more: bool
@@ -63,9 +69,11 @@ def search(
     project: Project,
     text: str = "",
     *,
+    all_terms: bool = False,
     role: str | None = None,
     tool: str | None = None,
     agent: str | None = None,
+    session: str | None = None,
     file: str | None = None,
     branch: str | None = None,
     git_branch: str | None = None,
@@ -74,19 +82,21 @@ def search(
     limit: int = 20,
     progress: Progress | None = None,
 ) -> Found:
-    """Events, titles and summaries that hold all the terms of `text`, and pass all the filters."""
+    """Find what best matches `text` and passes all the filters. With `all_terms`, one event must hold all."""
     file = file and file.replace("\\", "/").removeprefix("./").strip("/")
-    filters = Filters(role, tool, agent, file, git_branch, _time(since), _time(until))
+    filters = Filters(role, tool, agent, session, file, git_branch, _time(since), _time(until))
     wanted, within = _parse(text), None if branch is None else [project.resolve(branch).id]
     if not wanted.terms and not any(filters) and not within:
         raise PointError("usage", "there is nothing to search for", "point search TEXT")
 
-    def work(index: Index) -> Found:
+    def work(index: SearchIndex) -> Found:
+        chosen = None if session is None else choose_session(session, index.sessions(session))
+        index.restrict(filters._replace(session=chosen), within)
         finder = _Finder(project, index)
-        matches = list(islice(finder.matches(wanted, filters, within), min(limit, _MAX_HITS) + 1))
-        hits = [_hit(match, wanted.pattern) for match in matches[:limit]]
-        choices = {} if matches else index.choices(filters)
-        return Found(hits, len(matches) > limit, list(finder.damaged.values()), wanted.pattern, choices)
+        matches = finder.matches(wanted, all_terms, by_speaker=bool(role or tool))
+        best = list(islice(matches, min(limit, _MAX_HITS) + 1))
+        hits, choices = list(_hits(best[:limit], finder.pattern)), {} if best else index.choices()
+        return Found(hits, len(best) > limit, list(finder.damaged.values()), finder.pattern, choices)
 
     return _searching(project, within or [], progress, work)
 
@@ -94,32 +104,30 @@ def search(
 def focus_on(
     project: Project, text: str, tips: Sequence[str], only: Sequence[Point] | None, progress: Progress | None
 ) -> Focus:
-    """The Points in the history of `tips` that match all of `text`, or failing that some of it."""
-    from pointgit.model.recall.budget import Focus
+    """Find the Points in the history of `tips`, or among `only`, that a search for `text` would."""
+    wanted = _parse(text)
 
-    offered = None if only is None else {point.id for point in only}
-
-    def work(index: Index) -> Focus:
-        finder = _Finder(project, index)
-        for wanted in (_parse(text), query.loosened(text)):
-            matches: dict[str, list[int]] = {}
-            for id, number in islice(finder.places(wanted, tips) if wanted.terms else (), _FOCUS_HITS):
-                if offered is None or id in offered:
-                    matches.setdefault(id, []).extend([number] if number else [])
-            if matches:
-                break
-        best = islice(matches.items(), _FOCUS_POINTS)
+    def work(index: SearchIndex) -> Focus:
+        index.restrict(Filters(), tips)
+        finder = _Finder(project, index, None if only is None else {point.id for point in only})
+        best = list(islice(finder.matches(wanted) if wanted.terms else (), _FOCUS_HITS))
+        numbers: dict[Point, list[int]] = {}
+        for match in best:
+            if not match.lacks or match.score >= _FOCUS_SHARE * best[0].score:
+                numbers.setdefault(match.point, []).extend([match.number] if match.number else [])
         return Focus(
-            [(project.load(id), numbers[:_FOCUS_HITS_A_POINT]) for id, numbers in best], wanted.pattern
+            [(point, found[:_FOCUS_HITS_A_POINT]) for point, found in numbers.items()], finder.pattern
         )
 
     return _searching(project, tips, progress, work)
 
 
-def _hit(match: _Match, pattern: re.Pattern[str]) -> Hit:
-    point, number, event, score = match
-    text = point.message if event is None else query.quotable(event)
-    return Hit(point, number or None, event, query.snippet(text, pattern), score)
+def _hits(matches: Iterable[_Match], pattern: re.Pattern[str]) -> Iterator[Hit]:
+    """Give each match its snippet, and no higher score than the one before, which may be of another kind."""
+    lowest = float("inf")
+    for point, number, event, score, lacks in matches:
+        text, lowest = point.message if event is None else query.quotable(event), min(lowest, score)
+        yield Hit(point, number or None, event, query.snippet(text, pattern), lowest, bool(lacks))
 
 
 def _parse(text: str) -> query.Query:
@@ -141,9 +149,9 @@ def _time(text: str | None) -> str | None:
 
 
 def _searching(
-    project: Project, also: Sequence[str], progress: Progress | None, work: Callable[[Index], T]
+    project: Project, also: Sequence[str], progress: Progress | None, work: Callable[[SearchIndex], T]
 ) -> T:
-    """`also` names Points that were asked for by id, which no ref need reach."""
+    """Run `work` on the up-to-date index. `also` names Points that no ref need reach."""
 
     def parents(id: str) -> Sequence[str]:
         try:
@@ -151,7 +159,7 @@ def _searching(
         except PointError:
             return ()  # the Point itself is reported as damaged
 
-    def caught_up(index: Index) -> T:
+    def caught_up(index: SearchIndex) -> T:
         index.catch_up(set(project.branches.everything().values()), also)
         return work(index)
 
@@ -165,38 +173,97 @@ class _Match(NamedTuple):
     """0 for the title and summary."""
     event: Event | None
     score: float
+    lacks: int
+    """How many of the terms."""
 
 
 class _Finder:
-    """Checks what the index proposes against the Points themselves."""
+    """Check what the index proposes against the Points themselves."""
 
-    def __init__(self, project: Project, index: Index) -> None:
-        self._project, self._index = project, index
+    def __init__(self, project: Project, index: SearchIndex, offered: Container[str] | None = None) -> None:
+        self._project, self._index, self._offered = project, index, offered
         self._read = lru_cache(maxsize=64)(self._point_and_lines)
+        self.pattern = Query([]).pattern
+        """Finds the terms in the matches."""
         self.damaged = index.damaged()
 
-    def matches(
-        self, wanted: query.Query, filters: Filters, within: Sequence[str] | None
-    ) -> Iterator[_Match]:
-        is_about_points = not (wanted.terms or filters.role or filters.tool)
-        for id, number, score in self._index.candidates(wanted.expression, filters, within, is_about_points):
-            try:
-                point, lines = self._read(id)
-                event = json.loads(lines[number - 1]) if number else None
-            except (ValueError, IndexError):
-                self.damaged[id] = damaged(id, "its events are not those that were indexed").message
-                continue
-            except PointError as error:
-                self.damaged[id] = error.message
-                continue
-            if wanted.confirms(point.message if event is None else query.searchable(event)):
-                yield _Match(point, number, event, score)
+    def matches(self, wanted: Query, all_terms: bool = False, by_speaker: bool = False) -> Iterator[_Match]:
+        """Yield the matches, best first, of the first kind of search that has any."""
+        for used, matches in self._searches(wanted, all_terms, by_speaker):
+            if first := next(matches, None):
+                self.pattern = used.pattern
+                yield first
+                yield from matches
+                return
 
-    def places(self, wanted: query.Query, within: Sequence[str]) -> Iterator[tuple[str, int]]:
-        """Point ids and event numbers, for which the index is enough unless the query has punctuation."""
-        if any(term.literal for term in wanted.terms):
-            return ((match.point.id, match.number) for match in self.matches(wanted, Filters(), within))
-        return (found[:2] for found in self._index.candidates(wanted.expression, Filters(), within))
+    def _searches(
+        self, wanted: Query, all_terms: bool, by_speaker: bool
+    ) -> Iterator[tuple[Query, Iterator[_Match]]]:
+        loose = wanted.loosened()
+        if all_terms or not wanted.has_words:
+            condition = "1" if wanted.terms or by_speaker else FIRST_OF_A_POINT
+            yield wanted, self._events(wanted, condition, spread=False)
+            return
+        if len(wanted.terms) == 1:  # it may well be an identifier
+            yield wanted, self._events(wanted)
+        if len(wanted.terms) == 1 and len(wanted.terms[0].text) < 5:
+            return
+        # Only an event has a speaker, and only the events' index can find a phrase as written.
+        if not by_speaker and not any(term.quoted for term in wanted.terms):
+            yield loose, self._turns_and_output(wanted)
+        if len(wanted.terms) > 1:
+            yield loose, self._events(loose)
+
+    def _events(self, wanted: Query, condition: str = "1", spread: bool = True) -> Iterator[_Match]:
+        for batch in self._index.events(wanted.expression, condition):
+            for each in ranking.spread(batch) if spread else sorted(batch, reverse=True):
+                if not (found := self._open(each)):
+                    continue
+                point, event = found[0], found[1].get(each.number)
+                text = point.message if event is None else query.searchable(event)
+                if wanted.confirms(text):
+                    folded = query.fold(text) if wanted.loose else ""
+                    lacks = sum(not term.is_in(folded) for term in wanted.terms) if wanted.loose else 0
+                    yield _Match(point, each.number, event, each.score, lacks)
+
+    def _turns_and_output(self, wanted: Query) -> Iterator[_Match]:
+        """Yield the best turns, and then by turns the rest and the tool output that has all the terms."""
+        loose = wanted.loosened()
+        turns, output = self._turns(loose), self._events(wanted, IN_NO_TURN)
+        for match in islice(turns, _LEADING_TURNS):
+            if match.lacks and len(loose.terms) - match.lacks < 2:
+                turns = chain([match], turns)
+                break
+            yield match
+        yield from filter(None, chain.from_iterable(zip_longest(output, turns)))
+
+    def _turns(self, wanted: Query) -> Iterator[_Match]:
+        clauses = ranking.clauses(wanted)
+        scores = self._index.scores(clauses)
+        by_term = {clause.term: found for clause, found in zip(clauses, scores, strict=True) if clause.term}
+        for batch in self._index.turns(scores):
+            for each in ranking.spread(ranking.by_session(batch, scores)):
+                if not (found := self._open(each, whole_turn=True)):
+                    continue
+                point, events = found
+                weights = {term: rows[each.row] for term, rows in by_term.items() if each.row in rows}
+                number, held = ranking.best_event(events, wanted, weights, point.message)
+                yield _Match(point, number, events.get(number), each.score, len(wanted.terms) - held)
+
+    def _open(self, candidate: Candidate, whole_turn: bool = False) -> tuple[Point, dict[int, Event]] | None:
+        """Read a candidate's Point, and by number its event or those of its turn."""
+        id = candidate.point
+        if self._offered is not None and id not in self._offered:
+            return None
+        try:
+            point, lines = self._read(id)
+            numbers = self._index.numbers(candidate, len(lines)) if whole_turn else [candidate.number]
+            return point, {number: json.loads(lines[number - 1]) for number in numbers if number}
+        except (ValueError, IndexError):
+            self.damaged[id] = damaged(id, "its events are not those that were indexed").message
+        except PointError as error:
+            self.damaged[id] = error.message
+        return None
 
     def _point_and_lines(self, id: str) -> tuple[Point, list[bytes]]:
         point = self._project.points.read(id)
