@@ -192,10 +192,13 @@ def test_every_command_prints_one_json_object_and_all_but_three_keep_to_points_o
     writing = ["init", "commit -m Add events.jsonl --events events.jsonl", "uninstall"]
     others = ["stash events.jsonl", "capture prepare events.jsonl", "capture cancel", "resume", "status"]
     others += ["log", "show", "branch idea", "push", "fetch", "search hello", "why HEAD", "view"]
+    others += ["blame README.md"]
+    others += ["sessions", "accept --all", "drop gone"]
     others += ["import", "redact", "doctor --fix"]
     assert {command.split()[0] for command in writing + others} == set(COMMANDS)
     for command in writing:
         assert isinstance(repo.json(*command.split()), dict)
+    repo.point("resume", "--branch", "aside", session="gone")
     before = outside()
     for command in others:
         assert isinstance(repo.json(*command.split()), dict)

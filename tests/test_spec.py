@@ -68,7 +68,7 @@ def test_a_stash_a_commit_and_a_resume_each_start_a_new_segment(repo, home):
     repo.point("resume", "--transcript", log)
     append(log, message("after the resume"))
     repo.point("stash", "--transcript", log)
-    assert [repo.contents("-1", point) for point in repo.points()] == [
+    assert [repo.contents("-1", point) for point in repo.points("refs/points/heads/master")] == [
         ["from the start"],
         ["after the stash"],
         ["after the commit"],

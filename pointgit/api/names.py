@@ -10,6 +10,7 @@ from pointgit.operations.branch import Branch
 from pointgit.operations.commit.capture import Cancelled, Prepared
 from pointgit.operations.commit.commit import Committed
 from pointgit.operations.doctor.doctor import Checkup
+from pointgit.operations.drop import Dropped
 from pointgit.operations.query.log import Listed
 from pointgit.operations.query.search import Found, Hit
 from pointgit.operations.query.status import Status
@@ -20,14 +21,17 @@ from pointgit.operations.resume import Resumed
 from pointgit.operations.rewrite.redact import Redacted
 from pointgit.operations.save.importing import Imported
 from pointgit.operations.save.session import Saved
+from pointgit.operations.sessions import Accepted, SessionSummary
 from pointgit.operations.setup import Setup
 from pointgit.render.page import Page
 
 __all__ = [
+    "Accepted",
     "Branch",
     "Cancelled",
     "Checkup",
     "Committed",
+    "Dropped",
     "Event",
     "Excerpt",
     "Fetched",
@@ -48,6 +52,7 @@ __all__ = [
     "Resumed",
     "Saved",
     "Session",
+    "SessionSummary",
     "Setup",
     "Status",
     "Why",

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pointgit.api.session import Session
 from pointgit.model.errors import PointError
 from pointgit.operations import branch
+from pointgit.operations.drop import Dropped, drop
 from pointgit.operations.project import Project
 from pointgit.operations.query import log as history
 from pointgit.operations.save.identity import Identity, PathLike
+from pointgit.operations.sessions import Accepted, SessionSummary, accept, list_sessions
 
 # Most programs only save and resume, so the other operations load when they are first called.
 if TYPE_CHECKING:
@@ -47,9 +49,23 @@ class Repository:
         identity = self._sessions[id] = Identity(id, agent, author)
         return Session(self._opened, identity)
 
-    def log(self, *revisions: str, all: bool = False, limit: int | None = None) -> Iterator[history.Listed]:
-        """Points, newest first."""
-        return history.log(self._project, Identity(), revisions, all, limit)
+    def log(
+        self, *revisions: str, all: bool = False, limit: int | None = None, session: str | None = None
+    ) -> Iterator[history.Listed]:
+        """List Points, newest first. `session` is a prefix of the id of the one Session to list."""
+        return history.log(self._project, Identity(), revisions, all, limit, session)
+
+    def sessions(self) -> list[SessionSummary]:
+        """List this repository's Sessions, saved or not, newest first."""
+        return list_sessions(self._project)
+
+    def accept(self, *ids: str, all: bool = False, branch: str | None = None) -> list[Accepted]:
+        """Put the drafts of these Sessions, or of `all`, on a branch, so that a push publishes them."""
+        return accept(self._project, ids, all=all, branch=branch)
+
+    def drop(self, *targets: str) -> Dropped:
+        """Remove unpublished Points. A target is a Session or a revision."""
+        return drop(self._project, targets)
 
     def show(self, revision: str | None = None) -> history.Listed:
         return history.show(self._project, Identity(), revision)
@@ -139,11 +155,13 @@ class Repository:
 
         return render(gather(self._project, revisions, limit))
 
-    def import_sessions(self, *, author: str | None = None, dry_run: bool = False) -> Imported:
-        """Turn this repository's past Sessions into Points on the branch `imported`."""
+    def import_sessions(
+        self, *, author: str | None = None, moved_from: Sequence[PathLike] = (), dry_run: bool = False
+    ) -> Imported:
+        """Save this repository's past Sessions as private drafts. `moved_from` is where it used to be."""
         from pointgit.operations.save.importing import import_sessions
 
-        return import_sessions(self._project, author, dry_run=dry_run)
+        return import_sessions(self._project, author, moved_from=moved_from, dry_run=dry_run)
 
     def redact(self, literal: str | None = None, *, dry_run: bool = False) -> Redacted:
         """Replace the unpublished Points that hold secrets, or `literal`. `Incomplete` says what remains."""

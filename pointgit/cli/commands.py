@@ -25,6 +25,12 @@ _GROUPS = {
         "status": "show where the Session stands",
         "branch": "list, create or delete Point Branches",
     },
+    "Drafts": {
+        "sessions": "list this repository's Sessions, saved or not",
+        "accept": "put a Session's drafts on a branch, to be published",
+        "drop": "remove unpublished Points",
+        "import": "save this repository's past Sessions as drafts",
+    },
     "Commit with the Session": {
         "commit": "make a code commit and its Commit Point",
         "capture": "link the Session to a commit that git makes",
@@ -44,7 +50,6 @@ _GROUPS = {
     "Set up and look after": {
         "init": "install the hooks and the Skill",
         "uninstall": "remove the hooks and the Skill",
-        "import": "turn this repository's past Sessions into Points",
         "redact": "remove secrets from unpublished Points",
         "doctor": "check everything, and mend what is safe to mend",
     },

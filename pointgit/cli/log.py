@@ -17,6 +17,7 @@ _EMPTY = "no Points here yet; point stash saves one, and point fetch brings in p
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("revisions", nargs="*", metavar="REV", help="default: where the Session stands")
     parser.add_argument("--all", action="store_true", help="every branch, fetched tip and detached save")
+    parser.add_argument("--session", metavar="SESSION", help="only this Session's Points, drafts included")
     parser.add_argument("--graph", action="store_true", help="draw the lineage")
     parser.add_argument("-n", type=natural, dest="limit", metavar="N", help="at most N Points; also -N")
     add_page(parser)
@@ -28,11 +29,12 @@ def run(args: Namespace, context: Context) -> None:
     counts = [word for word in args.revisions if re.fullmatch("-[0-9]{1,18}", word)]
     revisions = [word for word in args.revisions if word not in counts]
     limit = -int(counts[-1]) if counts else args.limit
-    listing = history.log(project, Identity(), revisions, args.all, limit)
+    listing = history.log(project, Identity(), revisions, args.all, limit, args.session)
     if terminal.json:
         terminal.report({"points": [log.as_json(listed) for listed in listing]}, [])
     else:
         flags = ["--all"] * args.all + ["--graph"] * args.graph + [f"-n{limit}"] * bool(limit)
+        flags += [f"--session={args.session}"] * bool(args.session)
         newest = list(islice(listing, 1))
         lines = log.lines(chain(newest, listing), terminal.style, args.graph)
         notes = [] if newest or limit == 0 else [_EMPTY]

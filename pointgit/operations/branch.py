@@ -1,4 +1,4 @@
-"""Creating, moving and deleting Point Branches."""
+"""Create, move and delete Point Branches."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ def create(project: Project, identity: Identity, name: str, revision: str | None
     tips = tips_at(project, identity, [] if revision is None else [revision])
     if not tips:
         raise PointError("revision", f"there is no Point to start {name} at", f"point resume --branch {name}")
+    if len(tips) > 1:  # a Session that follows its branch has its private drafts beside that
+        tips = [tip for tip in tips if not project.load(tip).is_draft] or tips
     if len(tips) > 1:
         raise PointError(
             "revision", "this Session stands on several Points", f"point branch {name} {short(tips[0])}"
@@ -82,11 +84,12 @@ def _move(project: Project, name: str, old: str | None, new: str | None) -> Move
 
 
 def _pin_stranded_sessions(project: Project, remaining: list[str]) -> None:
-    """A Session that resumed builds on its tips, whatever happens to the branch that held them."""
+    """Keep the Points that Sessions build on, whatever happens to the branch that held them."""
     held: dict[str, Sequence[str]] = {}
     for record in all_records(project.git):
         with suppress(PointError):  # a record that cannot be read builds on nothing; `doctor` reports it
-            tips = record.read().tips or ()
+            state = record.read()
+            tips = state.tips or state.drafts
             held[record.key] = [tip for tip in tips if dag.is_readable(project.load, tip)]
     for key, tips in held.items():
         project.branches.pin(key, tips, remaining)

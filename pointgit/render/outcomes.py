@@ -1,7 +1,8 @@
-"""What a save, a resume or a status says to a person."""
+"""Word the results of a save, a resume and a status."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -95,9 +96,18 @@ def status(result: Status, style: Style) -> Iterator[str]:
         how = "with point push" if result.branch else "once a branch holds them"
         yield f"State:     {style('warning', 'local')}, {number} to publish {how}"
     else:
-        yield f"State:     {style('good', 'published')}"
+        yield f"State:     {'draft, private' if result.on_draft else style('good', 'published')}"
+    if result.behind:
+        number = count(result.behind, "later Point") + " or more" * (result.behind >= 100)
+        again = f"point resume {shlex.quote(str(result.branch))} --new"
+        yield one_line(f"Behind:    {result.branch} has {number}. To go on from there: {again}")
     if result.unjoined:
         yield f"Diverged:  {style('warning', one_line(_unjoined(result.branch, result.unjoined)))}"
+    if result.drafts:
+        yield f"Drafts:    {count(result.drafts, 'private draft')}; point sessions lists them"
+    if result.unsaved_sessions:
+        number = count(result.unsaved_sessions, "Session")
+        yield f"Unsaved:   {number} with unsaved events; point import keeps them as drafts"
     if result.capture:
         yield "Capture:   prepared, and not yet a Point; point capture finish or cancel ends it"
     yield f"Hooks:     {_HOOKS[result.hooks]}"
@@ -115,8 +125,6 @@ def _unjoined(branch: str | None, tips: Mapping[str, str]) -> str:
 
 
 def join_command(branch: str | None) -> str:
-    import shlex
-
     return (
         "point resume --join"
         if branch in (None, "master")

@@ -19,6 +19,7 @@ from pathlib import Path
 import pytest
 
 import pointgit
+from claude_sessions import Claude
 from support import OUTER_ENV, Repo, jsonl, message
 
 EVERY_STEP = OUTER_ENV.get("POINT_TEST_STEPS") == "all"
@@ -149,6 +150,66 @@ def stash_absorbing_a_capture(stage):
 def resume(stage):
     stage.diverge()
     return "resume", "master", "--join", "--branch", "idea", "--transcript", "../new.jsonl", "--discard"
+
+
+def claude(stage):
+    """A Session whose transcript is outside the stage, and so stays as it is."""
+    return Claude(Path(os.environ["HOME"]), stage.repo, "s")
+
+
+@scene
+def resume_keeping_a_draft(stage):
+    return "resume", "--transcript", claude(stage).turn("a").turn("b").path
+
+
+@scene
+def import_going_on(stage):
+    agent = claude(stage).turn("a")
+    stage.must("import")
+    agent.turn("b").turn("c", at="2026-03-02T10:00")
+    return ("import",)
+
+
+@scene
+def import_a_fork(stage):
+    claude(stage).turn("shared")
+    Claude(Path(os.environ["HOME"]), stage.repo, "t").turn("shared").turn("own")
+    return ("import",)
+
+
+@scene
+def stash_taking_over_drafts(stage):
+    agent = Claude(Path(os.environ["HOME"]), stage.repo, "native").turn("a")
+    stage.must("import")
+    return "stash", "--transcript", agent.turn("b").path
+
+
+@scene
+def accept(stage):
+    claude(stage).turn("a")
+    stage.must("import")
+    return "accept", "s"
+
+
+@scene
+def drop_a_session(stage):
+    agent = claude(stage).turn("a")
+    stage.must("stash", "--transcript", agent.path)
+    agent.turn("b")
+    stage.must("import")
+    agent.turn("c")
+    stage.must("resume", *stage.repo.refs("refs/points/sessions/").values(), session="reader")
+    stage.replaces = True
+    return "drop", "s"
+
+
+@scene
+def drop_a_save_on_drafts(stage):
+    agent = claude(stage).turn("a")
+    stage.must("import")
+    stage.must("stash", "--transcript", agent.turn("b").path)
+    stage.replaces = True
+    return "drop", stage.repo.refs()["heads/master"]
 
 
 @scene

@@ -84,6 +84,7 @@ def test_the_schema_asks_nothing_that_a_form_leaves_out():
     kept = {"$schema", "title", "description", "type", "required", "uniqueItems", "maxItems"}
     assert {(word, value) for word, value, _ in found if word not in kept} == {
         ("const", "1"),
+        ("const", "true"),
         ("const", '"commit"'),
         ("enum", '["stash", "commit"]'),
         ("minimum", "0"),

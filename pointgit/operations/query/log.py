@@ -1,4 +1,4 @@
-"""Looking at Points without changing any lineage."""
+"""List and show Points, without changing any lineage."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,8 @@ from pointgit.model.errors import PointError
 from pointgit.model.point import Point
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity, identify_if_possible
-from pointgit.operations.save.session import looking
+from pointgit.operations.save.session import OpenSession, looking
+from pointgit.operations.sessions import choose_session, points_by_session
 
 
 class Listed(NamedTuple):
@@ -29,12 +30,18 @@ def log(
     revisions: Sequence[str] = (),
     all: bool = False,
     limit: int | None = None,
+    session: str | None = None,
 ) -> Iterator[Listed]:
-    """Newest first. By default, the history that the Session stands on."""
-    tips = tips_at(project, identity, revisions)
-    if all:
-        tips += project.branches.everything().values()
-    return islice(listing(project, tips), limit)
+    """List Points, newest first: by default the caller's history, or with `session` only that one's."""
+    if session is None:
+        tips = tips_at(project, identity, revisions)
+        return islice(
+            listing(project, [*tips, *project.branches.everything().values()] if all else tips), limit
+        )
+    by_session = points_by_session(project)
+    own = {point.id for point in by_session[choose_session(session, by_session)]}
+    tips = tips_at(project, identity, revisions) if revisions and not all else list(own)
+    return islice((each for each in listing(project, tips) if each.point.id in own), limit)
 
 
 def show(project: Project, identity: Identity, revision: str | None = None) -> Listed:
@@ -60,18 +67,32 @@ def listing(project: Project, tips: Sequence[str]) -> Iterator[Listed]:
 
 
 def position(project: Project, identity: Identity) -> tuple[str | None, list[str]]:
-    """The Session's branch and tips."""
-    standing = looking(project, identify_if_possible(project, identity))
-    return standing.state.branch, standing.tips
+    """Return the Session's branch, and the tips of its history as it is now."""
+    session = looking(project, identify_if_possible(project, identity))
+    return session.state.branch, current_tips(session)
+
+
+def current_tips(session: OpenSession) -> list[str]:
+    """Return the Session's tips, or its branch's tip if that has simply moved on from them.
+
+    The anonymous Session is whoever is at the terminal, so its branch always counts.
+    """
+    project, tips, branch = session.project, session.tips, session.state.branch
+    tip = project.branches.tip(branch) if branch else None
+    if tip is None or tip in tips:
+        return tips
+    if dag.contained(project.load, [tip], tips) == set(tips):
+        return [tip]
+    return dag.independent(project.load, [*tips, tip]) if session.caller.session is None else tips
 
 
 def tips_at(project: Project, identity: Identity, revisions: Sequence[str]) -> list[str]:
-    """What the revisions name, or with none, where the Session stands."""
+    """Return what the revisions name, or with none, where the Session stands."""
     return [project.resolve(revision).id for revision in revisions] or position(project, identity)[1]
 
 
 def _is_code_commit(project: Project, revision: str) -> bool:
-    """A branch's name does not count, since a Point Branch of that name is more likely meant."""
+    """Tell whether it names a code commit. A branch's name more likely means a Point Branch."""
     if not re.match(r"(HEAD|[0-9a-f]+)($|[~^])", revision):
         return False
     try:

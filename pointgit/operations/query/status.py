@@ -1,4 +1,4 @@
-"""Where the Session stands, and what is waiting."""
+"""Tell where the Session stands, and what is waiting."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -9,9 +9,11 @@ from pointgit.model import dag
 from pointgit.model.point import Point
 from pointgit.operations import setup
 from pointgit.operations.project import Project
+from pointgit.operations.query.log import current_tips
 from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
 from pointgit.operations.save.session import looking
 from pointgit.operations.save.write import git_relation
+from pointgit.operations.sessions import draft_lines, unsaved_sessions
 
 _COUNT_LIMIT = 100
 
@@ -40,10 +42,18 @@ class Status(NamedTuple):
     git: Mapping[str, Any]
     doubt: str | None
     """Why the Session is unknown, although a runtime is running the command."""
+    behind: int
+    """How many Points its branch has gained on top of its tips. Counting stops at 100."""
+    drafts: int
+    """How many private drafts the repository has."""
+    unsaved_sessions: int
+    """How many other Sessions have events that no Point holds."""
+    on_draft: bool
+    """Whether one of `tips` is such a draft."""
 
     @property
     def published(self) -> bool:
-        return bool(self.tips) and not self.unpublished
+        return bool(self.tips) and not self.unpublished and not self.on_draft
 
     @property
     def counting_stopped(self) -> bool:
@@ -51,24 +61,33 @@ class Status(NamedTuple):
 
 
 def status(project: Project, identity: Identity, transcript: PathLike | None = None) -> Status:
-    standing = looking(project, identify_if_possible(project, identity, transcript))
-    tips, branch = standing.tips, standing.state.branch
-    local = dag.newest_first(project.load, tips, without=project.branches.tracking().values())
+    session = looking(project, identify_if_possible(project, identity, transcript))
+    tips, branch = session.tips, session.state.branch
+    current = current_tips(session)
+    is_behind = not set(tips).intersection(current)
+    drafts = {point.id for line in draft_lines(project) for point in line.points}
+    local = dag.newest_first(project.load, current, without=project.branches.tracking().values())
+    later = dag.newest_first(project.load, current if is_behind else [], without=tips)
+    unsaved = {each.id for each in unsaved_sessions(project, limit=1)} - {session.caller.session}
     relation = git_relation(project)
     del relation["commit"]
     automatic, failures = setup.automatic(project)
     return Status(
-        session=standing.caller.session,
-        agent=standing.caller.agent,
+        session=session.caller.session,
+        agent=session.caller.agent,
         branch=branch,
-        resumed=standing.state.tips is not None,
+        resumed=session.state.tips is not None,
         tips=[project.load(tip) for tip in tips],
-        unpublished=len(list(islice(local, _COUNT_LIMIT))),
-        unjoined=project.branches.unjoined(branch, tips) if branch else {},
-        capture=standing.slot.path is not None,
+        unpublished=len(list(islice((point for point in local if point.id not in drafts), _COUNT_LIMIT))),
+        unjoined=project.branches.unjoined(branch, current if is_behind else tips) if branch else {},
+        capture=session.slot.path is not None,
         hooks=installer.state(project.git),
         automatic=automatic,
         failures=failures,
         git=relation,
-        doubt=standing.caller.doubt.message if standing.caller.doubt else None,
+        doubt=session.caller.doubt.message if session.caller.doubt else None,
+        behind=len(list(islice(later, _COUNT_LIMIT))),
+        drafts=len(drafts),
+        unsaved_sessions=len(unsaved),
+        on_draft=not drafts.isdisjoint(tips),
     )

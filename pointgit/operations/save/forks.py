@@ -1,6 +1,6 @@
 """Recognise a fork: a new Session whose transcript opens with another's events. It goes on from that one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import islice
 
 from pointgit.adapters import detect
@@ -21,16 +21,20 @@ def fork_marks(entries: Iterable[Entry]) -> list[str]:
     return [key_for(f"{entry.key} {entry.event.get('content')!s:.200}") for entry in said]
 
 
-def as_fork(project: Project, state: State, transcript: Transcript) -> State | None:
+def as_fork(
+    project: Project, state: State, transcript: Transcript, saved: Container[str] | None
+) -> State | None:
     """Return the state in which a new Session goes on from its origin, or None if it is no fork.
 
-    From then on the two share one ledger, so neither stores what the other has.
+    From then on the two share one ledger, so neither stores what the other has. `saved` is all that any
+    ledger holds, if the caller has read them already.
     """
     opening = list(islice(detect.read(transcript, Bookmark()), OPENING))
     opening += [entry._replace(key=entry.alias) for entry in opening if entry.alias]
     began = opening[0].event.get("timestamp") if opening else None
     marks = fork_marks(opening)
-    origin = find_origin(project.git, marks[:_MARKS] + marks[-_MARKS:], boundary.seconds(began))
+    marks = [mark for mark in marks[:_MARKS] + marks[-_MARKS:] if saved is None or mark in saved]
+    origin = find_origin(project.git, marks, boundary.seconds(began))
     if origin is None:
         return None
     theirs, state = origin.read(), state._replace(origin=origin.directory.name)

@@ -130,7 +130,8 @@ def _import_one(
     transcript = caller.transcript
     assert transcript
     try:
-        with nullcontext(looking(project, caller)) if dry_run else holding(project, caller) as session:
+        lock = nullcontext(looking(project, caller)) if dry_run else holding(project, caller, saved=saved)
+        with lock as session:
             new = _read(session, transcript, saved)
             if not claim([line.keys[0] for line in new.lines]):
                 return None

@@ -204,15 +204,20 @@ class OpenSession:
 
 
 @contextmanager
-def holding(project: Project, caller: Caller, record: Record | None = None) -> Iterator[OpenSession]:
-    """Lock the Session, finish what a crash left undone, and give it the boundary of its transcript."""
+def holding(
+    project: Project, caller: Caller, record: Record | None = None, saved: Container[str] | None = None
+) -> Iterator[OpenSession]:
+    """Lock the Session, finish what a crash left undone, and give it the boundary of its transcript.
+
+    `saved` is all that any Session's ledger holds, which spares the search for a fork's origin.
+    """
     record = record or record_for(project.git, caller.session)
     with record.lock():
         session = OpenSession(project, caller, record)
         session.recover()
         if caller.transcript and caller.transcript.is_native:
             _take_over(session, caller.transcript)
-            _follow_origin(session, caller.transcript)
+            _follow_origin(session, caller.transcript, saved)
         yield session
 
 
@@ -266,11 +271,11 @@ def _take_over(session: OpenSession, transcript: Transcript) -> None:
         native.set_saved_as(None if name == transcript.session else name)
 
 
-def _follow_origin(session: OpenSession, transcript: Transcript) -> None:
+def _follow_origin(session: OpenSession, transcript: Transcript, saved: Container[str] | None) -> None:
     """If a Session that has saved nothing yet is a fork, move it to where its origin stood."""
     if transcript.session != session.caller.session or session.record.ledger(session.state).path.exists():
         return
-    if state := as_fork(session.project, session.state, transcript):
+    if state := as_fork(session.project, session.state, transcript, saved):
         branches = session.project.branches
         branches.pin(session.record.key, state.tips or state.drafts, branches.local().values())
         session.write(state)
