@@ -1,4 +1,4 @@
-"""Order and ancestry among Points.
+"""Order Points, and answer questions of ancestry.
 
 Order is (generation, id). It needs no clock, and a walk in that order meets every child before
 its parents, so it can stop as soon as its answer is known.
@@ -18,12 +18,12 @@ _WANTED, _MARKED = 1, 2
 
 
 def marked_history(load: Load, tips: Iterable[str], marks: Iterable[str]) -> Iterator[tuple[Point, bool]]:
-    """The history of `tips`, newest first, with whether `marks` reach each Point too."""
+    """Walk the history of `tips`, newest first, and tell of each Point whether `marks` reach it too."""
     return _walk(load, tips, marks, sought=(_WANTED, _WANTED | _MARKED))
 
 
 def newest_first(load: Load, tips: Iterable[str], without: Iterable[str] = ()) -> Iterator[Point]:
-    """The history of `tips`, less the history of `without`."""
+    """Walk the history of `tips`, less the history of `without`."""
     return (point for point, _ in _walk(load, tips, without, sought=(_WANTED,)))
 
 
@@ -32,7 +32,7 @@ def oldest_first(load: Load, tips: Iterable[str], without: Iterable[str] = ()) -
 
 
 def readable_history(load: Load, tips: Iterable[str]) -> Iterator[Point]:
-    """Each Point that `tips` reach without passing damage, newest first."""
+    """Walk the Points that `tips` reach without passing damage, newest first."""
     queue: list[tuple[int, str, Point]] = []
     seen: set[str] = set()
 
@@ -50,7 +50,7 @@ def readable_history(load: Load, tips: Iterable[str]) -> Iterator[Point]:
 
 
 def contains(load: Load, tips: Iterable[str], id: str) -> bool:
-    """Whether the history of `tips` includes `id`."""
+    """Tell whether the history of `tips` includes `id`."""
     tips = list(tips)
     if id in tips or not tips:
         return id in tips
@@ -58,7 +58,7 @@ def contains(load: Load, tips: Iterable[str], id: str) -> bool:
 
 
 def contained(load: Load, tips: Iterable[str], ids: Iterable[str]) -> set[str]:
-    """Those of the readable `ids` that the history of `tips` includes, in one walk."""
+    """Return those of the readable `ids` that the history of `tips` includes, in one walk."""
     tips, sought = list(tips), {id for id in ids if is_readable(load, id)}
     lacking = sought.difference(tips)
     if lacking:
@@ -70,7 +70,7 @@ def contained(load: Load, tips: Iterable[str], ids: Iterable[str]) -> set[str]:
 
 
 def independent(load: Load, tips: Iterable[str]) -> list[str]:
-    """`tips` in the order given, less those that another contains."""
+    """Return `tips` in the order given, less those that another contains."""
     unique = list(dict.fromkeys(tips))
     if len(unique) < 2:
         return unique
@@ -80,7 +80,7 @@ def independent(load: Load, tips: Iterable[str]) -> list[str]:
 
 
 def destination(load: Load, tip: str, branch: str, refs: Mapping[str, str], spare: str) -> str:
-    """The divergence rule: the name of the ref that keeps `tip`.
+    """Apply the divergence rule, and name the ref that keeps `tip`.
 
     `refs` holds the branch, if it exists, and its diverged refs. `spare` is the name wanted for a new one.
     The ref that is named either contains the tip already, or may be moved to it.
@@ -91,7 +91,7 @@ def destination(load: Load, tip: str, branch: str, refs: Mapping[str, str], spar
 
 
 def diverged_destination(load: Load, tip: str, diverged: Mapping[str, str], spare: str) -> str:
-    """The diverged ref that contains `tip`, else one that it descends from, else a new one."""
+    """Name the diverged ref that contains `tip`, else one that it descends from, else a new one."""
     if contains(load, diverged.values(), tip):
         return next(name for name, id in diverged.items() if contains(load, [id], tip))
     below = contained(load, [tip], diverged.values())
@@ -99,7 +99,7 @@ def diverged_destination(load: Load, tip: str, diverged: Mapping[str, str], spar
 
 
 def unused_name(name: str, tip: str, taken: Container[str]) -> str:
-    """`name`, or a diverged name like it. A ref keeps its name when its tip advances or is replaced."""
+    """Return `name`, or a diverged name like it if that is taken by a ref whose tip has moved on."""
     digits = short(tip)
     while name in taken:
         name = f"{name.rpartition('/')[0]}/{digits}"
@@ -108,7 +108,7 @@ def unused_name(name: str, tip: str, taken: Container[str]) -> str:
 
 
 def is_readable(load: Load, id: str) -> bool:
-    """For tips that a command only looks at in passing: `point doctor` reports the unreadable ones."""
+    """Tell whether a Point loads. Commands skip stray unreadable tips, which `point doctor` reports."""
     try:
         load(id)
     except PointError:
@@ -117,7 +117,7 @@ def is_readable(load: Load, id: str) -> bool:
 
 
 def _parents_above(load: Load, tips: Iterable[str], generation: int) -> Iterator[Sequence[str]]:
-    """The parents of each Point above a generation that `tips` reach without passing damage."""
+    """Give the parents of each Point above a generation that `tips` reach without passing damage."""
     pending = list(dict.fromkeys(tips))
     seen = set(pending)
     for id in pending:

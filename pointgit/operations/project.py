@@ -1,4 +1,4 @@
-"""An open repository, as every operation sees it."""
+"""Open a repository, as every operation sees it."""
 
 from __future__ import annotations
 
@@ -49,12 +49,12 @@ class Project:
         return redactor
 
     def note_token(self, token: str | None) -> None:
-        """From now on, treat a token that came as an argument like the value of POINT_TOKEN."""
+        """Treat a token that came as an argument like the value of POINT_TOKEN, from now on."""
         if token:
             self._tokens.add(token)
 
     def refreshed(self) -> Project:
-        """With Git's settings read again, for a program that keeps the repository open."""
+        """Read Git's settings again, for a program that keeps the repository open."""
         self.git.config = self.git.read_config()
         self._redactor = None  # other commands have learnt secrets since
         return self
@@ -65,7 +65,7 @@ class Project:
         return resolve(self.git, self.points, self.branches, revision)
 
     def resolve_code(self, revision: str) -> str:
-        """The code commit that a user names. Git takes a Point for a commit like any other."""
+        """Return the code commit that a user names. Refuse a Point, which Git would take for one."""
         from pointgit.git.history import resolve_commit
 
         commit = resolve_commit(self.git, revision)

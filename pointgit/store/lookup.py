@@ -1,7 +1,4 @@
-"""Which Point a piece of printed text came from.
-
-What became of the Points that `point redact` replaced. Transcripts still name and quote them.
-"""
+"""Find the Point that a piece of printed text came from, also if that has been replaced since."""
 
 from __future__ import annotations
 
@@ -13,7 +10,7 @@ from itertools import chain, product, tee
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag, events
 from pointgit.model.errors import PointError
-from pointgit.model.restored.printed import Hole, Token, holes_in, untrimmed
+from pointgit.model.restored.printed import Surroundings, Token, surroundings_in, untrimmed
 from pointgit.sessions.ledger import Ledger
 from pointgit.store.branches import Branches
 from pointgit.store.points import Points
@@ -22,6 +19,8 @@ _SHORTEST_PREFIX = 7
 
 
 class ReplacedLog:
+    """Records which Points were replaced, since transcripts still name and quote the old ones."""
+
     def __init__(self, git: GitRepository) -> None:
         self._pairs = Ledger(git.state_dir / "replaced", git.files)
         self.redacted = Ledger(git.state_dir / "redacted", git.files)
@@ -32,7 +31,7 @@ class ReplacedLog:
         self.redacted.add(redacted)
 
     def latest(self, prefix: str) -> str | None:
-        """The end of the chain of replacements that began with this Point."""
+        """Follow the replacements of a Point, and return the last."""
         seen: list[str] = []
         while pair := self._by_prefix.get(prefix[:_SHORTEST_PREFIX]):
             old, new = pair
@@ -54,14 +53,14 @@ _NEWEST_BYTES, _FAR_BYTES = 4_000_000, 100_000_000
 # All the searches of one save read no more than this, however many of them find nothing.
 _SAVE_BYTES = 500_000_000
 _BYTES_PER_READ = 10_000  # what opening a Point costs, so that many small ones count too
-_BYTES_PER_HOLE = 2_000  # likewise, what trying a hole costs
+_BYTES_PER_MARK = 2_000  # likewise, what trying the surroundings of one mark costs
 _LABEL_DIGITS = 7
 
 
 class Lookup:
-    """Serves one save. A Point that cannot be read holds nothing here, so the text is then simply kept.
+    """Searches stored text for one save. Text from a Point that cannot be read is simply not found.
 
-    Its methods are those of `model.printed.History`.
+    Its methods are those of `printed.StoredText`.
     """
 
     def __init__(self, points: Points, branches: Branches, replaced: ReplacedLog) -> None:
@@ -104,14 +103,14 @@ class Lookup:
         return None
 
     def redacted(self, pieces: Iterable[str]) -> str | None:
-        if not self._holes:
+        if not self._removed:
             return None
         for part in (part.text for piece in pieces for part in untrimmed(Token(piece))):
-            for hole, id in self._holes.items():
-                self._tried += len(part) + _BYTES_PER_HOLE
+            for around, id in self._removed.items():
+                self._tried += len(part) + _BYTES_PER_MARK
                 if self._tried > _SAVE_BYTES:
                     return None
-                if hole.fits(part):
+                if around.fits(part):
                     return id
         return None
 
@@ -124,15 +123,15 @@ class Lookup:
         return None
 
     @cached_property
-    def _holes(self) -> dict[Hole, str]:
+    def _removed(self) -> dict[Surroundings, str]:
         ids = dict.fromkeys(self._replaced.latest(id) or id for id in self._replaced.redacted)
         lines = (
             (id, line) for id in ids for line in self._bytes_of(id).split(b"\n") if b"[REDACTED:" in line
         )
-        return {hole: id for id, line in lines for hole in holes_in(line.decode(errors="replace"))}
+        return {around: id for id, line in lines for around in surroundings_in(line.decode(errors="replace"))}
 
     def _events_of(self, id: str, compact: bool) -> set[bytes]:
-        """As they are stored, or `compact` as a budget prints them."""
+        """Return a Point's lines as they are stored, or `compact` as a budget prints them."""
         if (id, compact) not in self._events:
             self._events[id, compact] = set()
             with suppress(PointError, ValueError):

@@ -1,11 +1,4 @@
-"""Points as Git objects.
-
-Walking history by its commits alone, for the commands that must miss no Point.
-
-The walks in `model.dag` read manifests, so they end at a damaged one and never see what lies below it.
-
-The full check of a Point that came from outside, or that `doctor` is looking at.
-"""
+"""Read, write and verify Points as Git objects."""
 
 from __future__ import annotations
 
@@ -49,7 +42,7 @@ class Points:
         self.cache_dir = git.state_dir / "cache"
 
     def load(self, id: str) -> Point:
-        """The Point with this id, from memory or the cache where that is quicker."""
+        """Return a Point, from memory or the cache where that is quicker."""
         point = self._known.get(id)
         if point is None and len(self._known) >= _SHORT_WALK:
             self._known.update({found.id: found for found in self._cache.nearby(id, self._objects.blob)})
@@ -60,7 +53,7 @@ class Points:
         return point
 
     def read(self, id: str) -> Point:
-        """The Point with this id, from its objects. Rejects a wrong tree, version or list of parents."""
+        """Read a Point from its objects. Reject a wrong tree, version or list of parents."""
         commit = self._objects.commit(id)
         entries = self._objects.tree(commit.tree)
         if [(entry.name, entry.mode) for entry in entries] != _SHAPE:
@@ -90,7 +83,7 @@ class Points:
                 )
 
     def starting_with(self, prefix: str) -> list[str]:
-        """The ids of the commits with this prefix that are meant as Points, sound or not."""
+        """List the commits with this prefix that are meant as Points, sound or not."""
         return [id for id in self._objects.starting_with(prefix) if self._has_manifest(id)]
 
     def write(self, manifest: Manifest, segment_id: str, message: str, author: Signature) -> str:
@@ -123,7 +116,7 @@ class Points:
 
 
 class Walk:
-    """Gives each Point once, however often it is asked."""
+    """Walks history by commits alone, so that a damaged manifest hides nothing below it."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
@@ -131,7 +124,7 @@ class Walk:
         """Of every Point that has been reached. One whose commit cannot be read has none."""
 
     def parents_first(self, tips: Iterable[str]) -> Iterator[str]:
-        """The history of `tips` that no earlier call has reached."""
+        """Give the history of `tips` that no earlier call has reached, parents first."""
         stack = [(tip, False) for tip in tips]
         while stack:
             id, expanded = stack.pop()
@@ -149,13 +142,13 @@ class Walk:
 
 
 def verify(points: Points, id: str) -> None:
-    """Complete objects, the tree's shape, both schemas, matching parents, the generation and the count."""
+    """Check a Point's objects, its tree, both schemas, its parents, its generation and its count."""
     points.check_size(id)
     verify_contents(points.read(id), points.load)
 
 
 def verify_contents(point: Point, load: Load) -> None:
-    """What is left for a Point that has just been read from objects of a known size."""
+    """Finish checking a Point that has just been read from objects of a known size."""
     id = point.id
     if problem := manifest_problem(point.manifest):
         raise damaged(id, f"in its manifest, {problem}")

@@ -1,4 +1,4 @@
-"""Knowing Point's text and Markdown again, by the gutter on each line."""
+"""Recognise Point's text and Markdown output, by the gutter on each line."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from pointgit.model.restored.printed import (
     CUT_IN_LINE,
     PREFIX,
     TELLING_LENGTH,
-    History,
     Line,
+    StoredText,
     Token,
     flat,
     is_cut_notice,
@@ -33,8 +33,8 @@ _FIELD_NAME = r"(?m)^(\w*):[ \n]"
 _SAMPLED_LINES, _SAMPLED_LENGTH = 3, 80
 
 
-def mark_frames(text: str, history: History) -> list[Line]:
-    """Every line of `text`, with those of a frame marked."""
+def mark_frames(text: str, history: StoredText) -> list[Line]:
+    """Split `text` into lines, and mark those that Point printed."""
     if GUTTER not in text:
         return list(map(Line, text.split("\n")))
     # A runtime may cut in mid-line, and what follows its notice is then not ours.
@@ -52,7 +52,7 @@ def mark_frames(text: str, history: History) -> list[Line]:
 
 
 def _could_be_framed(rows: list[str]) -> Iterator[bool]:
-    """Markdown has fences and blank lines in a frame. A bare number is one only if the frame is numbered."""
+    """Tell of each row whether it may be part of Point's output, fences and line numbers included."""
     prefixed = False
     for row in rows:
         if _QUOTED.match(row) or _OWN.search(row):
@@ -64,7 +64,7 @@ def _could_be_framed(rows: list[str]) -> Iterator[bool]:
 
 
 def _extent(block: list[str]) -> tuple[int, int]:
-    """From the first gutter to the last, with the fences around them."""
+    """Find the rows from the first gutter to the last, with the fences around them."""
     marked = [index for index, row in enumerate(block) if GUTTER in row]
     if not marked:
         return 0, 0
@@ -72,8 +72,8 @@ def _extent(block: list[str]) -> tuple[int, int]:
     return start - (start > 0 and "```" in block[start - 1]), end + (end < len(block) and "```" in block[end])
 
 
-def _frame(block: list[str], history: History) -> Iterator[Line]:
-    """Its lines marked, or nothing if the block is not one of this repository's frames."""
+def _frame(block: list[str], history: StoredText) -> Iterator[Line]:
+    """Mark a block's lines, or give nothing if this repository's Points did not print it."""
     own = [None if _QUOTED.match(row) else _OWN.search(row) for row in block]
     points = _sources(list(filter(None, own)), _quotes(block), history)
     if points is None:
@@ -85,8 +85,8 @@ def _frame(block: list[str], history: History) -> Iterator[Line]:
         yield Line(row, True, points)
 
 
-def _sources(own: list[re.Match[str]], quotes: list[str], history: History) -> tuple[str, ...] | None:
-    """None for another repository's frame, an example or a drawing. Empty if only Point's words show."""
+def _sources(own: list[re.Match[str]], quotes: list[str], history: StoredText) -> tuple[str, ...] | None:
+    """Return the Points that a block quotes: none if only Point's own words show, None if it is foreign."""
     if ids := dict.fromkeys(found[1] or found[2] for found in own if found.lastindex):
         return tuple(filter(None, map(history.named, ids))) or None
     remarks = [found.string[found.end() :] for found in own]
@@ -103,8 +103,8 @@ def _quotes(rows: Iterable[str]) -> list[str]:
     return [line for quote in quotes for line in (quote.split("  ") if re.match(JOINED, quote) else [quote])]
 
 
-def _holders(quotes: list[str], history: History) -> tuple[str, ...]:
-    """Where quoted lines that have lost their label come from, if each of the longest is stored."""
+def _holders(quotes: list[str], history: StoredText) -> tuple[str, ...]:
+    """Find the Points of quoted lines that have lost their label, if each of the longest is stored."""
     points: list[str] = []
     for quote in heapq.nlargest(_SAMPLED_LINES, quotes, key=len):
         if forms := _telling_forms(re.sub(_FIELD_NAME, "", quote)[-_SAMPLED_LENGTH:]):
@@ -115,20 +115,20 @@ def _holders(quotes: list[str], history: History) -> tuple[str, ...]:
 
 
 def _pieces(quotes: list[str]) -> Iterator[str]:
-    """The lines together, for a secret that spans them, and alone, since grep leaves gaps."""
+    """Give the quotes joined, for a secret that spans lines, and singly, since grep leaves gaps."""
     for text in dict.fromkeys(["\n".join(quotes), *quotes] if quotes else ()):
-        yield from _hole_forms(f"\n{text}\n")
+        yield from _flat_forms(f"\n{text}\n")
 
 
-def _hole_forms(text: str) -> Iterator[str]:
-    """A hole has a field's name on a line of its own, and a value that is printed as JSON flat."""
+def _flat_forms(text: str) -> Iterator[str]:
+    """Rewrite printed text into the layouts in which the surroundings of a removed secret are kept."""
     yield from dict.fromkeys((text, re.sub(_FIELD_NAME, r"\1\n", text)))
     if '"' in text:
         yield from (flat(tokens(text.strip(), inside)) for inside in (False, True))
 
 
-def _mark_cut_line(lines: list[Line], frame: Sequence[Line], history: History) -> None:
-    """A frame without its opening may have been cut in mid-line, which leaves that line's end bare."""
+def _mark_cut_line(lines: list[Line], frame: Sequence[Line], history: StoredText) -> None:
+    """Mark the line before a frame, if it is the end of a quoted line whose gutter was cut off."""
     if not lines or not frame[0].restored or any(_OPENING in line.text for line in frame[:2]):
         return
     if lines[-1].restored or is_cut_notice(lines[-1]):
@@ -141,11 +141,11 @@ def _mark_cut_line(lines: list[Line], frame: Sequence[Line], history: History) -
     )
     point = history.holding(forms, frame[0].points) if forms else None
     with_next = "\n".join([bare.lstrip(), *following, ""])
-    lines[-1] = lines[-1].held_by(point or history.redacted(_hole_forms(with_next)))
+    lines[-1] = lines[-1].held_by(point or history.redacted(_flat_forms(with_next)))
 
 
 def _telling_forms(text: str) -> list[bytes]:
-    """What to look for in the history, if the text has a long enough part that Point did not trim."""
+    """Return what to search the history for, if the text has a long enough untrimmed part."""
     parts = untrimmed(Token(text, starts=False, ends=False))
     longest = max(parts, key=lambda part: len(part.text), default=None)
     return stored_forms(longest) if longest and len(longest.text.strip()) >= TELLING_LENGTH else []

@@ -1,7 +1,4 @@
-"""Knowing Point's JSON and JSONL again. They have no gutter, so each line has to prove where it is from.
-
-Finding the JSON values in output that a formatter has laid out, with a member a line.
-"""
+"""Recognise Point's JSON and JSONL output. It has no gutter, so each line has to match stored text."""
 
 from __future__ import annotations
 
@@ -16,8 +13,8 @@ from pointgit.model.restored.printed import (
     CUT_IN_LINE,
     PREFIX,
     TELLING_LENGTH,
-    History,
     Line,
+    StoredText,
     Token,
     as_bytes,
     could_be_json,
@@ -32,7 +29,7 @@ _LAID_OUT = re.compile(rf'{PREFIX}\s*("(?![:,]).*|[\[\]{{}}]{{1,2}},?|(?<=\s)(?:
 
 
 def values(lines: Iterable[Line]) -> Iterator[tuple[list[Line], list[str]]]:
-    """The lines of each value, whole or cut, and the JSON on them. Any other line comes alone, with none."""
+    """Group formatted lines by JSON value, each with its JSON. Any other line comes alone, with none."""
     run: list[Line] = []
     json_lines: list[str] = []
     for line in _split_at_cuts(lines):
@@ -54,7 +51,7 @@ def _split_at_cuts(lines: Iterable[Line]) -> Iterator[Line]:
 
 
 def _goes_on(last: str, found: re.Match[str]) -> bool:
-    """Whether a line closes a value, or is an indented member that the last line made room for."""
+    """Tell whether a line closes a value, or is an indented member that follows the last line."""
     return found[1].startswith(("]", "}")) or (last.endswith((",", "[", "{")) and found.start(1) > 0)
 
 
@@ -76,8 +73,8 @@ _LONGEST_ESCAPE = 6
 _TELLING_START = 64
 
 
-def mark_json(lines: list[Line], history: History, asked: bool) -> list[Line]:
-    """`asked` is whether the lines come from a command that ran Point for JSON."""
+def mark_json(lines: list[Line], history: StoredText, asked: bool) -> list[Line]:
+    """Mark the lines that are Point's JSON. `asked` says that their command ran Point for JSON."""
     if asked:
         lines = list(_mark_laid_out(lines, history))
     lines = list(_Records(history, asked).mark(lines))
@@ -87,9 +84,9 @@ def mark_json(lines: list[Line], history: History, asked: bool) -> list[Line]:
 
 
 class _Records:
-    """JSON with a value a line. It is read in order, since a header says where the next events should be."""
+    """Marks JSONL. It reads in order, since a header says which Point the next events are from."""
 
-    def __init__(self, history: History, asked: bool) -> None:
+    def __init__(self, history: StoredText, asked: bool) -> None:
         self._history, self._asked = history, asked
         self._near: tuple[str, ...] = ()
         self._in_run = False
@@ -119,7 +116,7 @@ class _Records:
         return self._history.with_event(as_bytes(record), self._near, far=self._asked)
 
     def _sources(self, record: str, cut: bool) -> list[str]:
-        """The Points of a header, of a result, or of an event that is no longer as it was stored."""
+        """Find the Points of a header, a result, or an event that was trimmed or cut."""
         history, near = self._history, self._near
         if _OPENING.match(record):
             return _named(record, history)
@@ -135,8 +132,8 @@ class _Records:
         return bool(self._asked or self._near or re.search(EVENT_TYPE, record))
 
 
-def _mark_ends(lines: list[Line], history: History, asked: bool) -> Iterator[Line]:
-    """A cut in mid-line leaves the end of a line bare: first of all, after a notice or before an event."""
+def _mark_ends(lines: list[Line], history: StoredText, asked: bool) -> Iterator[Line]:
+    """Mark the ends of lines whose start was cut off: at the top, after a notice or before an event."""
     after_cut = True
     for line, following in zip(lines, [*lines[1:], Line("")], strict=True):
         if (after_cut or following.restored) and not line.restored:
@@ -146,8 +143,8 @@ def _mark_ends(lines: list[Line], history: History, asked: bool) -> Iterator[Lin
         yield line
 
 
-def _sources_of_end(end: str, history: History, near: Sequence[str], asked: bool) -> list[str]:
-    """Whether the cut fell inside a string is not known, so both are tried."""
+def _sources_of_end(end: str, history: StoredText, near: Sequence[str], asked: bool) -> list[str]:
+    """Find the Points of the end of a line, which may begin inside a string or outside one."""
     if not end.endswith(('"', "}")):
         return _redacted([end], history, inside=True) if asked and could_be_json(end, inside=True) else []
     if end[TELLING_LENGTH:].endswith("}") and (point := history.holding([as_bytes(end) + b"\n"], near)):
@@ -160,8 +157,8 @@ def _sources_of_end(end: str, history: History, near: Sequence[str], asked: bool
     return []
 
 
-def _mark_laid_out(lines: list[Line], history: History) -> Iterator[Line]:
-    """JSON that went through a formatter, such as `jq .`."""
+def _mark_laid_out(lines: list[Line], history: StoredText) -> Iterator[Line]:
+    """Mark JSON that went through a formatter, such as `jq .`."""
     near: list[str] = []
     for run, json_lines in values(lines):
         points = _reshaped(json_lines, history, near) if json_lines else []
@@ -170,9 +167,9 @@ def _mark_laid_out(lines: list[Line], history: History) -> Iterator[Line]:
 
 
 def _reshaped(
-    json_lines: list[str], history: History, near: Sequence[str], inside: bool = False
+    json_lines: list[str], history: StoredText, near: Sequence[str], inside: bool = False
 ) -> list[str]:
-    """The Points of JSON that was laid out anew, trimmed or cut. Its strings are still what they were."""
+    """Find the Points of JSON that was formatted, trimmed or cut, by its ids or its strings."""
     return (
         _named("".join(json_lines), history)
         or _holding_value(json_lines, history, near, inside)
@@ -180,13 +177,15 @@ def _reshaped(
     )
 
 
-def _named(text: str, history: History) -> list[str]:
+def _named(text: str, history: StoredText) -> list[str]:
     ids = list(dict.fromkeys(_NAMING.findall(text)))[:_MAX_NAMED]
     return list(filter(None, map(history.named, ids)))
 
 
-def _holding_value(json_lines: list[str], history: History, near: Sequence[str], inside: bool) -> list[str]:
-    """Another program may report a path that is stored, so a whole value must have stored keys as well."""
+def _holding_value(
+    json_lines: list[str], history: StoredText, near: Sequence[str], inside: bool
+) -> list[str]:
+    """Find a value by its strings. A whole one must have stored keys too, as other programs print paths."""
     found = list(_tokens(json_lines, inside))
     points = _holding_strings(found, history, near)
     if not points or _TRIMMED_KEY in found or not _is_whole("".join(json_lines)):
@@ -203,8 +202,8 @@ def _is_whole(text: str) -> bool:
     return True
 
 
-def _holding_strings(found: list[Token], history: History, near: Sequence[str]) -> list[str]:
-    """The Point that has the longest string, if the next longest are stored too.
+def _holding_strings(found: list[Token], history: StoredText, near: Sequence[str]) -> list[str]:
+    """Find the Point that has the longest string, if the next longest are stored too.
 
     Point may change the form of a value that it shortens, so there one telling string is enough.
     """
@@ -223,12 +222,12 @@ def _holding_strings(found: list[Token], history: History, near: Sequence[str]) 
 
 
 def _undamaged(token: Token) -> Token:
-    """Less what may be half an escape, at each end that was cut."""
+    """Remove what may be half an escape, at each end that was cut."""
     start, end = 0 if token.starts else _LONGEST_ESCAPE, None if token.ends else -_LONGEST_ESCAPE
     return token._replace(text=token.text[start:end])
 
 
-def _redacted(json_lines: list[str], history: History, inside: bool = False) -> list[str]:
+def _redacted(json_lines: list[str], history: StoredText, inside: bool = False) -> list[str]:
     def pieces() -> Iterator[str]:
         yield flat(_tokens(json_lines, inside))
 

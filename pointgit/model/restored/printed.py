@@ -1,10 +1,7 @@
-"""Lines of a command's output, as tools and runtimes pass them on, and the history to look them up in.
+"""Take apart command output that may have been numbered, cut or formatted, to compare it with stored text.
 
-The strings in a line of JSON that may have been cut anywhere, so that no parser would take it.
-
-Knowing text that was printed before `point redact` took a secret out of it.
-
-The secret is kept nowhere, so such text is known by what stands on each side of the mark that took its place.
+Output from before a `point redact` no longer matches. It is recognised by the text on each side of the mark
+that took the secret's place.
 """
 
 from __future__ import annotations
@@ -33,7 +30,7 @@ class Token(NamedTuple):
 
 
 def tokens(line: str, inside: bool = False) -> Iterator[Token]:
-    """The keys and the scalar values, in order. `inside` says that the line starts within a string."""
+    """Give the keys and scalar values of JSON that may be cut. `inside` says that it starts in a string."""
     for found in re.finditer(_TOKEN, _reopened(line) if inside else line):
         if found[4]:
             yield Token(found[4], "other")
@@ -43,17 +40,17 @@ def tokens(line: str, inside: bool = False) -> Iterator[Token]:
 
 
 def could_be_json(line: str, inside: bool) -> bool:
-    """Whether nothing but JSON stands between its strings."""
+    """Tell whether nothing but JSON stands between its strings."""
     return bool(re.fullmatch(_SKELETON, re.sub(_STRING, '"', _reopened(line) if inside else line)))
 
 
 def _reopened(line: str) -> str:
-    """A quote that cannot be closing the string has lost its backslash."""
+    """Put back the opening quote, and the backslash of a quote that cannot be closing the string."""
     return ('"\\' if re.match(r'"[^\s:,\]}]', line) else '"') + line
 
 
 def unescaped(text: str) -> str:
-    """What is left of an escape that was cut stays as it is."""
+    """Decode JSON escapes, and leave any that was cut as it is."""
     return re.sub(_ESCAPES, lambda found: json.loads(f'"{found[0]}"'), text)
 
 
@@ -74,20 +71,20 @@ TELLING_LENGTH = 16
 _TRIM = r" ?\[…\] ?|…"
 
 
-class History(Protocol):
-    """Each answer is a Point's id. Those in `near` are tried first, then the newest."""
+class StoredText(Protocol):
+    """Finds the id of a Point by its text. Those in `near` are tried first, then the newest."""
 
     def named(self, prefix: str) -> str | None:
-        """The Point that starts with `prefix`, or the one that has replaced it."""
+        """Find the Point that starts with `prefix`, or the one that has replaced it."""
 
     def with_event(self, line: bytes, near: Sequence[str], far: bool) -> str | None:
-        """A Point that has this whole line for an event. `far` is whether to look a long way back."""
+        """Find a Point that has this line as an event. `far` says to look a long way back."""
 
     def holding(self, pieces: Sequence[bytes], near: Sequence[str]) -> str | None:
-        """A Point whose bytes include any of `pieces`. Each stored line is between two line ends."""
+        """Find a Point whose bytes include any of `pieces`. Each stored line is between two line ends."""
 
     def redacted(self, pieces: Iterable[str]) -> str | None:
-        """A Point with a hole that one of `pieces` fits. They are not read if no Point has lost a secret."""
+        """Find a redacted Point whose old text one of `pieces` could be cut from."""
 
 
 class Line(NamedTuple):
@@ -96,7 +93,7 @@ class Line(NamedTuple):
     points: tuple[str, ...] = ()
 
     def held_by(self, *points: str | None) -> Line:
-        """The line, marked as restored if any of `points` was found."""
+        """Mark the line as restored, if any of `points` was found."""
         found = tuple(filter(None, points))
         return Line(self.text, True, found) if found else self
 
@@ -107,7 +104,7 @@ def is_cut_notice(line: Line) -> bool:
 
 
 def untrimmed(string: Token) -> Iterator[Token]:
-    """The parts of a string between the cuts that Point made when it printed it."""
+    """Split a string at the cuts that Point made when it printed it."""
     parts = re.split(_TRIM, string.text)
     for number, part in enumerate(parts, 1):
         if part:
@@ -116,7 +113,7 @@ def untrimmed(string: Token) -> Iterator[Token]:
 
 
 def stored_forms(string: Token) -> list[bytes]:
-    """As it may be written in JSON, with a quote at each end that was not cut."""
+    """Encode a string as JSON may hold it, with a quote at each end that was not cut."""
     start, end = int(not string.starts), None if string.ends else -1
     forms = {json.dumps(string.text, ensure_ascii=ascii)[start:end] for ascii in (False, True)}
     return list(map(as_bytes, forms))
@@ -132,14 +129,14 @@ _CONTEXT = 48
 _TELLING_CONTEXT = 8
 
 
-class Hole(NamedTuple):
-    """The text before and after a mark."""
+class Surroundings(NamedTuple):
+    """Holds the text before and after a removed secret."""
 
     before: str
     after: str
 
     def fits(self, piece: str) -> bool:
-        """Whether `piece` could be cut from the old text, with some of the secret in it."""
+        """Tell whether `piece` could be cut from the old text, with some of the secret in it."""
         head = self.before
         if head not in piece:
             while not piece.startswith(head):
@@ -160,16 +157,16 @@ class Hole(NamedTuple):
         return (is_line or tail.endswith(_EDGE)) and piece == head + secret + tail
 
 
-def holes_in(line: str) -> Iterator[Hole]:
-    """Those of a line of stored JSON: as `flat` gives it, and as text, with a string a line."""
+def surroundings_in(line: str) -> Iterator[Surroundings]:
+    """Give the surroundings of each mark in a stored line: as `flat` lays them out, and a string a line."""
     whole = flat(tokens(line))
     for form in (whole, whole.replace(_EDGE, "\n")):
         for before, after in pairwise(re.split(_MARKS, form)):
-            yield Hole(before[-_CONTEXT:], after[:_CONTEXT])
+            yield Surroundings(before[-_CONTEXT:], after[:_CONTEXT])
 
 
 def flat(found: Iterable[Token]) -> str:
-    """JSON with no layout, escapes or punctuation, which a formatter may have changed."""
+    """Join tokens with no layout, escapes or punctuation, which a formatter may have changed."""
     parts, last = [], None
     for last in found:
         parts += [_EDGE * last.starts, last.text]

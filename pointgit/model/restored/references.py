@@ -1,4 +1,4 @@
-"""Leaving a reference in place of the stored text that Point printed and a transcript recorded.
+"""Put a reference in place of the stored text that Point printed and a transcript recorded.
 
 Nothing is replaced unless it leads back to a Point in this repository, or is plainly Point's own frame.
 In doubt the text is kept: to store it twice costs room, and to replace something else loses it.
@@ -14,7 +14,7 @@ from pointgit.model.frames import GUTTER
 from pointgit.model.point import short
 from pointgit.model.restored.frames import mark_frames
 from pointgit.model.restored.json_output import mark_json
-from pointgit.model.restored.printed import PREFIX, History, Line, unescaped
+from pointgit.model.restored.printed import PREFIX, Line, StoredText, unescaped
 
 Json = Literal["never", "possible", "asked"]
 """Whether a value can hold Point's JSON. The output of a command that asked for it is looked at hardest."""
@@ -23,8 +23,8 @@ _ESCAPED_LINE = r'(?:╎|\\u254e)(?:[^\\"\n]|\\[^n\n])*'
 _MAX_NAMED = 8
 
 
-def without_restored(value: Any, history: History, json: Json) -> Any:
-    """A JSON value in whose strings each span of restored text has become a reference."""
+def without_restored(value: Any, history: StoredText, json: Json) -> Any:
+    """Replace each span of restored text, in all the strings of a JSON value, with a reference."""
     if isinstance(value, str):
         return _replace(value, history, json)
     if isinstance(value, list):
@@ -34,7 +34,7 @@ def without_restored(value: Any, history: History, json: Json) -> Any:
     return value
 
 
-def _replace(text: str, history: History, json: Json) -> str:
+def _replace(text: str, history: StoredText, json: Json) -> str:
     if "\\n" + GUTTER in text or "\\n\\u254e" in text:
         text = _replace_escaped(text, history)
     has_json = json == "asked" or (json == "possible" and ("}" in text or '{"' in text))
@@ -52,8 +52,8 @@ def _replace(text: str, history: History, json: Json) -> str:
     return "\n".join(parts)
 
 
-def _replace_escaped(text: str, history: History) -> str:
-    """A frame inside a JSON string, as when a script prints a command's result."""
+def _replace_escaped(text: str, history: StoredText) -> str:
+    """Replace output that is inside a JSON string, as when a script prints a command's result."""
 
     def replace(found: re.Match[str]) -> str:
         plain = unescaped(found[0])
