@@ -2,13 +2,16 @@ import json
 import os
 import shutil
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from claude_sessions import Claude
 from pointgit import PointError
+from pointgit.cli.commands import dispatch
 from pointgit.model import segment
 from pointgit.model.validation import manifest_problem
 from pointgit.operations.project import Project
@@ -239,3 +242,22 @@ def test_points_saved_with_no_identity_get_one_once_a_strict_host_has_refused_th
     saved = repo.stash("three", session="s")
     assert (saved["parents"], saved["diverged"]) == ([remote.refs()["heads/master"]], False)
     repo.fsck()
+
+
+def test_a_stash_calls_into_no_more_modules_than_it_did(repo, home):
+    """Loading a module is not counted, since it says nothing of what a reader must follow."""
+    agent, called = Claude(home, repo).turn("a"), set()
+    env = {**os.environ, **agent.env}
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_globals.get("__name__", "").startswith("pointgit."):
+            called.add(frame.f_globals["__name__"])
+
+    assert dispatch(["-C", str(repo.path), "stash"], env) == 0
+    agent.turn("b")
+    sys.setprofile(note)
+    try:
+        assert dispatch(["-C", str(repo.path), "stash"], env) == 0
+    finally:
+        sys.setprofile(None)
+    assert len(called) <= 62, " ".join(sorted(called))
