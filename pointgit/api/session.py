@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, get_args, overload
 
 from pointgit.adapters.given import Given
+from pointgit.adapters.messages import Messages
 from pointgit.model.errors import PointError
 from pointgit.model.recall.selection import Excerpt
 from pointgit.model.recall.tokens import estimate
@@ -84,9 +85,12 @@ class Session:
         transcript: PathLike | None = None,
         message: str | None = None,
         commit: str | None = None,
+        messages: Iterable[object] | None = None,
+        summary: str | None = None,
     ) -> Saved:
-        """Save exactly `events`, or what `transcript` has gained. With `commit`, as its Commit Point."""
-        return save.stash(self._project, self._identity, events, transcript, message, commit)
+        """Save `events`, or what `messages` or `transcript` has gained. With `commit`, as its Point."""
+        events = _given(events, messages)
+        return save.stash(self._project, self._identity, events, transcript, message, commit, summary=summary)
 
     @overload
     def resume(
@@ -153,6 +157,7 @@ class Session:
         paths: PathLike | Sequence[PathLike] = (),
         all: bool = False,
         summary: str | None = None,
+        messages: Iterable[object] | None = None,
     ) -> Committed:
         """Commit what is staged, or `all` changes, or `paths`, and save the events as its Commit Point."""
         return commit(
@@ -161,7 +166,7 @@ class Session:
             message,
             all=all,
             paths=[paths] if isinstance(paths, str | os.PathLike) else paths,
-            events=events,
+            events=_given(events, messages),
             transcript=transcript,
             summary=summary,
         )
@@ -199,3 +204,9 @@ class Session:
 
     def status(self) -> status.Status:
         return status.status(self._project, self._identity)
+
+
+def _given(events: Given | None, messages: Iterable[object] | None) -> Given | None:
+    if events is not None and messages is not None:
+        raise PointError("usage", "both events and messages were given", "give one of them")
+    return events if messages is None else Messages(messages)
