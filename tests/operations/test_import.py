@@ -138,9 +138,18 @@ def test_what_the_first_release_imported_is_not_saved_again(home, repo, api):
     assert repo.contents() == ["new", "re-new"]
 
 
+def test_nor_is_what_it_imported_after_the_sessions_last_save(home, repo, api):
+    session = Claude(home, repo).turn("saved")
+    api.session().stash(transcript=session.path)
+    (state,) = repo.path.glob(".git/point/sessions/*/state.json")
+    state.write_text(state.read_text().replace('"imported": true', '"imported": 0'))
+    repo.write(".git/point/import/ledger", f"\n{key_for('old')}\n{key_for('re-old')}\n")
+    assert api.session().stash(transcript=session.turn("old").turn("new").path).events == 2
+
+
 def test_the_sessions_of_a_moved_checkout_are_imported_by_its_old_path(home, repo, tmp_path):
     Claude(home, Repo(tmp_path / "old")).turn("a")
-    assert repo.json("import")["found"] == 0
+    assert f"point import --from {tmp_path / 'old'}" in repo.point("import").stderr
     assert repo.json("import", "--from", "../old")["events"] == 2
 
 

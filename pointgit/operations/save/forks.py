@@ -6,6 +6,7 @@ from itertools import islice
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import boundary, dag
+from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
 from pointgit.sessions.ledger import key_for
 from pointgit.sessions.state import Record, State, find_origin
@@ -29,7 +30,12 @@ def as_fork(
     From then on the two share one ledger, so neither stores what the other has. `saved` is all that any
     ledger holds, if the caller has read them already.
     """
-    opening = list(islice(detect.read(transcript, Bookmark()), OPENING))
+    try:
+        opening = list(islice(detect.read(transcript, Bookmark()), OPENING))
+    except PointError:
+        return (
+            None  # a save that needs the transcript will say what is wrong, and one of given events goes on
+        )
     opening += [entry._replace(key=entry.alias) for entry in opening if entry.alias]
     began = opening[0].event.get("timestamp") if opening else None
     marks = fork_marks(opening)

@@ -96,7 +96,10 @@ def import_sessions(
         dry_run, len(found), points, busy, unreadable, dict(unknown), detect.vanished(project.env, places)
     )
     if unreadable:
-        message = "\n".join(f"skipped {path}: {cause}" for path, cause in unreadable.items())
+        message = "\n".join(
+            f"skipped: {cause}" if path in cause else f"skipped {path}: {cause}"
+            for path, cause in unreadable.items()
+        )
         raise Incomplete("input", message, "mend or move those files, then: point import", result)
     return result
 

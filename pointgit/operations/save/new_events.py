@@ -160,7 +160,8 @@ def unsaved_entries(
     assert transcript
     bookmark = Bookmark(_cursor(transcript, {**session.state.cursors, **cursors}))
     behind, seen, passed = session.boundary(), set(taken), list[str]()
-    imported = () if "imported" in bookmark.cursor else imported_by_first_release(session.project)
+    # Nothing that comes after a whole read by this release can be in 0.1.0's imports.
+    imported = () if bookmark.cursor.get("imported") is True else imported_by_first_release(session.project)
 
     def entries() -> Iterator[Entry]:
         for entry in detect.read(transcript, bookmark):

@@ -1,6 +1,7 @@
 """Keep restored text out of a new Point. Its parents hold that text, so a child never stores it again."""
 
 import json
+from array import array
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -72,7 +73,7 @@ def replayed(session: OpenSession, lines: Iterable[Line]) -> Container[int]:
         return printed
     state = session.state
     tips = [tip for tip in state.delivered or state.tips or () if dag.is_readable(session.project.load, tip)]
-    digests = [_digest(json.loads(line.data)) for line in lines] if tips else []
+    digests = array("q", (_digest(json.loads(line.data)) for line in (lines if tips else ())))
     # A program may hand back only the messages.
     found = (_end_of_history(session.project, tips, digests, kind) for kind in (None, "message") if digests)
     return max(found, key=len, default=())
