@@ -3,7 +3,8 @@
 A wrong guess publishes a private conversation, so this asks more than `why` does. A turn counts if it made
 one of the commits, or if one of its edits is beyond doubt:
 
-- it came before the commit, it is more than a trivial line, and no other Session made the same edit;
+- it came before the commit, and no other Session made the same edit;
+- it is several lines, or else most of what the turn did and more than a trivial line;
 - on the branch where it was made, three quarters of it are there, or it is all that the file gained;
 - on another branch, the turn's edits to every file are there whole, as after a squash or a cherry-pick.
 """
@@ -25,9 +26,9 @@ from pointgit.git.worktree.rules import Rules
 from pointgit.model import dag
 from pointgit.model.boundary import starts_turn
 from pointgit.model.errors import Progress
-from pointgit.model.links.actions import TELLING, Place, fingerprint
+from pointgit.model.links.actions import GAP, TELLING, Action, Place, fingerprint
 from pointgit.model.links.links import candidate
-from pointgit.model.links.matching import Match
+from pointgit.model.links.matching import Match, is_strong, weigh
 from pointgit.model.point import Point
 from pointgit.operations.project import Project
 from pointgit.operations.query.links import Tracer, tracing
@@ -184,9 +185,9 @@ class _Evidence:
             if match.edit.place.point in self._drafts:
                 by_point[match.edit.place.point].append((made, match))
         sure, unsure = list(self._commits_made(commits)), []
-        for own in by_point.values():
+        for point, own in by_point.items():
             certain = [match for commit, match in own if self._is_sure(commit, match, [m for _, m in own])]
-            if sum(map(_weight, certain)) >= TELLING:
+            if self._is_enough(point, certain):
                 sure += [match.edit.place for match in certain]
             else:
                 unsure += [match.edit.place for _, match in own if match.is_trusted]
@@ -264,6 +265,15 @@ class _Evidence:
         is_weighty = any(each.is_strong for each in turn) or self._has_no_work(commit, place)
         return is_weighty and self._is_whole(place.point, turn)
 
+    def _is_enough(self, point: str, matches: Sequence[Match]) -> bool:
+        """Tell whether these are several lines, or else most of what a Point did, and more than `pass`."""
+        weight = sum(map(_weight, matches))
+        if is_strong([line for match in matches for line in match.lines.values()]):
+            return True
+        written = {line for edit in self._in_repository(point) for line in edit.written} - {GAP}
+        removed = {line for edit in self._in_repository(point) for line in edit.removed}
+        return weight >= max(TELLING, weigh(written ^ removed) / 2)
+
     def _is_ruled_out(self, commit: str | None, rival: Place, place: Place) -> bool:
         """Tell whether the same edit was made on a branch that the commit cannot have come from."""
         tracer = self._tracer
@@ -280,10 +290,17 @@ class _Evidence:
 
     def _is_whole(self, point: str, matches: Sequence[Match]) -> bool:
         """Tell whether every file that a Point edited in this repository has its edits whole."""
-        places = tuple(f"{top.as_posix()}/" for top in tops(self._git))
-        edits = [edit for edit in self._edits[point] if edit.kind in ("replace", "write")]
-        paths = {edit.path for edit in edits if edit.path.startswith(places) or not os.path.isabs(edit.path)}
+        paths = {edit.path for edit in self._in_repository(point)}
         return paths <= {match.edit.path for match in matches} and all(m.share >= _WHOLE for m in matches)
+
+    def _in_repository(self, point: str) -> list[Action]:
+        """Return a Point's edits, less those of plans and scratch files elsewhere."""
+        edits = (edit for edit in self._edits[point] if edit.kind in ("replace", "write"))
+        return [edit for edit in edits if edit.path.startswith(self._tops) or not os.path.isabs(edit.path)]
+
+    @cached_property
+    def _tops(self) -> tuple[str, ...]:
+        return tuple(f"{top.as_posix()}/" for top in tops(self._git))
 
 
 def _weight(match: Match) -> int:

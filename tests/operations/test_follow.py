@@ -13,6 +13,7 @@ from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import catch_up
 from transcripts import claude_row
 
+IMPORT = "from urllib.request import urlopen\n"
 SIMILAR = (
     RETRY.replace("attempts=3", "attempts=5").replace("2**attempt", "3*attempt").replace("'polite', ", "")
 )
@@ -127,6 +128,7 @@ def test_two_sessions_with_the_same_edit_both_stay_private_and_the_push_says_so(
     [
         ([[edit("import time\n", "import os\nimport time\n")]], "import os\n" + BASE),
         ([[append(OTHER + "            return result\n    pass\n")]], BASE + RETRY + "    pass\n"),
+        ([[edit("import time\n", IMPORT + "import time\n"), append(OTHER)]], IMPORT + BASE + RETRY),
         ([[append(RETRY)], [edit(RETRY, "")]], BASE + RETRY),
         ([[append(RETRY)], [shell("git checkout .")]], BASE + RETRY),
         ([[append(SIMILAR)]], BASE + RETRY),

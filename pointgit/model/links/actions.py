@@ -149,7 +149,7 @@ def _action(place: Place, edit: Edit, read: str, own: set[str], precedes: str | 
     old, new = Counter(before), Counter(after)
 
     def is_written(line: str) -> bool:
-        was_read = len(line) >= TELLING and line not in own and line in read
+        was_read = bool(line) and line not in own and line in read
         return new[line] > old[line] and not was_read
 
     written = [line if is_written(line) else GAP for line in after]

@@ -113,6 +113,12 @@ def weigh(lines: Iterable[str]) -> int:
     return sum(map(len, lines))
 
 
+def is_strong(lines: Iterable[str]) -> bool:
+    """Tell whether these lines say too much to have been written twice by chance."""
+    telling = [line for line in lines if len(line) >= TELLING]
+    return len(telling) >= _STRONG_LINES and weigh(telling) >= _STRONG_WEIGHT
+
+
 def may_match(file: Versions, edit: Action) -> bool:
     """Tell quickly whether an edit has anything in common with a change."""
     text = "".join(edit.after)
@@ -154,11 +160,10 @@ def match_edits(
         lines.update(*(claim.lines for claim in won.claims))
         removed.update(*(claim.removed for claim in won.claims))
         anchors = [line for claim in won.claims for line in claim.lines.values() if line in file.anchors]
-        is_strong = len(anchors) >= _STRONG_LINES and weigh(anchors) >= _STRONG_WEIGHT
         is_all = len(anchors) == len(file.anchors)
         for claim in won.claims:
             rivals = [offer.newest for offer in offers if offer.rivals(claim)]
-            matches.append(claim._replace(is_strong=is_strong, is_all=is_all, rivals=rivals))
+            matches.append(claim._replace(is_strong=is_strong(anchors), is_all=is_all, rivals=rivals))
     return matches
 
 
