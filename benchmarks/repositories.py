@@ -18,10 +18,9 @@ from pointgit.model.point import VERSION
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.store.changes import describe
 from scratch import EMAIL, NAME, Repo, environment
+from team_history import HOT_FILE, Team, made_changes
 
 MASTER = "refs/points/heads/master"
-HOT_FILE = "src/retry.py"
-"""It grows at its end, by up to 200 commits that each have a Commit Point."""
 NEEDLE = "quarantine the flaky uploader"
 """Only the middle Point of a history holds this."""
 
@@ -33,7 +32,8 @@ _PACKED_TYPES = {"commit": 1, "tree": 2, "blob": 3}
 def repository(work, name):
     """The repository of that name in RECIPES, made now unless an earlier run made it from the same code."""
     sources = b"".join(
-        Path(__file__).with_name(f"{n}.py").read_bytes() for n in ("conversations", "repositories")
+        Path(__file__).with_name(f"{n}.py").read_bytes()
+        for n in ("conversations", "repositories", "team_history")
     )
     path = Path(work).resolve() / "data" / name
     env, stamp, version = environment(path.parent.parent), path / ".git" / "made", str(zlib.crc32(sources))
@@ -47,7 +47,10 @@ def repository(work, name):
 
 
 def _code(repo, commits):
-    """A line of commits, each of which adds a few lines to one of up to 500 files."""
+    """A line of commits, each of which adds a few lines to one of up to 500 files.
+
+    HOT_FILE grows at its end, by up to 200 commits.
+    """
     conversation, files, stream = Conversation("code"), {}, []
     step = max(10, commits // 200)
     for number in range(commits):
@@ -87,6 +90,50 @@ def _signature(number):
 def _history(repo, count, size, packed):
     """`count` Points that hold `size` bytes in all, over twice as many code commits, up to 20,000."""
     _code(repo, min(2 * count, _MAX_COMMITS))
+    _store(repo, lambda write: {MASTER: _points(repo, count, size, write)}, packed)
+
+
+def _edited(repo):
+    """Real's size, as an import leaves it: Sessions whose edits are in 550 commits, and no Commit Point."""
+    team = Team("edited", reading=105_000)
+    team.play(repo, made_changes("edited", 590))
+    store_sessions(repo, team.turns)
+
+
+def store_sessions(repo, sessions):
+    """Store each turn of each Session as an imported draft, dated long after its events."""
+
+    def fill(write):
+        refs = {}
+        for session, turns in sessions.items():
+            ids = []
+            for events in turns:
+                manifest = {
+                    "version": VERSION,
+                    "type": "stash",
+                    "created": "2037-01-01T00:00:00Z",
+                    "parents": ids[-1:],
+                    "generation": len(ids) + 1,
+                    "branch": "master",
+                    "source": {
+                        "agent": "any",
+                        "session": session,
+                        "resumed": False,
+                        "range": None,
+                        "imported": True,
+                    },
+                    "events": len(events),
+                    "git": {"branch": None, "head": None, "dirty": False, "commit": None},
+                }
+                ids.append(_point(write, manifest, events, events[0]["content"][:50], _signature(0)))
+            refs |= {f"refs/points/sessions/{session}/{id}": id for id in ids[-1:]}
+        return refs
+
+    _store(repo, fill, packed=True)
+
+
+def _store(repo, fill, packed):
+    """Store the objects that `fill(write)` writes, and make the refs that it returns."""
     entries = {}
 
     def write(kind, content):
@@ -94,11 +141,13 @@ def _history(repo, count, size, packed):
         entries[id] = _pack_header(kind, len(content)) + zlib.compress(content, 1)
         return id
 
-    tip = _points(repo, count, size, write)
+    refs = fill(write)
     pack = b"PACK" + struct.pack(">II", 2, len(entries)) + b"".join(entries.values())
     pack += hashlib.sha1(pack).digest()
     repo.git(*(["index-pack", "--stdin"] if packed else ["unpack-objects"]), input=pack)
-    repo.git("update-ref", MASTER, tip)
+    repo.git(
+        "update-ref", "--stdin", input="".join(f"update {ref} {id}\n" for ref, id in refs.items()).encode()
+    )
     if packed:
         # gc looks for deltas among loose objects, but not among those that share a pack.
         repo.git("repack", "-adf")
@@ -166,6 +215,7 @@ RECIPES = {
     "wide": _wide,
     "real-packed": partial(_history, count=543, size=75e6, packed=True),
     "real-loose": partial(_history, count=543, size=75e6, packed=False),
+    "real-edited": _edited,
     "long-packed": partial(_history, count=10_000, size=10e6, packed=True),
     "long-loose": partial(_history, count=10_000, size=10e6, packed=False),
     **{f"points-{n}": partial(_history, count=n, size=n * 1000, packed=True) for n in (10, 1000, 100_000)},

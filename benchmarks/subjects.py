@@ -9,7 +9,7 @@ from pathlib import Path
 
 from conversations import BULK, SEGMENT, Conversation, Transcript, jsonl
 from repositories import HOT_FILE, MASTER, NEEDLE
-from scratch import PEER, expect
+from scratch import PEER, Failed, expect
 from timing import POINT, timed
 
 TRACKING = "refs/points/remotes/origin/master"
@@ -235,6 +235,19 @@ def why(repo, line=False):
     first = repo.git("rev-list", "--reverse", MASTER).split()[:2000]
     point = repo.git("grep", "-l", f'"commit":"{commit}"', *first, "--", "manifest.json")
     return plain(repo, POINT, "why", f"{HOT_FILE}:1" if line else commit, shows=point[:7])
+
+
+def why_edited(repo):
+    """Ask about a late commit of several files, one of them the file that the most Sessions have edited."""
+    for commit in repo.git("rev-list", "main", "--", HOT_FILE).split():
+        files = repo.git("show", "--name-only", "--format=", commit).split()
+        if len(files) > 3 and "edited link" in repo.run(POINT, "why", commit):
+            return point(repo, ("why", commit), "edited link")
+    raise Failed("no commit has an edited link")
+
+
+def point(repo, command, shows):
+    return plain(repo, POINT, *command, shows=shows)
 
 
 def transfer(repo, remote, direction, with_git=False):

@@ -306,6 +306,15 @@ def reading_rows():
     second = Target("1 s", "`git blame`", lambda time, base: (f"{time / base:.2f}×", time <= 1))
     for data, label in LONG.items():
         yield Row(f"why-line-{data}", f"`why PATH:LINE`, {label}", second, partial(why_line, data))
+    measure = partial(against_floor, subjects.why_edited, "real-edited")
+    yield Row("why-edited", "`why COMMIT` by `edited` links, Real", within(2.5, "F"), measure)
+    limit = Target("1.5 s", "F", lambda time, base: (f"{time / base:.2f}×", time <= 1.5))
+    for name, work, command, shows in [
+        ("blame", "`blame` of 1,000 lines with 200 revisions", ("blame", HOT_FILE), "Agents wrote"),
+        ("why-range", "`why A..B` of 50 commits", ("why", "main~50..main"), "outcome"),
+    ]:
+        make = partial(subjects.point, command=command, shows=shows)
+        yield Row(name, f"{work}, Real", limit, partial(against_floor, make, "real-edited"))
 
 
 def transport_rows():

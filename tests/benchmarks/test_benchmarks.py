@@ -51,3 +51,14 @@ def test_the_scale_table_times_the_command_and_the_api(work):
     done = benchmark("scale.py", work, 1, "push-ten")
     assert done.returncode == 0, done.stderr
     assert [cell.endswith("s") for cell in rows(done)["push-ten"][3:]] == [True, False, True]
+
+
+def test_the_labelled_history_is_linked_by_its_edits(work):
+    table = rows(
+        run(
+            [sys.executable, ROOT / "benchmarks/link_reach.py", "tests", "", 0, 30],
+            work,
+            {"PATH": os.defpath},
+        )
+    )
+    assert float(table["all by agents"][2].rstrip("%")) > 70 and table["all by agents"][4] == "0.0%"
