@@ -18,7 +18,7 @@ from pointgit.git.blame.blame import FileHistory, FileRevision
 from pointgit.git.objects.parsing import CommitRecord
 from pointgit.model.links.actions import MAX_TEXT, TELLING, Action, Place, fingerprint, fingerprints
 from pointgit.model.links.links import is_revert
-from pointgit.model.links.matching import Match, Versions, Work, line_writers, match_edits
+from pointgit.model.links.matching import Match, Versions, Work, line_writers, match_edits, may_match
 
 CLOCK_ERROR = 30
 """An edit may seem this many seconds later than its commit, if two clocks are involved."""
@@ -90,18 +90,21 @@ class EditSearch:
         new, index = self._revision.new.content, self._index
         if index.first_edit_time() is None or max(len(old), len(new)) > MAX_TEXT or b"\0" in new[:8000]:
             return None, []
-        named = (edit for name in set(map(basename, self._paths)) for edit in index.edits_named(name))
-        own = self._works((edit for edit in named if self._is_this_file(edit.path)), self._paths)
+        named = [edit for name in set(map(basename, self._paths)) for edit in self._earlier(name)]
         fresh = set(new.split(b"\n")).difference(old.split(b"\n"))
-        others = [
-            work
-            for session, path in sorted(index.files_with(fingerprint(_decoded(line)) for line in fresh))
-            if not self._is_this_file(path)
-            for work in self._works(_of_file(index.edits_named(basename(path)), session, path), [path])
-        ]
-        if not own and not others:
+        alike = index.files_with(fingerprint(_decoded(line)) for line in fresh)
+        if not named and not alike:
             return None, []
         file = Versions(_lines(old), _lines(new), is_merge=len(self._revision.old) > 1)
+        likely = {edit.place.session for edit in named if may_match(file, edit)}
+        named = [edit for edit in named if edit.place.session in likely and self._is_this_file(edit.path)]
+        own = self._works(named, self._paths)
+        others = [
+            work
+            for session, path in sorted(alike)
+            if not self._is_this_file(path)
+            for work in self._works(_of_file(self._earlier(basename(path)), session, path), [path])
+        ]
         matches = match_edits(file, own, self._authored, self._favour)
         return file, matches + [
             match
@@ -121,7 +124,7 @@ class EditSearch:
         """Sort a file's edits by Session, each with what that Session did to undo them."""
         sessions: dict[str, list[Action]] = defaultdict(list)
         for edit in edits:
-            if edit.kind not in ("delete", "discard") and self._is_earlier(edit):
+            if edit.kind not in ("delete", "discard"):
                 sessions[edit.place.session].append(edit)
         works = []
         for session, own in sessions.items():
@@ -143,8 +146,8 @@ class EditSearch:
         calls = [
             edit
             for name in path.split("/")
-            for edit in self._index.edits_named(name)
-            if edit.kind == "delete" and self._is_earlier(edit) and _covers(edit.path, path)
+            for edit in self._earlier(name)
+            if edit.kind == "delete" and _covers(edit.path, path)
             if self._home(edit.path) in (path, None)
         ]
         edit = max(calls, key=lambda edit: edit.place, default=None)
@@ -154,8 +157,10 @@ class EditSearch:
         removed = {fingerprint(path), *_lines(self._old[:MAX_TEXT])}
         return [] if None in since or len(since) > _MAX_WAIT else [Match(edit, {}, removed, 1, True)]
 
-    def _is_earlier(self, edit: Action) -> bool:
-        return edit.place.time < self._committed + CLOCK_ERROR or edit.precedes == self._commit
+    def _earlier(self, name: str) -> list[Action]:
+        """Return the edits of files with this name that came before the commit."""
+        edits, limit = self._index.edits_named(name), self._committed + CLOCK_ERROR
+        return [edit for edit in edits if edit.place.time < limit or edit.precedes == self._commit]
 
     def _is_spent(self, match: Match, file: Versions) -> bool:
         """Tell whether an earlier commit already had an edit, so that this one only repeats it."""
