@@ -1,7 +1,7 @@
 import pytest
 
 from pointgit.model.links.edits import Edit
-from pointgit.model.links.shell import commit_calls, parse_time, shell_edits
+from pointgit.model.links.shell import commit_calls, parse_time, runs_tests, shell_edits
 
 ID = "3f2a1c9" + "0" * 33
 PRINTED = "[main 3f2a1c9] Bound retries\n 1 file changed"
@@ -66,3 +66,15 @@ def test_a_script_writes_the_files_that_it_names():
 def test_times_are_read_in_any_zone_and_nonsense_is_none():
     assert parse_time("2027-01-02T10:00:00.5+01:00") == parse_time("2027-01-02 09:00:00") + 0.5 == START + 0.5
     assert [parse_time(value) for value in (None, 7, "2027-13-02T09:00:00Z")] == [None] * 3
+
+
+def test_a_test_run_is_told_from_a_mention_of_one():
+    runs = [
+        "cd a && CI=1 .venv/bin/pytest -q | tail",
+        "npm run test:unit",
+        "go test ./...",
+        "scripts/test",
+        "mise run test",
+    ]
+    others = ["cat pytest.ini", "pip install pytest", "git commit -m 'go test'", "test -f a", "tests = 1"]
+    assert [command for command in runs + others if runs_tests(command)] == runs

@@ -22,7 +22,7 @@ _SUBSTITUTION = r"s([/|#@,])((?:\\.|(?!\1).)+)\1((?:\\.|(?!\1).)*)\1"
 _TESTS = (
     r"(?:(?:\w+=\S*|env|time|timeout \S+|npx|bunx|uvx|\w+ (?:run|exec)|\S*python[\d.]*(?: -m)?|\w*sh) )*"
     r"(?:\S*/)?(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats|gotestsum"
-    r"|(?:run[-_]?)?tests?[\w:.-]+|(?<=/)test|(?<=run )test|make check"
+    r"|run[-_]?tests?\S*|tests?[-_.:]\S+|(?<=/)tests?|(?<=run )test|make check"
     r"|(?:go|cargo|npm|yarn|pnpm|bun|deno|make|mvnw?|gradlew?|dotnet|mix|swift"
     r"|just|mise|task|rake|rails|bazel|manage.py|node) (?:--|next)?test\S*)(?: |$)"
 )
