@@ -1,4 +1,4 @@
-"""Describing a code commit, in the terms of `model.change`."""
+"""Describe a code commit in the terms of `model.change`."""
 
 from typing import NamedTuple
 
@@ -24,12 +24,12 @@ _UNMEASURED = Digests(None, frozenset())
 
 
 def describe(git: GitRepository, commit: CommitRecord) -> Change:
-    """The `change` of a Commit Point's manifest."""
+    """Return the `change` of a Commit Point's manifest."""
     return _survey(git.objects, commit, _STORED).change
 
 
 def examine(git: GitRepository, commit: CommitRecord) -> CodeCommit:
-    """What `model.links` needs to know of the commit whose Points are wanted."""
+    """Return what `model.links` needs to know of the commit whose Points are wanted."""
     return _survey(git.objects, commit, _EXAMINED)
 
 
@@ -56,7 +56,7 @@ def _survey(objects: Objects, commit: CommitRecord, limits: _Limits) -> CodeComm
 
 
 def _changed_files(objects: Objects, commit: CommitRecord, limit: int) -> tuple[list[Difference], bool]:
-    """The first `limit` of them, and whether any may be left out."""
+    """Return the first `limit` changed files, and whether any may be left out."""
     found: list[Difference] = []
     try:
         base = objects.commit(commit.parents[0]).tree if commit.parents else None

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
@@ -25,6 +25,7 @@ TELLING = 3
 GAP = "\0"
 """Stands in an edit's text for a line that it did not write."""
 MAX_TEXT = 2**20
+_READS, _SHORT_CALL = 8, 500
 
 # A long word counts as several, so that length measures how much a line says. In a notebook each line is
 # a JSON string that ends in an escaped line end.
@@ -86,7 +87,7 @@ def normal_path(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/"))
 
 
-def read_actions(point: Point, earlier: Callable[[], Iterable[Event]]) -> Actions:
+def read_actions(point: Point, earlier: Callable[[], Sequence[Event]]) -> Actions:
     """Read a Point's edits and commits. `earlier` gives the Session's last events before it."""
     events, manifest, session = point.events, point.manifest, session_of(point)
     saved, git = parse_time(manifest.get("created")) or 0, manifest["git"]
@@ -97,15 +98,17 @@ def read_actions(point: Point, earlier: Callable[[], Iterable[Event]]) -> Action
     calls = commit_calls(events)
     commits = [(place(call.call - 1), call._replace(text=_unremembered(call.text))) for call in calls]
     edits: list[Action] = []
+    written: set[str] = set()
+    reads = cache(lambda: _Reads(earlier(), events))
     for run in _runs(events, {call.result for call in calls}):
         own: list[Action] = []
         for at, edit in run:
             # A clean worktree shows that an edit was committed by the time of the save.
             is_shown = git.get("dirty") is False and not event_time(events[at])
             precedes = git.get("commit") or (git.get("head") if is_shown else None)
-            read = _text_read(edit.path, [*earlier(), *events[:at]]) if edit.kind == "write" else ""
-            known = {line for each in (*edits, *own) for line in each.written} if read else set()
-            own.append(_action(place(at), edit, read, known, precedes and str(precedes)))
+            read = reads().text(edit.path, at) if edit.kind == "write" else ""
+            own.append(_action(place(at), edit, read, written, precedes and str(precedes)))
+            written.update(own[-1].written)
         edits += _without_moves(own)
     if git.get("commit") and events:
         end = place(len(events) - 1)._replace(number=len(events) + 1)
@@ -157,24 +160,37 @@ def _action(place: Place, edit: Edit, read: str, own: set[str], precedes: str | 
     return Action(place, edit.kind, normal_path(edit.path), before, after, written, removed, precedes)
 
 
-def _text_read(path: str, events: Sequence[Event]) -> str:
-    """Return the fingerprint of what calls that name a file printed. To write that back is to keep it."""
-    path = normal_path(path)
-    name, reads, texts = posixpath.basename(path), set[str](), list[str]()
+class _Reads:
+    """Find what a Session had seen of a file. To write that back is to keep it."""
 
-    def is_named(word: str) -> bool:
-        word = normal_path(word)
-        return f"/{path}".endswith(f"/{word}") or word == path or word.endswith(f"/{path}")
+    def __init__(self, earlier: Sequence[Event], events: Sequence[Event]) -> None:
+        self._by_name: dict[str, list[tuple[int, str, Event]]] = defaultdict(list)
+        calls: dict[str, Event] = {}
+        for at, event in enumerate([*earlier, *events], -len(earlier)):
+            if event.get("type") == "tool_call":
+                calls[str(event.get("call_id"))] = event
+            elif event.get("type") == "tool_result" and (call := calls.get(str(event.get("call_id")))):
+                for path in _paths_read(event if "command" in event else call):
+                    self._by_name[path.rpartition("/")[2]].append((at, path, event))
 
-    for event in events:
-        asked = [text for text in strings(event.get("arguments") or event.get("command")) if name in text]
-        words = (word for text in asked for word in (text, *re.findall(r"""[^\s"';|&]+""", text)))
-        if asked and any(is_named(word) for word in words if word.endswith(name)):
-            is_edit = edits_of(event) or any(map(shell_edits, commands_of(event)))
-            reads |= set() if is_edit else {str(event.get("call_id"))}
-        if event.get("type") == "tool_result" and str(event.get("call_id")) in reads:
-            texts += strings(event.get("content"))
-    return _unremembered("\n".join(texts))
+    def text(self, path: str, before: int) -> str:
+        """Return the fingerprint of the last outputs, before an index, of calls that name the file."""
+        path = normal_path(path)
+        results = [
+            result
+            for at, named, result in self._by_name.get(posixpath.basename(path), ())
+            if at < before and (f"/{path}".endswith(f"/{named}") or f"/{named}".endswith(f"/{path}"))
+        ]
+        return _unremembered("\n".join(strings([result.get("content") for result in results[-_READS:]])))
+
+
+def _paths_read(call: Event) -> set[str]:
+    """Return the words of a short call that edits nothing, as paths."""
+    texts = list(strings(call.get("arguments") or call.get("command")))
+    if sum(map(len, texts)) > _SHORT_CALL or edits_of(call) or any(map(shell_edits, commands_of(call))):
+        return set()
+    words = {*texts, *re.findall(r"""[^\s"';|&]+""", " ".join(texts))}
+    return {word.replace("\\", "/").removeprefix("./") for word in words}
 
 
 def _without_moves(edits: list[Action]) -> list[Action]:

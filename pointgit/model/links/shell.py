@@ -11,13 +11,14 @@ from typing import NamedTuple
 from pointgit.model.events import Event, strings
 from pointgit.model.links.edits import Edit, commands_of, unescape
 
-_HEREDOC = r"""<<-?[ \t]*["'\\]?(\w+)["']?(.*)\n((?s:.*?))(?:^[ \t]*\1$|\Z)"""
+_HEREDOC = r"""<<-?[ \t]*["'\\]?(\w+)["']?(.*)\n?((?s:.*?))(?:^[ \t]*\1$|\Z)"""
 _PART = r"""\d?>&\d?|\d?>>?|[;&|\n()]|(?:[^\s"'<>;&|()\\]|\\(?s:.)|'[^']*'?|"(?:[^"\\]|\\(?s:.))*"?)+"""
 _QUOTING = r"""'([^']*)'|"((?:[^"\\]|\\(?s:.))*)"|\\\n"""
 _MAY_WRITE = r">|\b(?:sed|perl|tee|patch|apply|rm|checkout|restore|reset)\b|[wW]rite"
 _SCRIPT_WRITES = r"[wW]rite\w{0,12}\("
 _FILE_NAME = r"""(?<![^\s"'`(=])[\w./~-]{1,300}\.\w{1,8}(?![^\s"'`])"""
-_MAX_SCRIPT_FILES = 20
+# Each file of a command gets all its text, so these keep the work in proportion.
+_MAX_SCRIPT_FILES, _MAX_SED_FILES, _MAX_SED_PAIRS = 20, 100, 20
 _SUBSTITUTION = r"s([/|#@,])((?:\\.|(?!\1).)+)\1((?:\\.|(?!\1).)*)\1"
 _TESTS = (
     r"(?:(?:\w+=\S*|env|time|timeout \S+|npx|bunx|uvx|\w+ (?:run|exec)|\S*python[\d.]*(?: -m)?|\w*sh) )*"
@@ -182,9 +183,10 @@ def _substitutions(words: list[str]) -> list[Edit]:
         for program in programs
         for _, old, new in re.findall(_SUBSTITUTION, program)
     ]
-    files = [word for word in words if word not in programs]
-    replacements = [Edit(file, old, new) for file in files for old, new in pairs]
-    return [*(Edit(file, "", unescape("\n".join(programs)), "script") for file in files), *replacements]
+    files = sorted({*words} - {*programs})[:_MAX_SED_FILES]
+    replacements = [Edit(file, old, new) for file in files for old, new in pairs[:_MAX_SED_PAIRS]]
+    script = unescape("\n".join(programs))
+    return [*(Edit(file, "", script, "script") for file in files), *replacements]
 
 
 def _script_edits(script: str, text: str) -> list[Edit]:
