@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 import pointgit
-from support import Repo
+from support import REF_FORMAT, Repo
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("quick")
@@ -28,11 +28,14 @@ def home(tmp_path_factory, monkeypatch, path_without_git):
     home = tmp_path_factory.mktemp("home")
     (home / ".gitconfig").write_text(
         '[user]\n\tname = Dev\n\temail = dev@example.com\n[protocol "file"]\n\tallow = always\n'
+        "[maintenance]\n\tauto = false\n"  # or a newer git goes on working in the background
     )
     for name in list(os.environ):
         if not name.startswith("PYTEST_"):
             monkeypatch.delenv(name)
     scratch = {"HOME": home, "PATH": path_without_git, "LANG": "C.UTF-8", "GIT_CONFIG_NOSYSTEM": 1}
+    if REF_FORMAT != "files":
+        scratch["GIT_DEFAULT_REF_FORMAT"] = REF_FORMAT
     for name, value in scratch.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.chdir(home)

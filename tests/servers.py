@@ -27,7 +27,7 @@ from pathlib import Path
 
 import pytest
 
-from support import GIT, run
+from support import GIT, GIT_PATH, run
 
 TRANSPORTS = ["path", "http", "https", "git", "ssh"]
 NETWORK = TRANSPORTS[1:]
@@ -35,7 +35,7 @@ USER, PASSWORD = "dev", "s3cret/p@ss word"
 
 SSH = shutil.which("ssh", path=os.defpath)
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin")
-_TOOLS = {"PATH": os.defpath}
+_TOOLS = {"PATH": GIT_PATH}
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def serve(transport, repo, **options):
 
 def install_hook(repo, name, script):
     """Give a bare repository a shell hook that can run git."""
-    hook = repo.write(f"hooks/{name}", f"#!/bin/sh\nPATH={os.defpath}\n{script}\n")
+    hook = repo.write(f"hooks/{name}", f"#!/bin/sh\nPATH={GIT_PATH}\n{script}\n")
     hook.chmod(0o755)
 
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from pointgit.git.repository import GitRepository
 
 ROOT = Path(__file__).parent.parent
@@ -16,6 +18,9 @@ GIT_PATH = os.pathsep.join([os.path.dirname(GIT), os.defpath])
 POINT = str(Path(sys.executable).with_name("point"))
 # What pip and npm need in order to install test tools. Nothing under test gets it.
 OUTER_ENV = dict(os.environ)
+REF_FORMAT = OUTER_ENV.get("POINT_TEST_REFS", "files")
+needs_reftable = pytest.mark.skipif(GIT_VERSION < (2, 45), reason="this git has no reftable")
+needs_ref_files = pytest.mark.skipif(REF_FORMAT != "files", reason="it is about refs that are kept as files")
 
 
 def run(command, cwd, env=None, input=None, check=True):
@@ -126,7 +131,7 @@ class Repo:
         ]
 
     def fsck(self):
-        done = self.run_git("fsck", "--strict", "--no-dangling")
+        done = self.run_git("fsck", "--strict", "--no-dangling", env={"GIT_ADVICE": "0"})
         assert not [
             line for line in (done.stdout + done.stderr).splitlines() if not line.startswith("notice:")
         ]

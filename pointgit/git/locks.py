@@ -30,13 +30,20 @@ _TEXT = b"Held by Point. If that has died, its next save or commit removes this 
 _cleanups: list[Callable[[], None]] = []
 
 
+class Locked(PointError):
+    """Say that another process holds one of Git's locks, or has left it."""
+
+    def __init__(self, lock: Path) -> None:
+        super().__init__("busy", f"{lock} exists", "if no git command is running, delete that file")
+
+
 class Locks:
     def __init__(self, files: Files, notes: Path) -> None:
         self._files = files
         self._notes = notes
 
     @contextmanager
-    def hold(self, path: Path, *, break_stale: bool = False, wait: bool = True) -> Iterator[Path]:
+    def hold(self, path: Path, patience: float | None = None, *, break_stale: bool = False) -> Iterator[Path]:
         """Keep Git from changing `path`. Yield a free name for its next content, which goes with the lock.
 
         `break_stale` is for a namespace where nothing holds a lock for long.
@@ -48,11 +55,12 @@ class Locks:
             held.enter_context(cleaning_up(partial(_release, note)))
             file.write(_TEXT + os.fsencode(f"{note.name}\n{_relative(lock, self._notes)}"))
             file.flush()
-            for _ in attempts((_PATIENCE_SECONDS + STALE_SECONDS * break_stale) * wait):
+            usual = _PATIENCE_SECONDS + STALE_SECONDS * break_stale
+            for _ in attempts(usual if patience is None else patience):
                 if self._take(note, lock, break_stale):
                     break
             else:
-                raise PointError("busy", f"{lock} exists", "if no git command is running, delete that file")
+                raise Locked(lock)
             yield note.with_suffix(".new")
 
     def abandoned(self) -> list[Path]:

@@ -2,14 +2,18 @@
 
 import os
 import time
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from pointgit.git.reftable import LogEntry
+from pointgit.git.reftable_refs import Stack
 from pointgit.git.repository import GitRepository
 
 # Enough of the last line to tell it from any other: it starts with the old and the new id.
 _MARK_BYTES = 512
-_LATEST_BYTES = 2**16
+_LATEST_BYTES, _LATEST_ENTRIES = 2**16, 400
 
 
 class ReflogEntry(NamedTuple):
@@ -23,8 +27,10 @@ class ReflogEntry(NamedTuple):
 def position(git: GitRepository) -> str | None:
     """Return a token for the present end of HEAD's reflog, or None if there is no reflog.
 
-    `git gc` drops entries, so besides the size it holds the last line and the time.
+    `git gc` drops entries from a file, so besides the size the token holds the last line and the time.
     """
+    if (log := _in_tables(git.git_dir)) is not None:
+        return next((f"{entry.update} 0 " for entry in log), None)
     try:
         with _path(git).open("rb") as file:
             size = file.seek(0, os.SEEK_END)
@@ -39,6 +45,8 @@ def entries_since(git: GitRepository, position: str | None) -> list[ReflogEntry]
     """Return the entries after a position, oldest first. None stands for a time with no reflog."""
     size, taken, last_line = (position or "0 0 ").split(" ")
     end, mark = int(size), bytes.fromhex(last_line)
+    if (logged := _in_tables(git.git_dir)) is not None:
+        return _oldest_first(takewhile(lambda entry: entry.update > end, logged))
     try:
         with _path(git).open("rb") as file:
             if _before(file, end, len(mark)) == mark:
@@ -55,6 +63,8 @@ def entries_since(git: GitRepository, position: str | None) -> list[ReflogEntry]
 
 def latest(git_dir: Path) -> list[ReflogEntry]:
     """Return the last few hundred entries of one worktree's HEAD, oldest first."""
+    if (log := _in_tables(git_dir)) is not None:
+        return _oldest_first(islice(log, _LATEST_ENTRIES))
     try:
         with (git_dir / "logs" / "HEAD").open("rb") as file:
             size = file.seek(0, os.SEEK_END)
@@ -62,6 +72,20 @@ def latest(git_dir: Path) -> list[ReflogEntry]:
     except FileNotFoundError:
         return []
     return _parse(tail if size == len(tail) else tail.partition(b"\n")[2])
+
+
+def _in_tables(git_dir: Path) -> Iterator[LogEntry] | None:
+    """Return HEAD's log, newest first, if the repository keeps it in reftables."""
+    stack = Stack(git_dir)
+    return stack.log(b"HEAD") if stack.list_file.exists() else None
+
+
+def _oldest_first(log: Iterable[LogEntry]) -> list[ReflogEntry]:
+    return [
+        ReflogEntry(old if old.strip("0") else None, new, time, message.decode("utf-8", "replace"))
+        for _, old, new, time, message in reversed(list(log))
+        if new.strip("0")
+    ]
 
 
 def _path(git: GitRepository) -> Path:

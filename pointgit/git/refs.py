@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -18,10 +18,12 @@ from dulwich.refs import HEADREF, SYMREF, DiskRefsContainer, Ref, SymrefLoop, ch
 from pointgit.git.files import DetourPath, Files, aborting_on_failure, sync_directory
 from pointgit.git.locks import Locks
 from pointgit.git.objects.parsing import Signature
+from pointgit.git.reftable_refs import RefTables
 from pointgit.model.errors import PointError
 
 # Stands for a ref file with nothing in it. No id or symbolic ref looks like this.
 _EMPTY = b"\0"
+_PAGE_BYTES = 2**15
 
 
 class Head(NamedTuple):
@@ -39,7 +41,7 @@ class StoredRef(NamedTuple):
 
 
 class Refs:
-    def __init__(self, container: RefFiles, files: Files, locks: Locks, guard: Path) -> None:
+    def __init__(self, container: RefFiles | RefTables, files: Files, locks: Locks, guard: Path) -> None:
         self.container = container
         self._files = files
         self._locks = locks
@@ -101,9 +103,19 @@ class Refs:
 
     @contextmanager
     def holding_head(self, ref: str, *, start_logs: bool) -> Iterator[HeldHead]:
-        """Keep Git from moving HEAD and `ref`, which is its branch or HEAD itself."""
+        """Get ready to move `ref`, which is HEAD's branch or HEAD itself. As files, both are locked now."""
         with self.container.locked("HEAD", ref, start_logs=start_logs) as held:
             yield HeldHead(held, ref)
+
+    def is_set(self, name: str) -> bool:
+        """Tell whether Git has marked an unfinished operation by a name such as REVERT_HEAD."""
+        return bool(self.container.read_ref(_ref(name)))
+
+    def unset(self, name: str) -> None:
+        self.container.discard(name)
+
+    def delete_log(self, name: str) -> None:
+        self.container.delete_log(name)
 
     def recover(self) -> None:
         """Remove the locks of a Point that was killed, which would be in Git's way."""
@@ -127,7 +139,7 @@ class Refs:
 
 
 class HeldHead(NamedTuple):
-    container: RefFiles
+    container: RefFiles | RefTables
     ref: str
 
     def move(self, old: str | None, new: str, committer: Signature, reason: str) -> bool:
@@ -183,6 +195,13 @@ class RefFiles(DiskRefsContainer):
     def file(self, name: str) -> Path | None:
         path = self._path(_ref(name))
         return path if os.path.lexists(path) else None
+
+    def discard(self, name: str) -> None:
+        """Delete a ref such as REVERT_HEAD, if it is there."""
+        self._path(_ref(name)).unlink(missing_ok=True)
+
+    def delete_log(self, name: str) -> None:
+        (self._common_dir / "logs" / name).unlink(missing_ok=True)
 
     def refpath(self, name: bytes) -> bytes:
         path = super().refpath(name)
@@ -283,23 +302,38 @@ class _PackedRefs(Mapping[bytes, bytes]):
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    @cached_property
-    def _content(self) -> bytes:
-        with suppress(FileNotFoundError):
-            return self._path.read_bytes()
-        return b""
-
     def starting(self, start: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Yield the name and id of each ref that starts so. A line end asks for a whole name."""
-        content, end = self._content, 0
+        content, end = self._lines_around(start.rstrip(b"\n")), 0
         while (at := content.find(b" " + start, end)) >= 0 and (end := content.find(b"\n", at)) >= 0:
             yield content[at + 1 : end], content[content.rfind(b"\n", 0, at) + 1 : at]
 
+    def _lines_around(self, start: bytes) -> bytes:
+        """Read the part of the file in which such names can lie: all of it, unless it is sorted."""
+        with suppress(FileNotFoundError), self._path.open("rb") as file:
+            if not re.match(rb"# pack-refs with:.* sorted\b", header := file.readline()):
+                return header + file.read()
+
+            def line_after(offset: int) -> int:
+                return file.seek(offset) + len(file.readline())
+
+            def name_after(offset: int) -> bytes:
+                line_after(offset)
+                return next((line.partition(b" ")[2] for line in file if b" " in line), b"\xff")
+
+            size = file.seek(0, os.SEEK_END)
+            pages = range(0, size, _PAGE_BYTES)
+            first = max(bisect_left(pages, start, key=name_after) - 1, 0)
+            last = bisect_right(pages, start, first, key=lambda offset: name_after(offset)[: len(start)])
+            low, high = line_after(first * _PAGE_BYTES), line_after(min(last * _PAGE_BYTES, size))
+            return file.read(high - file.seek(low))
+        return b""
+
     def without(self, name: bytes) -> bytes:
-        return re.sub(rb"(?m)^[0-9a-f]+ %s\n(\^.*\n)?" % re.escape(name), b"", self._content)
+        return re.sub(rb"(?m)^[0-9a-f]+ %s\n(\^.*\n)?" % re.escape(name), b"", self._path.read_bytes())
 
     def check(self) -> None:
-        for number, line in enumerate(self._content.splitlines(), 1):
+        for number, line in enumerate(self._path.read_bytes().splitlines() if self._path.exists() else (), 1):
             if not re.fullmatch(rb"[0-9a-f]{40,64} \S+|[#^].*", line):
                 message = f"line {number} of {self._path} is no ref"
                 raise PointError("damaged", message, "correct or delete that line")
@@ -326,7 +360,7 @@ def is_object_id(text: str) -> bool:
 
 
 def _is_readable_name(name: str) -> bool:
-    return name == "HEAD" or is_valid_name(name)
+    return is_valid_name(name) or bool(re.fullmatch("[A-Z_]+", name))
 
 
 def _ref(name: str) -> Ref:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from dulwich.file import SharedPerm
 from dulwich.object_format import SHA1, SHA256
+from dulwich.refs import HEADREF, Ref
 
 from pointgit.git import config as git_config
 from pointgit.git.config import Config
@@ -21,8 +23,10 @@ from pointgit.git.files import Files
 from pointgit.git.locks import Locks
 from pointgit.git.objects.store import Objects
 from pointgit.git.refs import RefFiles, Refs
+from pointgit.git.reftable_refs import RefTables, Stack
 from pointgit.model.errors import PointError
 
+_OBJECT_FORMATS, _REF_FORMATS = ("sha1", "sha256"), ("files", "reftable")
 _HARMLESS_EXTENSIONS = {
     "noop",
     "noop-v1",
@@ -132,8 +136,9 @@ class GitRepository:
         """For the caller's own files, shared by all worktrees."""
         self.files = Files(None)
         self.locks = Locks(self.files, self.state_dir / "held")
-        container = RefFiles(self.common_dir, self.git_dir, self.files, self.locks)
-        self.refs = Refs(container, self.files, self.locks, guard=self.state_dir / "refs.guard")
+        format = SHA256 if layout.only("local").get("extensions.objectFormat") == "sha256" else SHA1
+        self._has_tables = layout.only("local").get("extensions.refStorage") == "reftable"
+        self.refs = self._refs_in(self.git_dir, format.oid_length)
         self.config = self.read_config()
         _check_owner(location, self.config, env)
         if not named:
@@ -141,7 +146,7 @@ class GitRepository:
         self.files.shared = _shared_permissions(self.config)
         self.objects = Objects(
             start / env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects"),
-            SHA256 if layout.only("local").get("extensions.objectFormat") == "sha256" else SHA1,
+            format,
             self.files,
             list(filter(None, env.get("GIT_ALTERNATE_OBJECT_DIRECTORIES", "").split(os.pathsep))),
         )
@@ -157,6 +162,24 @@ class GitRepository:
         spelled = Path(self.env.get("PWD", ""), self.env.get("GIT_DIR") or ".git")
         paths = [self.git_dir, *[spelled] * (spelled.is_absolute() and spelled.resolve() == self.git_dir)]
         return git_config.load(self.env, git_config.Place(paths, self.common_dir, self.worktree, branch))
+
+    def is_replaying(self) -> bool:
+        """Tell whether a rebase, a cherry-pick or a revert is under way."""
+        is_rebasing = any((self.git_dir / name).exists() for name in ("rebase-merge", "rebase-apply"))
+        return is_rebasing or any(map(self.refs.is_set, ("CHERRY_PICK_HEAD", "REVERT_HEAD")))
+
+    def checked_out(self) -> set[str]:
+        """Return the full names of the branches that HEAD names in any worktree."""
+        is_bare = self.config.only("local").boolean("core.bare", self.common_dir.name != ".git")
+        refs = (
+            self._refs_in(git_dir, self.objects.format.oid_length) for git_dir in git_dirs(self)[is_bare:]
+        )
+        return set(filter(None, (each.target("HEAD") for each in refs)))
+
+    def _refs_in(self, git_dir: Path, id_bytes: int) -> Refs:
+        parts = self.common_dir, git_dir, self.files, self.locks
+        container = RefTables(*parts, id_bytes) if self._has_tables else RefFiles(*parts)
+        return Refs(container, self.files, self.locks, guard=self.state_dir / "refs.guard")
 
     def open_other(self, path: Path) -> GitRepository:
         """Open a submodule, or a remote on the same disk."""
@@ -234,14 +257,11 @@ def _check_bare(location: Location, config: Config, env: Mapping[str, str]) -> N
 
 
 def _check_format(local: Config) -> None:
-    if local.get("extensions.refStorage") not in (None, "files"):
-        raise PointError(
-            "unsupported",
-            "this repository keeps its refs in reftable, which Point cannot update safely",
-            "git refs migrate --ref-format=files",
-        )
     version = local.integer("core.repositoryFormatVersion", 0)
     unknown = sorted({name for _, name, _ in local.section("extensions")} - _HARMLESS_EXTENSIONS)
+    for name, known in (("objectFormat", _OBJECT_FORMATS), ("refStorage", _REF_FORMATS)):
+        if (value := local.get(f"extensions.{name}")) not in (None, *known):
+            unknown.append(f"{name} = {value}")
     if version > 1 or (version == 1 and unknown):
         cause = f"format version {version}" if version > 1 else f"extensions.{unknown[0]}"
         raise PointError(
@@ -261,14 +281,46 @@ def _shared_permissions(config: Config) -> SharedPerm | None:
 
 
 def create(path: Path, env: Mapping[str, str]) -> None:
+    """Make a repository with the branch name and the formats that `git init` would choose."""
     from dulwich.config import StackedConfig
     from dulwich.repo import Repo
 
-    branch = git_config.load(env).get("init.defaultBranch") or "master"
-    # With the user's own config, dulwich would trip over values that Git accepts.
-    Repo.init(
-        path, config=StackedConfig([]), default_branch=os.fsencode(branch), symlinks=os.name != "nt"
-    ).close()
+    config = git_config.load(env)
+
+    def chosen(variable: str, key: str, known: tuple[str, str]) -> str:
+        value = env.get(variable) or config.get(key) or known[0]
+        if value not in known:
+            name = variable if env.get(variable) else key
+            raise PointError("config", f"bad value for {name}: {value!r}", f"use {' or '.join(known)}")
+        return value
+
+    object_format = chosen("GIT_DEFAULT_HASH", "init.defaultObjectFormat", _OBJECT_FORMATS)
+    has_tables = chosen("GIT_DEFAULT_REF_FORMAT", "init.defaultRefFormat", _REF_FORMATS) == "reftable"
+    branch = os.fsencode(config.get("init.defaultBranch") or "master")
+    with Repo.init(
+        path,
+        config=StackedConfig([]),  # with the user's own, dulwich would trip over values that Git accepts
+        default_branch=branch,
+        symlinks=os.name != "nt",
+        format=1 if has_tables else None,
+        object_format=object_format,
+    ) as made:
+        if has_tables:
+            _start_reftable(path / ".git", branch, made.object_format.oid_length)
+            settings = made.get_config()
+            settings.set("extensions", "refstorage", "reftable")
+            settings.write_to_path()
+
+
+def _start_reftable(git_dir: Path, branch: bytes, id_bytes: int) -> None:
+    """Put HEAD into a first table, and leave the files by which an older Git knows a repository."""
+    files = Files(None)
+    files.replace(Stack(git_dir).list_file, b"")
+    refs = RefTables(git_dir, git_dir, files, Locks(files, git_dir / "point" / "held"), id_bytes)
+    refs.set_symbolic_ref(HEADREF, Ref(b"refs/heads/" + branch))
+    shutil.rmtree(git_dir / "refs")
+    files.replace(git_dir / "refs/heads", b"this repository uses the reftable format\n")
+    files.replace(git_dir / "HEAD", b"ref: refs/heads/.invalid\n")
 
 
 def git_dirs(git: GitRepository) -> list[Path]:

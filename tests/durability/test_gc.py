@@ -25,7 +25,7 @@ def command(request, repo):
 
 
 def moves_ref(step, path):
-    return step == "rename" and "/refs/" in path
+    return step == "rename" and ("/refs/" in path or path.endswith("tables.list"))
 
 
 @pytest.mark.parametrize("when", ["objects", "intent", "lock", "move"])
@@ -38,7 +38,7 @@ def test_objects_pruned_before_their_ref_moves_are_written_again(
     moment = {
         "objects": lambda step, path: step == "rename" and "/objects/" in path and "/pack/" not in path,
         "intent": lambda step, path: step == "rename" and path.endswith("state.json"),
-        "lock": lambda step, path: step == "link" and "/refs/" in path,
+        "lock": lambda step, path: step == "link" and ("/refs/" in path or "/reftable/" in path),
         "move": moves_ref,
     }[when]
     turns = itertools.count()
@@ -63,7 +63,7 @@ def test_a_gc_that_read_the_refs_too_early_deletes_nothing_that_is_needed(repo, 
         repo.write(".git/gc.pid", "1 elsewhere")
 
     def start(step, path):
-        if moves_ref(step, path) and (command[0] == "stash" or "refs/heads" in path):
+        if moves_ref(step, path) and (command[0] == "stash" or "refs/points" not in path):
             repo.write(".git/gc.pid", "1 elsewhere")
 
     assert forked(repo, *command, before=start).status == 0

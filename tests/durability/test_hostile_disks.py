@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from pointgit import PointError
-from support import POINT, jsonl, message, run
+from support import POINT, jsonl, message, needs_ref_files, run
 
 MASTER = "refs/points/heads/master"
 
@@ -33,7 +33,8 @@ def test_a_save_on_a_full_disk_succeeds_once_there_is_room(repo, api, mounting, 
     *refusals, _ = mounting(f"""
         mv .git ../disk; mkdir .git; mount -t tmpfs -o size=1m none .git; cp -a ../disk/. .git
         cat /dev/zero >.git/filler || true
-        until "$POINT" {command} --json >../said; do cat ../said; truncate -s -12K .git/filler; done
+        until "$POINT" {command} --json >../said || grep -q "nothing to commit" ../said
+        do cat ../said; test -s .git/filler; truncate -s -12K .git/filler; done
         echo done; rm -r ../disk .git/filler; cp -a .git ../disk; umount .git; rmdir .git; mv ../disk .git
     """)
     errors = [said["error"] for said in map(json.loads, refusals) if "error" in said]
@@ -70,6 +71,7 @@ def test_running_out_of_memory_does_not_hide_that_the_commit_was_made(repo, api,
     assert repo.manifest()["git"]["commit"] == repo.git("rev-parse", "HEAD")
 
 
+@needs_ref_files
 @pytest.mark.parametrize("age", ["old", "fresh", "from the future"])
 def test_a_stale_lock_on_a_point_ref_is_broken(repo, api, monkeypatch, age):
     monkeypatch.setattr("pointgit.git.locks.STALE_SECONDS", 0.1)
@@ -80,6 +82,7 @@ def test_a_stale_lock_on_a_point_ref_is_broken(repo, api, monkeypatch, age):
     assert not lock.exists()
 
 
+@needs_ref_files
 def test_the_locks_of_git_neither_stop_a_save_nor_are_removed(repo, api, monkeypatch):
     monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
     session = api.session("s")
@@ -95,6 +98,7 @@ def test_the_locks_of_git_neither_stop_a_save_nor_are_removed(repo, api, monkeyp
     assert all(lock.exists() for lock in locks)
 
 
+@needs_ref_files
 def test_a_deletion_that_cannot_lock_packed_refs_uncovers_no_older_value(repo, api, monkeypatch):
     monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
     api.session().stash([message("packed")])
@@ -116,6 +120,7 @@ def test_deleting_a_packed_ref_keeps_the_others_and_their_peeled_values(repo):
     assert repo.git("show-ref", "--dereference").splitlines() == [row for row in before if "a.b" not in row]
 
 
+@needs_ref_files
 def test_a_ref_that_cannot_be_read_is_not_overwritten(repo, api, forked):
     tip = api.session().stash([message("root")]).point
 

@@ -13,7 +13,7 @@ from pointgit.git.commit.commit import commit
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from random_worktrees import PATHS, disturb, populate
-from support import GIT_PATH, Repo, run
+from support import GIT_PATH, Repo, needs_ref_files, run
 
 DATES = {"GIT_AUTHOR_DATE": "1700000000 +0530", "GIT_COMMITTER_DATE": "1700000001 -0100"}
 
@@ -364,6 +364,7 @@ def test_identity(edited, home):
     assert edited.git("log", "-1", "--format=%cn") == "Ada"
 
 
+@needs_ref_files
 def test_no_reflog_is_started_where_they_are_off(edited):
     edited.git("config", "core.logAllRefUpdates", "false")
     shutil.rmtree(edited.path / ".git/logs/refs")
@@ -468,6 +469,7 @@ def test_commits_at_the_same_time_form_one_line(repo):
     assert repo.git("status", "--porcelain") == ""
 
 
+@needs_ref_files
 def test_a_shared_repository_stays_writable_for_the_group(edited):
     edited.git("config", "core.sharedRepository", "group")
     point_commit(edited, all=True)
@@ -475,6 +477,7 @@ def test_a_shared_repository_stays_writable_for_the_group(edited):
         assert (edited.path / ".git" / name).stat().st_mode & 0o060 == 0o060
 
 
+@needs_ref_files
 @pytest.mark.parametrize("target", ["alias", "main"])
 def test_a_head_that_names_its_branch_indirectly_is_refused(edited, target):
     edited.git("symbolic-ref", "refs/heads/alias", "refs/heads/main")
@@ -492,6 +495,7 @@ def test_a_branch_that_moved_meanwhile_is_not_overwritten(edited):
     assert edited.git("rev-parse", "HEAD") == other
 
 
+@needs_ref_files
 @pytest.mark.parametrize("name", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
 def test_a_lock_of_git_is_never_removed(edited, name, monkeypatch):
     monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)

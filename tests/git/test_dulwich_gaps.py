@@ -35,7 +35,9 @@ from dulwich.repo import Repo as Dulwich
 from dulwich.repo import UnsupportedExtension, get_user_identity
 
 from servers import PASSWORD, USER, install_hook, serve
-from support import Repo, run
+from support import Repo, needs_ref_files, needs_reftable, run
+
+pytestmark = needs_ref_files
 
 
 @pytest.fixture
@@ -371,6 +373,41 @@ def test_a_torn_reflog_line_hides_the_entries_after_it(repo, plain):
     repo.commit("Second")
     with pytest.raises(ValueError):
         list(plain.read_reflog(b"HEAD"))
+
+
+# git/reftable.py, git/reftable_refs.py
+
+
+def in_tables(tmp_path, *options):
+    repo = Repo.init(tmp_path / "tables", "--ref-format=reftable", *options)
+    repo.commit()
+    return repo
+
+
+@needs_reftable
+def test_reftable_refs_past_the_first_block_are_missed(tmp_path):
+    repo = in_tables(tmp_path)
+    repo.git("update-ref", "--stdin", input="".join(f"create refs/x/{n} HEAD\n" for n in range(400)))
+    assert len(reopened(repo, lambda plain: plain.refs.allkeys())) < 400
+
+
+@needs_reftable
+def test_a_reftable_is_written_while_git_holds_the_lock(tmp_path):
+    repo = in_tables(tmp_path)
+    repo.write(".git/reftable/tables.list.lock", "")
+    assert reopened(repo, lambda plain: plain.refs.add_if_new(b"refs/x/a", head(repo)))
+
+
+@needs_reftable
+def test_a_linked_worktree_gets_the_main_ones_reftable_head(tmp_path):
+    linked = in_tables(tmp_path).worktree(tmp_path / "linked", "-b", "side")
+    assert reopened(linked, lambda plain: plain.refs.read_ref(b"HEAD")) == b"ref: refs/heads/main"
+
+
+@needs_reftable
+def test_a_sha256_reftable_is_rejected(tmp_path):
+    with pytest.raises(ValueError, match="version"):
+        reopened(in_tables(tmp_path, "--object-format=sha256"), Dulwich.head)
 
 
 # git/objects/

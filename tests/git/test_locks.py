@@ -65,7 +65,7 @@ def test_a_living_holder_keeps_its_lock(repo):
         assert git.locks.abandoned() == []
         with (
             pytest.raises(PointError, match=r"index\.lock exists"),
-            git.locks.hold(git.index_file, wait=False),
+            git.locks.hold(git.index_file, patience=0),
         ):
             pass
         assert repo.run_git("add", ".", check=False).returncode

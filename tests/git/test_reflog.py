@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pointgit.git import reflog
-from support import Repo
+from support import Repo, needs_ref_files
 
 LONG_AGO = {"GIT_COMMITTER_DATE": "2001-01-01T00:00:00Z"}
 
@@ -48,6 +48,7 @@ def test_a_position_outlives_expiry(tmp_path, last_expires):
     assert gained(repo, position) == ["commit: New", "commit: Newer"]
 
 
+@needs_ref_files
 def test_torn_lines_are_passed_over(repo):
     position = reflog.position(repo.open())
     with (repo.path / ".git/logs/HEAD").open("a") as log:
@@ -58,6 +59,7 @@ def test_torn_lines_are_passed_over(repo):
     assert gained(repo, position) == ["commit: Whole"]
 
 
+@needs_ref_files
 def test_the_latest_entries_are_whole_lines_from_the_end(repo, monkeypatch):
     assert reflog.latest(repo.path) == []
     ids = [repo.commit(f"Change {number}") for number in range(3)]

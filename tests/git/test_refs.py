@@ -2,9 +2,12 @@ import os
 import stat
 
 import pytest
+from dulwich.object_store import DiskObjectStore
+from dulwich.refs import DiskRefsContainer
 
 from pointgit.git.refs import is_valid_name
 from pointgit.model.errors import PointError
+from support import message, needs_ref_files
 
 
 @pytest.fixture
@@ -46,6 +49,7 @@ def test_what_a_crash_left_does_not_block_a_ref(repo, ids, debris):
     assert repo.refs("refs/x/") == {"a": ids[0]}
 
 
+@needs_ref_files
 def test_refs_in_a_shared_repository_are_writable_by_the_group(repo, ids):
     repo.git("config", "core.sharedRepository", "group")
     repo.open().refs.swap("refs/x/a", None, ids[0])
@@ -93,3 +97,32 @@ def test_loose_packed_and_symbolic_refs_are_listed_as_git_lists_them(repo, ids):
         None,
         None,
     ]
+
+
+@pytest.mark.parametrize("page", [1, 97, 1000])
+def test_every_packed_ref_is_found_by_bisection(repo, ids, monkeypatch, page):
+    monkeypatch.setattr("pointgit.git.refs._PAGE_BYTES", page)
+    repo.git("tag", "-m", "Annotated", "v1")
+    targets = [*ids, repo.git("rev-parse", "v1")]
+    wanted = {f"{n % 7}{'-.x'[n % 3]}y/{n}": targets[n % 3] for n in range(150)}
+    repo.git("update-ref", "--stdin", input="".join(f"create refs/x/{n} {id}\n" for n, id in wanted.items()))
+    repo.git("pack-refs", "--all")
+    refs = repo.open().refs
+    assert {name: refs.get(f"refs/x/{name}") for name in wanted} == wanted
+    for prefix in ("refs/", "refs/a/", "refs/heads/", "refs/x/", "refs/x/0-y/", "refs/x/6xy/", "refs/z/"):
+        assert refs.under(prefix) == repo.refs(prefix)
+
+
+@needs_ref_files
+def test_dulwich_stores_every_object_and_moves_every_ref(repo, api, monkeypatch):
+    stored, moved = set(), set()
+    add, move = DiskObjectStore.add_object, DiskRefsContainer.set_if_equals
+    monkeypatch.setattr(DiskObjectStore, "add_object", lambda *a: stored.add(a[1].get_id()) or add(*a))
+    monkeypatch.setattr(DiskRefsContainer, "set_if_equals", lambda *a: moved.add(a[1]) or move(*a))
+    base = repo.git("rev-parse", "HEAD")
+    repo.write("README.md", "changed")
+    api.session("s").commit("Change", all=True, events=[message("one")])
+    assert stored == set(
+        repo.run_git("rev-list", "--objects", "--no-object-names", "--all", f"^{base}").raw.split()
+    )
+    assert moved == {b"refs/heads/main", b"refs/points/heads/master"}

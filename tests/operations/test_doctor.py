@@ -11,7 +11,7 @@ import pytest
 import pointgit
 from pointgit.operations.doctor.doctor import doctor
 from pointgit.operations.project import Project
-from support import chain, forge, jsonl, message, run
+from support import GIT_PATH, chain, forge, jsonl, message, needs_ref_files, run
 
 MASTER = "refs/points/heads/master"
 
@@ -24,7 +24,7 @@ def check(repo, fix=False):
 
 def follow(repo, hint):
     """Run the command at the end of a line of a hint."""
-    path = f"{os.environ['PATH']}{os.pathsep}{os.defpath}"
+    path = f"{os.environ['PATH']}{os.pathsep}{GIT_PATH}"
     run(["sh", "-c", hint.rpartition(": ")[2]], repo.path, {"PATH": path})
 
 
@@ -127,6 +127,7 @@ def test_a_cut_pack_or_index_is_named(repo, suffix, way, left):
     assert finding.damage and [each.area for each in check(repo)] == left
 
 
+@needs_ref_files
 @pytest.mark.parametrize("content", ["", "junk\n", "HEAD", "HEAD:README.md"])
 def test_a_broken_branch_is_put_back_at_its_last_save(repo, content):
     tip = [save(repo, text) for text in "ab"][-1]
@@ -137,6 +138,7 @@ def test_a_broken_branch_is_put_back_at_its_last_save(repo, content):
     assert not check(repo) and repo.refs() == {"heads/master": tip}
 
 
+@needs_ref_files
 @pytest.mark.parametrize("name", ["heads/two words", "heads/diverged", "heads/-x", "stray"])
 def test_a_ref_with_a_bad_name_is_renamed_and_keeps_its_point(repo, name):
     tip = save(repo, "a")
@@ -146,6 +148,7 @@ def test_a_ref_with_a_bad_name_is_renamed_and_keeps_its_point(repo, name):
     assert not check(repo) and repo.refs()[f"heads/rescued-{tip[:12]}"] == tip
 
 
+@needs_ref_files
 def test_a_bad_line_in_packed_refs_is_named(repo):
     repo.write(".git/packed-refs", "junk\n")
     (finding,) = check(repo)
@@ -187,7 +190,7 @@ def test_a_damaged_record_is_set_aside_and_its_boundary_and_points_stay(repo, co
 @pytest.mark.parametrize("pruned", [False, True])
 def test_a_session_whose_pin_was_deleted_can_go_on(repo, pruned):
     tip = save(repo, "detached", "s", save(repo, "root"))
-    only(repo, "refs/points/sessions/*/*").unlink()
+    repo.git("update-ref", "-d", "refs/points/" + next(ref for ref in repo.refs() if "sessions/" in ref))
     if pruned:
         spoil(repo, tip, None)
     assert [finding.fixed for finding in check(repo, fix=True)] == [True]

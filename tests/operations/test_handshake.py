@@ -12,7 +12,7 @@ from pointgit.operations.commit import capture
 from pointgit.operations.commit import capture as finish
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity
-from support import Repo, jsonl, message
+from support import REF_FORMAT, Repo, jsonl, message
 
 NO_HOOKS = ["-c", "core.hooksPath=/dev/null"]
 
@@ -87,7 +87,10 @@ def merging(repo, tmp):
 
 def without_reflog(repo, tmp):
     repo.git("config", "core.logAllRefUpdates", "false")
-    (repo.path / ".git/logs/HEAD").unlink()
+    if REF_FORMAT == "files":
+        (repo.path / ".git/logs/HEAD").unlink()
+    else:
+        repo.git("reflog", "drop", "HEAD")
     return repo
 
 

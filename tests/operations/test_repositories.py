@@ -161,9 +161,10 @@ def test_a_git_directory_inside_its_own_worktree_is_no_stranger(repo):
     assert Repo(repo.path / ".store").stash("one")["events"] == 1
 
 
-def test_reftable_is_refused_with_the_remedy(repo):
-    repo.git("config", "extensions.refStorage", "reftable")
-    assert "git refs migrate" in repo.error("stash", "-", input=jsonl("one"))["hint"]
+def test_an_unknown_ref_format_is_refused(repo):
+    repo.git("config", "core.repositoryFormatVersion", "1")
+    repo.git("config", "extensions.refStorage", "future")
+    assert "refStorage = future" in repo.error("stash", "-", input=jsonl("one"))["message"]
     assert not (repo.path / ".git/point").exists()
 
 

@@ -27,13 +27,10 @@ from pointgit.git.worktree.index import Index, read_index, serialized, with_tree
 from pointgit.git.worktree.staging import stage_all, stage_paths
 from pointgit.model.errors import PointError
 
+_CONCLUDED_REFS = ("AUTO_MERGE", "REVERT_HEAD")
 # MERGE_HEAD goes last, so that `_merged_commits` can finish the job after a crash.
-_CONCLUDED = ("MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "AUTO_MERGE", "REVERT_HEAD", "MERGE_HEAD")
-_LEFT_TO_GIT = {
-    "CHERRY_PICK_HEAD": "a cherry-pick",
-    "MERGE_AUTOSTASH": "a merge that stashed your changes",
-    "MERGE_RR": "a conflict whose resolution rerere has to record",
-}
+_CONCLUDED_FILES = ("MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "MERGE_HEAD")
+_LEFT_TO_GIT = {"CHERRY_PICK_HEAD": "a cherry-pick", "MERGE_AUTOSTASH": "a merge that stashed your changes"}
 
 
 class Committed(NamedTuple):
@@ -290,9 +287,11 @@ def _remove_index_copies(git: GitRepository) -> None:
 def _merged_commits(git: GitRepository, base: str | None) -> list[str]:
     """Return the parents that the next commit has besides `base`."""
     for name, operation in _LEFT_TO_GIT.items():
-        if _read(git, name):
+        if git.refs.is_set(name):
             raise _refusal(operation)
-    if _read(git, "REVERT_HEAD") and _read(git, "sequencer/todo"):
+    if _read(git, "MERGE_RR"):
+        raise _refusal("a conflict whose resolution rerere has to record")
+    if git.refs.is_set("REVERT_HEAD") and _read(git, "sequencer/todo"):
         raise _refusal("a series of reverts")
     others = _read(git, "MERGE_HEAD").split()
     if not (others and base):
@@ -308,7 +307,9 @@ def _merged_commits(git: GitRepository, base: str | None) -> list[str]:
 
 
 def _conclude(git: GitRepository) -> None:
-    for name in _CONCLUDED:
+    for name in _CONCLUDED_REFS:
+        git.refs.unset(name)
+    for name in _CONCLUDED_FILES:
         (git.git_dir / name).unlink(missing_ok=True)
 
 

@@ -159,7 +159,7 @@ class _Reception:
         allows = {"refuse": False, "updateinstead": False, "warn": True, "ignore": True}.get(policy)
         if allows is None:
             allows = not parse_boolean(policy, setting)
-        if not allows and ref in self._checked_out():
+        if not allows and ref in self._git.checked_out():
             return f"branch is currently checked out, and {setting} is {policy}"
         if not new:
             return "deletion prohibited" if config.boolean("receive.denyDeletes") else None
@@ -180,13 +180,6 @@ class _Reception:
         except MissingObject:
             return False
         return all(id in self._git.objects for id in needed)
-
-    def _checked_out(self) -> set[str]:
-        common = self._git.common_dir
-        heads = list(common.glob("worktrees/*/HEAD"))
-        if not self._git.config.only("local").boolean("core.bare", common.name != ".git"):
-            heads.append(common / "HEAD")
-        return {os.fsdecode(head.read_bytes()).strip().removeprefix("ref: ") for head in heads}
 
     def _hook(
         self, name: str, args: list[str], updates: Sequence[Update] = (), env: dict[str, str] | None = None

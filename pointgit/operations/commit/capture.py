@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 
 _RECEIPT_SECONDS = 24 * 3600
-_REPLAY_STATES = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 class Prepared(NamedTuple):
@@ -110,7 +109,7 @@ def record(
             preparer=preparer,
             shells=shell_sessions(project, caller),
             transcript=None if transcript is None else str(project.git.start / transcript),
-            replaying=any((project.git.git_dir / name).exists() for name in _REPLAY_STATES),
+            replaying=project.git.is_replaying(),
             created=time.time(),
             tree=tree,
             reflog=position,

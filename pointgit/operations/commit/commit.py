@@ -89,7 +89,7 @@ def commit(
             return _with_point(_link(project, caller, made.id), made.hook_output)
         except (MemoryError, OSError) as error:
             cause = "out of memory" if isinstance(error, MemoryError) else error
-            problem = f"the commit {made.id} was made, but its Point is not saved yet: {cause}"
+            problem = f"the commit {made.id} was made, but saving its Point failed: {cause}"
             raise PointError("io", problem, "free some space or memory, then: point capture finish") from None
     return Committed(made.id, None, reason, made.hook_output)
 

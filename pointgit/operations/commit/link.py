@@ -32,7 +32,7 @@ class NewCommit(NamedTuple):
 def after_commit(project: Project) -> Saved | None:
     """Link HEAD to the one capture that it may belong to. This is the post-commit hook."""
     git = project.git
-    head, replayed = git.refs.head().commit, captures.take_note(git) == "replay"
+    head, replayed = git.refs.head().commit, captures.take_note(git) == "replay" or git.is_replaying()
     # HEAD has left the base of every earlier capture, so an abandoned one costs no later commit anything.
     launcher = captures.take_launcher(git)
     waiting = captures.pending(git)

@@ -79,7 +79,12 @@ def _own_lock_problems(git: GitRepository) -> Iterator[Problem]:
 
 def _code_lock_problems(git: GitRepository) -> Iterator[Problem]:
     """Yield the old locks that others left on the index, HEAD and code branches."""
-    found = [lock for top in git_dirs(git) for lock in top.glob("*.lock")]
+    found = [
+        lock
+        for top in git_dirs(git)
+        for pattern in ("*.lock", "reftable/*.lock")
+        for lock in top.glob(pattern)
+    ]
     for lock in [*found, *(git.common_dir / "refs/heads").rglob("*.lock")]:
         if _age(lock) > _LONG_SECONDS and lock not in git.locks.abandoned():
             hint = f"if no git command is running: rm {quoted(lock)}"

@@ -117,7 +117,7 @@ class Relocation:
             for name, tip in _rejoined(self._project.load, old, new).items():
                 if tip != old[name]:
                     # With core.logAllRefUpdates=always, it would keep the old Points from being pruned.
-                    (self._git.common_dir / "logs" / HEADS / name).unlink(missing_ok=True)
+                    self._git.refs.delete_log(HEADS + name)
                     self._branches.move(HEADS + name, old[name], tip)
         return True
 
