@@ -195,7 +195,7 @@ def test_every_command_prints_one_json_object_and_all_but_three_keep_to_points_o
     others += ["blame README.md"]
     others += ["sessions", "accept --all", "drop gone"]
     others += ["import", "redact", "doctor --fix"]
-    assert {command.split()[0] for command in writing + others} == set(COMMANDS)
+    assert {command.split()[0] for command in writing + others} == set(COMMANDS) - {"mcp"}
     for command in writing:
         assert isinstance(repo.json(*command.split()), dict)
     repo.point("resume", "--branch", "aside", session="gone")

@@ -5,7 +5,7 @@ from pointgit.api.session import Recalled, Session
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.events import Event
 from pointgit.model.point import Point
-from pointgit.model.recall.budget import Excerpt
+from pointgit.model.recall.selection import Excerpt
 from pointgit.operations.branch import Branch
 from pointgit.operations.commit.capture import Cancelled, Prepared
 from pointgit.operations.commit.commit import Committed

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from pointgit.api.session import Session
 from pointgit.model.errors import PointError
-from pointgit.operations import branch
+from pointgit.operations import branch, setup
 from pointgit.operations.drop import Dropped, drop
 from pointgit.operations.project import Project
 from pointgit.operations.query import log as history
+from pointgit.operations.query.why import Blame, blame
 from pointgit.operations.save.identity import Identity, PathLike
 from pointgit.operations.sessions import Accepted, SessionSummary, accept, list_sessions
 
@@ -115,9 +116,11 @@ class Repository:
         self,
         text: str = "",
         *,
+        all_terms: bool = False,
         role: str | None = None,
         tool: str | None = None,
         agent: str | None = None,
+        session: str | None = None,
         file: str | None = None,
         branch: str | None = None,
         git_branch: str | None = None,
@@ -125,15 +128,17 @@ class Repository:
         until: str | None = None,
         limit: int = 20,
     ) -> Found:
-        """Events, titles and summaries that hold all the words and pass all the filters, best first."""
+        """Find what best matches `text` and passes the filters. With `all_terms`, one event must hold all."""
         from pointgit.operations.query.search import search
 
         return search(
             self._project,
             text,
+            all_terms=all_terms,
             role=role,
             tool=tool,
             agent=agent,
+            session=session,
             file=file,
             branch=branch,
             git_branch=git_branch,
@@ -148,12 +153,18 @@ class Repository:
 
         return why(self._project, target)
 
-    def view(self, *revisions: str, limit: int | None = None) -> Page:
+    def blame(self, path: PathLike) -> Blame:
+        """Give each line of a file its commit, and the Session, Point and event that wrote it."""
+        return blame(self._project, os.fspath(path))
+
+    def view(
+        self, *revisions: str, limit: int | None = None, session: str | None = None, drafts: bool = False
+    ) -> Page:
         """The history as one HTML page, by default of all Points."""
         from pointgit.operations.query.view import gather
         from pointgit.render.page import render
 
-        return render(gather(self._project, revisions, limit))
+        return render(gather(self._project, revisions, limit, session=session, drafts=drafts))
 
     def import_sessions(
         self, *, author: str | None = None, moved_from: Sequence[PathLike] = (), dry_run: bool = False
@@ -174,6 +185,14 @@ class Repository:
         from pointgit.operations.doctor.doctor import doctor
 
         return doctor(self._project, fix=fix)
+
+    def init(self, *, manual: bool = False, runtimes: Sequence[str] = ()) -> setup.Setup:
+        """Install the hooks and the Skill, and record these runtimes or those found, unless `manual`."""
+        return setup.init(self._project, manual=manual, runtimes=runtimes)
+
+    def uninstall(self) -> setup.Setup:
+        """Remove the hooks and the Skill. Points stay."""
+        return setup.uninstall(self._project)
 
     def close(self) -> None:
         self._opened.close()

@@ -1,1 +1,1 @@
-"""Indexes that only make answers quicker: losing one changes no answer."""
+"""Keep indexes that only make answers quicker: losing one changes no answer."""

@@ -45,6 +45,7 @@ _GROUPS = {
         "search": "find text in all Points",
         "why": "find the conversations behind a commit, a range, a file or a line",
         "blame": "show the commit and the Session behind each line of a file",
+        "mcp": "serve these to an agent that has no shell",
         "view": "write the history as one HTML page",
     },
     "Set up and look after": {

@@ -1,4 +1,4 @@
-"""The frame around stored text that Point prints.
+"""Make the frame around stored text that Point prints.
 
 Every line carries the gutter, because runtimes cut long output at the head, the tail or the middle,
 and what is left must still be known as restored text. Point's own lines have a mark directly after
@@ -26,7 +26,7 @@ _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 
 def printable(text: str) -> str:
-    """Text that cannot drive a terminal: anything that could is shown as its escape."""
+    """Escape whatever in a text could drive a terminal."""
     if text.isprintable():
         return text
     text = text.replace("\r\n", "\n")
@@ -38,7 +38,7 @@ def one_line(value: object) -> str:
 
 
 def remark(text: str) -> str:
-    """Point's own words inside a frame."""
+    """Make a line of Point's own words inside a frame."""
     return f"{GUTTER}· {one_line(text)}"
 
 
@@ -47,7 +47,7 @@ def heading(point: str, text: str) -> str:
 
 
 def label(point: str, number: int, text: str) -> str:
-    """The line above an event. Events are numbered from 1."""
+    """Make the line above an event. Events are numbered from 1."""
     return f"{GUTTER}─ {point[:7]}:{number} {one_line(text)}"
 
 
@@ -56,7 +56,7 @@ def quote(text: str) -> str:
 
 
 def json_destinations(call: bytes) -> set[bytes]:
-    """If an encoded call runs Point for output with no gutter: parts of the paths where that may end up."""
+    """Return parts of the paths that output may go to, if an encoded call runs Point for JSON."""
     start = call[:4000]
     if not ((b"--json" in start or b"jsonl" in start) and re.search(_JSON_REQUEST, start)):
         return set()
@@ -65,7 +65,7 @@ def json_destinations(call: bytes) -> set[bytes]:
 
 
 def may_hold_restored(event: bytes, asked: bool) -> bool:
-    """A quick look at an encoded event, to spare nearly all of them the close one."""
+    """Tell quickly whether an encoded event needs a close look for restored text. Few do."""
     if asked or GUTTER.encode() in event or b"u254e" in event:
         return True
     return b'\\"type\\"' in event and bool(re.search(EVENT_TYPE.replace('"', r'\\"').encode(), event))

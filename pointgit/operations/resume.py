@@ -15,7 +15,7 @@ from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
 from pointgit.operations.save import forks
 from pointgit.operations.save.drafts import read_turns, save_drafts
-from pointgit.operations.save.identity import Identity, PathLike, identify
+from pointgit.operations.save.identity import Caller, Identity, PathLike, identify
 from pointgit.operations.save.new_events import keys_of, unsaved_entries
 from pointgit.operations.save.session import OpenSession, holding, looking
 from pointgit.sessions.state import Reading, read, write
@@ -174,6 +174,14 @@ def last_reading(
 def reread(session: OpenSession, last: Reading, budget: Budget | None) -> Resumed:
     """Read the same history again, however the branch has moved since. Nothing changes."""
     return _read(session, Resumed([], last.tips or [], session.state.branch, {}, 0), last.had, budget)
+
+
+def preview(project: Project, revisions: Sequence[str], budget: Budget | None) -> Resumed:
+    """Read what a resume would give, with `--join` if there are no revisions. Nothing changes."""
+    tips, branch = select(project, revisions, None, join=not revisions)
+    return _read(
+        looking(project, Caller(None, None, None, None)), Resumed([], tips, branch, {}, 0), None, budget
+    )
 
 
 def _read(

@@ -1,6 +1,6 @@
-"""Points with their events, as text or Markdown, inside the frame that marks them as a record.
+"""Print Points with their events, as text or Markdown, inside the frame that marks them as a record.
 
-Any event as a label and a body of text. Events are an open set, so nothing here assumes a shape.
+Events are an open set, so nothing here assumes a shape.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ CLOSING = "End of the record."
 
 
 class Layout(NamedTuple):
-    """Sets the parts of a frame. Each method gives whole lines."""
+    """Set the parts of a frame. Each method gives whole lines."""
 
     markdown: bool = False
     style: Style = PLAIN
@@ -118,10 +118,10 @@ def day_and_agent(manifest: Manifest) -> tuple[str, object]:
 
 
 def listed_facts(facts: Iterable[object], separator: str = " · ") -> str:
-    """Those that are known."""
+    """Join the facts that are known."""
     return separator.join([str(fact) for fact in facts if fact])
 
 
 def _fenced(*lines: str) -> str:
-    """Each line starts with the gutter, so none of them can close the fence."""
+    """Put lines in a fence. Each starts with the gutter, so none can close it."""
     return "\n".join(("```", *lines, "```\n\n"))

@@ -1,4 +1,4 @@
-"""Long output in pages that every supported runtime passes to its model whole."""
+"""Cut long output into pages that every supported runtime passes to its model whole."""
 
 from __future__ import annotations
 
@@ -17,19 +17,26 @@ TOKEN_SHARE = 0.03
 _FENCE = "```\n"
 
 
-def page(chunks: Iterable[str], number: int, command: str, layout: Layout | None) -> str:
-    """One page, from 1. All but the last end with `command` for the next. `layout` is that of a frame."""
+def page(chunks: Iterable[str], number: int, command: str | None, layout: Layout | None) -> str:
+    """Return one page, from 1. `layout` is that of a frame.
+
+    All but the last end with `command` for the next, or with no command, with how to call a tool for it.
+    """
     last = 1
     for last, (lines, has_more) in enumerate(_pages(_lines(chunks)), 1):
         if last == number:
             top = layout.remark(f"Page {number}. {OPENING}") if layout and number > 1 else ""
-            bottom = _next(f"{command} --page {number + 1}", layout) if has_more else ""
+            bottom = _next(command, number + 1, layout) if has_more else ""
             return "".join([top, *lines, bottom])
-    raise PointError("usage", f"there is no page {number}: the last is {last}", f"use --page {last}")
+    raise PointError(
+        "usage",
+        f"there is no page {number}: the last is {last}",
+        f"use --page {last}" if command else f"use page={last}",
+    )
 
 
 def _pages(lines: Iterable[str]) -> Iterator[tuple[list[str], bool]]:
-    """Each page's lines, and whether another follows. A fence that a page cuts is closed and reopened."""
+    """Yield each page's lines, and whether another follows. A fence is closed and reopened at a cut."""
     page: list[str] = []
     size, count, fenced = 0, 0, False
     for line in lines:
@@ -43,9 +50,10 @@ def _pages(lines: Iterable[str]) -> Iterator[tuple[list[str], bool]]:
     yield page, False
 
 
-def _next(command: str, layout: Layout | None) -> str:
-    """Outside any fence, so that the command is the last thing on the page."""
-    text = f"There is more. For the next page, run: {command}"
+def _next(command: str | None, number: int, layout: Layout | None) -> str:
+    """Say how to get the next page. It is outside any fence, so that it is the last thing on this one."""
+    how = f"run: {command} --page {number}" if command else f"call the tool again with page={number}"
+    text = f"There is more. For the next page, {how}"
     return (frames.remark(text) if layout else frames.one_line(text)) + "\n"
 
 

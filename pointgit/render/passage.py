@@ -1,9 +1,11 @@
-"""Some events of a Point, with those around them."""
+"""Print a Point, or some of its events with those around them."""
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
+from itertools import chain
 
 from pointgit.model.errors import PointError
 from pointgit.model.point import Point, short
@@ -15,8 +17,19 @@ from pointgit.render.style import count
 _NEIGHBOUR_WIDTH = 1500
 
 
+def parse(revision: str, around: int | None) -> tuple[str, range | None, int]:
+    """Split `REV`, `REV:N` or `REV:N-M` into the revision, the events wanted, and how many to show around."""
+    place = re.fullmatch(r"(.*):([0-9]{1,18})(?:-([0-9]{1,18}))?", revision)
+    if not place and around is not None:
+        raise PointError("usage", "--around needs an event", "point show ID:N --around 5")
+    if not place:
+        return revision, None, 0
+    reach = around if around is not None else 0 if place[3] else 3
+    return place[1], range(int(place[2]), int(place[3] or place[2]) + 1), reach
+
+
 def around(point: Point, wanted: range, reach: int) -> range:
-    """The numbers of the events to show."""
+    """Return the numbers of the events to show."""
     if not wanted:
         first, last = wanted.start, wanted.stop - 1
         raise PointError(
@@ -28,16 +41,19 @@ def around(point: Point, wanted: range, reach: int) -> range:
     return range(max(1, wanted.start - reach), min(point.event_count + 1, wanted.stop + reach))
 
 
-def text(point: Point, published: bool, wanted: range, shown: range, layout: Layout) -> Iterator[str]:
-    """The events that were asked for are whole. Those around them may be shortened."""
-    yield layout.heading(point.id, conversation.facts(point, published), point.message)
-    yield layout.remark(f"Events {shown[0]} to {shown[-1]} of {point.event_count}.")
-    events = point.events
-    for number in shown:
-        event = events[number - 1]
-        yield conversation.event(
-            point.id, number, event if number in wanted else clip(event, _NEIGHBOUR_WIDTH), layout
-        )
+def text(point: Point, published: bool, wanted: range | None, reach: int, layout: Layout) -> Iterator[str]:
+    """Print all of a Point, or the wanted events whole and those around them perhaps shortened."""
+    if wanted is None:
+        return conversation.framed([conversation.whole(point, layout, published)], layout)
+    shown, events = around(point, wanted, reach), point.events
+    top = [
+        layout.heading(point.id, conversation.facts(point, published), point.message),
+        layout.remark(f"Events {shown[0]} to {shown[-1]} of {point.event_count}."),
+    ]
+    kept = ((n, events[n - 1] if n in wanted else clip(events[n - 1], _NEIGHBOUR_WIDTH)) for n in shown)
+    return conversation.framed(
+        chain(top, (conversation.event(point.id, *each, layout) for each in kept)), layout
+    )
 
 
 def jsonl(point: Point, shown: range) -> Iterator[bytes]:

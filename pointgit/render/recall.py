@@ -51,6 +51,10 @@ def prices(format: Format, resumed: Resumed) -> Prices:
 def notes(resumed: Resumed) -> Iterator[str]:
     if resumed.excerpts is not None:
         yield f"the budget held {count(len(resumed), 'Point')}; the next save builds on the whole history"
+    yield from focus_notes(resumed)
+
+
+def focus_notes(resumed: Resumed) -> Iterator[str]:
     if resumed.focused == 0:
         yield "no Point matches the focus, so the budget went to the newest"
 

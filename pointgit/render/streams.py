@@ -1,4 +1,4 @@
-"""Points with their events, for programs. Stored lines pass through unchanged."""
+"""Print Points with their events, for programs. Stored lines pass through unchanged."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _LARGE_SEGMENT = 16_000
 
 
 def jsonl(points: Iterable[Point]) -> Iterator[bytes]:
-    """For each Point, a header line and then its `events` stored lines."""
+    """Yield for each Point a header line and then its `events` stored lines."""
     for point, segment in _with_segments(points):
         yield b'{"type":"point","id":"%s","manifest":%s}\n' % (point.id.encode(), _manifest(point))
         yield segment if segment[-1:] in b"\n" else segment + b"\n"
@@ -26,7 +26,7 @@ def json_point(point: Point, more: Mapping[str, object] | None = None) -> bytes:
 
 
 def with_events(head: bytes, events: Iterable[bytes]) -> bytes:
-    """The JSON object `head`, with its events added, one a line."""
+    """Add events, one a line, to the JSON object `head`."""
     return b'%s, "events": [\n%s\n]}' % (head[:-1], b",\n".join(events))
 
 
@@ -42,7 +42,7 @@ def with_points(facts: Mapping[str, object], points: Iterable[bytes]) -> Iterato
 
 
 def _with_segments(points: Iterable[Point]) -> Iterator[tuple[Point, bytes]]:
-    """Inflating is most of the work and frees the interpreter, so large segments are read two at a time."""
+    """Read segments, large ones two at a time: inflating is most of the work, and frees the interpreter."""
     remaining, large = iter(points), False
     for point in remaining:
         following = next(remaining, None) if large else None
@@ -64,5 +64,5 @@ def _read_into(point: Point, result: list[bytes]) -> None:
 
 
 def _manifest(point: Point) -> bytes:
-    """JSON has line ends only between its tokens."""
+    """Put a manifest on one line. JSON has line ends only between its tokens."""
     return point.manifest_json.replace(b"\n", b"").replace(b"\r", b"")

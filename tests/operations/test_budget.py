@@ -350,3 +350,29 @@ def test_any_line_of_a_trimmed_history_is_known_as_restored(repo, api):
     assert (
         len(talk) > 8 and [event for event in saved if "[restored from Point" not in event["content"]] == []
     )
+
+
+def test_work_whose_code_is_not_in_this_checkout_is_marked_and_gets_less_room(repo, api):
+    for name in ("merged", "abandoned", "latest"):
+        code = f"def the_function_of_{name}_work(argument):\n    return argument + len({name!r})\n"
+        write = {
+            "type": "tool_call",
+            "name": "Write",
+            "arguments": {"file_path": f"{name}.py", "content": code},
+        }
+        repo.git("switch", "-qc", name)
+        repo.commit(name, {f"{name}.py": code})
+        session = api.session(name)
+        session.stash([message(f"Plan the {name} work."), message(DETAIL, "assistant")])
+        session.stash([message("Write it all now."), write, message(DETAIL * 3, "assistant")], commit="HEAD")
+        repo.git("switch", "-q", "main")
+        if name != "abandoned":
+            repo.git("merge", "-q", name)
+    recalled = api.session("s").resume(budget=3500)
+    merged, abandoned, latest = blocks(recalled.text)
+    assert "code not in this checkout (on abandoned)" in abandoned and "checkout" not in merged + latest
+    assert "Plan the abandoned work" in abandoned and len(abandoned) < len(merged) / 3
+    points = json.loads(api.session("s").resume(budget=3500, format="json").text)["points"]
+    assert {point["trimmed"]["session"] for point in points if point["trimmed"].get("absent")} == {
+        "abandoned"
+    }

@@ -263,11 +263,11 @@ def test_a_quoted_phrase_in_a_sentence_is_required(api):
 
 
 @pytest.mark.parametrize("query", ["backoff", "retry backoff"])
-def test_one_session_does_not_fill_the_page(api, find, query):
+def test_one_session_does_not_fill_the_page(api, query):
     api.session("loud").stash([message("retry backoff backoff", role) for role in ["user", "assistant"] * 30])
     quiet = {talk(api, name, f"Mention backoff once, among many other words, for {name}.") for name in "abc"}
     assert quiet <= {hit.point.id for hit in api.search(query, limit=6)}
-    assert not quiet & {hit.point.id for hit in find(query, limit=6, all_terms=True)}
+    assert not quiet & {hit.point.id for hit in api.search(query, limit=6, all_terms=True)}
 
 
 def test_words_typed_on_a_decline_or_after_a_command_are_found_as_the_users(repo, api):
@@ -283,10 +283,10 @@ def test_words_typed_on_a_decline_or_after_a_command_are_found_as_the_users(repo
     assert [hit.number for hit in api.search("flag", role="command")] == [1]
 
 
-def test_a_session_is_named_by_the_start_of_its_id(repo, api, find):
+def test_a_session_is_named_by_the_start_of_its_id(repo, api):
     points = {name: talk(api, name, "bound the retries") for name in ("abc1", "abd2")}
     for query in ("retries", "bounded retry", ""):
-        assert [hit.point.id for hit in find(query, session="abc")] == [points["abc1"]]
+        assert [hit.point.id for hit in api.search(query, session="abc")] == [points["abc1"]]
     assert "ambiguous" in repo.error("search", "retries", "--session", "ab")["message"]
 
 

@@ -19,8 +19,7 @@ from pointgit.model.events import Event, as_spoken
 from pointgit.model.point import Point
 from pointgit.model.recall.digest import WIDTH, Digest, Note, clip, condense, picks
 from pointgit.model.recall.outline import Outline, Said, Turn, outlines
-from pointgit.model.recall.selection import Excerpt as Excerpt
-from pointgit.model.recall.selection import Full, Prices, Selection
+from pointgit.model.recall.selection import Excerpt, Full, Prices, Selection
 from pointgit.model.recall.tokens import estimate
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from pointgit.cache.digests import DigestCache
@@ -15,6 +15,7 @@ from pointgit.model.recall import budget
 from pointgit.model.recall.digest import Digest, digest
 from pointgit.model.recall.selection import Prices
 from pointgit.operations.project import Project
+from pointgit.operations.query.checkout import code_in_checkout
 
 # A line of history is searched this far for Points that are on offer.
 _DEPTH = 2000
@@ -52,12 +53,13 @@ def recall(
             read_ahead([point])
         return known[point.id]
 
+    present = partial(code_in_checkout, project)
     points = dag.newest_first(project.load, tips) if only is None else reversed(only)
     # The newest Point on offer leads, even where its tip is not on offer.
     heads = {*map(project.load, tips)} if only is None else {*only[-1:], *(p for p in only if p.id in tips)}
     lines = [line(tip) for tip in sorted(heads, key=lambda tip: (tip.generation, tip.id), reverse=True)]
     with closing(DigestCache(project.points.cache_dir, project.git.files)) as digests:
         source = budget.Source(
-            points, lines, events, digest_of, read_ahead, lambda _: {}, partial=only is not None
+            points, lines, events, digest_of, read_ahead, present, partial=only is not None
         )
         return budget.fit(source, tokens, prices, focus)
