@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from pointgit.adapters.interface import iso
+from pointgit.adapters.dialects import iso
 from pointgit.operations.automatic import recording
 from pointgit.operations.project import Project
 from pointgit.render import capture

@@ -7,8 +7,8 @@ Quill keeps each Session in ~/.quill/ID.jsonl, and gives its commands the id in 
 """
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Reader
-from pointgit.adapters.interface import Stamp, Started, Transcript, digest
+from pointgit.adapters.dialects import Reader, Stamp, digest
+from pointgit.adapters.interface import Started, Transcript
 from pointgit.adapters.runtime import Runtime
 
 

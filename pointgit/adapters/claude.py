@@ -7,21 +7,31 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pointgit.adapters import calls, records
-from pointgit.adapters.dialects import Found, Reader, as_blocks, between, counts, sidecar, without
-from pointgit.adapters.interface import (
-    Bookmark,
-    Call,
-    Env,
-    Process,
-    Record,
-    Spent,
+from pointgit.adapters import records
+from pointgit.adapters.dialects import (
+    Found,
+    Reader,
     Stamp,
-    Started,
-    Transcript,
+    as_blocks,
+    between,
+    counts,
     digest,
+    sidecar,
+    without,
 )
-from pointgit.adapters.runtime import Commands, Moment, Runtime, age, hook_settings, is_recent
+from pointgit.adapters.interface import Bookmark, Call, Env, Process, Record, Spent, Started, Transcript
+from pointgit.adapters.runtime import (
+    Commands,
+    Moment,
+    Runtime,
+    age,
+    choose_call,
+    hook_settings,
+    is_recent,
+    likely_calls,
+    runs_point,
+    unsure,
+)
 from pointgit.model.errors import PointError
 
 AGENT = "claude-code"
@@ -70,6 +80,7 @@ class _Reader(Reader):
         self._sidecars = (folder.parent if folder else path.with_suffix("")) / "tool-results"
         self._queue = _Queue(path, bookmark)
         self._row: Record = {}
+        self._spent: object = None
 
     def entries(self, row: Record) -> Found:
         kind = row.get("type")
@@ -96,16 +107,13 @@ class _Reader(Reader):
 
     def _message(self, stamp: Stamp, row: Record, message: Record) -> Found:
         content = message["content"]
-        is_prompt = row["type"] == "user" and not row.get("isMeta") and not _results(content)
-        if is_prompt or row["type"] == "assistant":
-            for key, queued in self._queue.unshown():
-                yield from self._content(Stamp(key, queued["timestamp"]), queued, queued["content"])
-        if is_prompt:
-            self._queue.prompted(content)
-        elif row["type"] == "assistant":
-            self._queue.answered()
+        if self.bookmark.cursor.get("queue"):
+            yield from self._queued(row, content)
         yield from self._content(stamp, row, content)
-        if row["type"] == "assistant" and not _is_synthetic(row):
+        # Each block of a reply has a row, and every one of them repeats the usage so far.
+        spent = message.get("id", stamp.key), message.get("usage")
+        if row["type"] == "assistant" and spent != self._spent and not _is_synthetic(row):
+            self._spent = spent
             names = (
                 "input_tokens",
                 "cache_creation_input_tokens",
@@ -113,8 +121,18 @@ class _Reader(Reader):
                 "output_tokens",
             )
             plain, written, cached, output = counts(message.get("usage"), *names)
-            # Each block of a reply has a row, and every one of them repeats the usage so far.
-            yield Spent(message.get("id", stamp.key), message.get("model"), plain + written, cached, output)
+            yield Spent(spent[0], message.get("model"), plain + written, cached, output)
+
+    def _queued(self, row: Record, content: Any) -> Found:
+        """Give the queued prompts that come before this row."""
+        is_prompt = row["type"] == "user" and not row.get("isMeta") and not _results(content)
+        if is_prompt or row["type"] == "assistant":
+            for key, queued in self._queue.unshown():
+                yield from self._content(Stamp(key, queued["timestamp"]), queued, queued["content"])
+            if is_prompt:
+                self._queue.prompted(content)
+            else:
+                self._queue.answered()
 
     def _content(self, stamp: Stamp, row: Record, content: Any) -> Found:
         self._row = row
@@ -360,17 +378,13 @@ class ClaudeCode(Runtime):
                 return Call(_transcript(paths[0]))
             turns = {path: _last_turn(path) for path in paths}
             announced = [call for turn in turns.values() for call in turn.announced]
-            found = calls.ours(
+            found = likely_calls(
                 [call for turn in turns.values() for call in turn.running] + announced, process
             )
             late = any(call in announced for call in found)
             # With no ancestry, another agent's `make` is only a guess while ours may yet appear.
-            if (
-                found
-                and not late
-                and (process.traced or len(paths) == 1 or any(map(calls.runs_point, found)))
-            ):
-                return calls.choose(found, process, self.title)
+            if found and not late and (process.traced or len(paths) == 1 or any(map(runs_point, found))):
+                return choose_call(found, process, self.title)
             patience = (
                 _WAIT_ANNOUNCED
                 if late
@@ -382,11 +396,11 @@ class ClaudeCode(Runtime):
                 break
             time.sleep(0.01)
         if found or not session:
-            return calls.choose(found, process, self.title)
+            return choose_call(found, process, self.title)
         if not paths:
-            raise calls.unsure(f"Claude Code has written no transcript for Session {session}")
+            raise unsure(f"Claude Code has written no transcript for Session {session}")
         if any(not turns[path].over and age(path) < _IDLE_SECONDS for path in paths[1:]):
-            raise calls.unsure(
+            raise unsure(
                 "a sub-agent is at work, and no running call shows whose command this is",
                 f"run it in the foreground, or for the main Session add --transcript {paths[0]}",
             )

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Found, Reader, as_blocks, counts
-from pointgit.adapters.interface import Env, Record, Spent, Stamp, Started, Transcript, digest, iso
+from pointgit.adapters.dialects import Found, Reader, Stamp, as_blocks, counts, digest, iso
+from pointgit.adapters.interface import Env, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import Commands, Moment, Runtime
 
 _ENDING = ".messages.json"

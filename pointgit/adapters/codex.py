@@ -15,10 +15,20 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from pointgit.adapters import calls, records
-from pointgit.adapters.dialects import OPENAI_CALLS, OPENAI_OUTPUTS, Found, Reader, counts, openai_arguments
-from pointgit.adapters.interface import (
+from pointgit.adapters import records
+from pointgit.adapters.dialects import (
+    OPENAI_CALLS,
+    OPENAI_OUTPUTS,
     SKILL,
+    Found,
+    Reader,
+    Stamp,
+    counts,
+    digest,
+    openai_arguments,
+    placeholder,
+)
+from pointgit.adapters.interface import (
     Bookmark,
     Call,
     Entry,
@@ -26,13 +36,10 @@ from pointgit.adapters.interface import (
     Process,
     Record,
     Spent,
-    Stamp,
     Started,
     Transcript,
-    digest,
-    placeholder,
 )
-from pointgit.adapters.runtime import Commands, Runtime, hook_settings
+from pointgit.adapters.runtime import Commands, Runtime, hook_settings, unsure, words
 from pointgit.model.errors import PointError
 
 AGENT = "codex"
@@ -323,7 +330,7 @@ class Codex(Runtime):
     def running(self, process: Process, settle: bool) -> Call:
         thread = process.env.get(self.session_variable)
         if not thread or not (transcript := self.locate(thread, process.env, process.cwd)):
-            raise calls.unsure(f"Codex has written no transcript for Session {thread or '(unnamed)'}")
+            raise unsure(f"Codex has written no transcript for Session {thread or '(unnamed)'}")
         answered = set()
         for record in records.latest(transcript.path):
             body = _payload(record)
@@ -405,7 +412,7 @@ def _text(blocks: list[Record]) -> str:
 
 
 def _marks(text: str) -> set[int]:
-    return {zlib.crc32(word.encode()) & 0xFFFF for word in calls.words(text[:2000])}
+    return {zlib.crc32(word.encode()) & 0xFFFF for word in words(text[:2000])}
 
 
 def _folders(path: Path) -> list[Path]:

@@ -6,10 +6,18 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pointgit.adapters import calls, records
-from pointgit.adapters.dialects import Found, Reader, between, counts
-from pointgit.adapters.interface import Call, Entry, Env, Process, Record, Spent, Stamp, Started, Transcript
-from pointgit.adapters.runtime import HOOK_SECONDS, Commands, Moment, Runtime, is_recent
+from pointgit.adapters import records
+from pointgit.adapters.dialects import Found, Reader, Stamp, between, counts
+from pointgit.adapters.interface import Call, Entry, Env, Process, Record, Spent, Started, Transcript
+from pointgit.adapters.runtime import (
+    HOOK_SECONDS,
+    Commands,
+    Moment,
+    Runtime,
+    is_recent,
+    related,
+    within_reach,
+)
 
 _HIDDEN = re.compile(
     r"(hook|model|session|skill|subagent|permission|mcp|external_tool|tool_search)\..*|system\.message"
@@ -111,7 +119,7 @@ class CopilotCli(Runtime):
     def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
         for found in super().sessions(env, directories):
             yield found
-            if any(calls.related(directory, found.directory or "") for directory in directories):
+            if any(related(directory, found.directory or "") for directory in directories):
                 yield from (found._replace(transcript=each) for each in self.subagents(found.transcript))
 
     def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
@@ -133,7 +141,7 @@ class CopilotCli(Runtime):
         # A sub-agent's shell has an id that names no file.
         recent = self.starts(filter(is_recent, self.files(process.env)))
         helpers = ((each, top.directory or "") for top in recent for each in self.subagents(top.transcript))
-        return calls.within_reach([call for each in helpers for call in self.unanswered(*each)], process)
+        return within_reach([call for each in helpers for call in self.unanswered(*each)], process)
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         events: dict[str, Moment] = {"sessionStart": "start", "agentStop": "turn", "sessionEnd": "end"}

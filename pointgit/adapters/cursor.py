@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from pointgit.adapters.dialects import Found, Reader, as_blocks, between
-from pointgit.adapters.interface import Call, Env, Process, Record, Stamp, Started, Transcript, digest, iso
+from pointgit.adapters.dialects import Found, Reader, Stamp, as_blocks, between, digest, iso
+from pointgit.adapters.interface import Call, Env, Process, Record, Started, Transcript
 from pointgit.adapters.runtime import HOOK_SECONDS, Commands, Moment, Runtime
 
 _TIME = re.compile(r"<timestamp>\w+, ([^<(]*) \(UTC(?:([+-])(\d+)(?::(\d+))?)?\)</timestamp>")

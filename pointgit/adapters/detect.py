@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from pointgit.adapters import calls, point_log, records
+from pointgit.adapters import point_log, records
 from pointgit.adapters.interface import Bookmark, Call, Entry, Env, Process, Record, Transcript
-from pointgit.adapters.runtime import Runtime
+from pointgit.adapters.runtime import Runtime, runs_point, unsure, words
 from pointgit.model.errors import PointError
 
 
@@ -47,6 +47,7 @@ _RUNTIMES = {
 }
 _KEYS = {agent: frozenset(listed.keys.split()) for agent, listed in _RUNTIMES.items()}
 _EVENTS = ("message", "tool_call", "tool_result")
+_NO_RUNTIMES = ("POINT_", "XDG_", "DBUS_", "DESKTOP_", "TERM_", "ITERM_", "SESSION_MANAGER")
 _MAX_ANCESTORS = 64
 
 
@@ -81,7 +82,7 @@ def running(env: Env, cwd: Path, *, settle: bool = False) -> Transcript | None:
     With `settle`, wait briefly for a runtime that writes its transcript late.
     """
     agents = _marked(env)
-    if not agents and settle:
+    if not agents and settle and any("SESSION" in name and not name.startswith(_NO_RUNTIMES) for name in env):
         agents = [each.agent for each in _plugins() if env.get(each.session_variable)]
     if not agents:
         return None
@@ -255,11 +256,11 @@ def _innermost(agents: list[str], process: Process) -> Call:
 
     def starts_another(call: Call) -> bool:
         others = (name for agent in agents if agent != call.transcript.agent for name in load(agent).programs)
-        return not set(others).isdisjoint(calls.words(call.command))
+        return not set(others).isdisjoint(words(call.command))
 
     found = [call for call in found if call.command]
     if errors:  # The runtime that could not be read may be the inner one.
-        found = [call for call in found if calls.runs_point(call) and not starts_another(call)]
+        found = [call for call in found if runs_point(call) and not starts_another(call)]
     if found:
-        return max(found, key=lambda call: (calls.runs_point(call), call.started))
-    raise errors[0] if errors else calls.unsure(f"cannot tell which of {', '.join(agents)} runs this command")
+        return max(found, key=lambda call: (runs_point(call), call.started))
+    raise errors[0] if errors else unsure(f"cannot tell which of {', '.join(agents)} runs this command")

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pointgit.adapters import records
-from pointgit.adapters.interface import SKILL, Bookmark, Entry, Record, Spent, Stamp, Transcript, placeholder
+from pointgit.adapters.interface import Bookmark, Entry, Record, Spent, Transcript
 from pointgit.model.events import MAX_EVENT_BYTES, encode
 
 Found = Iterator[Entry | Spent]
+
+SKILL = "[skill instructions]"
+"""Stands for the body of a skill that came back as a tool's result."""
+
 
 OPENAI_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 OPENAI_OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -21,6 +27,41 @@ _TEXTS = ("text", "input_text", "output_text", "refusal")
 _REASONING = ("thinking", "redacted_thinking", "reasoning", "think")
 _MEDIA = re.compile(r"(input_|local_?)?(image|document|file|audio|video)(_url)?", re.I)
 _ROOM_FOR_OTHER_FIELDS = 100_000
+
+
+class Stamp(NamedTuple):
+    """Make events that have this key and time."""
+
+    key: str
+    timestamp: str
+
+    def part(self, name: object) -> Stamp:
+        """Return the stamp for one of several events in a record."""
+        return Stamp(f"{self.key}:{name}", self.timestamp)
+
+    def entry(self, kind: str, **fields: Any) -> Entry:
+        if not isinstance(self.key, str) or not isinstance(self.timestamp, str):
+            raise TypeError("the id or the time is not text")
+        when = {"timestamp": self.timestamp} if self.timestamp else {}
+        return Entry(self.key, {"type": kind, "id": self.key, **when, **fields})
+
+    def text(self, kind: str, content: str, *, failed: bool = False, **fields: Any) -> Entry:
+        if not isinstance(content, str):
+            raise TypeError("content is not text")
+        return self.entry(kind, **fields, content=content, **({"is_error": True} if failed else {}))
+
+    def message(self, role: str, content: str) -> Entry:
+        return self.text("message", content, role=role)
+
+    def call(self, call_id: str, name: str, arguments: object) -> Entry:
+        arguments = arguments if isinstance(arguments, dict) else {"input": arguments}
+        return self.entry("tool_call", call_id=call_id, name=name, arguments=arguments)
+
+    def result(self, call_id: str, name: str, content: str, *, failed: bool = False) -> Entry:
+        return self.text("tool_result", content, failed=failed, call_id=call_id, name=name)
+
+    def attachment(self, media_type: object) -> Entry:
+        return self.text("attachment", placeholder(media_type))
 
 
 class Reader:
@@ -175,6 +216,21 @@ class Reader:
                 yield from (self.replied if role == "model" else self.said)(stamp, part_text(part))
 
 
+def placeholder(media_type: object) -> str:
+    """Return the text that stands for an image or another file."""
+    return f"[{media_type or 'file'}]"
+
+
+def digest(*parts: object) -> str:
+    """Make a key for an event whose own id is missing, not unique, or changed by a fork."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+
+def iso(milliseconds: float) -> str:
+    seconds, rest = divmod(int(milliseconds), 1000)
+    return time.strftime(f"%Y-%m-%dT%H:%M:%S.{rest:03}Z", time.gmtime(seconds))
+
+
 def as_blocks(content: Any) -> list[Record]:
     """Return Anthropic or OpenAI content as a list of blocks."""
     blocks = content if isinstance(content, list) else [content]
@@ -223,6 +279,8 @@ def without(text: str, tags: Iterable[str]) -> str:
 
     A span in the middle stays: that is a file or a person quoting the tag.
     """
+    if not text.startswith("<") and not text.rstrip("\n").endswith(">"):
+        return text
     pairs = [(f"<{tag}{after}", f"</{tag}>") for tag in tags for after in "> "]
     start, end = 0, len(text)
     while True:

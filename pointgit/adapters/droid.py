@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Found, Reader, counts
-from pointgit.adapters.interface import Env, Record, Spent, Stamp, Started, Transcript, digest
+from pointgit.adapters.dialects import Found, Reader, Stamp, counts, digest
+from pointgit.adapters.interface import Env, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import Commands, Moment, Runtime, hook_settings, is_recent, user_home
 
 _HIDDEN = ("session_start", "session_end", "todo_state", "agent_turn_outcome")

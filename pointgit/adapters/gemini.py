@@ -9,29 +9,32 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pointgit.adapters import calls, records
-from pointgit.adapters.dialects import Found, Reader, as_parts, between, counts, part_text, sidecar, without
-from pointgit.adapters.interface import (
+from pointgit.adapters import records
+from pointgit.adapters.dialects import (
     SKILL,
-    Call,
-    Entry,
-    Env,
-    Process,
-    Record,
-    Spent,
+    Found,
+    Reader,
     Stamp,
-    Started,
-    Transcript,
+    as_parts,
+    between,
+    counts,
     digest,
+    part_text,
+    sidecar,
+    without,
 )
+from pointgit.adapters.interface import Call, Entry, Env, Process, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import (
     HOOK_SECONDS,
     Commands,
     Moment,
     Runtime,
+    choose_call,
     hook_settings,
     is_recent,
+    resolve,
     user_home,
+    within_reach,
 )
 from pointgit.model.errors import PointError
 
@@ -264,7 +267,7 @@ class GeminiCli(Runtime):
             if is_recent(path)
             for call in self._scheduled(path, project)
         ]
-        return calls.choose(calls.within_reach(found, process), process, self.title)
+        return choose_call(within_reach(found, process), process, self.title)
 
     def _scheduled(self, path: Path, project: Path) -> Iterator[Call]:
         """Give the unfinished shell calls of the last reply."""
@@ -274,7 +277,7 @@ class GeminiCli(Runtime):
         for use in reply.get("toolCalls") or ():
             if use.get("name") in self.shell_tools and use.get("status") not in _FINISHED:
                 transcript, arguments = self.started(path).transcript, use.get("args") or {}
-                directory = calls.resolve(_root(project), arguments.get("dir_path"))
+                directory = resolve(_root(project), arguments.get("dir_path"))
                 yield Call(transcript, str(arguments.get("command")), str(use.get("timestamp")), directory)
 
 

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Found, Reader, counts, sidecar
-from pointgit.adapters.interface import Env, Record, Spent, Stamp, Started, Transcript, digest, iso
+from pointgit.adapters.dialects import Found, Reader, Stamp, counts, digest, iso, sidecar
+from pointgit.adapters.interface import Env, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import HOOK_SECONDS, Commands, Moment, Runtime
 
 # Bookkeeping, and other copies of what `context.append_*` holds.

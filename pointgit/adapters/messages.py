@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Found, Reader, as_text, openai_arguments
-from pointgit.adapters.interface import Bookmark, Entry, Record, Stamp, Transcript, digest
+from pointgit.adapters.dialects import Found, Reader, Stamp, as_text, digest, openai_arguments
+from pointgit.adapters.interface import Bookmark, Entry, Record, Transcript
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
 
@@ -99,8 +98,8 @@ def _plain(value: Any) -> Any:
     """Turn an SDK's objects into JSON values, at any depth."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", exclude_none=True)
-    if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if fields := getattr(value, "__dataclass_fields__", None):
+        value = {name: getattr(value, name, None) for name in fields}
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, (list, tuple)) else value

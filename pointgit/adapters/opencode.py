@@ -15,23 +15,32 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.adapters import calls, records
-from pointgit.adapters.dialects import Found, Reader, counts, sidecar, without
-from pointgit.adapters.interface import (
+from pointgit.adapters import records
+from pointgit.adapters.dialects import (
     SKILL,
-    Call,
-    Env,
-    Process,
-    Record,
-    Spent,
+    Found,
+    Reader,
     Stamp,
-    Started,
-    Transcript,
+    counts,
     digest,
     iso,
     placeholder,
+    sidecar,
+    without,
 )
-from pointgit.adapters.runtime import GONE_SECONDS, HOOK_SECONDS, Commands, Runtime, user_home
+from pointgit.adapters.interface import Call, Env, Process, Record, Spent, Started, Transcript
+from pointgit.adapters.runtime import (
+    GONE_SECONDS,
+    HOOK_SECONDS,
+    Commands,
+    Runtime,
+    choose_call,
+    related,
+    resolve,
+    unsure,
+    user_home,
+    within_reach,
+)
 from pointgit.model.errors import PointError
 
 _HIDDEN_PARTS = ("reasoning", "step-start", "step-finish", "patch", "snapshot", "agent", "retry")
@@ -273,12 +282,12 @@ class OpenCode(Runtime):
     def in_database(self, path: Path, process: Process) -> Transcript:
         with _Database.open(path) as database:
             sessions = database.sessions("parent_id IS NULL")
-        if process.env.get("OPENCODE") and (found := calls.within_reach(self._running(path), process)):
-            return calls.choose(found, process, self.title).transcript
+        if process.env.get("OPENCODE") and (found := within_reach(self._running(path), process)):
+            return choose_call(found, process, self.title).transcript
         if len(sessions) > 1:
-            sessions = [row for row in sessions if calls.related(process.cwd, row.directory)]
+            sessions = [row for row in sessions if related(process.cwd, row.directory)]
         if len(sessions) != 1:
-            raise calls.unsure(
+            raise unsure(
                 f"{path} holds {len(sessions)} {self.title} Sessions for this directory", _EXPORT_HINT
             )
         return Transcript(self.agent, sessions[0].id, path)
@@ -326,7 +335,7 @@ class OpenCode(Runtime):
         session = process.env.get(self.session_variable)
         if session and (transcript := self.locate(session, process.env, process.cwd)):
             return next((call for call in found if call.transcript == transcript), Call(transcript))
-        return calls.choose(calls.within_reach(found, process), process, self.title)
+        return choose_call(within_reach(found, process), process, self.title)
 
     def _running(self, path: Path) -> list[Call]:
         """Return the unfinished shell calls in the last reply of each recent Session."""
@@ -337,7 +346,7 @@ class OpenCode(Runtime):
                     state = part.get("state", {})
                     if part.get("tool") in self.shell_tools and state.get("status") == "running":
                         arguments, started = state["input"], iso(state["time"]["start"])
-                        where = calls.resolve(row.directory, arguments.get("workdir"))
+                        where = resolve(row.directory, arguments.get("workdir"))
                         found.append(
                             Call(
                                 Transcript(self.agent, row.id, path),

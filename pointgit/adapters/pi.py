@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Found, Reader, as_blocks, counts
-from pointgit.adapters.interface import SKILL, Entry, Env, Record, Spent, Stamp, Started, Transcript, digest
+from pointgit.adapters.dialects import SKILL, Found, Reader, Stamp, as_blocks, counts, digest
+from pointgit.adapters.interface import Entry, Env, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import HOOK_SECONDS, Commands, Runtime, user_home
 
 _HIDDEN = """session model_change thinking_level_change context_edit branch_summary custom custom_message

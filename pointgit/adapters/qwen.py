@@ -4,10 +4,10 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
-from pointgit.adapters import calls, records
-from pointgit.adapters.dialects import Found, Reader, counts, sidecar
-from pointgit.adapters.interface import Call, Env, Process, Record, Spent, Stamp, Started, Transcript
-from pointgit.adapters.runtime import Commands, Moment, Runtime, hook_settings
+from pointgit.adapters import records
+from pointgit.adapters.dialects import Found, Reader, Stamp, counts, sidecar
+from pointgit.adapters.interface import Call, Env, Process, Record, Spent, Started, Transcript
+from pointgit.adapters.runtime import Commands, Moment, Runtime, hook_settings, unsure
 
 _HIDDEN_SYSTEM = re.compile(
     r"ui_telemetry|\w+_snapshot|at_command|custom_title|rewind|branch_checkpoint|parent_session|turn_result"
@@ -107,7 +107,7 @@ class QwenCode(Runtime):
         for each in self.subagents(main) if main else ():
             if each.session == f"{session}.{helper}":
                 return next(iter(self.unanswered(each, "")), Call(each))
-        raise calls.unsure(f"Qwen Code has written no transcript for the sub-agent {helper}")
+        raise unsure(f"Qwen Code has written no transcript for the sub-agent {helper}")
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         events: dict[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}

@@ -1,4 +1,4 @@
-"""Read the lines and records of a file that grows, and that crashes and racing writers leave untidy."""
+"""Read a transcript's lines and records from a bookmark on. Crashes and racing writers leave it untidy."""
 
 from __future__ import annotations
 
@@ -6,14 +6,21 @@ import codecs
 import json
 import math
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from pointgit.adapters.interface import Bookmark, Record
 from pointgit.model.errors import PointError
 from pointgit.model.events import MAX_EVENT_BYTES
+
+Record = dict[str, Any]
+"""One JSON object as a runtime wrote it."""
+
+POINT_JSONL = "point-jsonl"
+"""Stands for the agent of a growing log that is in Point's own format."""
+
 
 DAMAGED = "damaged record"
 MISSHAPEN = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
@@ -28,6 +35,30 @@ _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM
 _COMPRESSED = {b"\x28\xb5\x2f": "zstd", b"\x1f\x8b\x08": "gzip"}
 _FINGERPRINT_BYTES = 4096
 _BLOCK_BYTES = 1 << 16
+
+
+class Transcript(NamedTuple):
+    """Name the record of one Session. A sub-agent has a `session` of its own."""
+
+    agent: str
+    session: str
+    path: Path
+
+    @property
+    def is_native(self) -> bool:
+        return self.agent != POINT_JSONL
+
+
+class Bookmark:
+    """Keep how far a transcript has been read, and what was met on the way."""
+
+    def __init__(self, cursor: dict[str, Any] | None = None) -> None:
+        self.cursor = cursor or {}
+        """JSON, stored unredacted. Once a read is exhausted, it says where the next one goes on."""
+        self.unknown: Counter[str] = Counter()
+        """The kinds of record that were left out because they are unknown or damaged."""
+        self.restarted = False
+        """The cursor no longer fitted, so reading began again at the top."""
 
 
 def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
@@ -94,8 +125,8 @@ def as_object(text: str) -> Record:
 def _is_indented(path: Path) -> bool:
     """Tell whether the first brace ends its line. A command's banner may come before it."""
     opening = (line.data for line in islice(LogFile(path, Bookmark(), 200), 3))
-    line = next((line for line in opening if b"{" in line), None)
-    if line is None or line.partition(b"{")[2].strip():
+    line = next((line for line in opening if b"{" in line or line.startswith(b"[")), b"[")
+    if line.startswith(b"[") or line.partition(b"{")[2].strip():
         return False
     return path.stat().st_size > len(line)  # Or else it is the first byte of a line being written.
 

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from pointgit.adapters import detect
-from pointgit.adapters.interface import Bookmark, digest
+from pointgit.adapters.dialects import digest
+from pointgit.adapters.interface import Bookmark
 from pointgit.model.errors import PointError
 from transcripts import Follower, append, events, install, outline
 

@@ -371,3 +371,8 @@ def test_a_runtime_with_no_variable_of_its_own_or_anothers_is_known_by_its_proce
 
 def test_a_variable_that_any_script_may_set_marks_no_runtime(running):
     assert running({"GIT_TERMINAL_PROMPT": "0"}) is None
+
+
+def test_an_array_of_records_is_not_read_as_an_empty_transcript(tmp_path):
+    (tmp_path / "log.json").write_text(json.dumps([claude_row("a", "user", "Hi")] * 2, indent=2))
+    assert detect.named(Path("log.json"), {}, tmp_path) is None

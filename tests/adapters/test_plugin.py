@@ -49,6 +49,7 @@ def test_another_packages_runtime_is_detected_recognised_and_imported(repo, home
 def test_a_save_that_does_not_need_it_does_not_look_for_it(repo, home, point, tmp_path):
     repo.write(home / ".claude/projects/repo/s2.jsonl", jsonl(claude_row("u", "user", "Bound retries.")))
     log = append(tmp_path / "log.jsonl", {"type": "message", "role": "user", "content": "Hello"})
+    assert "importlib.metadata" not in point("resume", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     for args, env in [([], {"CLAUDE_CODE_SESSION_ID": "s2"}), (["--transcript", log], {}), ([log], {})]:
         loaded = point("stash", *args, env={**env, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
         assert "importlib.metadata" not in loaded
