@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import automatic
 import subjects
+from conversations import Transcript
 from pointgit.model.secrets.redactor import Redactor
 from repositories import HOT_FILE, MASTER
 from scratch import PEER
@@ -317,6 +318,21 @@ def reading_rows():
         yield Row(name, f"{work}, Real", limit, partial(against_floor, make, "real-edited"))
 
 
+def import_many(bench):
+    """Import once, since each run needs its own 300 MB of transcripts."""
+    repo = bench.copy("small")
+    for seed in range(300):
+        Transcript(repo, seed, 10**6)
+    return Measured(subjects.plain(repo, POINT, "import", shows="Imported 300 Sessions")(), 15)
+
+
+def session_rows():
+    yield Row("import-300", "`import` of 300 Sessions, 300 MB", within(1, "the limit of 15 s"), import_many)
+    listing = partial(against_floor, lambda repo: subjects.plain(repo, POINT, "sessions", shows="session-"))
+    for data, label in REAL.items():
+        yield Row(f"sessions-{data}", f"`sessions`, {label}", within(2.5, "F"), partial(listing, data))
+
+
 def transport_rows():
     for transport, way in TRANSPORTS.items():
         target = within(4, "F", ", 2× git's bytes" if transport == "http" else "")
@@ -357,7 +373,15 @@ def report(row, work, runs):
 
 def main(work, runs, *only):
     rows = selected(
-        [*commit_rows(), *automatic_rows(), *stash_rows(), *reading_rows(), *transport_rows(), *scan_rows()],
+        [
+            *commit_rows(),
+            *automatic_rows(),
+            *stash_rows(),
+            *reading_rows(),
+            *session_rows(),
+            *transport_rows(),
+            *scan_rows(),
+        ],
         only,
     )
     method = (
