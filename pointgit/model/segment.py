@@ -1,12 +1,16 @@
-"""Gather the lines of the events that one save stores, and make a title from them."""
+"""Cut a Session's events into Points: at turns, at commits, at a resume and at the limit of size."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple, overload
 
 from pointgit.model.events import MAX_SEGMENT_BYTES, Event
 
 _TITLE_WIDTH = 72
+_ENOUGH_BYTES = 100_000  # about what a Session adds between two commits
+_PAUSE_SECONDS = 3600
 
 
 class Line(NamedTuple):
@@ -104,3 +108,146 @@ def _block_text(block: object) -> str:
     if isinstance(block, dict) and block.keys() <= {"type", "text"} and "text" in block:
         block = block["text"]
     return block if isinstance(block, str) else json.dumps(block, ensure_ascii=False)
+
+
+class Run(NamedTuple):
+    """Describes consecutive events that go into one Point."""
+
+    events: int
+    size: int = 0
+    began: int | None = None
+    ended: int | None = None
+    """The times of its first and last events, where they say."""
+    models: Sequence[str] = ()
+    usage: Mapping[str, int] = {}
+    starts_turn: bool = False
+    last_key: str | None = None
+    commit: str | None = None
+
+
+class Cutter:
+    """Gathers events into runs. With `cuts`, a run ends with each turn and after each of those keys."""
+
+    def __init__(self, cuts: Container[str] | None) -> None:
+        self._cuts = cuts
+        self._runs: list[Run] = []
+        self._previous: Event | None = None
+        self._key: str | None = None
+        self._began: object = None
+        self._ended: object = None
+        self._start(starts_turn=True)
+
+    def add(self, key: str, event: Event, size: int, model: str, usage: Mapping[str, int] | None) -> None:
+        if self._cuts is not None and self._previous is not None:
+            is_turn = starts_turn(event, self._previous)
+            if is_turn or self._key in self._cuts:
+                self.finish()
+                self._start(is_turn)
+        self._previous, self._key = event, key
+        self._events += 1
+        self._size += size
+        if when := event.get("timestamp"):
+            self._began, self._ended = self._began or when, when
+        if model:
+            self._models[model] = None
+        if usage:
+            self._usage.update(usage)
+
+    def finish(self) -> list[Run]:
+        """End the open run, and return all the runs."""
+        if self._events:
+            began, ended, models = seconds(self._began), seconds(self._ended), list(self._models)
+            run = Run(
+                self._events, self._size, began, ended, models, self._usage, self._starts_turn, self._key
+            )
+            self._runs.append(run)
+        return self._runs
+
+    def _start(self, starts_turn: bool) -> None:
+        self._starts_turn = starts_turn
+        self._events = self._size = 0
+        self._began = self._ended = None
+        self._models: dict[str, None] = {}
+        self._usage: Counter[str] = Counter()
+
+
+def starts_turn(event: Event, previous: Event | None) -> bool:
+    """Tell whether an event opens a turn. What the person sends in a row opens one turn together."""
+    return _is_request(event) and not (previous and _is_request(previous))
+
+
+def turn_start(events: Sequence[Event], running: bool = False) -> int:
+    """Return the index at which the turn in progress starts, or the length if no turn is in progress.
+
+    `running` says that the runtime started this command. Its call may not be written yet, so a last turn
+    that looks finished counts as in progress, unless it has made calls of its own.
+    """
+    starts = (at for at in reversed(range(1, len(events))) if starts_turn(events[at], events[at - 1]))
+    start = next(starts, 0)
+    answered = not events or (events[-1].get("type") == "message" and events[-1].get("role") == "assistant")
+    has_calls = any(event["type"] in ("tool_call", "tool_result") for event in events[start:])
+    return len(events) if answered and (has_calls or not running) else start
+
+
+def merged(runs: Sequence[Run]) -> Run:
+    """Join consecutive runs into one."""
+    if not runs:
+        return Run(0)
+    usage: Counter[str] = Counter()
+    for run in runs:
+        usage.update(run.usage)
+    return runs[0]._replace(
+        events=sum(run.events for run in runs),
+        size=sum(run.size for run in runs),
+        began=next((run.began for run in runs if run.began), None),
+        ended=next((run.ended for run in reversed(runs) if run.ended), None),
+        models=list(dict.fromkeys(model for run in runs for model in run.models)),
+        usage=usage,
+    )
+
+
+def with_commits(runs: Sequence[Run], commits: Iterable[tuple[str, str]]) -> list[Run]:
+    """Give each commit the run that ends at its key. A turn's last commit takes the rest of the turn too.
+
+    A commit gets an empty run if its key is behind the boundary, or if its call made another before it.
+    """
+    by_key: dict[str | None, list[str]] = {}
+    for key, commit in commits:
+        by_key.setdefault(key, []).append(commit)
+    ends = {run.last_key for run in runs}
+    found = [Run(0, commit=commit) for key, made in by_key.items() if key not in ends for commit in made]
+    for run in runs:
+        if made := by_key.get(run.last_key):
+            found += [run._replace(commit=made[0]), *(Run(0, commit=commit) for commit in made[1:])]
+        elif run.starts_turn:
+            found.append(run)
+        else:
+            found[-1] = merged([found[-1], run])
+    return found
+
+
+def gathered(turns: Iterable[Run]) -> list[Run]:
+    """Join past turns into runs of a size that suits one Point. A long pause also starts a new one."""
+    groups: list[list[Run]] = []
+    size, latest = 0, None
+    for turn in turns:
+        paused = turn.began and latest and turn.began - latest > _PAUSE_SECONDS
+        if not groups or size >= _ENOUGH_BYTES or paused:
+            groups.append([])
+            size = 0
+        groups[-1].append(turn)
+        size, latest = size + turn.size, turn.ended or latest
+    return list(map(merged, groups))
+
+
+def seconds(timestamp: object) -> int | None:
+    """Convert an event's time to seconds since 1970, if it is a valid one."""
+    try:
+        found = int(datetime.fromisoformat(str(timestamp).replace("Z", "+00:00")).timestamp())
+    except (ValueError, OverflowError):
+        return None
+    return found if found > 0 else None
+
+
+def _is_request(event: Event) -> bool:
+    return event.get("role") == "user" or event["type"] in ("command", "task", "shell_command", "attachment")

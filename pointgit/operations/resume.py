@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.adapters.interface import Entry
-from pointgit.model import boundary, dag
+from pointgit.model import dag
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.point import DEFAULT_BRANCH, Point, short
+from pointgit.model.segment import turn_start
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
-from pointgit.operations.save import forks
 from pointgit.operations.save.drafts import read_turns, save_drafts
 from pointgit.operations.save.identity import Caller, Identity, PathLike, identify
 from pointgit.operations.save.new_events import keys_of, unsaved_entries
-from pointgit.operations.save.session import OpenSession, holding, looking
+from pointgit.operations.save.session import OPENING, OpenSession, fork_marks, holding, looking
 from pointgit.sessions.state import Reading, read, write
 from pointgit.store.branches import HEADS, meant_for
 
@@ -136,9 +136,7 @@ def resume(
         tips, attached = select(project, revisions, branch, join, _flags(join, new, transcript, budget))
         settle(session)  # a commit that was made before the resume belongs where the Session stood
         unsaved = list(unsaved_entries(session).entries) if caller.transcript else []
-        earlier = unsaved[
-            : boundary.turn_start([entry.event for entry in unsaved], running=transcript is None)
-        ]
+        earlier = unsaved[: turn_start([entry.event for entry in unsaved], running=transcript is None)]
         given = _given_so_far(session)
         had = [*given.whole, *(given.trimmed if budget else ())] if new else None
         unjoined = project.branches.unjoined(attached, tips) if attached else {}
@@ -223,7 +221,7 @@ def _close_boundary(
     saved = save_drafts(session, read_turns(session, limit=len(earlier))) if earlier and not discard else None
     discarded = [key for entry in earlier for key in keys_of(entry)] if discard else []
     # By these marks a fork finds this resume, although no Point holds its events yet.
-    session.record.ledger(session.state).add([*discarded, *forks.fork_marks(unsaved[: forks.OPENING])])
+    session.record.ledger(session.state).add([*discarded, *fork_marks(unsaved[:OPENING])])
     return saved.point if saved else None
 
 

@@ -260,4 +260,4 @@ def test_a_stash_calls_into_no_more_modules_than_it_did(repo, home):
         assert dispatch(["-C", str(repo.path), "stash"], env) == 0
     finally:
         sys.setprofile(None)
-    assert len(called) <= 62, " ".join(sorted(called))
+    assert len(called) <= 58, " ".join(sorted(called))

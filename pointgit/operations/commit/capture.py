@@ -25,9 +25,8 @@ from pointgit.operations.save.identity import (
     shell_sessions,
 )
 from pointgit.operations.save.new_events import fingerprint, read_capture, read_new_events
-from pointgit.operations.save.save import continues_saves, nothing_new
+from pointgit.operations.save.save import continues_saves, git_relation, nothing_new
 from pointgit.operations.save.session import OpenSession, Saved, holding
-from pointgit.operations.save.write import git_relation
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 from pointgit.sessions.state import record_for

@@ -11,8 +11,8 @@ from pointgit.operations import setup
 from pointgit.operations.project import Project
 from pointgit.operations.query.log import current_tips
 from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
+from pointgit.operations.save.save import git_relation
 from pointgit.operations.save.session import looking
-from pointgit.operations.save.write import git_relation
 from pointgit.operations.sessions import draft_lines, unsaved_sessions
 
 _COUNT_LIMIT = 100

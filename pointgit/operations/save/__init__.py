@@ -1,1 +1,1 @@
-"""Save a Session's events. `save.stash` shows the steps in order, and each step has a module here."""
+"""Save a Session's events. Start at `save.stash`, which has the steps in order."""

@@ -4,16 +4,16 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from pointgit.adapters.interface import Transcript
-from pointgit.model import boundary, dag
-from pointgit.model.boundary import Run
+from pointgit.model import dag
 from pointgit.model.point import Point
+from pointgit.model.segment import Run, gathered, with_commits
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Cleaned, Message, clean, commit_title
 from pointgit.operations.save.identity import Caller
 from pointgit.operations.save.new_events import NewEvents, read_transcript, unsaved_entries
+from pointgit.operations.save.save import Details, git_relation, move_ref, write_points
 from pointgit.operations.save.session import OpenSession, Saved, commit_key, holding, looking
-from pointgit.operations.save.write import Details, git_relation, move_ref, write_points
 from pointgit.sessions.state import record_for
 from pointgit.store.branches import meant_for
 
@@ -51,7 +51,7 @@ def read_turns(
     """Read the transcript's unsaved events, or the first `limit`, with a run for each draft to be."""
     unsaved = unsaved_entries(session, elsewhere=elsewhere)
     new = read_transcript(session, unsaved, cuts={key for key, _ in commits}, limit=limit)
-    return new._replace(runs=boundary.with_commits(new.runs, commits))
+    return new._replace(runs=with_commits(new.runs, commits))
 
 
 def save_drafts(session: OpenSession, new: NewEvents, imported: bool = False) -> Saved | None:
@@ -80,7 +80,7 @@ def describe_drafts(session: OpenSession, new: NewEvents, cleaned: Cleaned, impo
     assert transcript
     if imported:
         modified = int(transcript.path.stat().st_mtime)
-        runs = boundary.gathered(new.runs)
+        runs = gathered(new.runs)
         details = [Details(run, Message(None), _NO_GIT_RELATION, {}, run.began or modified) for run in runs]
     else:
         git = git_relation(project)

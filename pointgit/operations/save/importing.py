@@ -18,8 +18,8 @@ from pointgit.operations.save.clean import Message, clean
 from pointgit.operations.save.drafts import caller_for, describe_drafts, read_turns, save_drafts
 from pointgit.operations.save.identity import Caller, Identity, PathLike, identify_if_possible
 from pointgit.operations.save.new_events import NewEvents
+from pointgit.operations.save.save import plan_contents
 from pointgit.operations.save.session import OpenSession, all_slots, cursor_name, holding, looking
-from pointgit.operations.save.write import plan_contents
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
 from pointgit.sessions.state import all_records, record_for
