@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from hooked import Hooked
 from skill_text import SECTIONS, SKILL, blocks
 from support import Repo, run
 from transcripts import append, claude_call, claude_result, claude_row
@@ -226,6 +227,17 @@ def recall(agent, repo, _):
     (point,) = repo.points()
     for command in blocks("Recall")[0]:
         assert point[:12] in agent.do(command, POINT_A=point[:12])
+
+
+@scenario("Share or drop a Session")
+def share_or_drop(agent, repo, _):
+    ((listing, accept, drop),) = blocks("Share")
+    Hooked(repo, "shared").hear("Worth keeping.").answer()
+    Hooked(repo, "dropped").hear("Best forgotten.").answer()
+    assert "Worth keeping." in agent.do(listing)
+    agent.do(accept, SESSION_A="shared")
+    agent.do(drop, SESSION_B="dropped")
+    assert repo.contents() == repo.contents("refs/points/heads/master") == ["Worth keeping.", "Done."]
 
 
 @scenario("Import past Sessions")

@@ -88,16 +88,23 @@ def pre_push(remote: str | None, env: Mapping[str, str]) -> int:
     """Stop a push that carries drafts. For any other, publish the context of its commits or tell of it."""
     from pointgit.operations.automatic import pre_push as hook
     from pointgit.operations.project import Project
+    from pointgit.render import sharing
+    from pointgit.render.style import PLAIN
 
     updates = hook.parse(os.fsdecode(sys.stdin.buffer.read()))
     drafts = hook.from_session_refs(updates)
     try:
         with closing(Project(Path(), env)) as project:
-            drafts = hook.with_drafts(project, updates)
-            if not drafts and hook.has_unpublished_context(project, updates):
+            if drafts := hook.with_drafts(project, updates):
+                pass
+            elif remote and project.git.config.boolean("point.autoPush"):
+                pushed = hook.publish(project, remote, updates)
+                for line in sharing.pushed(pushed, PLAIN) if pushed and pushed.points else ():
+                    _say(line)
+            elif hook.has_unpublished_context(project, updates):
                 _say("these commits have unpublished context. To publish it: point push")
     except Exception as error:  # noqa: BLE001 (only drafts may stop a push)
-        _say(f"could not check the context of this push: {error}")
+        _say(f"the context of these commits is not published: {error}. Run: point push")
     if drafts:
         _say(f"this push would publish private drafts ({drafts[0].source}), so it is stopped.")
         _say("push branches by name or with --all; point accept and point push publish drafts")

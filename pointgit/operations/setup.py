@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -127,11 +128,14 @@ def automatic(project: Project) -> Automatic:
         failures.append("the Python that the hooks start is gone (point init)")
     for agent in on if git.worktree else ():
         try:
-            lacking = [path for path in _files(detect.load(agent), git) if not settings.has_hooks(path)]
+            runtime = detect.load(agent)
         except PointError as error:  # its adapter came from a package that has been removed
             failures.append(error.message)
             continue
-        failures += [f"{path} lacks Point's hooks (point init)" for path in lacking]
+        for name in _contents(runtime):
+            paths = [_path(name, top, git.env) for top in _tops_read(git, runtime)]
+            if not any(map(settings.has_hooks, paths)):
+                failures.append(f"{paths[0]} lacks Point's hooks (point init)")
     return Automatic(on, failures)
 
 
@@ -151,13 +155,12 @@ def lacks_agents_line(project: Project) -> bool:
 
 
 def _install_hooks(git: GitRepository, runtime: Runtime) -> Recorder:
-    assert git.worktree
     launcher.install(git, runtime.agent, launcher.for_runtime(runtime.agent))
-    for name, content in _contents(runtime).items():
-        path = _path(name, git.worktree, git.env)
+    for top, (name, content) in product(_tops_read(git, runtime), _contents(runtime).items()):
+        path = _path(name, top, git.env)
         try:
             # A cloned project chooses where its links lead.
-            if not name.startswith("~/") and not path.resolve().is_relative_to(git.worktree):
+            if not name.startswith("~/") and not path.resolve().is_relative_to(top):
                 raise ValueError("it is a link that leads out of the worktree")
             settings.install(path, content)
         except (ValueError, OSError, RecursionError) as error:
@@ -203,8 +206,10 @@ def _contents(runtime: Runtime) -> Mapping[str, settings.Content]:
     )
 
 
-def _files(runtime: Runtime, git: GitRepository) -> list[Path]:
-    return [_path(name, git.worktree or git.git_dir, git.env) for name in _contents(runtime)]
+def _tops_read(git: GitRepository, runtime: Runtime) -> list[Path]:
+    """List the worktrees whose files a runtime reads here. Personal ones in the main worktree serve all."""
+    main = git.common_dir.parent if runtime.personal and git.common_dir.name == ".git" else None
+    return list(dict.fromkeys(filter(None, [git.worktree, main])))
 
 
 def _path(name: str, top: Path, env: Mapping[str, str]) -> Path:

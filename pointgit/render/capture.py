@@ -23,7 +23,8 @@ _SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "m
 _RECORDED = """\
 From now on, each turn is recorded as a draft: prompts, answers, tool calls and their results, without
 secrets or hidden reasoning. Drafts stay local. Only point push publishes, and it takes just the turns up to
-those whose code you have committed. To see them: point sessions"""
+those whose code you have committed. To see them: point sessions
+Hook files that Git does not ignore are safe to commit, which also brings them to other worktrees."""
 _RECALL = (
     'To recall more: `point search "words"`, `point why PATH:LINE`, `point show ID`, '
     "or `point resume --join --budget 24000` for the whole history."

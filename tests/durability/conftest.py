@@ -11,7 +11,7 @@ import pytest
 
 import pointgit
 from pointgit.cli.commands import dispatch
-from pointgit.cli.hook import post_commit
+from pointgit.cli.hook import post_commit, runtime_hook
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.validation import manifest_problem, parse_event
 
@@ -37,7 +37,7 @@ def warm():
 
 @pytest.fixture
 def forked(warm, tmp_path):
-    """`forked(repo, "stash", "-")`, where the command `hook` is the post-commit hook.
+    """`forked(repo, "stash", "-")`, where `hook` is the post-commit hook, and `hook turn` a runtime's.
 
     `before(step, path)` is called ahead of each change. Opening a file to write is two steps, `open` and
     `opened`, so that the file is also seen empty.
@@ -52,7 +52,9 @@ def forked(warm, tmp_path):
                 os.chdir(repo.path)
                 watch(before or (lambda step, path: None))
                 env = {**os.environ, "POINT_SESSION": session}
-                os._exit(post_commit(env) if args == ("hook",) else dispatch(list(map(str, args)), env))
+                if args[0] == "hook":
+                    os._exit(runtime_hook(args[1], "claude-code", env) if args[1:] else post_commit(env))
+                os._exit(dispatch(list(map(str, args)), env))
             finally:
                 traceback.print_exc()
                 sys.stderr.flush()

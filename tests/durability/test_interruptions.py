@@ -20,6 +20,7 @@ import pytest
 
 import pointgit
 from claude_sessions import Claude
+from hooked import Hooked
 from support import OUTER_ENV, Repo, jsonl, message
 
 EVERY_STEP = OUTER_ENV.get("POINT_TEST_STEPS") == "all"
@@ -286,6 +287,30 @@ def stash_and_pack(stage):
             api.session("other").stash([message(text)])
     stage.patch.setattr("pointgit.git.objects.packer._DUE_FILES", -1000)
     return "stash", "../new.jsonl"
+
+
+def unsaved_turns(stage):
+    """Make a briefed Session with a draft, and after it a turn of talk and one with a commit."""
+    stage.remote()
+    agent = Hooked(stage.repo, "s1")
+    agent.transcript = stage.root / "s1.jsonl"
+    agent.start().hear("one").answer().hear("two").hear("three").call("git commit --allow-empty -m Work")
+    stage.input = agent.payload()
+
+
+@scene
+def end_of_turn(stage):
+    unsaved_turns(stage)
+    stage.repeat = "hook", "start"
+    return "hook", "turn"
+
+
+@scene
+def start_of_session(stage):
+    unsaved_turns(stage)
+    stage.input = Hooked(stage.repo, "s2").payload()
+    stage.repeat = "hook", "start"
+    return "hook", "start"
 
 
 def at(number, act):

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from pointgit.adapters import detect
 from pointgit.git.history import is_ancestor, resolve_commit
 from pointgit.model import dag
 from pointgit.model.errors import PointError
+from pointgit.operations.follow import drafts_behind
 from pointgit.operations.project import Project
+from pointgit.operations.remote.push import Pushed, push
+from pointgit.operations.remote.receive import Access
+from pointgit.operations.save.identity import Identity
 from pointgit.store.branches import PINS, ROOT
 
 _SAVED_POINTS = 100
@@ -54,6 +61,8 @@ def has_unpublished_context(project: Project, updates: Sequence[Update]) -> bool
         return False
     git, branches = project.git, project.branches
     held = [update.old for update in updates if update.old in git.objects]
+    if drafts_behind(project, tips, without=held).accepted:
+        return True
     local = dag.newest_first(project.load, branches.local().values(), without=branches.tracking().values())
     commits = filter(None, (point.manifest["git"].get("commit") for point in islice(local, _SAVED_POINTS)))
     return any(
@@ -61,6 +70,22 @@ def has_unpublished_context(project: Project, updates: Sequence[Update]) -> bool
         and not any(is_ancestor(git, commit, old) for old in held)
         for commit in commits
     )
+
+
+def publish(project: Project, remote: str, updates: Sequence[Update]) -> Pushed | None:
+    """Run `point push` for the commits that are pushed. None if there is nothing to publish."""
+    tips = _code(project, updates)
+    if not tips or not (project.branches.local() or project.branches.pins()) or _is_dry_run():
+        return None
+    return push(project, [Identity()], Access(remote), code_tips=tips)
+
+
+def _is_dry_run() -> bool:
+    """Tell by its command line whether the push is a trial, since Git runs the hook and does not say."""
+    pushes = (
+        words for _, words in detect.ancestry() if os.path.basename(words[0]) == "git" and "push" in words
+    )
+    return any(re.fullmatch(r"--dr[a-z-]*|-[a-np-z46]*n\w*", word) for word in next(pushes, ()))
 
 
 def _code(project: Project, updates: Sequence[Update]) -> list[str]:

@@ -13,6 +13,7 @@ from pointgit.adapters.interface import Record, Transcript
 from pointgit.git.files import attempts
 from pointgit.git.objects.packer import pack_if_due
 from pointgit.model.errors import PointError
+from pointgit.model.events import is_reply
 from pointgit.operations.automatic.brief import Brief, brief
 from pointgit.operations.automatic.commits import own_commits
 from pointgit.operations.project import Project
@@ -35,7 +36,7 @@ def session_started(project: Project, agent: str, payload: bytes, tell: Callable
     watched.write(project.git, session, active=True)
     recent = watched.newest_first(project.git)
     for rank, each in enumerate(recent):
-        if (saved := _save_family(project, each)) != each:
+        if (saved := _save_family(project, each, starting=each.session == session.session)) != each:
             watched.write(project.git, saved, active=False)
         if rank >= watched.KEPT:
             watched.forget(project.git, each.session)
@@ -75,17 +76,19 @@ def _session_of(project: Project, agent: str, payload: Record) -> Watched | None
     return Watched(transcript.agent, transcript.session, path, *where, before.saved if before else {})
 
 
-def _save_family(project: Project, session: Watched) -> Watched:
+def _save_family(project: Project, session: Watched, starting: bool = False) -> Watched:
     """Save what is new of a Session and its sub-agents. One that fails does not stop the others."""
     saved = dict(session.saved)
     with noting_failure(project, f"the sub-agents of {session.session}"):
         for transcript in detect.subagents(session.transcript):
             _save(project, session.directory, transcript, saved)
-    _save(project, session.directory, session.transcript, saved)
+    _save(project, session.directory, session.transcript, saved, starting)
     return session._replace(saved=saved)
 
 
-def _save(project: Project, directory: str, transcript: Transcript, saved: dict[str, str]) -> None:
+def _save(
+    project: Project, directory: str, transcript: Transcript, saved: dict[str, str], starting: bool = False
+) -> None:
     """Save a transcript's new turns as drafts if it has changed, and note in `saved` how it looked before."""
     if (now := watched.fingerprint(transcript)) in ("", saved.get(transcript.session)):
         return
@@ -95,6 +98,9 @@ def _save(project: Project, directory: str, transcript: Transcript, saved: dict[
         entries = list(unsaved.entries)
         if not entries and unsaved.bookmark.unknown and (read_all or unsaved.bookmark.restarted):
             raise PointError("input", f"cannot read the records in {transcript.path}", "upgrade pointgit")
+        # Some runtimes write the first prompt before they start a Session, and it belongs with its answer.
+        if starting and not any(is_reply(e.event) or e.event["type"] == "tool_call" for e in entries):
+            return
         catch_up(there, transcript, commits=own_commits(there, transcript, entries))
         saved[transcript.session] = now
 
