@@ -162,8 +162,8 @@ def transfer(direction, data, transport, bench):
     return Measured(time, floor, bench.cold(repo, ours), note, sent <= 2 * usual)
 
 
-def first_fetch(transport, bench):
-    remote, server = serve(bench, "real-packed", transport)
+def first_fetch(data, transport, bench):
+    remote, server = serve(bench, data, transport)
     fetch = partial(subjects.first_fetch, remote, server.url, bench.path)
     return Measured(*bench.medians(fetch(), fetch(with_git=True)))
 
@@ -343,8 +343,9 @@ def transport_rows():
                     partial(transfer, direction, data, transport),
                 )
                 yield Row(f"{direction}-{transport}-{data}", work, target, measure)
-        work = f"first `fetch` of Real over {way}"
-        yield Row(f"first-fetch-{transport}", work, within(4, "`git fetch`"), partial(first_fetch, transport))
+        for suffix, title, data in (("", "Real", "real-packed"), ("-long", "Long", "long-packed")):
+            work, measure = f"first `fetch` of {title} over {way}", partial(first_fetch, data, transport)
+            yield Row(f"first-fetch-{transport}{suffix}", work, within(4, "`git fetch`"), measure)
 
 
 def scan_rows():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import marshal
 import os
 import re
 from collections.abc import Callable
@@ -39,7 +40,8 @@ def as_event(value: object, where: str) -> Event:
 
 def manifest_problem(manifest: object) -> str | None:
     """jsonschema takes as long as all the other checks of a small Point, so it judges each form once."""
-    return None if _is_valid_form(json.dumps(_form(manifest))) else _problem("manifest", manifest)
+    form = marshal.dumps(_form(manifest), 2)  # a key for the cache, made in a quarter of JSON's time
+    return None if _is_valid_form(form) else _problem("manifest", manifest)
 
 
 @lru_cache(maxsize=256)
@@ -49,24 +51,25 @@ def _is_valid_type(kind: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _is_valid_form(form: str) -> bool:
-    return _problem("manifest", json.loads(form)) is None
+def _is_valid_form(form: bytes) -> bool:
+    return _problem("manifest", marshal.loads(form)) is None
 
 
-def _form(value: object, depth: int = 0) -> object:
+def _form(value: object, depth: int = 0) -> Any:
     """A manifest less what the schema is blind to. If the form is valid, so is the manifest."""
-    if isinstance(value, str):
-        for matches, example in _examples() if len(value) >= len(_SHORTEST_EXAMPLE) else ():
-            if matches(value):
-                return example
+    if type(value) is str:
+        if len(value) >= len(_SHORTEST_EXAMPLE):
+            for matches, example in _examples():
+                if matches(value):
+                    return example
         return value if value in ("stash", "commit") else ""
     if depth > _SCHEMA_DEPTH:
         return None
-    if isinstance(value, dict):
+    if type(value) is int:
+        return value if value < 2 else 2
+    if type(value) is dict:
         return {key: _form(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_form(item, depth + 1) for item in value]
-    return min(value, 2) if isinstance(value, int) else value
+    return [_form(item, depth + 1) for item in value] if type(value) is list else value
 
 
 @cache

@@ -142,8 +142,9 @@ class Credentials:
             yield from self._from_user()
 
     def _from_netrc(self) -> Iterator[Credential]:
-        path = self._git.env.get("NETRC") or expand_home("~/.netrc", self._git.env)
-        if not os.path.isfile(path):
+        env = self._git.env
+        usual = [expand_home(name, env) for name in ("~/.netrc", "~/_netrc")]  # the second is Windows' name
+        if not (path := next(filter(os.path.isfile, [env["NETRC"]] if env.get("NETRC") else usual), None)):
             return
         try:
             hosts = netrc.netrc(path).hosts

@@ -44,7 +44,7 @@ class ObjectWalk:
     def missing(self, wants: Iterable[str], haves: Iterable[str]) -> list[str]:
         """List the objects that `wants` reach and `haves` do not, and sometimes a few that both reach."""
         found: dict[str, None] = {}
-        tips = []
+        tips, haves = [], list(haves)
         compared: set[tuple[str, ...]] = set()
         for id in wants:
             kind, content = self._objects.read(id)
@@ -59,8 +59,11 @@ class ObjectWalk:
         commits = self.new_commits(tips, haves)
         found.update(dict.fromkeys(commits))
         for id in commits:
-            bases = tuple(self._header(parent).tree for parent in self.parents(id) if self.holds(parent))
-            found.update(dict.fromkeys(self._changed(self._header(id).tree, bases, compared)))
+            tree, parents, _ = self._header(id)
+            # If the other side has nothing, comparing trees only costs time.
+            bases = tuple(self._header(each).tree for each in parents if self.holds(each)) if haves else ()
+            for object in self._changed(tree, bases, compared):
+                found[object] = None
         return list(found)
 
     def offers(
@@ -150,12 +153,14 @@ class ObjectWalk:
             if tree == self._empty_tree and tree not in self._objects:
                 continue  # every Git knows it without storing it
             yield tree
-            before = [entry for other in others for entry in self._entries_if_held(other)]
-            unchanged = {entry.id for entry in before if entry.mode != GITLINK}
+            unchanged: set[str] = set()
             directories: dict[bytes, list[str]] = {}
-            for name, mode, id in before:
-                if stat.S_ISDIR(mode):
-                    directories.setdefault(name, []).append(id)
+            for other in others:
+                for name, mode, id in self._entries_if_held(other):
+                    if mode != GITLINK:
+                        unchanged.add(id)
+                    if stat.S_ISDIR(mode):
+                        directories.setdefault(name, []).append(id)
             for name, mode, id in self._tree(tree):
                 if mode == GITLINK or id in unchanged:
                     continue

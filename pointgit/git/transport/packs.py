@@ -42,6 +42,7 @@ _CORRUPT = (
     errors.FileFormatException,
 )
 _CHUNK = 2**20
+_SMALL_DELTA = 256
 _SHORTEST_DELTA = 4  # that Git can read
 _TYPES = {kind: number for number, kind in KINDS.items()}
 # A socket's time-out covers one whole write, however well the data flows.
@@ -169,6 +170,8 @@ class _Indexer:
         self._ids: dict[int, bytes] = {}
         self._deltas: dict[int | bytes, list[int]] = {}
         """The offsets of those that are yet to be applied, by their base."""
+        self._small_deltas: dict[int, bytes] = {}
+        """Those that take no more room than their index entries, to save inflating them again."""
 
     def run(self) -> tuple[list[IndexEntry], bytes]:
         """Return the index and the checksum."""
@@ -206,6 +209,8 @@ class _Indexer:
                 self._name(offset, KINDS[type], content)
             else:
                 self._deltas.setdefault(base, []).append(offset)
+                if len(content) < _SMALL_DELTA:
+                    self._small_deltas[offset] = content
             crcs[offset] = zlib.crc32(data[offset:end])
             offset = end
         if offset != len(data) - self._objects.format.oid_length:
@@ -227,7 +232,8 @@ class _Indexer:
         pending, ids = [(offset, base) for offset in offsets], []
         while pending:
             offset, base = pending.pop()
-            content = b"".join(pack.apply_delta(base, self._entries.at(offset)[2]))
+            delta = self._small_deltas.pop(offset, None) or self._entries.at(offset)[2]
+            content = b"".join(pack.apply_delta(base, delta))
             ids.append(self._name(offset, kind, content))
             pending += [(child, content) for child in self._deltas_on(offset, ids[-1])]
         return ids
@@ -259,25 +265,26 @@ class _PackFile:
         type, size, base, at = entry_header(data[offset : offset + LONGEST_HEADER], 0, self._id_length)
         if base is None and type not in KINDS:
             raise ValueError("an object is of no known type")
-        self._check(size)
+        if size > MAX_OBJECT_BYTES:
+            self._check(size)
         # No more is inflated than the header has announced.
-        inflater, parts, at, step = (
-            zlib.decompressobj(),
-            [],
-            offset + at,
-            size + 64 if size < _CHUNK else _CHUNK,
-        )
-        while size >= 0 and not inflater.eof and (chunk := data[at : at + step]):
-            parts.append(part := inflater.decompress(chunk, size + 1))
-            at, size = at + len(chunk), size - len(part)
-        if size or not inflater.eof:
+        inflater, start = zlib.decompressobj(), offset + at
+        end = start + (size + 64 if size < _CHUNK else _CHUNK)
+        content = inflater.decompress(data[start:end], size + 1)
+        if not inflater.eof:
+            parts, left = [content], size - len(content)
+            while left >= 0 and not inflater.eof and end < len(data):
+                parts.append(inflater.decompress(data[end : (end := end + _CHUNK)], left + 1))
+                left -= len(parts[-1])
+            content = b"".join(parts)
+        if len(content) != size or not inflater.eof:
             raise ValueError("an object's size is wrong")
-        content = b"".join(parts)
+        end = min(end, len(data)) - len(inflater.unused_data)
         if base is not None:
             if len(content) < _SHORTEST_DELTA:
                 raise ValueError("a delta is too short")
             self._check(of_delta(content))
-        return type, offset + base if isinstance(base, int) else base, content, at - len(inflater.unused_data)
+        return type, offset + base if isinstance(base, int) else base, content, end
 
     def close(self) -> None:
         self.data.close()
