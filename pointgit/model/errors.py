@@ -26,7 +26,6 @@ Kind = Literal[
     "secret",  # the Points to publish hold a secret
     "session",  # the Session or its transcript cannot be identified
     "transport",  # the remote could not be reached
-    "unsaved",  # a resume would leave unsaved work behind
     "unsupported",  # Point cannot do this safely
     "usage",  # the arguments contradict each other
 ]
