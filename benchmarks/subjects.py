@@ -221,6 +221,11 @@ def search(repo):
     return plain(repo, POINT, "search", NEEDLE, shows=points[len(points) // 2][:7])
 
 
+def search_sentence(repo):
+    question = "why did we change the default value returned for a missing file name"
+    return plain(repo, POINT, "search", question, shows="lacks some terms")
+
+
 def search_common(repo):
     return plain(repo, POINT, "search", "return", shows="return")
 

@@ -307,6 +307,8 @@ def reading_rows():
     second = Target("1 s", "`git blame`", lambda time, base: (f"{time / base:.2f}×", time <= 1))
     for data, label in LONG.items():
         yield Row(f"why-line-{data}", f"`why PATH:LINE`, {label}", second, partial(why_line, data))
+    measure = partial(against_floor, subjects.search_sentence, "real-packed")
+    yield Row("search-sentence", "`search`, a sentence, Real, packed", within(2.5, "F"), measure)
     measure = partial(against_floor, subjects.why_edited, "real-edited")
     yield Row("why-edited", "`why COMMIT` by `edited` links, Real", within(2.5, "F"), measure)
     limit = Target("1.5 s", "F", lambda time, base: (f"{time / base:.2f}×", time <= 1.5))

@@ -13,7 +13,7 @@ from pointgit.git.files import Files
 from pointgit.model.recall.digest import Digest, Note
 
 _SCHEMA = """
--- Change this number when the digest of a Point would change: 5
+-- Change this number when the digest of a Point would change: 6
 CREATE TABLE IF NOT EXISTS digests (id TEXT PRIMARY KEY, record BLOB, checksum INTEGER)
 """
 _SELECT = "SELECT id, CAST(record AS BLOB), checksum FROM digests WHERE id IN ({})"
@@ -37,15 +37,19 @@ class DigestCache:
                 ):
                     if record is None or crc32(id.encode() + record) != checksum:
                         raise sqlite3.DatabaseError("a record is corrupt")
-                    notes, *rest = json.loads(record)
-                    found[id] = Digest(list(map(Note._make, notes)), *rest)
+                    head, *texts = record.split(b"\n")
+                    notes, *rest = json.loads(head)
+                    found[id] = Digest(
+                        [Note._make([*n, t]) for n, t in zip(notes, texts, strict=True)], *rest
+                    )
             return found
 
         return self._database.run(select)
 
     def add(self, id: str, digest: Digest) -> None:
         """Note a digest, to be written with the others on closing."""
-        record = json.dumps(digest).encode()
+        head = json.dumps([[note[:-1] for note in digest.notes], *digest[1:]]).encode()
+        record = b"\n".join([head, *(note.packed for note in digest.notes)])
         self._new.append((id, record, crc32(id.encode() + record)))
 
     def close(self) -> None:

@@ -44,7 +44,7 @@ def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
     filters = {name: getattr(args, name) for name in (*_FILTERS, "all_terms")}
     text = " ".join(args.text)
-    found = search(project, text, limit=args.limit, progress=terminal.progress, **filters)
+    found = search(project, text, limit=args.limit, progress=terminal.steady_progress, **filters)
     notes = [*_not_options(args.text, any(not hit.partial for hit in found)), *render.notes(found)]
     if terminal.json:
         terminal.report(render.as_json(found), [])

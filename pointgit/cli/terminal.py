@@ -91,6 +91,13 @@ class Terminal:
             self._progress_at, self._progress_shown = time.monotonic(), True
             _write(sys.stderr.buffer, [f"\r{one_line(text.strip())[:78]}\x1b[K"])
 
+    def steady_progress(self, text: str) -> None:
+        """Show progress to a pipe or an agent too, as a note every few seconds."""
+        self.progress(text)
+        if time.monotonic() - self._progress_at > 3:
+            self._progress_at = time.monotonic()
+            self.note(text)
+
     def _say(self, prefix: str, text: str) -> None:
         self._clear_progress()
         _write(sys.stderr.buffer, [f"{prefix} " + printable(text).rstrip("\n").replace("\n", "\n  ") + "\n"])

@@ -23,8 +23,10 @@ _DECLINING = (
     r"(?:Error: )?(?:The user doesn't want to|Permission for this tool use was denied|The user rejected"
     r"|Plan rejected)"
 )
-_DECLINED = re.compile(f"(?s){_DECLINING}.{{0,300}}?(?:the user said|feedback):")
-_AFTER_DECLINING = "\nNote: The user's next message"
+_DECLINED = re.compile(
+    f"(?s){_DECLINING}.{{0,300}}?(?:the user said|feedback):(?!.The user wants to clarify)"
+)
+_AFTER_DECLINING = r"\n(?:Note: The user's next message|The plan is stored at: )"
 _AGREEING = frozenset(
     """yes yeah yep yup y no nope nah n ok okay k sure lgtm agreed correct right fine good great nice perfect
     cool option both neither ja nein oui non si sí sim да нет はい 好 好的 是 继续""".split()  # noqa: SIM905
@@ -108,7 +110,7 @@ def as_spoken(event: Event) -> Event:
     if kind == "command" and isinstance(content, str) and len(content.split(None, 1)) > 1:
         words = content
     elif kind == "tool_result" and isinstance(content, str) and (found := _DECLINED.match(content)):
-        words = content[found.end() :].partition(_AFTER_DECLINING)[0]
+        words = re.split(_AFTER_DECLINING, content[found.end() :])[0]
     return {"type": "message", "role": "user", "content": words.strip()} if words.strip() else event
 
 

@@ -20,7 +20,7 @@ def result(content):
         CLAUDE
         + "To tell you how to proceed, the user said:\nkeep the old name\n\nNote: The user's next message",
         "The user rejected permission to use this tool call with the following feedback: keep the old name",
-        "Plan rejected. User feedback: keep the old name",
+        "Plan rejected. User feedback: keep the old name\n\nThe plan is stored at: /tmp/plan.md",
     ],
 )
 def test_words_typed_on_declining_a_call_are_the_users(content):
@@ -39,6 +39,7 @@ def test_words_after_a_slash_command_are_the_users():
         result(CLAUDE + "STOP what you are doing and wait for the user."),
         result(CLAUDE + "To tell you how to proceed, the user said:\n"),
         result("notes.txt:3: and then the user said:\nno"),
+        result(CLAUDE + "To tell you how, the user said:\nThe user wants to clarify these questions."),
         result(["not text"]),
     ],
 )

@@ -285,7 +285,10 @@ def test_older_work_is_grouped_by_session_with_little_framing(repo, api):
     whole = []
     for block in blocks(recalled.text):
         (n,) = set(re.findall(r"(?:Task|Outcome) (\d+)\.", block))
-        if all(part in block for part in (f"Task {n}.1", f"Outcome {n}.2", f"changed: src/m{n}.py")):
+        if all(
+            part in block
+            for part in (f"Task {n}.1", f"Outcome {n}.1", f"Outcome {n}.2", f"changed: src/m{n}.py")
+        ):
             whole.append(int(n))
     assert len(whole) >= 50 and whole == list(range(120 - len(whole), 120))
     stored = "".join(re.findall(r"(?m)^╎(?: \w+:)?( .*)", recalled.text)).replace(" […]", "")

@@ -4,11 +4,14 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pointgit.cli.commands import dispatch
 from pointgit.operations.project import Project
 from pointgit.operations.query.search import search
 from support import chain, forge, jsonl, message
@@ -299,3 +302,11 @@ def test_values_that_sqlite_refuses_are_indexed(repo, find):
 
     forge(repo, chain(1), edit=edit)
     assert len(find("needle")) == len(find("the needles here")) == 1
+
+
+def test_a_slow_index_reports_progress_to_a_pipe(repo, monkeypatch, capfd):
+    forge(repo, chain(3))
+    clock = count(step=4)
+    monkeypatch.setattr("pointgit.cli.terminal.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    assert dispatch(["-C", str(repo.path), "search", "1"], dict(os.environ)) == 0
+    assert "note: Indexing: 0 of 3 Points" in capfd.readouterr().err

@@ -18,8 +18,7 @@ from pointgit.model.errors import PointError
 from pointgit.model.events import Event, as_spoken
 from pointgit.model.point import Point
 from pointgit.model.recall.digest import WIDTH, Digest, Note, clip, condense, picks
-from pointgit.model.recall.outline import Outline, Said, Turn, outlines
-from pointgit.model.recall.selection import Excerpt, Full, Prices, Selection
+from pointgit.model.recall.selection import Excerpt, Full, Outline, Prices, Said, Selection, Turn, outlines
 from pointgit.model.recall.tokens import estimate
 
 T = TypeVar("T")
@@ -65,7 +64,7 @@ _ROOM_FOR_A_TURN = 1500
 _LAST_STEPS = 6
 _TOKENS_A_SESSION, _TOKENS_A_POINT = 440, 40
 _FEWEST_POINTS = 200
-_MISSES = 50
+_MISSES = 200
 _MAX_FRAMING = 0.114
 # No text has more characters than this for each token, so a longer one need not be priced.
 _DENSEST = 40
@@ -73,11 +72,13 @@ _DENSEST = 40
 
 def fit(source: Source, budget: int, prices: Prices, find_focus: Callable[[], Focus | None]) -> Fitted:
     walk, room = _Walk(source.points), prices.room(budget)
+    points = _reach(walk, room)
+    # No format prints a Point and its events in fewer tokens than these.
+    least = sum(30 + 5 * point.event_count for point in points)
     texts = (text for point in walk for text in prices.whole(point, source.events(point)))
-    if _fits(texts, room - prices.frame):
+    if least <= room and _fits(texts, room - prices.frame):
         return Fitted(walk.seen[::-1], None, None)
     focus, lines = find_focus(), [_Walk(line) for line in source.lines]
-    points = _reach(walk, room)
     while True:
         plan = _Plan(source, prices, budget, points, lines, focus)
         if plan.choose() or (walk.ended and len(points) == len(walk.seen)):
@@ -188,10 +189,12 @@ class _Plan:
         count = max(3, int(room - (self.selection.spent if self._focus else 0)) // _TOKENS_A_SESSION)
         shown, older = sessions[:count], sessions[count:]
         with self._spending(0.55):
-            self._keep_sessions(shown, _BRIEF)
+            self._keep_sessions(shown, _BRIEF, first_outcomes=False)
         here = [session for session in shown if not session.absent]
         with self._spending(0.2, 0.1):
             self._keep_each(_by_turns(session.essentials() for session in shown), _BRIEF)
+        with self._spending(0.2):  # two answers can share a line
+            self._keep_sessions(shown, _BRIEF)
         with self._spending(0.07, 0.104):
             self._keep_each(_by_turns(s.weighing("lasting") for s in older if not s.absent), _BRIEF)
         with self._spending(0.08, 0.106):
@@ -212,7 +215,7 @@ class _Plan:
         """Add ever more of these Sessions. Raise `Full` once the budget is spent."""
         shown = [session for session in sessions if self.selection.shows(session)]
         others = [session for session in sessions if not self.selection.shows(session)]
-        for width in (_USUAL, 700, 1200, WIDTH, 6000, 20_000, _UNCUT):
+        for width in (560, 1200, WIDTH, 6000, 20_000, _UNCUT):
             # Longer pieces have fewer cuts, which makes room for more labels.
             self._lengthen(sessions, width)
             with self._spending(1, framing * 0.9):
@@ -307,9 +310,10 @@ class _Plan:
         ]
         self._keep_turn((begun or turns[:1])[-1], width)
 
-    def _keep_sessions(self, sessions: Sequence[Outline], width: int) -> None:
+    def _keep_sessions(self, sessions: Sequence[Outline], width: int, first_outcomes: bool = True) -> None:
         for session in sessions:
-            for said in filter(None, (session.outcome, session.asked)):
+            first = session.first_outcome if first_outcomes else None
+            for said in filter(None, (session.outcome, session.asked, first)):
                 self._keep(said, self._narrowed(said, width))
             if not self.selection.shows(session):
                 self._keep_turn(session.turns[-1], width)
@@ -356,17 +360,19 @@ class _Plan:
         """Keep tool calls, their results and the rest, passing over any that would need too many labels."""
         self.selection.framing_limit = self._framing_limit(framing)
         points = (point for session in sessions for point in reversed(session.points))
-        misses = 0
+        misses = too_short = 0
         for point, number in ((each, n) for each in points for n in range(each.event_count, 0, -1)):
-            spent = self.selection.spent
+            size, misses = len(str(self._source.events(point)[number - 1])), misses + 1
+            if misses > _MISSES:
+                break
             try:
-                self._keep_event(point, number, width, squeeze=True)
+                if size > too_short:
+                    self._keep_event(point, number, width, squeeze=True)
+                    misses = 0
             except Full as full:
                 if not full.of_framing:
                     raise
-                if (misses := misses + 1) > _MISSES:
-                    break
-            misses *= spent == self.selection.spent
+                too_short = min(size, width)
         self.selection.framing_limit = self._room
 
     def _narrowed(self, said: Said, width: int) -> int:
@@ -386,7 +392,7 @@ class _Plan:
             if width <= WIDTH or note.length <= WIDTH:
                 return condense(note, width, wanted)
             if note.kind == "summary":
-                return clip({**note.event, "content": point.message}, width)
+                return clip({**note.unpack()[0], "content": point.message}, width)
             stored = self._source.events(point)[note.number - 1]
             return clip(
                 stored if as_spoken(stored) is stored else as_spoken(stored) | {"trimmed": True}, width
@@ -409,7 +415,7 @@ class _Plan:
         if note and note.leans:
             turns = self._session_of[point.id].turns
             self._keep_each(((t, said) for t in turns for said in t.requests if said.note is note), width)
-        elif note and note.sentences and (not near or note.length <= WIDTH):
+        elif note and note.length and (not near or note.length <= WIDTH):
             self._keep(Said(point, note), width, near and f"(?i){near.pattern}", bool(near), squeeze)
         else:
             stored = self._source.events(point)[number - 1]
@@ -424,4 +430,4 @@ def _by_turns(lists: Iterable[Iterable[T]]) -> Iterator[T]:
 
 
 def _picked(note: Note) -> str | None:
-    return picks("".join(note.sentences)) if note.leans else None
+    return picks("".join(note.unpack()[1])) if note.leans else None

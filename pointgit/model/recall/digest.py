@@ -71,13 +71,16 @@ class Note(NamedTuple):
     number: int
     """The event's place in its Point, from 1. For the Point's message, one more than the last."""
     kind: Kind
-    event: Event
-    """Clipped. If the note has sentences, they are its `content`."""
-    sentences: Sequence[str] = ()
-    ranks: str = ""
-    """One character for each sentence."""
-    weight: Weight = ""
-    length: int = 0
+    weight: Weight
+    length: int
+    """Of its text. 0 if it is a failure, or no talk."""
+    packed: bytes
+    """`unpack` reads it. A budget weighs thousands of notes, and needs the text of few."""
+
+    def unpack(self) -> tuple[Event, list[str], str]:
+        """Return the clipped event, the sentences of its `content`, and a character for the rank of each."""
+        event, sentences, ranks = json.loads(self.packed)
+        return event, sentences, ranks
 
     @property
     def leans(self) -> bool:
@@ -125,7 +128,7 @@ def _note(number: int, kind: Kind, events: Sequence[Event]) -> Note:
     stored = events[number - 1]
     event = as_spoken(stored)
     if kind == "failure" or not (text := text_of(event)).strip():
-        return Note(number, kind, clip(event, WIDTH // 4))
+        return Note(number, kind, "", 0, json.dumps([clip(event, WIDTH // 4), [], ""]).encode())
     shell = clip({**event, "content": None}, _NAME_WIDTH)
     if event is not stored or text != event["content"]:
         shell = {**shell, "trimmed": True}
@@ -142,7 +145,8 @@ def _note(number: int, kind: Kind, events: Sequence[Event]) -> Note:
     kept = _best(sentences, ranks, WIDTH) if len(text) > WIDTH else range(len(sentences))
     held = [(sentences[at], ranks[at]) if at in kept else ("", _GAP) for at in range(len(sentences))]
     held = [each for at, each in enumerate(held) if each[1] != _GAP or not at or held[at - 1][1] != _GAP]
-    return Note(number, kind, shell, [s for s, _ in held], "".join(r for _, r in held), weight, len(text))
+    packed = json.dumps([shell, [sentence for sentence, _ in held], "".join(rank for _, rank in held)])
+    return Note(number, kind, weight, len(text), packed.encode())
 
 
 def _weight_of_request(text: str, corrects: bool) -> Weight:
@@ -239,11 +243,12 @@ def condense(note: Note, width: int, wanted: str | None = None) -> Event:
 
     A rule that must last, and what was left open, come on top of the width.
     """
-    sentences, ranks = note.sentences, list(note.ranks)
+    event, sentences, ranked = note.unpack()
+    ranks = list(ranked)
     if not sentences:
-        return clip(note.event, width)
+        return clip(event, width)
     if note.length <= min(width, WIDTH):
-        return {**note.event, "content": "".join(sentences)}
+        return {**event, "content": "".join(sentences)}
     if wanted:
         ranks = [
             _VITAL if re.search(wanted, s) and r != _FIRST else r
@@ -259,8 +264,8 @@ def condense(note: Note, width: int, wanted: str | None = None) -> Event:
         elif not at or at - 1 in kept:
             text = text.rstrip() + _CUT
     if len(text) == note.length and CUT not in text:
-        return {**note.event, "content": text}
-    return {**note.event, "content": text.strip(), "trimmed": True}
+        return {**event, "content": text}
+    return {**event, "content": text.strip(), "trimmed": True}
 
 
 def shorten(text: str, width: int, near: re.Pattern[str] | None = None) -> str:

@@ -19,7 +19,6 @@ from pointgit.model.recall.budget import Focus
 from pointgit.model.recall.query import Query
 from pointgit.model.recall.ranking import Candidate
 from pointgit.operations.project import Project
-from pointgit.operations.sessions import choose_session
 
 T = TypeVar("T")
 
@@ -90,7 +89,7 @@ def search(
         raise PointError("usage", "there is nothing to search for", "point search TEXT")
 
     def work(index: SearchIndex) -> Found:
-        chosen = None if session is None else choose_session(session, index.sessions(session))
+        chosen = None if session is None else _session_named(session, index)
         index.restrict(filters._replace(session=chosen), within)
         finder = _Finder(project, index)
         matches = finder.matches(wanted, all_terms, by_speaker=bool(role or tool))
@@ -120,6 +119,13 @@ def focus_on(
         )
 
     return _searching(project, tips, progress, work)
+
+
+def _session_named(prefix: str, index: SearchIndex) -> str:
+    # That module loads the whole save path, which takes as long as a search.
+    from pointgit.operations.sessions import choose_session
+
+    return choose_session(prefix, index.sessions(prefix))
 
 
 def _hits(matches: Iterable[_Match], pattern: re.Pattern[str]) -> Iterator[Hit]:
