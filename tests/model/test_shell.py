@@ -39,7 +39,7 @@ def test_a_call_made_a_commit_only_if_it_shows_that(events, id, second, made):
 @pytest.mark.parametrize(
     ("command", "edits"),
     [
-        ("cd a && cat > f.py <<'E'\nx > y\nrm z\nE\nls", [Edit("f.py", "", "x > y\nrm z\n", "write")]),
+        ("cd a && cat > f.py <<'E'\nx > y\nrm z\nE\nls", [Edit("a/f.py", "", "x > y\nrm z\n", "write")]),
         ('cat <<E >> "my f"\nx\nE', [Edit("my f", "", "x\n")]),
         ("echo 'a = 1' | tee -a f", [Edit("f", "", "a = 1")]),
         (r"printf 'a\nb' > f 2>&1", [Edit("f", "", "a\nb", "script")]),
@@ -48,7 +48,7 @@ def test_a_call_made_a_commit_only_if_it_shows_that(events, id, second, made):
             [Edit("f", "", "s/boldb/new/g", "script"), Edit("f", "old", "new")],
         ),
         ("git rm -q a; rm -rf b/", [Edit("a", "", "", "delete"), Edit("b/", "", "", "delete")]),
-        ("git -C x checkout -- f", [Edit("f", "", "", "discard")]),
+        ("git -C x checkout -- f", [Edit("x/f", "", "", "discard")]),
         ("git reset --hard HEAD", [Edit(".", "", "", "discard")]),
         ("git restore --staged f; git checkout -b f; git reset f", []),
         ("grep 'a > b' f 2>/dev/null > out; sed -n 1p f", []),

@@ -38,6 +38,10 @@ def writers(team, path="net.py"):
         ([append(RETRY)], BASE + RETRY),
         ([append(RETRY)], (BASE + RETRY).replace("\n", "\r\n")),
         ([append(RETRY)], BASE + FORMATTED),
+        (
+            [append(RETRY), shell("cd /tmp/try && git reset --hard; rm net.py"), shell("git checkout main")],
+            BASE + RETRY,
+        ),
         ([append(FORMATTED)], BASE + RETRY),
         ([append(OTHER * 3 + SIMILAR + RETRY)], BASE + RETRY),
         ([call("Write", file_path="C:\\shop\\.worktrees\\a\\net.py", content=BASE + RETRY)], BASE + RETRY),
@@ -74,6 +78,7 @@ def test_an_edit_that_a_person_committed_is_linked_and_has_every_new_line(team, 
         [append(RETRY), write(BASE)],
         [append(RETRY), shell("git checkout -- net.py")],
         [append(RETRY), shell("git reset --hard")],
+        [append(RETRY), shell(f"cd {TOP} && git checkout .")],
         [append(RETRY, failed=True)],
         [append(SIMILAR)],
         [append(RETRY, "README.md"), shell("git restore README.md")],
@@ -312,3 +317,21 @@ def test_a_checkout_has_the_code_of_a_squashed_branch_and_not_of_an_abandoned_on
     with closing(Project(repo.path, dict(os.environ))) as project:
         found = code_in_checkout(project, map(project.load, points.values()))
     assert [found.get(id) for id in points.values()] == [None, True, False, True]
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+def test_a_write_moments_after_a_commit_is_not_its_author(team, repo, delay):
+    longer = BASE.replace("30", "60") + RETRY
+    repo.commit(
+        "By hand", {"net.py": BASE + RETRY}, env={"GIT_COMMITTER_DATE": f"{team.now + 120 - delay} +0000"}
+    )
+    repo.write("net.py", longer)
+    team.turn("agent", "Wait longer.", write(longer))
+    team.commit({"net.py": longer})
+    assert [line.line for line in team.blame("net.py").lines if line.point] == [5]
+
+
+def test_an_edit_saved_before_a_commit_is_its_author_under_a_fast_clock(team, repo):
+    team.turn("agent", "Retry.", append(RETRY))
+    repo.commit("Retry", {"net.py": BASE + RETRY}, env={"GIT_COMMITTER_DATE": f"{team.now - 130} +0000"})
+    assert team.sessions() == ["agent"]

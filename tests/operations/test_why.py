@@ -168,7 +168,7 @@ def test_an_uncommitted_line_has_no_commit(repo, api):
 @pytest.mark.parametrize(
     ("target", "cause"),
     [
-        ("README.md:0", "no line 0"),
+        ("README.md:1-0", "no line 0"),
         ("README.md:1-3", "no line 3"),
         ("HEAD..nope", "nope"),
         ("README.md:9", "no line 9"),

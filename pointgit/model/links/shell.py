@@ -19,6 +19,7 @@ _SCRIPT_WRITES = r"[wW]rite\w{0,12}\("
 _FILE_NAME = r"""(?<![^\s"'`(=])[\w./~-]{1,300}\.\w{1,8}(?![^\s"'`])"""
 # Each file of a command gets all its text, so these keep the work in proportion.
 _MAX_SCRIPT_FILES, _MAX_SED_FILES, _MAX_SED_PAIRS = 20, 100, 20
+_MAX_PATH = 1000
 _SUBSTITUTION = r"s([/|#@,])((?:\\.|(?!\1).)+)\1((?:\\.|(?!\1).)*)\1"
 _TESTS = (
     r"(?:(?:\w+=\S*|env|time|timeout \S+|npx|bunx|uvx|\w+ (?:run|exec)|\S*python[\d.]*(?: -m)?|\w*sh) )*"
@@ -103,7 +104,16 @@ def shell_edits(command: str) -> list[Edit]:
     """Return the edits that a command plainly makes. What other programs write cannot be seen."""
     if not re.search(_MAY_WRITE, command):
         return []
-    edits = [edit for step in _steps(command) for edit in _step_edits(*step)]
+    edits, directory = list[Edit](), ""
+    for words, outputs, document in _steps(command):
+        if words[0] in ("cd", "pushd"):
+            directory = posixpath.join(directory, *words[1:2])[:_MAX_PATH]
+        start = posixpath.join(directory, *words[2:3]) if words[:2] == ["git", "-C"] else directory
+        edits += [
+            e._replace(path=posixpath.join(start, e.path)) for e in _step_edits(words, outputs, document)
+        ]
+    if "stash" in command:  # What it set aside may come back.
+        edits = [edit for edit in edits if edit.kind != "discard"]
     if not edits and re.search(_SCRIPT_WRITES, command):
         edits = _script_edits(command, unescape(command))
     return edits

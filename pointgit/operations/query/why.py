@@ -151,7 +151,7 @@ class _Explainer:
         """Answer for a commit if the target names one, as Git prefers, and else for a file."""
         is_file = os.path.lexists(self._project.git.start / target) if "\0" not in target else False
         if not is_file and (place := re.fullmatch(_LINES, target)):
-            return self._lines(place[1], int(place[2]), (place[3] and int(place[3])) or None)
+            return self._lines(place[1], int(place[2]), int(place[3]) if place[3] else None)
         if not is_file and (ends := re.fullmatch(r"(?!\.\./)(.*?)\.\.\.?(?!/)(.*)", target)):
             base, tip = (self._project.resolve_code(end or "HEAD") for end in ends.groups())
             return self._range([tip], [base])
@@ -201,7 +201,9 @@ class _Explainer:
     def _lines(self, path: str, first: int, last: int | None) -> Why:
         current = self._tracer.files.current(_from_top(self._project, path))
         path, texts = os.fsdecode(current.path), _texts(current)
-        if missing := [number for number in (first, last or first) if not 1 <= number <= len(texts)]:
+        if missing := [
+            number for number in (first, last) if number is not None and not 1 <= number <= len(texts)
+        ]:
             hint = f"choose a line from 1 to {len(texts)}" if texts else "choose a file that is not empty"
             raise PointError("input", f"{path} has no line {missing[0]}", hint)
         if last and last < first:
