@@ -1,12 +1,8 @@
 """Sessions and commits at chosen times, for the tests of links."""
 
-import os
 import time
-from contextlib import closing
 from itertools import count
 
-from pointgit.operations.project import Project
-from pointgit.operations.query.why import blame
 from support import message
 
 START = 1_700_000_000
@@ -89,7 +85,3 @@ class Team:
 
     def sessions(self, target="HEAD"):
         return [linked.point.manifest["source"]["session"] for linked in self.api.why(target).points]
-
-    def blame(self, path):
-        with closing(Project(self.repo.path, dict(os.environ))) as project:
-            return blame(project, path)

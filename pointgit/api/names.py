@@ -14,7 +14,7 @@ from pointgit.operations.drop import Dropped
 from pointgit.operations.query.log import Listed
 from pointgit.operations.query.search import Found, Hit
 from pointgit.operations.query.status import Status
-from pointgit.operations.query.why import Linked, Why
+from pointgit.operations.query.why import Blame, Linked, Why
 from pointgit.operations.remote.fetch import Fetched
 from pointgit.operations.remote.push import Pushed
 from pointgit.operations.resume import Resumed
@@ -27,6 +27,7 @@ from pointgit.render.page import Page
 
 __all__ = [
     "Accepted",
+    "Blame",
     "Branch",
     "Cancelled",
     "Checkup",

@@ -13,13 +13,12 @@ from pointgit.operations import branch, setup
 from pointgit.operations.drop import Dropped, drop
 from pointgit.operations.project import Project
 from pointgit.operations.query import log as history
-from pointgit.operations.query.why import Blame, blame
 from pointgit.operations.save.identity import Identity, PathLike
 from pointgit.operations.sessions import Accepted, SessionSummary, accept, list_sessions
 
 # Most programs only save and resume, so the other operations load when they are first called.
 if TYPE_CHECKING:
-    from pointgit import Checkup, Fetched, Found, Imported, Page, Pushed, Redacted, Why
+    from pointgit import Blame, Checkup, Fetched, Found, Imported, Page, Pushed, Redacted, Why
 
 
 def open(path: PathLike = ".", *, env: Mapping[str, str] | None = None) -> Repository:
@@ -148,13 +147,15 @@ class Repository:
         )
 
     def why(self, target: str) -> Why:
-        """The Points behind a code commit, or behind `PATH:LINE`."""
+        """Explain a code commit, `A..B`, `PATH`, `PATH:LINE` or `PATH:FROM-TO`."""
         from pointgit.operations.query.why import why
 
         return why(self._project, target)
 
     def blame(self, path: PathLike) -> Blame:
         """Give each line of a file its commit, and the Session, Point and event that wrote it."""
+        from pointgit.operations.query.why import blame
+
         return blame(self._project, os.fspath(path))
 
     def view(

@@ -51,7 +51,9 @@ def configure(parser: ArgumentParser) -> None:
         "--branch", metavar="NAME", help="save on this branch from now on, creating it if need be"
     )
     parser.add_argument(
-        "--join", action="store_true", help="also select the branch's diverged and fetched tips"
+        "--join",
+        action="store_true",
+        help="also select diverged and fetched tips, and drafts whose code is here",
     )
     parser.add_argument(
         "--new", action="store_true", help="leave out Points that this Session has had or saved"

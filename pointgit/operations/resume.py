@@ -36,6 +36,7 @@ def select(
 ) -> Selection:
     """Return the tips that a resume selects, and the branch that it attaches to.
 
+    A join also selects the drafts whose code is in HEAD's history or the worktree, and accepts none.
     `flags` is the rest of the command line, for a hint that is to be run as it stands.
     """
     if branch is not None:
@@ -45,7 +46,11 @@ def select(
     selections = [_select_one(project, revision, join) for revision in named]
     tips = list(dict.fromkeys(tip for selection in selections for tip in selection.tips))
     if join:
-        tips = dag.independent(project.load, tips)
+        # Finding links loads much that a plain resume does not need.
+        from pointgit.operations.follow import drafts_to_join
+
+        drafts = drafts_to_join(project, {selection.branch for selection in selections})
+        tips = dag.independent(project.load, [*tips, *drafts])
     if branch is None:
         return Selection(tips, selections[0].branch if join or len(named) == 1 else None)
     if (tip := project.branches.tip(branch)) and not dag.contains(project.load, tips, tip):

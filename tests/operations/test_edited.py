@@ -29,7 +29,7 @@ def team(repo, api):
 
 
 def writers(team, path="net.py"):
-    return [line.session for line in team.blame(path).lines]
+    return [line.session for line in team.api.blame(path).lines]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_an_edit_that_a_person_committed_is_linked_and_has_every_new_line(team, 
     team.commit({"net.py": committed})
     (linked,) = team.api.why("HEAD").points
     assert (linked.id, linked.link, linked.wrote) == (point, "edited", True)
-    for line in team.blame("net.py").lines:
+    for line in team.api.blame("net.py").lines:
         is_new = line.text not in BASE.split("\n") and "rounds" not in line.text
         assert (line.point == point or not is_new) and (line.commit != team.base or not line.point), line
 
@@ -328,7 +328,7 @@ def test_a_write_moments_after_a_commit_is_not_its_author(team, repo, delay):
     repo.write("net.py", longer)
     team.turn("agent", "Wait longer.", write(longer))
     team.commit({"net.py": longer})
-    assert [line.line for line in team.blame("net.py").lines if line.point] == [5]
+    assert [line.line for line in team.api.blame("net.py").lines if line.point] == [5]
 
 
 def test_an_edit_saved_before_a_commit_is_its_author_under_a_fast_clock(team, repo):

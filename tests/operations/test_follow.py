@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from agent_work import BASE, OTHER, RETRY, TOP, Team, append, edit, shell, write
+from agent_work import BASE, OTHER, RETRY, TOP, Team, append, call, edit, shell, write
 from claude_sessions import Claude
 from pointgit.operations.follow import drafts_behind
 from pointgit.operations.project import Project
@@ -183,3 +183,30 @@ def test_an_imported_session_stays_private_even_if_it_goes_on(day):
     day.turn("old", "goes on", write(OTHER, "up.py"))
     day.commit({"net.py": BASE + RETRY, "up.py": OTHER})
     assert day.published() == set()
+
+
+def test_a_join_selects_committed_and_uncommitted_work_and_accepts_none(day, repo):
+    day.turn("done", "committed", append(RETRY))
+    day.commit({"net.py": BASE + RETRY, ".gitignore": "notes/\n"})
+    day.turn("doing", "uncommitted", write(OTHER, "up.py"))
+    day.turn("gone", "thrown away", write(SIMILAR, "gone.py"))
+    day.turn("notes", "ignored", write(SIMILAR, "notes/mine.md"))
+    day.turn("chat", "chat")
+    repo.write("up.py", OTHER)
+    repo.write("notes/mine.md", SIMILAR)
+    assert {point.title for point in day.api.session("next").resume(join=True)} == {
+        "committed",
+        "uncommitted",
+    }
+    assert not day.api.session("plain").resume() and not repo.refs("refs/points/heads/")
+
+
+def test_a_sub_agent_s_edit_publishes_the_turn_that_started_it(day, repo):
+    day.turn("main", "delegate", call("Task", prompt="retry"))
+    day.now -= 150
+    day.turn("main.child", "retry", *[shell("ls")] * 4, append(RETRY))
+    day.now -= 480
+    day.turn("main", "remark while it works")
+    day.now += 600
+    day.commit({"net.py": BASE + RETRY})
+    assert day.published() - {"retry"} == {"delegate"} and len(day.remote.points()) == 2

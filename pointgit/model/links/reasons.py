@@ -97,16 +97,18 @@ class Conversations:
                 yield from self._moments(id)
 
     def _caller(self, point: str, number: int) -> Moment | None:
-        """For an event of a sub-agent, return the last event that its parent Session had by then."""
+        """For an event of a sub-agent, return its parent Session's last event before it got its task."""
         parent = self._load(point).manifest["source"].get("parent")
-        if not parent or not number or not (time := event_time(self.moment(point, number).event)):
+        # One that runs in the background may still be at work during its parent's later turns.
+        task = next(filter(_is_request, self.back_from(point, number)), None) if parent and number else None
+        if not task or not (time := event_time(task.event)):
             return None
         started = [id for start, id in self._points_of(str(parent)) if start <= time]
         earlier = self.back_from(started[-1]) if started else ()
         return next((each for each in earlier if (event_time(each.event) or 0) <= time), None)
 
     def top(self, place: Place) -> Place:
-        """Return the place itself, or for a sub-agent where the user's own Session was at that time."""
+        """Return the place itself, or for a sub-agent where the user's own Session started it."""
         for _ in range(_MAX_NESTING):
             if not (caller := self._caller(place.point, place.number)):
                 break

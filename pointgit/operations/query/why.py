@@ -247,7 +247,7 @@ class _Explainer:
         return Why(commits=[self._commit(*each) for each in commits.items()], sessions=works)
 
     def _top(self, link: Link, match: Match | None = None) -> Place:
-        """Return the place of a link's edit or commit. For a sub-agent, return its parent's at that time."""
+        """Return the place of a link's edit or commit, or for a sub-agent where its parent started it."""
         point = self._load(link.point)
         place = (
             match.edit.place
