@@ -81,7 +81,8 @@ class Repository:
 
     def fetch(self, remote: str | None = None, *branches: str, token: str | None = None) -> Fetched:
         """Get a remote's Points. If a branch is refused, `Incomplete` is raised once the others are in."""
-        from pointgit.operations.remote.fetch import Access, fetch
+        from pointgit.operations.remote.fetch import fetch
+        from pointgit.operations.remote.receive import Access
 
         return fetch(self._project, Access(remote, token), branches)
 
@@ -94,10 +95,15 @@ class Repository:
         dry_run: bool = False,
         code: bool = False,
         code_branch: str | None = None,
+        delete: str | None = None,
+        force: bool = False,
     ) -> Pushed:
-        """Publish the named branches, or else the one that all the Sessions opened here are on."""
-        from pointgit.operations.remote.fetch import Access
+        """Publish the named branches, or else the one that all the Sessions opened here are on.
+
+        With `delete`, remove that branch from the remote instead.
+        """
         from pointgit.operations.remote.push import push
+        from pointgit.operations.remote.receive import Access
 
         sessions = list(self._sessions.values()) or [Identity()]
         return push(
@@ -109,6 +115,8 @@ class Repository:
             dry_run=dry_run,
             code=code,
             code_branch=code_branch,
+            delete=delete,
+            force=force,
         )
 
     def search(

@@ -549,3 +549,158 @@ def test_the_session_of_a_named_transcript_publishes_its_own_branch(repo, remote
     assert repo.json("push", *source)["branches"] == {"idea": "idea"}
     pushed = call(repo, "push")
     assert (pushed.branches, pushed.published, pushed.diverged) == ({"master": "master"}, True, False)
+
+
+@pytest.mark.parametrize("command", ["fetch", "push"])
+@pytest.mark.parametrize("loss", ["emptied", "rewound", "replaced"])
+def test_points_that_a_remote_has_lost_stay_here_and_go_back(repo, remote, clone, command, loss):
+    root = save(repo, "root")
+    call(repo, "push")
+    other = clone("other")
+    call(other, "fetch"), save(other, "theirs"), call(other, "push")
+    save(repo, "ours"), call(repo, "fetch")
+    remote.git("update-ref", "-d", MASTER)
+    if loss != "emptied":
+        remote.git("update-ref", MASTER, root if loss == "rewound" else forge(remote, chain(1))[0])
+    output = repo.point(command).stdout
+    assert ("no longer has" in output) == (command == "fetch")
+    repo.git("gc", "-q", "--prune=now"), remote.git("gc", "-q", "--prune=now")
+    call(repo, "push")
+    assert {"root", "ours", "theirs"} <= set(remote.contents())
+
+
+def test_a_point_that_fails_the_schema_is_not_pushed(repo, remote):
+    ids = forge(
+        repo, chain(3), edit=lambda name, files: name == 1 and files["manifest.json"].update(type="x")
+    )
+    error = repo.error("push")
+    assert error["kind"] == "damaged" and ids[1] in error["message"] and not remote.refs()
+
+
+def test_a_remote_with_a_slash_in_its_name_gives_revisions(repo, remote):
+    repo.git("remote", "rename", "origin", "team/x")
+    ids = forge(remote, chain(2))
+    call(repo, "fetch")
+    assert call(repo, "show", "team/x/master~1").point.id == ids[0]
+    assert repo.error("show", "team/x/other")["kind"] == "revision"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"remote.origin.push": "HEAD:refs/for/main"},
+        {"remote.origin.push": "refs/heads/*:refs/for/*"},
+        {"remote.origin.push": "+main:refs/for/main%topic=retries"},
+        {"remote.origin.push": "refs/heads/m*n:refs/heads/review/*"},
+        {"remote.origin.push": "main:review"},
+        {"remote.origin.push": "HEAD"},
+        {"remote.origin.push": ":"},
+        {"push.default": "upstream", "branch.main.remote": "origin", "branch.main.merge": "refs/heads/trunk"},
+    ],
+    ids=lambda settings: next(iter(settings.values())),
+)
+def test_code_goes_where_git_would_send_it(repo, remote, settings):
+    before, commit = remote.refs("refs/"), repo.commit("New")
+    for key, value in settings.items():
+        repo.git("config", key, value)
+    by_git = repo.git("push", "--dry-run", "--porcelain").splitlines()[1].split("\t")[1].partition(":")[2]
+    call(repo, "push", code=True)
+    assert remote.refs("refs/") == before | {by_git.removeprefix("refs/"): commit}
+
+
+@pytest.mark.parametrize("refspecs", [["refs/heads/dev:refs/for/dev"], ["refs/heads/*", "^refs/heads/main"]])
+def test_code_that_the_push_settings_leave_out_needs_a_name(repo, remote, refspecs):
+    before, _ = remote.refs("refs/"), repo.commit("New")
+    for refspec in refspecs:
+        repo.git("config", "--add", "remote.origin.push", refspec)
+    with pytest.raises(PointError, match="does not say where main goes"):
+        call(repo, "push", code=True)
+    assert remote.refs("refs/") == before
+
+
+@pytest.mark.parametrize("failure", ["refused", "unreachable"])
+def test_when_only_the_context_fails_the_error_says_that_the_code_went(repo, remote, failure):
+    commit, _ = repo.commit("New"), save(repo, "why")
+    if failure == "refused":
+        install_hook(remote, "update", "case $1 in refs/points/*) exit 1;; esac")
+    else:
+        install_hook(remote, "post-receive", "mv HEAD away")
+    with serve("git", remote) as server, pytest.raises(Incomplete) as raised:
+        call(repo, "push", server.url, code=True)
+    assert f"commit {commit[:12]} was pushed to main" in raised.value.message
+    assert not raised.value.result.published and raised.value.result.code.refused is None
+
+
+def test_a_push_lists_the_sessions_and_titles_that_it_published(repo, remote):
+    for session, title in [("a", "One"), ("b", "Two"), ("a", "Three")]:
+        repo.point("stash", "-", "-m", title, input=jsonl(title), session=session)
+    listed = {each["id"]: each["titles"] for each in repo.json("push", "--dry-run")["sessions"]}
+    assert listed == {"a": ["One", "Three"], "b": ["Two"]}
+    assert "Two [Session b," in repo.point("push").stdout
+
+
+@pytest.mark.parametrize("how", ["all", "bundle", "checked out", "merged"])
+def test_no_push_carries_a_draft(repo, remote, tmp_path, how):
+    root = forge(repo, {"root": []})["root"]
+    draft = forge(repo, {"root": [], "private": ["root"]}, "refs/scratch")["private"]
+    repo.git("update-ref", f"refs/points/sessions/key/{draft}", draft)
+    repo.git("gc", "-q")
+    if how == "bundle":
+        call(repo, "push", str(tmp_path / "all.bundle"), all=True, code=True)
+        remote.git("fetch", "-q", tmp_path / "all.bundle", "refs/*:refs/*")
+    elif how == "all":
+        call(repo, "push", all=True, code=True)
+    else:
+        merge = repo.git("commit-tree", "-m", "Merge", "-p", "HEAD", "-p", draft, "HEAD^{tree}")
+        repo.git("checkout", "-q", "-b", "odd", draft if how == "checked out" else merge)
+        with pytest.raises(Incomplete, match="includes Points"):
+            call(repo, "push", code=True)
+    assert remote.refs() == {"heads/master": root}
+    assert remote.run_git("cat-file", "-e", draft, check=False).returncode
+
+
+@pytest.mark.parametrize("transport", ["path", "http"])
+def test_deleting_a_published_branch_orphans_nothing_unless_forced(repo, remote, clone, transport):
+    root = save(repo, "root")
+    call(repo, "create_branch", "merged"), call(repo, "create_branch", "idea"), call(repo, "push", all=True)
+    other = clone("other")
+    call(other, "fetch")
+    for each in (repo, other):
+        save(each, each.path.name, branch="idea"), call(each, "push", "origin", "idea")
+    with serve(transport, remote) as server:
+        repo.git("remote", "set-url", "origin", server.url)
+        before = remote.refs()
+        error = repo.error("push", "--delete", "idea")
+        assert error["kind"] == "conflict" and call(repo, "push", delete="merged", dry_run=True).deleted
+        assert remote.refs() == before and len(before) == 4
+        assert "Deleted merged on origin" in repo.point("push", "origin", "--delete", "merged").stdout
+        repo.point(*error["hint"].partition(": point ")[2].split())
+        with pytest.raises(PointError, match="has no branch idea"):
+            call(repo, "push", delete="idea")
+    assert remote.refs() == {"heads/master": root}
+    assert repo.refs("refs/points/remotes/origin/") == {"master": root}
+    assert list(repo.refs("refs/points/heads/")) == ["idea", "master", "merged"]
+
+
+def test_a_delete_that_the_remote_refuses_changes_nothing(repo, remote):
+    save(repo, "one"), call(repo, "push")
+    install_hook(remote, "update", "echo Protected; exit 1")
+    before = repo.refs()
+    with pytest.raises(Incomplete, match="Protected"):
+        call(repo, "push", delete="master", force=True)
+    assert repo.refs() == before and remote.refs()
+    for flags in (["-f"], ["--all", "--delete", "master"]):
+        assert repo.point("push", *flags, check=False).returncode == 2
+
+
+def test_fetch_brings_a_deleted_branch_back_only_if_it_has_moved_or_is_named(repo, remote, clone):
+    other = clone("other")
+    save(other, "root"), call(other, "push"), save(other, "one", branch="idea"), call(other, "push", all=True)
+    call(repo, "fetch"), call(repo, "delete_branch", "idea")
+    assert call(repo, "fetch").branches == {"idea": "deleted", "master": "current"}
+    assert call(repo, "fetch", "origin", "idea").branches == {"idea": "created"}
+    call(repo, "delete_branch", "idea")
+    save(other, "two"), call(other, "push", all=True)
+    assert call(repo, "fetch").branches["idea"] == "created"
+    call(repo, "delete_branch", "idea"), call(other, "push", delete="idea", force=True), call(repo, "fetch")
+    assert list(repo.refs()) == ["heads/master", "remotes/origin/master"]

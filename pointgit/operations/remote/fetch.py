@@ -13,8 +13,6 @@ from pointgit.operations.project import Project
 from pointgit.operations.remote.receive import Access, OpenRemote, Receiver, keep_beside, track
 from pointgit.store.branches import HEADS, check_name, meant_for
 
-__all__ = ["Access", "Fetched", "families_named", "fetch", "naming_branches"]
-
 _LISTED = 10
 
 
