@@ -59,7 +59,10 @@ def for_pre_push() -> bytes:
 
 
 def for_runtime(agent: str) -> bytes:
-    return _script(f'{_python(None)} "$1" {shlex.quote(agent)}', ":")
+    """Make a launcher that the command of `runtime_command` reads in, with the moment in `$1`."""
+    skip = 'set -- "$1" "${point_hook%/*}"/../watched/*.owed; [ "$1" = prompt ] && [ ! -e "$2" ]'
+    python = f'{_python(None)} "$1" {shlex.quote(agent)}'
+    return _script(f"if {skip}; then cat >/dev/null; else {python}; fi", ":")
 
 
 def install(git: GitRepository, name: str, script: bytes) -> None:

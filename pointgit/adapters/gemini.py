@@ -5,6 +5,7 @@ Patches only shorten or remove what was said, or move reasoning into it, so none
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -196,6 +197,9 @@ class GeminiCli(Runtime):
     reader = _Reader
     shell_tools = ("run_shell_command",)
     declined = r"Plan rejected\. User feedback: (.*?)(?:\n\nThe plan is stored at: .*)?$"
+    # Headless, a start hook's text goes in front of the prompt. Gemini then ignores that prompt: a resume
+    # drops it, and another start deletes the chat as empty if no answer has come yet.
+    brief_moment = "prompt"
     trust = "a question whether you trust this folder, and a warning about new project hooks"
 
     def home(self, env: Env) -> Path:
@@ -246,8 +250,16 @@ class GeminiCli(Runtime):
         folder = transcript.path.parent
         return folder.name if folder.parent.name == "chats" else None
 
+    def brief(self, text: str) -> str:
+        return json.dumps({"hookSpecificOutput": {"hookEventName": "BeforeAgent", "additionalContext": text}})
+
     def hook_files(self, commands: Commands) -> dict[str, Record]:
-        events: dict[str, Moment] = {"SessionStart": "start", "AfterAgent": "turn", "SessionEnd": "end"}
+        events: dict[str, Moment] = {
+            "SessionStart": "start",
+            "BeforeAgent": "prompt",
+            "AfterAgent": "turn",
+            "SessionEnd": "end",
+        }
         return {".gemini/settings.json": hook_settings(commands, events, HOOK_SECONDS * 1000)}
 
     def hooked(self, payload: Record, env: Env) -> Transcript | None:

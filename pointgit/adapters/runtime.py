@@ -30,8 +30,11 @@ from pointgit.model.events import strings
 GONE_SECONDS = 86400
 """A Session that has written nothing for this long is not running."""
 
-Moment = Literal["start", "turn", "end"]
-"""`start`: a Session begins or is resumed. `turn`: a turn ends or is interrupted. `end`: the Session ends."""
+Moment = Literal["start", "prompt", "turn", "end"]
+"""`start`: a Session begins or is resumed. `turn`: a turn ends or is interrupted. `end`: the Session ends.
+
+`prompt`: the user has sent one. That is only for a runtime that cannot take its brief at the start.
+"""
 
 Commands = Mapping[Moment, str]
 """The one-line shell command to run at each moment. It takes the payload, a JSON object, on stdin."""
@@ -68,6 +71,8 @@ class Runtime:
     """A pattern for the result of a call that the user refused. Its group holds the words that they typed."""
     trust = ""
     """The prompt that the user must accept before its hooks run, to follow "Expect"."""
+    brief_moment: Moment = "start"
+    """The hook that prints the brief: `start`, or the first `prompt` after it."""
     personal = False
     """Its hook files are one person's, so Git should ignore them."""
     project_variable = ""

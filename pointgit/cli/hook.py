@@ -31,14 +31,13 @@ def run(arguments: Sequence[str], env: Mapping[str, str]) -> int:
 
 
 def runtime_hook(moment: str, agent: str, env: Mapping[str, str]) -> int:
-    """Save drafts for the payload on stdin, and at a start print the brief."""
+    """Save drafts for the payload on stdin, or print the brief."""
     from pointgit.adapters import detect
     from pointgit.operations.automatic import recording
-    from pointgit.operations.automatic.brief import Brief
     from pointgit.operations.project import Project
     from pointgit.render import capture
 
-    def tell(brief: Brief) -> bool:
+    def tell(brief: recording.Brief) -> bool:
         text = capture.brief(brief)
         with suppress(BrokenPipeError):  # the runtime has stopped waiting
             sys.stdout.buffer.write(detect.load(agent).brief(text).encode() if text else b"")
@@ -54,6 +53,8 @@ def runtime_hook(moment: str, agent: str, env: Mapping[str, str]) -> int:
         ):
             if moment == "start":
                 recording.session_started(project, agent, payload, tell)
+            elif moment == "prompt":
+                recording.prompt_sent(project, agent, payload, tell)
             else:
                 recording.turn_ended(project, agent, payload, may_be_empty=moment == "end")
     except Exception as error:  # noqa: BLE001 (with no repository to record it in, it can only be said)

@@ -36,9 +36,11 @@ def run(args: Namespace, context: Context) -> None:
             terminal.note("made a new Git repository here")
         result = setup.init(context.project, manual=args.manual, runtimes=args.runtime)
     terminal.report(
-        {**result._asdict(), "runtimes": [r._asdict() for r in result.runtimes]}, capture.setup(result)
+        {**result._asdict(), "runtimes": [r._asdict() for r in result.runtimes]},
+        capture.setup(result, context.directory.resolve()),
     )
-    if args.everywhere or setup.lacks_agents_line(context.project):
+    may_use_codex = not result.runtimes or any(each.agent == "codex" for each in result.runtimes)
+    if args.everywhere or (may_use_codex and setup.lacks_agents_line(context.project)):
         terminal.note(
             f"for Codex, which sees only the names of skills, add this to AGENTS.md:\n{setup.AGENTS_LINE}"
         )

@@ -19,4 +19,6 @@ def run(args: Namespace, context: Context) -> None:
     result = (
         setup.set_global_skill(context.env, False) if args.everywhere else setup.uninstall(context.project)
     )
-    context.terminal.report(result._asdict(), capture.setup(result, removing=True))
+    context.terminal.report(
+        result._asdict(), capture.setup(result, context.directory.resolve(), removing=True)
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pointgit.model import frames
@@ -10,7 +11,7 @@ from pointgit.model.frames import one_line, printable
 from pointgit.model.point import short
 
 if TYPE_CHECKING:
-    from pointgit.operations.automatic.brief import Brief, Work
+    from pointgit.operations.automatic.recording import Brief, Work
     from pointgit.operations.setup import Setup
 
 BRIEF_CHARACTERS = 2000
@@ -31,11 +32,12 @@ _RECALL = (
 )
 
 
-def setup(result: Setup, removing: bool = False) -> Iterator[str]:
+def setup(result: Setup, here: Path, removing: bool = False) -> Iterator[str]:
     if result.hooks:
         yield f"Hooks: {_HOOKS.get(result.hooks, 'removed' if removing else 'not installed yet')}"
     for place, state in result.skills.items():
-        yield f"Skill: {_SKILL[state]} {one_line(place)}"
+        shown = Path(place).relative_to(here) if result.hooks and Path(place).is_relative_to(here) else place
+        yield f"Skill: {_SKILL[state]} {one_line(shown)}"
     for runtime in result.runtimes:
         yield f"{runtime.title}: hooks in {', '.join(runtime.files)}"
         yield from [f"  Expect {runtime.trust}."] * bool(runtime.trust)

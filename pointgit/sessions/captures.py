@@ -132,9 +132,6 @@ class Slot:
     def claim(self, commit: str) -> None:
         self._file("pending").rename(self._file(f"claimed-{commit}"))
 
-    def lapse(self) -> None:
-        self._file("pending").rename(self._file("lapsed"))
-
     def may_take(self, commit: str) -> bool:
         """Tell whether `commit` is free, or reserved for this capture."""
         reserved = Ledger(self._directory / "reserved", self._git.files)

@@ -1,6 +1,7 @@
 """Remember which Sessions the runtimes' hooks have seen, so that a later start can catch up on them.
 
     watched/KEY.json     one Session: its transcript, and how that looked when it was last saved
+    watched/KEY.owed     its next prompt is to bring the brief; a prompt starts Python only while one exists
     watched/KEY.failure  why the last hook of a Session, or of a runtime, failed
 
 Losing these files loses no event: the Session's next hook, or `point import`, still finds it.
@@ -22,7 +23,7 @@ from pointgit.sessions.ledger import key_for
 
 KEPT = 64
 """How many Sessions stay watched. It bounds the work of a start, however many the repository has had."""
-_FAILURE_SECONDS = 30 * 86400
+_DAY = 86400
 
 
 class Watched(NamedTuple):
@@ -71,11 +72,22 @@ def newest_first(git: GitRepository) -> list[Watched]:
     found = []
     for path in _directory(git).glob("*"):
         if path.suffix != ".json":
-            remove_if_older(path, _FAILURE_SECONDS)
+            remove_if_older(path, 30 * _DAY if path.suffix == ".failure" else _DAY)
         elif watched := _read(path):
             with suppress(FileNotFoundError):  # another start has just forgotten it
                 found.append((path.stat().st_mtime_ns, watched))
     return [watched for _, watched in sorted(found, key=lambda pair: -pair[0])]
+
+
+def owe_brief(git: GitRepository, session: str) -> None:
+    git.files.replace(_file(git, session, "owed"), b"")
+
+
+def take_owed_brief(git: GitRepository, session: str) -> bool:
+    """Tell whether a Session still lacks its brief, and forget that it does."""
+    owed = (path := _file(git, session, "owed")).exists()
+    path.unlink(missing_ok=True)
+    return owed
 
 
 def note_failure(git: GitRepository, name: str, cause: str | None) -> None:

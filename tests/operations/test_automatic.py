@@ -199,6 +199,21 @@ def test_two_sessions_in_one_worktree_each_get_their_own_commit(repo, agent):
     assert linked(repo) == {repo.git("rev-parse", "HEAD~"): "s1", head(repo): "s2"}
 
 
+def test_gemini_gets_its_brief_with_the_first_prompt_and_later_ones_start_no_python(repo, api, agent, home):
+    agent.hear("Rename the retry module").answer()
+    api.init(runtimes=["gemini"])
+    hooks = json.loads((repo.path / ".gemini/settings.json").read_text())["hooks"]
+    payload = json.dumps({"session_id": "g1", "transcript_path": str(home / "chats/session-g1.jsonl")})
+
+    def hook(event):
+        return run(["sh", "-c", hooks[event][0]["hooks"][0]["command"]], repo.path, input=payload).stdout
+
+    assert hook("SessionStart") == "" and "Rename the retry module" in hook("BeforeAgent")
+    script = repo.path / ".git/point/hooks/gemini-cli"
+    script.write_text(script.read_text().replace("import sys", "import sys; print(1, flush=True)"))
+    assert (hook("BeforeAgent"), hook("SessionEnd")) == ("", "1\n")
+
+
 def test_the_brief_is_short_framed_and_never_saved_again(repo, api, remote, agent):
     assert agent.brief == ""
     for number in range(8):

@@ -74,6 +74,7 @@ def test_a_headless_day(set_up, project, remote, tmp_path, name):
     runtime.ask(project, "Bound the retries.", work("retry"))
     assert "how do I ask for a raise" in json.dumps(runtime.model.requests[-1]), "the brief"
     runtime.ask(project, "PRIVATE: my manager is wrong.", talk("PRIVATE: perhaps."), again=True)
+    assert "Bound the retries. (" in json.dumps(runtime.model.requests[-1]), "the brief cost it a prompt"
     project.commit("My own words", {"retry.py": source("retry")})
 
     both, turn = threading.Barrier(2, timeout=120), threading.Lock()

@@ -1,23 +1,26 @@
-"""Save drafts from the runtimes' hooks: at the end of each turn, and at a start for whatever was missed."""
+"""Answer the runtimes' hooks: save each turn as a draft, catch up at a start, and brief a new Session."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Record, Transcript
 from pointgit.git.files import attempts
 from pointgit.git.objects.packer import pack_if_due
+from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.events import is_reply
-from pointgit.operations.automatic.brief import Brief, brief
+from pointgit.model.point import Point
 from pointgit.operations.automatic.commits import own_commits
 from pointgit.operations.project import Project
-from pointgit.operations.save.drafts import caller_for, catch_up, note_brief
+from pointgit.operations.save.drafts import caller_for, catch_up, newest_point, note_brief, published_tips
 from pointgit.operations.save.new_events import unsaved_entries
 from pointgit.operations.save.session import looking
 from pointgit.sessions import watched
@@ -27,6 +30,25 @@ from pointgit.store.branches import ROOT
 # An answer that takes longer to reach the disk is saved by the Session's next hook, or by the next start.
 _ANSWER_SECONDS = 2.0
 _MAX_CAUSE = 300
+_SESSIONS, _POINTS = 5, 40
+"""How many published Sessions a brief names, and how many Points it reads to find them."""
+
+
+class Work(NamedTuple):
+    """Sum up a Session by the first and the last of its Points that were read."""
+
+    first: Point
+    last: Point
+
+
+class Brief(NamedTuple):
+    """Hold the newest published work, and the last Session on this Git branch."""
+
+    tips: Sequence[str]
+    """The published tips that it was drawn from."""
+    published: Sequence[Work]
+    branch: str | None
+    previous: Work | None
 
 
 def session_started(project: Project, agent: str, payload: bytes, tell: Callable[[Brief], bool]) -> None:
@@ -40,9 +62,17 @@ def session_started(project: Project, agent: str, payload: bytes, tell: Callable
             watched.write(project.git, saved, active=False)
         if rank >= watched.KEPT:
             watched.forget(project.git, each.session)
-    drawn = brief(project, session, recent)
-    if tell(drawn) and drawn.tips:
-        note_brief(project, session.transcript, drawn.tips)
+    if detect.load(agent).brief_moment == "start":
+        _give_brief(project, session, recent, tell)
+    else:
+        watched.owe_brief(project.git, session.session)
+
+
+def prompt_sent(project: Project, agent: str, payload: bytes, tell: Callable[[Brief], bool]) -> None:
+    """Give a Session the brief that it could not take at its start."""
+    session = _session_of(project, agent, json.loads(payload))
+    if session and watched.take_owed_brief(project.git, session.session):
+        _give_brief(project, session, watched.newest_first(project.git), tell)
 
 
 def turn_ended(project: Project, agent: str, payload: bytes, *, may_be_empty: bool = False) -> None:
@@ -52,6 +82,7 @@ def turn_ended(project: Project, agent: str, payload: bytes, *, may_be_empty: bo
     """
     if (session := _session_of(project, agent, fields := json.loads(payload))) is None:
         return
+    watched.take_owed_brief(project.git, session.session)
     if not session.saved:
         watched.write(project.git, session, active=True)  # first, so that the next start makes up for a kill
     for _ in attempts(0 if may_be_empty else _ANSWER_SECONDS):
@@ -103,6 +134,35 @@ def _save(
             return
         catch_up(there, transcript, commits=own_commits(there, transcript, entries))
         saved[transcript.session] = now
+
+
+def _give_brief(
+    project: Project, session: Watched, recent: Iterable[Watched], tell: Callable[[Brief], bool]
+) -> None:
+    drawn = _draw_brief(project, session, recent)
+    if tell(drawn) and drawn.tips:
+        note_brief(project, session.transcript, drawn.tips)
+
+
+def _draw_brief(project: Project, session: Watched, recent: Iterable[Watched]) -> Brief:
+    """Draw up the brief for a Session. `recent` has the Sessions of this clone, newest first."""
+    tips, branch = published_tips(project, session.transcript), session.branch
+    published = _by_session(islice(dag.readable_history(project.load, tips), _POINTS))
+    others = (each.session for each in recent if each.branch == branch and each.session != session.session)
+    local = next(filter(None, (newest_point(project, other) for other in others)), None)
+    found = [work for work in published if branch and work.last.manifest["git"].get("branch") == branch]
+    if local:
+        found.insert(0, _by_session(islice(dag.readable_history(project.load, [local.id]), _POINTS))[0])
+    previous = max(found, key=lambda work: str(work.last.manifest.get("created")), default=None)
+    return Brief(tips, published[:_SESSIONS], branch, previous)
+
+
+def _by_session(newest_first: Iterable[Point]) -> list[Work]:
+    found: dict[str, Work] = {}
+    for point in newest_first:
+        session = str(point.manifest["source"].get("session") or point.id)
+        found[session] = Work(point, found[session].last if session in found else point)
+    return list(found.values())
 
 
 @contextmanager

@@ -60,11 +60,11 @@ def commit(
         nonlocal reason
         own = None
         if caller:
-            with holding(project, caller) as standing:
+            with holding(project, caller) as session:
                 try:
                     text = message.partition("\n")[0] + f"\n\n{summary}" if summary else None
-                    capture.record(standing, events, text, tree, caller.session, transcript)
-                    own = standing.slot
+                    capture.record(session, events, text, tree, caller.session, transcript)
+                    own = session.slot
                 except PointError as error:
                     reason = _reason_for_no_point(error, events)
         keep_others_off(project.git, id, caller.session if caller else None, own)
@@ -109,17 +109,17 @@ def _reason_for_no_point(error: PointError, events: "Given | None") -> str:
 def _settle(project: Project, caller: Caller | None) -> Saved | None:
     if caller is None or not captures.slots(project.git):
         return None
-    with holding(project, caller) as standing:
-        saved = settle(standing)
-        unreported = standing.state.unreported and Saved(**standing.state.unreported["saved"])
+    with holding(project, caller) as session:
+        saved = settle(session)
+        unreported = session.state.unreported and Saved(**session.state.unreported["saved"])
     head = project.git.refs.head().commit
     return next((each for each in (saved, unreported) if each and each.commit == head), None)
 
 
 def _link(project: Project, caller: Caller, id: str) -> Saved:
-    with holding(project, caller) as standing:
-        if (held := standing.slot.read()) is None:
+    with holding(project, caller) as session:
+        if (held := session.slot.read()) is None:
             message = f"{id} was made, but its capture is gone"
             raise PointError("capture", message, "point stash --commit HEAD")
-        standing.slot.claim(id)
-        return link(standing, held)
+        session.slot.claim(id)
+        return link(session, held)
