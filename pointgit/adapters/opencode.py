@@ -71,7 +71,7 @@ function hooksFor(cwd) {
   const briefs = new Map()
   const run = (moment, session_id) => {
     const options = { cwd, input: JSON.stringify({ session_id, cwd }), encoding: "utf8", timeout: %d }
-    return spawnSync("/bin/sh", ["-c", commands[moment]], options).stdout
+    return spawnSync(commands[moment], { ...options, shell: true }).stdout
   }
   return {
     briefs(session) {

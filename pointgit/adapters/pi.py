@@ -24,7 +24,7 @@ export default function (pi) {
     if (!transcript_path) return ""
     const payload = { session_id: sessionManager.getSessionId(), transcript_path, cwd }
     const options = { cwd, input: JSON.stringify(payload), encoding: "utf8", timeout: %d }
-    return spawnSync("/bin/sh", ["-c", commands[moment]], options).stdout
+    return spawnSync(commands[moment], { ...options, shell: true }).stdout
   }
   pi.on("session_start", async (_, context) => void (brief = run("start", context)))
   pi.on("before_agent_start", async ({ systemPrompt }) => {
