@@ -1,7 +1,6 @@
 """A second model-labelled set of made-up secrets, written as scenes from a working day.
 
-It shares no template with tests/secret_samples.py. docs/secrets.md also gives its figure from before any
-rule was written for it.
+It shares no template with tests/secret_samples.py.
 """
 
 import base64

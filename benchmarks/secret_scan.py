@@ -1,4 +1,4 @@
-"""Recall, false marks and speed of the redactor, beside detect-secrets where that is installed.
+"""Measure the recall, false marks and speed of the redactor, beside detect-secrets where that is installed.
 
 python benchmarks/secret_scan.py [--show] [DIRECTORY ...]
 
@@ -21,6 +21,7 @@ from pointgit.model.secrets.redactor import Redactor
 sys.path += [str(Path(__file__).parent), str(Path(__file__).parent.parent / "tests")]
 secret_holdout = importlib.import_module("secret_holdout")
 secret_samples = importlib.import_module("secret_samples")
+secret_scenes = importlib.import_module("secret_scenes")
 secret_strangers = importlib.import_module("secret_strangers")
 secret_transcripts = importlib.import_module("secret_transcripts")
 
@@ -31,7 +32,7 @@ SKIPPED = {"test", "tests", "__tests__", "site-packages", "__pycache__"}
 
 
 def corpus(directories):
-    """The path and text of each ordinary file."""
+    """Yield the path and text of each ordinary file."""
     for directory in map(Path, directories):
         for path in sorted(directory.rglob("*")):
             ordinary = path.suffix in SUFFIXES and SKIPPED.isdisjoint(path.relative_to(directory).parts)
@@ -45,7 +46,7 @@ def point_finds(sample, depth):
 
 
 def peer_finds(sample, depth):
-    """detect-secrets gets the plain text, and any report on it counts, which both favour it."""
+    """Give detect-secrets the plain text and count any report on it, which both favour it."""
     return bool(peer_scan(sample.text))
 
 
@@ -60,7 +61,7 @@ def peer_scan(text, suffix=".txt"):
 
 @contextmanager
 def peer_settings():
-    """Its defaults, less the filter that would send each find to its provider."""
+    """Use its defaults, less the filter that would send each find to its provider."""
     from detect_secrets.settings import default_settings, get_settings
 
     with default_settings():
@@ -71,7 +72,7 @@ def peer_settings():
 
 
 def recall(samples, finds=point_finds):
-    """The share of the samples found, for each group and for all."""
+    """Return the share of the samples found, for each group and for all."""
     found, total = Counter(), Counter()
     for number, sample in enumerate(samples):
         total.update([sample.group, "all"])
@@ -80,8 +81,14 @@ def recall(samples, finds=point_finds):
     return {group: round(found[group] / total[group], 4) for group in sorted(total)}
 
 
+def scene_recall(scripts, runs=12):
+    """Return the share of the scenes that lose every secret, over all runtimes."""
+    scenes = [secret_scenes.play(script, seed) for script in scripts for seed in range(runs)]
+    return round(sum(not each.leaks(Redactor().lines(each.jsonl)[0]) for each in scenes) / len(scenes), 4)
+
+
 def point_marks(path, text):
-    """The text around each mark."""
+    """Return the text around each mark."""
     redacted, kinds = Redactor().text(text)
     pieces = redacted.split("[REDACTED:")
     return [f"{pieces[at][-60:]}[{pieces[at + 1][:40]}" for at in range(len(kinds))]
@@ -92,12 +99,12 @@ def peer_marks(path, text):
 
 
 def marked(texts, marks=point_marks):
-    """The share of the texts that get a mark."""
+    """Return the share of the texts that get a mark."""
     return round(sum(bool(marks(Path("sample.txt"), text)) for text in texts) / len(texts), 4)
 
 
 def false_marks(files, marks=point_marks, show=False):
-    """Every mark in ordinary files counts as false."""
+    """Count every mark in ordinary files as false."""
     count = size = 0
     start = time.process_time()
     for path, text in files:
@@ -115,7 +122,7 @@ def false_marks(files, marks=point_marks, show=False):
 
 
 def speed(files, depth=0):
-    """MB of JSONL for a second of CPU time, as events of 4 KB in batches of 1 MB."""
+    """Return the MB of JSONL for a second of CPU time, as events of 4 KB in batches of 1 MB."""
     texts = (text[at : at + 4000] for _, text in files for at in range(0, len(text), 4000))
     lines = [secret_samples.event(text, depth) for text in texts]
     batches = [b"".join(lines[at : at + 250]) for at in range(0, len(lines), 250)]
@@ -136,6 +143,10 @@ def measure(directories=(), peer=False, show=False):
         look_alikes[name] = secret_strangers.look_alikes(4, 1000, half)
     results = {
         "point": {
+            "scenes": {
+                "tuned": scene_recall(secret_scenes.SCENES),
+                "unseen": scene_recall(secret_scenes.UNSEEN),
+            },
             "recall": {name: recall(samples) for name, samples in sets.items()},
             "look-alikes marked": {name: marked(texts) for name, texts in look_alikes.items()},
             "false marks": false_marks(files, show=show),

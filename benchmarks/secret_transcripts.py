@@ -1,7 +1,6 @@
 """A model-labelled set of what agents' tools print: made-up secrets, and look-alikes that must stay.
 
-docs/secrets.md gives its figures from before any rule was written for it. A secret stands between
-« and », as a shape for `fill` or as one of the words in `samples`.
+A secret stands between « and », as a shape for `fill` or as one of the words in `samples`.
 """
 
 import random

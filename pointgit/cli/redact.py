@@ -11,6 +11,7 @@ import select
 import stat
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from getpass import getpass
 
 from pointgit.cli.context import Context, Show
 from pointgit.model.errors import PointError
@@ -47,7 +48,7 @@ def run(args: Namespace, context: Context) -> None:
 
 
 def _literal(wanted: bool, context: Context) -> str | None:
-    """With --stdin, no input is an empty string, which the operation refuses."""
+    """Read the string. With --stdin, no input is an empty one, which the operation refuses."""
     if sys.stdin is None:
         text = ""
     elif sys.stdin.isatty():
@@ -58,8 +59,6 @@ def _literal(wanted: bool, context: Context) -> str | None:
 
 
 def _typed() -> str:
-    from getpass import getpass
-
     try:
         return getpass("String to remove (not shown): ")
     except EOFError:
@@ -85,7 +84,7 @@ def _piped(wait: bool, context: Context) -> str:
 
 
 def _is_readable_soon() -> bool:
-    """An agent's shell may pass on a pipe that nobody writes to or closes. Windows cannot ask a pipe."""
+    """Wait briefly, since an agent's shell may pass on a pipe that nobody closes. Windows cannot ask one."""
     if sys.platform == "win32":
         return stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
     return bool(select.select([sys.stdin], [], [], _PIPE_PATIENCE_SECONDS)[0])

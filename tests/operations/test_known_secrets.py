@@ -3,10 +3,15 @@
 import json
 import os
 import random
+from contextlib import closing
 
 import pytest
 
+from claude_sessions import Claude
+from pointgit.operations.project import Project
+from pointgit.operations.rewrite import points
 from pointgit.operations.save import clean
+from pointgit.operations.save.drafts import catch_up
 from secret_samples import fill
 from support import message
 
@@ -62,11 +67,10 @@ def test_push_and_redact_know_it_in_earlier_points(repo, remote, api):
     assert VALUE not in remote.git("cat-file", "--batch-all-objects", "--batch")
 
 
-def test_redact_takes_what_a_late_point_reveals_out_of_an_early_one(repo, api):
+def test_redact_takes_what_a_late_point_reveals_out_of_an_early_one(repo, api, monkeypatch):
+    monkeypatch.setattr(points, "_BATCH", 1)
     repo.git("config", "point.secretAllow", VALUE)
     api.session("a").stash([USING])
-    for number in range(101):
-        api.session("a").stash([message(str(number))])
     api.session("a").stash([TELLING])
     repo.git("config", "--unset", "point.secretAllow")
     assert api.redact().redactions == 2
@@ -105,3 +109,17 @@ def test_a_tracked_env_file_and_a_pipe_teach_nothing(repo, api):
     repo.commit(files={".env.test": f"DB_PASSWORD={VALUE}\n"})
     os.mkfifo(repo.path / ".env")
     assert api.session("a").stash([USING]).redactions == 0
+
+
+def test_redact_cleans_the_drafts_that_used_a_secret_before_it_was_known(home, repo, api):
+    agent = Claude(home, repo)
+    for turn, reply in [("a", f"trying {VALUE}"), ("b", f"it is DB_PASSWORD={VALUE}"), ("c", VALUE)]:
+        with closing(Project(repo.path, dict(os.environ))) as project:
+            catch_up(project, agent.turn(turn, reply).transcript)
+    assert api.redact(dry_run=True).redactions == api.redact().redactions == 1
+    [tip] = repo.refs().values()  # they are still drafts
+    assert not repo.refs("refs/points/heads/") and repo.manifest(tip)["source"]["automatic"]
+    with closing(Project(repo.path, dict(os.environ))) as project:
+        assert catch_up(project, agent.turn("d").transcript).parents == [tip]
+    repo.git("gc", "-q", "--prune=now")
+    assert_nowhere(repo)

@@ -1,7 +1,5 @@
 """Find the values that follow a secret name: in assignments, labels, lists, rows and columns."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 
@@ -10,9 +8,8 @@ from pointgit.model.secrets.names import Name, fits_loosely, kind_for, secrecy
 from pointgit.model.secrets.text import DIGITS, EDGE, LINE_BREAKS, LINE_PREFIX, WORD, Find, Span, compiled
 from pointgit.model.secrets.values import has_digit, is_constant, is_generated, is_random, is_scrambled, words
 
-_SHORTEST = {"password": 4, "credential": 6, "key": 20}
-_LONGEST_JUDGED = 200
-_CELLS_AWAY = 3
+_SHORTEST = {"password": 4, "credential": 6, "key": 16}
+_LONGEST_JUDGED, _CELLS_AWAY = 200, 3
 _LINE_ENDS = b"\r\n\v\xff"
 
 # A generated value may start with = or >.
@@ -31,11 +28,9 @@ _AFTER_OPTION = rb"""["'\xff]?(?:,%s|%s- )""" % (_NEW_LINE, _NEW_LINE)
 _WRAPPER = rb"[bru@]|(?:Some|new String|String::from|Secret(?:Str|::new)?|\[\]byte)\("
 # A quote with a letter after it was escaped in the value.
 _QUOTED = rb"Q{1,3}((?:[^Q\n\xff]*Q(?=\w)){0,3}?[^Q\n\xff]*)Q(?!\w)"
-_QUOTED_BY = {quote: _QUOTED.replace(b"Q", quote) for quote in (b'"', b"'", b"`")}
-_QUOTED_BY[EDGE] = rb"\xff([^\xff]*)\xff"
+_QUOTED_BY = {q: _QUOTED.replace(b"Q", q) for q in (b'"', b"'", b"`")} | {EDGE: rb"\xff([^\xff]*)\xff"}
 # A quote may be left open where output was cut short.
 _BARE = rb"""["']?([^\s"'`\x00\xff]{1,%d})""" % _LONGEST_JUDGED
-_REST_OF_BARE = rb"""[^\s"'`\x00\xff]*"""
 _BARE_END = rb"&(?:amp;)?[a-z_]\w{0,29}[a-z]=|;[A-Za-z][A-Za-z ]{1,28}[a-z]=|&&|</"
 _OPEN_BRACKET = rb"""[(\[{][^)\]}"\n\v\xff]*\Z"""
 _CODE = (
@@ -47,12 +42,14 @@ _CODE = (
 )
 
 # Ordinary words stand in the following places too, so a value there needs more evidence.
-_VALUE = rb"""["'`\xff]?(?!\(\w+\))([^\s"'`|\xff]{6,500})(?![^\s"'`|\xff])"""
+_NO_WORD = rb"(?=\S{0,30}?(?:[\d!@#$%&?<{+^-]|[a-z][A-Z]\w*[A-Z]))(?!\(\w+\))"
+_VALUE = rb"""["'`\xff]?%s([^\s"'`|\xff]{6,500})(?![^\s"'`|\xff])""" % _NO_WORD
 _ASIDE = rb"(?: \d| \[\S{1,24}\]| \([\w ,]{1,40}\)| (?:for|of|is) [\w .@'\[\]-]{1,50}?)?"
-_LABELLED = rb"""["'`*\xff]{0,3}(?:%s(?::\**|\*| is:?| to| ->)|(?= ))\ {0,60}""" % _ASIDE + _VALUE
-_OPENS_BELOW = rb"""["'`*]{0,3}:[ *>|-]{0,4}|"(?=\s)|</key>"""  # a label, a Redis reply or a property list
+_LABELLED = rb"""["'`*\xff]{0,3}(?:%s(?::\**|\*| is:?| to| ->)|(?= )) {0,60}""" % _ASIDE + _VALUE
+_FALLBACK = rb"""\S{0,2} ?[:=][^\n\v;{}\xff]{1,120}?(?:\|\||\?[?:]| or| else) ?(?=["'])""" + _VALUE
+_OPENS_BELOW = rb"""["'`*]{0,3}:[ *>|-]{0,4}|"(?=\s)|(?<=/password)",|</key>"""  # a label, an item, a plist
 _BELOW = rb"(?:%s)%s{1,4}(?:```\w{0,9}%s{1,2}|\d+\) |<string>)?" % (_OPENS_BELOW, _NEW_LINE, _NEW_LINE)
-_ENDS_LINE = rb"""["'`]?(?: +#[^\r\n\v\xff]{0,200})? ?(?=[\r\n\v\xff"])"""
+_ENDS_LINE = rb"""["'`]?,?(?: +#[^\r\n\v\xff]{0,200})? ?(?=[\r\n\v\xff"])"""
 _ITEM = rb"""%s{0,2} ?["'\xff]([^\s"'\xff]{1,500})["'\xff],?|%s{1,2}- ["']?([^\s"'\xff]{1,500})%s"""
 _ITEM %= (_NEW_LINE, _NEW_LINE, _ENDS_LINE)
 _DIVIDERS = (b"\t", b"  ", b" | ", " │".encode(), b"|", b",")
@@ -68,8 +65,8 @@ def find_named(text: bytes, names: Iterable[Name]) -> Iterator[Find]:
     for name in names:
         after, spans = name.after, []
         # Code is full of `pass` and `key`, and this spares most of them every regex.
-        may_be_set = name.word.startswith(b"--") or not after.startswith(LINE_BREAKS)
-        if may_be_set and secrecy(name.label) in ("key", None) and not name.word.isupper():
+        may_be_set = name.word.startswith(b"--") or after[:1] not in b"\r\n\v,;/-"
+        if may_be_set and not name.word.isupper() and secrecy(name.label) in ("key", None):
             may_be_set = values.may_hold_key(after)
         if may_be_set and name.end > assigned and (span := _assigned(text, name) or _labelled(text, name)):
             spans, assigned = [span], span[1]
@@ -83,131 +80,111 @@ def find_named(text: bytes, names: Iterable[Name]) -> Iterator[Find]:
             yield start, end, kind_for(name.word)
 
 
-class _Assignment:
-    def __init__(self, name: Name, operator: bytes) -> None:
-        self.before, self.name, self.sort, self.operator = name.before, name.word, name.sort, operator
-        # In an environment or on a command line, a word is not a variable.
-        self.is_setting = self.name.startswith(b"--") or (
-            self.name.isupper() and operator in (b"=", b": ", b":-")
-        )
-
-
 def _assigned(text: bytes, name: Name) -> Span | None:
+    if name.before.endswith(b"${") and (default := compiled(rb":?-|:(?![?=+])").match(name.after)):
+        return _value(text, name.end + default.end(), name._replace(operator=b":-"))  # a shell's, or Spring's
     if not (operator := _operator(text, name)):
         return None
-    if name.before.endswith(b":" if operator == b":" else b"$") and b"=" not in operator:
-        return None  # a part of an ARN, or a variable before the next argument
-    if name.word in (b"PASS", b"-PASS") and b"=" not in operator:  # a test runner's report
-        return None
-    start = name.end + len(operator)
-    if name.before.endswith(b"${") and operator == b":":  # a default, in a shell or in Spring
-        start, operator = start + name.after.startswith(b":-"), b":-"
-    return _value(text, start, _Assignment(name, operator))
+    is_other = name.before.endswith(b":" if operator == b":" else b"$") or name.word in (b"PASS", b"-PASS")
+    if is_other and b"=" not in operator:
+        return None  # a part of an ARN, a variable before the next argument, or a test's verdict
+    return _value(text, name.end + len(operator), name._replace(operator=operator))
 
 
 def _operator(text: bytes, name: Name) -> bytes | None:
     """Return what joins the name to a value."""
-    after = name.after
+    after, is_option = name.after, name.word.startswith(b"--")
     if after.startswith((b"==", b"=>")) and compiled(_BEFORE_SYMBOL).match(text, name.end):
         return b"="
-    may_assign = after.lstrip(b"\"'\xff] \t").startswith((b"=", b":", b"?="))
-    if may_assign and (match := compiled(_ASSIGNS).match(text, name.end)):
-        return match[0]
-    if name.word.startswith(b"--") and (match := compiled(_AFTER_OPTION).match(text, name.end)):
-        return match[0]
-    if after[:1] in b"\"'\xff |?" and (match := compiled(_THEN_QUOTED).match(text, name.end)):
-        return match[0]
+    for pattern in (_ASSIGNS, _AFTER_OPTION, _THEN_QUOTED) if is_option else (_ASSIGNS, _THEN_QUOTED):
+        if match := compiled(pattern).match(text, name.end):
+            return match[0]
     if after.startswith(b">") and name.before.endswith(b"<"):
         return b">"
     spaces = len(after) - len(after.lstrip(b" "))
-    if spaces < 10 and (name.word.startswith(b"--") or name.word.isupper() or b"_" in name.word):
+    if spaces < 10 and (is_option or name.word.isupper() or b"_" in name.word):
         return after[:spaces]
     return None
 
 
-def _value(text: bytes, start: int, assignment: _Assignment) -> Span | None:
+def _value(text: bytes, start: int, name: Name) -> Span | None:
     wrapper = compiled(_WRAPPER).match(text, start)
     quote = wrapper.end() if wrapper else start
     pattern = _QUOTED_BY.get(text[quote : quote + 1])
     if not (match := pattern and compiled(pattern).match(text, quote)):
-        return _unquoted(text, start, assignment)
+        return _unquoted(text, start, name)
     value = match[1].rstrip()
     # The quote in `"?password="+name+"&"` closes a string.
     if (value[:1] in b" )," or value[:1] == value[-1:] == b"+") and not is_scrambled(value):
         return None
-    return (match.start(1), match.start(1) + len(value)) if _fits(assignment, value) else None
+    return (match.start(1), match.start(1) + len(value)) if _fits(name, value) else None
 
 
-def _unquoted(text: bytes, start: int, assignment: _Assignment) -> Span | None:
-    sort = assignment.sort
-    if not (bare := compiled(_BARE).match(text, start)) or len(bare[1]) < _SHORTEST[sort]:
+def _unquoted(text: bytes, start: int, name: Name) -> Span | None:
+    if not (bare := compiled(_BARE).match(text, start)) or len(bare[1]) < _SHORTEST[name.sort]:
         return None
     start, end = bare.span(1)
     whole = bare[1].rstrip(b",;.\\")
     # In a query or a tag, what follows the value belongs to the next one.
-    stands_alone = assignment.is_setting or assignment.operator.endswith(b" ") or whole.startswith(b"=")
-    if stands_alone and sort != "key" and end - start < _LONGEST_JUDGED and is_scrambled(whole):
-        is_secret = _fits(assignment, whole)
-        return (start, start + len(_unbracketed(whole, assignment.before))) if is_secret else None
-    if assignment.operator == b"=" and whole.startswith((b"=", b">")):  # a comparison or an arrow
+    stands_alone = name.is_setting or name.operator.endswith(b" ") or whole.startswith(b"=")
+    if stands_alone and name.sort != "key" and end - start < _LONGEST_JUDGED and is_scrambled(whole):
+        return (start, start + len(_unbracketed(whole, name.before))) if _fits(name, whole) else None
+    if name.operator == b"=" and whole.startswith((b"=", b">")):  # a comparison or an arrow
         return None
     may_be_cut = bare[1].translate(None, b"&;<") != bare[1]
     if may_be_cut and (cut := compiled(_BARE_END).search(text, start, end + 30)) and cut.start() < end:
         end = cut.start()
     value = text[start:end].rstrip(b",;.:)]}\\")
     # Judging the value at each step of `key=key=key=` would be slow.
-    if value.count(assignment.name) > 2 or values.is_stock(value):
+    if value.count(name.word) > 2 or values.is_stock(value):
         return None
-    may_be_code = start > bare.start() or _is_code(assignment, value, text[start:end], text[end : end + 2])
-    if may_be_code and not (is_generated(value) or is_scrambled(value)):
+    may_be_code = start > bare.start() or _is_code(name, value, text[start:end], text[end : end + 2])
+    if (may_be_code and not (is_generated(value) or is_scrambled(value))) or not _fits(name, value):
         return None
-    if not _fits(assignment, value):
-        return None
-    if end - start == _LONGEST_JUDGED and (rest := compiled(_REST_OF_BARE).match(text, start)):
+    if end - start == _LONGEST_JUDGED and (rest := compiled(rb"[^\s\"'`\x00\xff]*").match(text, start)):
         return rest.span()
-    return start, start + len(_unbracketed(text[start:end].rstrip(b",;.\\"), assignment.before))
+    return start, start + len(_unbracketed(text[start:end].rstrip(b",;.\\"), name.before))
 
 
 def _unbracketed(value: bytes, before: bytes) -> bytes:
     """Drop the brackets at the value's end, if they close one that opened before its name."""
-    is_enclosed = compiled(_OPEN_BRACKET).search(before)
-    return value.rstrip(b",;.)]}") if is_enclosed else value
+    return value.rstrip(b",;.)]}") if compiled(_OPEN_BRACKET).search(before) else value
 
 
-def _fits(assignment: _Assignment, value: bytes) -> bool:
+def _fits(name: Name, value: bytes) -> bool:
     """Judge the value by how much the name and the operator promise."""
-    name, sort, operator = assignment.name, assignment.sort, assignment.operator
+    word, sort, operator = name.word, name.sort, name.operator
     if sort == "key":
-        return values.is_key(name, value)
-    if b"_" in name and name in value:  # code that is named after the same thing
+        return values.is_key(word, value)
+    if b"_" in word and word in value:  # code that is named after the same thing
         return False
-    if not name.startswith(b"--"):
+    if not word.startswith(b"--"):
         # Neighbours in a list or a sentence are seldom a name and its value.
         if operator.isspace() or operator.translate(None, b" \t\r") in (b":\n", b":\v", b"=\n", b"=\v"):
-            return values.is_credential(value) and (name.isupper() or is_random(value) or is_scrambled(value))
-        if operator.rstrip().endswith(b",") and (value.isupper() or not name.isupper()):
-            return (is_generated(value) and has_digit(value)) or (b"-" in name and fits_loosely(name, value))
+            return values.is_credential(value) and (word.isupper() or is_random(value) or is_scrambled(value))
+        if operator.rstrip().endswith(b",") and (value.isupper() or not word.isupper()):
+            return (is_generated(value) and has_digit(value)) or (b"-" in word and fits_loosely(word, value))
     if sort == "credential":
         if value.isdigit() or values.is_coin_address(value):
             return False
-        may_be_words = assignment.is_setting or name.lower().endswith(b"key")
+        may_be_words = name.is_setting or word.lower().endswith(b"key")
         if not may_be_words or len(value) < 12 or (b"_" in value and operator != b"="):
-            return values.is_credential(value) or (name.endswith(b"_pass") and values.is_unmistakable(value))
-    is_name = not has_digit(value) and (is_constant(value) or _repeats_name(assignment, value))
+            return values.is_credential(value) or (word.endswith(b"_pass") and values.is_unmistakable(value))
+    is_name = not has_digit(value) and (is_constant(value) or _repeats_name(name, value))
     return not is_name and values.is_password(value)
 
 
-def _repeats_name(assignment: _Assignment, value: bytes) -> bool:
+def _repeats_name(name: Name, value: bytes) -> bool:
     """Recognise `password = user_password`, which names a secret and holds none."""
-    return not assignment.is_setting and words(value[-40:])[-1:] == words(assignment.name)[-1:]
+    return not name.is_setting and words(value[-40:])[-1:] == words(name.word)[-1:]
 
 
-def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: bytes) -> bool:
+def _is_code(name: Name, value: bytes, written: bytes, following: bytes) -> bool:
     """Tell whether a value without quotes is code or prose. `written` keeps its last punctuation."""
-    after, operator = (written[len(value) :] + following)[:2], assignment.operator
-    if assignment.is_setting and operator == b"=" and written == value.translate(None, b"(["):
+    after, operator = (written[len(value) :] + following)[:2], name.operator
+    if name.is_setting and operator == b"=" and written == value.translate(None, b"(["):
         return is_constant(value)
-    if (_repeats_name(assignment, value) and value[-1:].isalpha()) or compiled(_CODE).match(written):
+    if (_repeats_name(name, value) and value[-1:].isalpha()) or compiled(_CODE).match(written):
         return True
     if operator == b">" or is_random(value, 12):
         return False
@@ -216,8 +193,8 @@ def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: b
     if not value.replace(b"_", b"").isalnum():
         return not has_digit(value) and after[:1] == b" " and operator != b"=" and after not in (b" #", b" -")
     if value.isdigit():
-        return len(value) < 6 and not assignment.is_setting
-    if assignment.is_setting and after[:1] not in b",)":
+        return len(value) < 6 and not name.is_setting
+    if name.is_setting and after[:1] not in b",)":
         return is_constant(value)
     # What is left could be a variable. Few have two digits, and code writes them in other places.
     if sum(byte in DIGITS for byte in value) > 1:
@@ -225,9 +202,9 @@ def _is_code(assignment: _Assignment, value: bytes, written: bytes, following: b
     if b"_" in value or after[:1] in b",)}" or not (value.islower() or has_digit(value)):
         return True
     if operator == b"=":
-        return after[:1] == b";" and not assignment.before.endswith(b";")
+        return after[:1] == b";" and not name.before.endswith(b";")
     ends_line = after[:1] in _LINE_ENDS or after == b" #"
-    unindented = assignment.before[-1:] not in b" ."
+    unindented = name.before[-1:] not in b" ."
     return not (ends_line and (operator.strip().endswith(b":") or unindented or has_digit(value)))
 
 
@@ -238,8 +215,10 @@ def _labelled(text: bytes, name: Name) -> Span | None:
         return None  # a test's verdict, a variable, or a template's filter
     if after.startswith(_DIVIDERS[:-2]) or (after.startswith(b"|") and name.before.endswith(b"|")):
         pattern, stop = _LATER_CELL, name.end + len(compiled(rb"[\r\n\v]").split(name.after, 1)[0]) + 1
-    elif after.removeprefix(b"</key>").lstrip(b": *>|-").startswith(LINE_BREAKS):
+    elif after.removeprefix(b"</key>").lstrip(b":, *>|-").startswith(LINE_BREAKS):
         pattern = _BELOW + _VALUE + _ENDS_LINE
+    elif compiled(_FALLBACK).match(text, name.end):  # `secret = settings.get("x") or "..."`
+        pattern, label = _FALLBACK, b"password" if name.sort == "password" else label
     elif after.startswith(b":"):  # `_assigned` has judged a plain `name: value`
         pattern = _LABELLED if after[1:2] != b" " or after != name.after or label != name.word else b""
     else:
@@ -251,7 +230,7 @@ def _labelled(text: bytes, name: Name) -> Span | None:
         value = match[1].removesuffix(b"</string>").rstrip(b".,;" if b"(" in match[1] else b".,;)")
         # A commit id often follows a branch or a title that speaks of a token.
         may_be_commit = (
-            len(value) == 40 and values.is_hex(value) and not re.search(rb"[:|\t\x82]|  ", match[0])
+            len(value) == 40 and values.is_hex(value) and not re.search(rb"[:=|\t\x82]|  ", match[0])
         )
         if fits_loosely(label, value) and name.word not in value and not may_be_commit:
             return match.start(1), match.start(1) + len(value)
@@ -269,7 +248,7 @@ def _add_items(spans: list[Span], text: bytes, name: Name) -> int:
         position, group = item.end(), item.lastindex or 0
         if item[group].endswith(b":") and not is_scrambled(item[group]):  # it opens a mapping
             break
-        if fits_loosely(label.lower() if label == b"SECRET" else label, item[group]):
+        if fits_loosely(label, item[group]):
             spans.append(item.span(group))
     return position
 

@@ -1,13 +1,10 @@
 """Find the secrets that their place gives away: in URLs, connection strings, headers and commands."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 
-from pointgit.model.secrets import values
 from pointgit.model.secrets.text import MARK, Find, Signs, Span, compiled
-from pointgit.model.secrets.values import is_credential, is_generated, is_noise, is_password, is_unmistakable
+from pointgit.model.secrets.values import decoded_text, is_generated, is_noise, is_password, is_unmistakable
 
 _WORD = rb"""(?:["\xff]([^"\n\xff]{1,200})["\xff]|'([^'\n\xff]{1,200})'|([^\s"'`;|\xff]{1,200}))"""
 _BEARER = rb"([\w.~+/:|-]{8,}=*)"
@@ -15,8 +12,10 @@ _SCHEME = (
     rb"""(?i:orization["'\]\xff]{0,2} {0,9}(?:=>|[:=,]| (?=["'])) {0,9}[bf]?["'`\xff]?"""
     rb"(?:basic|bearer|token|bot|api-?key) )"
 )
+_TELLING_URL = rb"""[^\s"<>@?\xff]{0,1000}[@?]|.{0,99}hook|.{0,60}/v[23]/"""
 _PARAMETER = rb"""(?:[^\s"'<>:\xff]|:(?!//)){0,1000}?[?&;-](?:%s)=([\w%%+/-]{26,}=*)"""
 _HOOK = rb"(?![a-z.]{0,7}discord)(?:[\w.-]{0,64}hooks?\.[\w.-]{1,80}/\w{1,20}|[\w./-]{1,80}?/(?:web)?hooks?)/"
+_HOOK_PATH = rb"((?:[\w@-]{1,80}/){0,4}?(?![\da-f]{40}\b)[^\W_]{20,}[\w/-]*)"  # 40 digits are a commit
 _COOKIES = rb"""["'\xff]?: ?["'\xff]?([^\n\r\v"'\xff]{20,})"""
 # The colon in a mark does not end the user's name.
 _URL_USER = rb"""(?:%s|(?!\[REDACTED:)[^\s/:"'<>\xff]{0,128})""" % MARK
@@ -46,14 +45,12 @@ _OPTION = (
     rb"""-(?<=[ "'\xff]-)(?:([pPawkb])(?: |["'\xff], ?)?(?!\W?[\d:]+[\s/"'\xff])"""
     rb"""|(?:[a-zA-Z]{0,4}[uU]|-user|-proxy-user)[ =]?["']?(?=\S{1,200}[:%]))"""
 )
+_COMMAND_END = rb"\n(?<!\\\n)|\v(?<! \v)|\||;|\xff:|&&"
 _LOGIN = rb"""([^\s:%"'\xff]{0,200})[:%]([^\s"'`\xff]{0,200})(?![^\s"'`\xff])"""
+_ONLY_LOGIN = rb"\xff(?!sha\d)[a-z][\w.@-]{1,80}:(\w{20,200})\xff"  # as base64 holds it
 # `user:password@host` with no scheme, as Go's drivers, Oracle and proxies have it.
-_HOST = rb"@(?<=[^\s/]@)(?=(?:tcp|unix)\(|[A-Z]{2}\w+\s|[\w.-]{0,99}(?::\d\d|/)|[\w-]+\.[\w.-]{1,99}\.\w)"
+_HOST = rb"@(?<=[^\s/]@)(?=tcp\(|unix\(|local|[A-Z]{2}\w+\s|[\w.-]{0,99}(?::\d\d|/)|[\w-]+\.[\w.-]{1,99}\.\w)"
 _USER = rb"""(?<![^\s"'`=:(\xff])(?!mailto|npm|sips?:)[A-Za-z][\w.-]{0,63}([:/])([^\s"'`:/\xff]{4,128})\Z"""
-
-
-def _has_random_part(path: bytes) -> bool:
-    return any(is_noise(part) and len(part) != 40 for part in path.split(b"/"))  # 40 is a commit id
 
 
 def _holds_session(cookies: bytes) -> bool:
@@ -64,18 +61,18 @@ def _holds_session(cookies: bytes) -> bool:
 _CONTEXTS: list[tuple[str, bytes, bytes, bytes, Callable[[bytes], bool]]] = [
     # URLs: user:password@host, the same with a slash in the password, and a token as the user
     ("url-password", b"://", b"@", _URL_USER + rb""":([^\s/"<>\xff]{1,1000})@""", is_password),
-    ("url-password", b"://", b"@", rb"[\w.-]{0,128}:(?!\d{1,5}/)([\w+/=]{8,128})@[\w-]", is_password),
+    ("url-password", b"://", b"@", rb"[\w.-]{0,128}:(?!\d{1,5}/)([!#$*-;=A-z]{8,128})@[\w-]", is_password),
     ("url-password", b"://", b"@", rb"([\w-]{20,128})(?::[\w-]{0,128})?@", is_generated),
     ("url-signature", b"://", b"sig", _PARAMETER % b"sig|[sS]ignature", is_generated),
     ("url-key", b"://", b"?", _PARAMETER % b"(?<!-)(?:key|code|appid)", is_generated),
-    ("url-key", b"://", b"/v", _NODE, is_credential),
-    ("slack-webhook", b"://", b"hooks.", rb"hooks\.slack\.com/[a-z]{8,9}/([\w/]{30,})", is_credential),
-    ("discord-webhook", b"://", b"hooks/", rb"[a-z.]{11,22}/api/webhooks/\d+/([\w-]{40,})", is_credential),
-    ("webhook", b"://", b"hook", _HOOK + rb"([\w@/-]{20,400})", _has_random_part),
+    ("url-key", b"://", b"/v", _NODE, is_generated),
+    ("slack-webhook", b"://", b"hooks.", rb"hooks\.slack\.com/[a-z]{8,9}/([\w/]{30,})", is_generated),
+    ("discord-webhook", b"://", b"hooks/", rb"[a-z.]{11,22}/api/webhooks/\d+/([\w-]{40,})", is_generated),
+    ("webhook", b"://", b"hook", _HOOK + _HOOK_PATH, lambda path: is_generated(path.replace(b"@", b""))),
     # Headers
     ("authorization", b"auth", b"orization", _SCHEME + _BEARER, is_password),
     ("authorization", b"bearer", b"", b" " + _BEARER, is_generated),
-    ("authorization", b"basic", b"", rb" ([\w+/]{16,}=*)", lambda value: b":" in values.decoded_text(value)),
+    ("authorization", b"basic", b"", rb" ([\w+/]{16,}=*)", lambda value: b":" in decoded_text(value)),
     ("secret", b"x-honeycomb-team", b"", rb"""["'\xff]?[=:] ?["'\xff]?(\w+)""", is_generated),
     ("cookie", b"cookie", b"=", _COOKIES, _holds_session),
     # Commands that are given a secret
@@ -101,20 +98,23 @@ SIGNS = b" ".join(row[1] for row in _CONTEXTS).split()
 
 
 def find_in_context(text: bytes, signs: Signs) -> Iterator[Find]:
+    urls = [end for end in signs.ends[b"://"] if compiled(_TELLING_URL).match(text, end)]
     for kind, its_signs, needs, pattern, is_secret in _CONTEXTS:
         for sign in its_signs.split():
             done = 0
-            for end in signs.ends[sign]:
+            for end in urls if sign == b"://" else signs.ends[sign]:
                 may_match = end >= done and signs.has(needs, end - len(sign) - 1, end + 1000)
                 if may_match and (match := compiled(pattern).match(text, end)):
                     done, (start, end) = match.end(), _value_span(match)
                     if is_secret(text[start:end]):
                         yield start, end, kind
     yield from _find_in_options(text)
+    if (login := compiled(_ONLY_LOGIN).fullmatch(text)) and is_noise(login[1]):
+        yield *login.span(1), "password"
     for host in compiled(_HOST).finditer(text) if b"@" in text else ():
         if login := compiled(_USER).search(text, max(0, host.start() - 100), host.start()):
-            is_driver = text.startswith((b"tcp(", b"unix("), host.end())
-            if is_password(login[2]) if is_driver else is_unmistakable(login[2]):
+            is_sure = text.startswith((b"tcp(", b"unix("), host.end())
+            if (is_password if is_sure else is_unmistakable)(login[2]):
                 yield *login.span(2), "url-password"
 
 
@@ -126,8 +126,7 @@ def _value_span(match: re.Match[bytes]) -> Span:
 def _find_in_options(text: bytes) -> Iterator[Find]:
     """Find the passwords after short options, and in `-u user:password`."""
     for option in compiled(_OPTION).finditer(text):
-        before = text[max(0, option.start() - 400) : option.start()]
-        command = re.split(rb"(?<!\\)\n|(?<! )\v|[|;]|\xff:|&&", before)[-1]
+        command = compiled(_COMMAND_END).split(text[max(0, option.start() - 400) : option.start()])[-1]
         program = compiled(_PROGRAMS.get(option[1], b"curl ")).search(command)
         if not (match := compiled(_WORD if option[1] else _LOGIN).match(text, option.end())):
             continue
@@ -138,8 +137,7 @@ def _find_in_options(text: bytes) -> Iterator[Find]:
             yield from [(start, end, "cookie")] if _holds_session(text[start:end]) else []
         elif program or not option[1]:
             # `mysql -p shop` asks for the password, and opens the database shop.
-            is_sure = program and not program[0].startswith(
-                (b"-", b"m") if option[0].endswith(b" ") else b"-"
-            )
+            doubtful = (b"-", b"m") if option[0].endswith(b" ") else b"-"
+            is_sure = program and not program[0].startswith(doubtful)
             if (is_password if is_sure else is_unmistakable)(text[start:end]):
                 yield start, end, "password"

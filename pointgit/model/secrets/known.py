@@ -4,8 +4,6 @@ A fingerprint has a value's length, a salted hash, and the outline of its first 
 and whether it is odd. A search looks for the outline in the outline of the text, then checks the hash.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -20,7 +18,7 @@ from pointgit.model.secrets.text import SHAPE, Find
 _OUTLINE = bytes(b"opssaAbBdD"[b"  ..aaAAdd".index(SHAPE[byte]) + byte % 2] for byte in range(256))
 # A pass for each value is quickest for this many. For more, every eight bytes are looked up in a table.
 # An outline of 15 holds eight that start at a multiple of eight, so long values need an eighth of the steps.
-_FEW = {8: 16, 1: 40, 0: float("inf")}
+_FEW = {8: 8, 1: 40, 0: float("inf")}
 
 
 class _Fingerprint(NamedTuple):
@@ -57,10 +55,12 @@ class Known:
                 self._saved.add(digest)
                 self.unsaved.append(f"{kind}:{len(form)}:{outline.decode()}:{salt}:{digest}")
 
-    def find(self, text: bytes) -> Iterator[Find]:
+    def find(self, text: bytes, quickly: bool = False) -> Iterator[Find]:
+        """Find the known values, or `quickly` only a few of those that this process has seen."""
         outlined = b""
-        for step, prints in self._by_step.items():
-            is_few = len(prints) <= _FEW[step]
+        for step, every in self._by_step.items():
+            prints = [each for each in every[-20:] if each.value] if quickly else every
+            is_few = quickly or len(prints) <= _FEW[step]
             if not (outlined or (is_few and all(each.value for each in prints))):
                 outlined = text.translate(_OUTLINE)
             places = _each_in_turn(prints, text, outlined) if is_few else self._all_at_once(step, outlined)
@@ -99,7 +99,7 @@ def _hash(value: bytes, salt: str) -> str:
 
 
 def _forms(value: bytes) -> dict[bytes, None]:
-    forms = [value, quote_from_bytes(value, "").encode()]
+    forms = [value, quote_from_bytes(value, "").encode(), value.replace(b"/", b"\\/")]
     if len(unquoted := unquote_to_bytes(value)) >= 8 and unquoted.isascii():
         forms.append(unquoted)
     for only_ascii in (False, True):

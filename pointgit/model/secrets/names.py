@@ -1,20 +1,11 @@
 """Find the names that say that their value is secret."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from pointgit.model.secrets import values
 from pointgit.model.secrets.text import WORD
-from pointgit.model.secrets.values import (
-    has_digit,
-    is_generated,
-    is_key,
-    is_scrambled,
-    is_unmistakable,
-    words,
-)
 
 # Every secret name holds one of these.
 SIGNS = b"pass pw psk secret token key auth credential cookie salt _pat mnemonic".split()
@@ -46,8 +37,7 @@ OTHER_THINGS = DESCRIPTIONS | set(
     integrity kid md mint msg nonce phc pk pub public publishable ref req resp rev run serial ses sess
     signature ssh state task thread thumbprint tmp toolu tooluse trace txn uid uuid""".split()
 )
-_LONGEST_ENDING = 40  # of a name, after its sign
-_NEAR = 400  # how far after its name a value can start
+_LONGEST_ENDING, _NEAR = 40, 400  # of a name after its sign, and how far after it a value can start
 # `pass` is a verb after one of these words, and before another word.
 _VERB_LEADS = b"to should will must can not that which still now all tests checks they these"
 _BEFORE_VERB = tuple(b" %s " % word for word in _VERB_LEADS.split())
@@ -58,7 +48,7 @@ def secrecy(name: bytes) -> str | None:
     """Say what a name promises: a "password", a "credential", a "key" that may be either, or nothing."""
     if name.startswith((b"add-", b"fix-", b"remove-")) or name in (b"forgot-password", b"reset-password"):
         return None  # a branch, a page or a job
-    parts = words(name)
+    parts = values.words(name)
     while len(parts) > 1 and parts[-1] in _QUALIFIERS:
         parts.pop()
     before, last = [b"", b"", *parts][-2:]
@@ -79,14 +69,10 @@ def secrecy(name: bytes) -> str | None:
         return None
     if last.endswith(_CREDENTIAL_ENDS) or last in (b"auth", b"authorization"):
         return "credential"
-    if last in (b"key", b"keys", b"passwords", b"tokens", b"secrets", b"cookie", b"pat"):
-        return "key"
-    if b"apikey" in b"".join(parts[:-1]) and last != b"id":
-        return "key"
+    is_plural_or_vague = last in (b"key", b"keys", b"passwords", b"tokens", b"secrets", b"cookie", b"pat")
     # GITHUB_TOKEN_CI is a secret and TOKEN_ID is not.
-    if last in DESCRIPTIONS:
-        return None
-    return "key" if {b"password", b"secret", b"token"} & set(parts) else None
+    is_inside = b"apikey" in b"".join(parts[:-1]) or {b"password", b"secret", b"token"} & set(parts)
+    return "key" if is_plural_or_vague or (is_inside and last not in DESCRIPTIONS) else None
 
 
 def kind_for(name: bytes) -> str:
@@ -96,10 +82,10 @@ def kind_for(name: bytes) -> str:
 def fits_loosely(name: bytes, value: bytes) -> bool:
     """Judge a value that stands apart from its name, where ordinary words stand too."""
     if (sort := secrecy(name)) in ("key", None):
-        return sort == "key" and is_key(name, value)
-    if sort == "password" and (name.isupper() or kind_for(name) == "password"):
-        return is_unmistakable(value)
-    return (is_generated(value) and has_digit(value)) or (is_scrambled(value) and is_unmistakable(value))
+        return sort == "key" and values.is_key(name, value)
+    if values.is_scrambled(value) or (sort == "password" and (name.isupper() or kind_for(name) == sort)):
+        return values.is_unmistakable(value)
+    return values.is_generated(value) and values.has_digit(value)
 
 
 class Name(NamedTuple):
@@ -110,6 +96,12 @@ class Name(NamedTuple):
     after: bytes
     end: int
     sort: str
+    operator: bytes = b""  # what joins it to a value, once that is known
+
+    @property
+    def is_setting(self) -> bool:
+        """Tell whether it is in an environment or on a command line, where a word is no variable."""
+        return self.word.startswith(b"--") or (self.word.isupper() and self.operator in (b"=", b": ", b":-"))
 
     @property
     def label(self) -> bytes:
@@ -129,10 +121,12 @@ def secret_names(text: bytes, sign_ends: Iterable[int]) -> Iterator[Name]:
     for end in sign_ends:
         ending = text[end : end + _LONGEST_ENDING + 1]
         after = ending.lstrip(WORD)
-        if after[:1] in b"().[":
+        if after[:1] in b"().[" or after[:2] == b" *":  # a call, an attribute or a C type
             continue
         end += len(ending) - len(after)
         before, word = _split_last_word(text[max(0, end - 100) : end])
+        if before.endswith(b"${") and b"-" in word:  # a default follows
+            end -= len(word) - len(word := word.partition(b"-")[0])
         if sort := secrecy(word):
             has_object = after[:1] == b" " and after[1:2] not in b" =:|"
             if word in (b"pass", b"Pass") and (has_object or before.endswith(_BEFORE_VERB)):

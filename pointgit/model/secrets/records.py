@@ -1,39 +1,39 @@
-"""Find the values that belong to a secret name elsewhere in their record, whatever lies between.
+"""Find the values that belong to a secret name elsewhere in their record, and the text that base64 hides.
 
 These rules start from the value and look around it. Those that start from the name are in `assignments`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from heapq import merge
+from itertools import product
 
 from pointgit.model.secrets import tokens, values
 from pointgit.model.secrets.names import OTHER_THINGS, fits_loosely, kind_for, secrecy
 from pointgit.model.secrets.text import ALNUM, EDGE, LINE_NUMBER, MARK, Find, Signs, Span, around, compiled
 from pointgit.model.secrets.values import is_location, is_password, may_be_random, words
 
-_REACH = 200  # of a name in a sentence
-_RECORD = 700  # of a field in a record
+_REACH, _RECORD = 200, 700  # of a name in a sentence, and of a field in a record
 
 # The fields that take their meaning from their record: value, default and result.
 _FIELD = rb"u(?:e(?<=alue)|lt(?<=fault|esult))"
 _FIELD_VALUE = (
-    rb"""(?:["'\xff]? {0,20}[:=] {0,20}["'\xff]([^"'\n\xff]{4,1000})["'\xff]|>([^\s<]{4,1000})</"""
-    rb"""|(?: {0,20}: {1,20}|(?<=rValue)=)([^\s"'\xff]{4,1000})(?=[\r\n\v\xff"]| #| [A-Z]))"""
+    rb"""(?:["'\xff]? {0,20}[:=] {0,20}(?:["'\xff](?!\./)([^"'\n\xff]{4,999})["'\xff]|(\[[^]\xff]{9,999}]))"""
+    rb"""|(?: {0,20}: {1,20}|(?<=rValue)=|>)([^\s"'\xff]{4,999}?)(?=[\r\n\v\xff"]| #| [A-Z]|</))"""
 )
 _LABEL = rb"""(?i)(?:name|key|\bid|type|label|variable)["'\xff]? {0,20}[:=>] {0,20}["'\xff]?([\w./:-]+)"""
-_SAYS_SECRET = (
-    rb"(?i)(?:sensitive|secret|noecho|masked)\W+true|type\W+(?:secure|secret)|bcrypt_hash|/secrets/"
-)
-_HINTS = b"pass secret token key sensitive secure crypt noecho masked pw".split()
+_FLAG = rb"(?:sensitive|secret|noecho|masked)\W+true|type\W+sec(?:ure|ret)"
+_SAYS_SECRET = rb'(?i)%s|/secrets/|plaintext_|bcrypt_hash|"special"' % _FLAG  # Terraform's random_password
+_HINTS = b"pass secret token key sensitive secure crypt special noecho masked pw".split()
 _LINE = rb"(?:%s)?([ \t+-]*)([^\n\v]*)[\n\v]*" % LINE_NUMBER
 
 _SECRET_KIND = rb"(?:(?<=kind: Secret)|(?<=kind.:.Secret)|(?<=kind.: .Secret)|(?<=patch secret))\b"
 _OBJECT_EDGE = rb"""apiVersion|(?<!\w)kind["\xff]?:|---[\r\n\v]|\n\{"""
 _DATA = rb"""(?<![\w.])(?:data|(stringData))["\xff]?: ?(\{[^{}]*)?"""
 _ENTRY = rb"""[\w.-]["'\xff]?: *["'\xff]?([^\s"'\xff,]+)(?=["'\xff,}\r\n\v]| #|\Z)"""
+
+_WRAP = rb"\r?[\n\v](?:%s|[+-] )? {0,40}" % LINE_NUMBER
+_BASE64 = rb"(?:(?:[\w+/-]{60}|[\w+/-]{64}|[\w+/-]{76})%s)*[\w+/-]*=*" % _WRAP  # tools wrap at these widths
 
 # Point's own output gives ids under these, next to a branch or a path that may be called `token`.
 _ID_FIELDS = {b"head", b"new", b"old", b"parents", b"patch", b"point", b"tip"}
@@ -47,19 +47,20 @@ _NO_NAME = rb"(?m)^(?:%s)|(?<![\w/-])[\w/-]+\.[a-z]{1,4}\b(?![(.])" % LINE_NUMBE
 
 def find_in_fields(text: bytes, signs: Signs) -> Iterator[Find]:
     """Find each `value` or `default` whose record has a secret name, or says that it is sensitive."""
-    for match in compiled(_FIELD + _FIELD_VALUE).finditer(text) if b"alue" in text or b"ult" in text else ():
-        start, end = match.span(match.lastindex or 0)
+    for match in compiled(_FIELD + _FIELD_VALUE).finditer(text):
+        found = compiled(rb'"([^"]*)"').finditer(text, *match.span(2)) if match[2] else [match]
+        spans = [each.span(each.lastindex or 0) for each in found if is_password(each[each.lastindex or 0])]
         first, last = around(text, *match.span(), _RECORD)
-        if not is_password(value := text[start:end]) or not any(signs.has(h, first, last) for h in _HINTS):
+        if not spans or not any(signs.has(hint, first, last) for hint in _HINTS):
             continue
         header, record = _record(text[first : match.start()], text[match.end() : last])
         labels = [re.split(rb"[/:]", label)[-1] for label in compiled(_LABEL).findall(record)]
-        for label in [*labels, *re.findall(rb"[\w-]+", header)[-1:]]:
+        for (start, end), label in product(spans, [*labels, *re.findall(rb"[\w-]+", header)[-2:], b""]):
             is_setting = label.isupper() and secrecy(label) in ("password", "credential")
-            if fits_loosely(label, value) or (is_setting and not value.isdigit()):
+            if fits_loosely(label, value := text[start:end]) or (is_setting and not value.isdigit()):
                 yield start, end, kind_for(label)
-        if compiled(_SAYS_SECRET).search(record) and values.is_unmistakable(value):
-            yield start, end, "secret"
+            elif not label and compiled(_SAYS_SECRET).search(record) and values.is_unmistakable(value):
+                yield start, end, "secret"
 
 
 def _record(before: bytes, after: bytes) -> tuple[bytes, bytes]:
@@ -134,7 +135,7 @@ def find_random(text: bytes, signs: Signs, long_words: Iterable[Span]) -> Iterat
             name_end = next(names, len(text) + _REACH)
         if name_end > end + _REACH or not may_be_random(word):
             continue
-        first, done = base64_around(text, start, end)
+        first, done = _base64_around(text, start, end)
         if done - first <= 400:
             is_path = is_location(text[first:done]) or text.endswith((b".", b"-", b"_"), 0, first)
             span = (start, end) if is_path else (first, done)
@@ -142,7 +143,19 @@ def find_random(text: bytes, signs: Signs, long_words: Iterable[Span]) -> Iterat
                 yield *span, "secret"
 
 
-def base64_around(text: bytes, start: int, end: int) -> Span:
+def encoded_texts(text: bytes, long_words: Iterable[Span]) -> Iterator[tuple[int, int, bytes]]:
+    """Yield the span of each run of base64 that holds text, and that text."""
+    done = 0
+    for start, end in long_words:
+        if start < done or text[start : start + 20].islower():
+            continue
+        start, done = _base64_around(text, start, end)
+        if values.decoded_text(text[start : start + 20]) and (run := compiled(_BASE64).match(text, start)):
+            done = max(done, run.end())
+            yield start, run.end(), values.decoded_text(compiled(_WRAP).sub(b"", run[0]))
+
+
+def _base64_around(text: bytes, start: int, end: int) -> Span:
     if text.endswith((b"+", b"/"), 0, start):
         lead = text[max(0, start - 100) : start]
         start -= len(lead[len(lead.rstrip(ALNUM + b"+/")) :].removeprefix(b"+"))

@@ -4,8 +4,6 @@ Rules read a view in which \\xff is the edge of a JSON string. To keep a scan li
 has an upper bound unless nothing after it can fail.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,19 +15,7 @@ from pointgit.model.point import Manifest
 from pointgit.model.secrets import calls, contexts, names, records, tokens
 from pointgit.model.secrets.assignments import find_named
 from pointgit.model.secrets.known import Known
-from pointgit.model.secrets.text import (
-    EDGE,
-    LINE_PREFIX,
-    MARK,
-    Find,
-    Signs,
-    Span,
-    View,
-    compiled,
-    exact_view,
-    long_words,
-    plain_view,
-)
+from pointgit.model.secrets.text import EDGE, MARK, Find, Signs, View, compiled, long_words, views
 from pointgit.model.secrets.values import decoded_text, is_distinctive, is_generated
 
 _SIGNS = frozenset([*names.SIGNS, *contexts.SIGNS, b"kty"])
@@ -38,8 +24,6 @@ _FIXED = MARK + rb"|\xfftype\xff(?=\s*:)|\xff"
 # Where each mark brings on another find, this many rounds are tried before the whole string goes.
 _PATIENCE = 5
 _NUMBER = b"0123456789.eE+-"
-# Tools wrap base64 at these widths.
-_BASE64 = rb"(?:(?:[\w+/-]{60}|[\w+/-]{64}|[\w+/-]{76})\r?[\n\v](%s)? {0,40})*[\w+/-]*=*" % LINE_PREFIX
 _DEEPEST_BASE64 = 2
 # Values that Point or Git made. Marking a part of one would break the format or a commit link.
 _OF_THE_POINT = {"type", "created", "parents", "replaces"}
@@ -78,30 +62,22 @@ class Redactor:
 
         `asking` carries the calls that asked for a secret from one batch to the next.
         """
-        kinds: list[str] = []
-        answers = []
+        kinds, answers, asks = list[str](), [], {}
         for start, end, ask in calls.answers(jsonl, {} if asking is None else asking):
-            view = plain_view(exact_view(jsonl[start:end]))
-            found = _located(view, self._learning(view.text, calls.find_answer(view.text, ask)))
+            asks[start], found = ask, self._answer(jsonl[start:end], ask)
             answers += [(start + first, start + last, kind) for first, last, kind in found]
-        if not (finds := _merged([*self._find(jsonl), *answers])):
-            return jsonl, kinds
-        redacted = bytearray()
-        done = 0
-        for start, end, line_finds in _by_line(jsonl, finds):
-            line = jsonl[start:end]
+        parts, done = [], 0
+        for start, end, finds in _by_line(jsonl, _merged([*self._find(jsonl), *answers])):
+            line, rounds = jsonl[start:end], 0
             # A mark changes what its neighbours look like, and a later scan must find nothing.
-            rounds = 0
-            while line_finds:
-                kinds += [kind for _, _, kind in line_finds]
-                line = _mark(line, line_finds)
-                rounds += 1
-                line_finds = self._find(line, widen=rounds >= _PATIENCE)
-            redacted += jsonl[done:start]
-            redacted += line
+            while finds:
+                kinds += [kind for _, _, kind in finds]
+                line, rounds = _mark(line, finds), rounds + 1
+                finds = self._find(line, widen=rounds >= _PATIENCE)
+                finds = finds or (self._answer(line, asks.pop(start)) if start in asks else [])
+            parts += [jsonl[done:start], line]
             done = end
-        redacted += jsonl[done:]
-        return bytes(redacted), kinds
+        return b"".join([*parts, jsonl[done:]]), kinds
 
     def text(self, text: str) -> tuple[str, list[str]]:
         """Do the same for a title, a summary or a path."""
@@ -111,6 +87,10 @@ class Redactor:
     def manifest(self, manifest: Manifest) -> tuple[Manifest, list[str]]:
         """Do the same for the names, ids and paths in a manifest. The caller adds to its `redactions`."""
         texts: dict[str, str] = {}
+        copy = _with_free_text(lambda text: texts.setdefault(text, text), manifest)
+        # A scan costs about the same however short the text, so one of all the fields comes first.
+        if not self.lines(b"\n".join(map(_as_line, texts)))[1]:
+            return copy, []
         kinds: list[str] = []
 
         def marked(text: str) -> str:
@@ -118,27 +98,22 @@ class Redactor:
             kinds.extend(found)
             return text
 
-        copy = _with_free_text(lambda text: texts.setdefault(text, text), manifest)
-        # A scan costs about the same however short the text, so one of all the fields comes first.
-        if self.lines(b"\n".join(map(_as_line, texts)))[1]:
-            copy = _with_free_text(marked, manifest)
-        return copy, kinds
+        return _with_free_text(marked, manifest), kinds
 
     def _find(self, jsonl: bytes, widen: bool = False) -> list[Find]:
-        exact = exact_view(jsonl)
-        plain = plain_view(exact)
+        plain, *exact = views(jsonl)
         built_in = self._learning(plain.text, self._scan(plain.text))
-        finds = _located(plain, chain(built_in, self._own(plain.text)), widen)
-        if plain is not exact:
-            # The plain view misreads `DOMAIN\topsecret`.
-            finds += _located(exact, self._own(exact.text), widen)
-        return _merged(finds)
+        finds = _located(plain, chain(built_in, self._own(plain.text, quickly=bool(exact))), widen)
+        return _merged(chain(finds, *(_located(view, self._own(view.text), widen) for view in exact)))
+
+    def _answer(self, line: bytes, ask: str) -> list[Find]:
+        view = views(line)[0]
+        return _located(view, self._learning(view.text, calls.find_answer(view.text, ask)))
 
     def _scan(self, text: bytes, depth: int = 0) -> Iterator[Find]:
         """Apply the built-in rules. Finds may overlap, and the more exact kinds come first."""
         signs, words = Signs(text, _SIGNS), long_words(text)
-        if b"PRIVATE KEY" in text:
-            yield from tokens.find_key_blocks(text)
+        yield from tokens.find_key_blocks(text) if b"PRIVATE KEY" in text else ()
         for start, end, kind in tokens.find_tokens(text, words):
             yield start, end, kind
             if kind == "aws-key":
@@ -150,7 +125,7 @@ class Redactor:
         yield from records.find_in_fields(text, signs)
         yield from records.find_kubernetes_data(text, signs)
         yield from records.find_random(text, signs, words)
-        for start, end, decoded in _encoded_texts(text, words) if depth < _DEEPEST_BASE64 else ():
+        for start, end, decoded in records.encoded_texts(text, words) if depth < _DEEPEST_BASE64 else ():
             inner = EDGE + decoded + EDGE
             for _, _, kind in chain(self._learning(inner, self._scan(inner, depth + 1)), self._own(inner)):
                 yield start, end, kind
@@ -161,15 +136,15 @@ class Redactor:
             if not self._is_allowed(text, start, end):
                 yield start, end, kind
                 # An unlisted token may be an id, and is found again wherever it is not used as one.
-                if kind not in ("private-key", "token") and EDGE not in (value := text[start:end]):
+                if kind not in ("private-key", "jwt", "token") and EDGE not in (value := text[start:end]):
                     for form in (value, decoded_text(value)):
                         if is_distinctive(form, "password" in kind):
                             self.known.add(form, kind)
 
-    def _own(self, text: bytes) -> Iterator[Find]:
+    def _own(self, text: bytes, quickly: bool = False) -> Iterator[Find]:
         """Find the known values, and the matches of the user's patterns."""
         custom = ((*span, "custom") for pattern in self._patterns for span in _matches(pattern, text))
-        for start, end, kind in chain(list(self.known.find(text)), custom):
+        for start, end, kind in chain(list(self.known.find(text, quickly)), custom):
             if text[start:end] in self._literals or not self._is_allowed(text, start, end):
                 yield start, end, kind
                 if kind == "env":  # now that a Session has seen it, saves without the variable need it too
@@ -178,18 +153,6 @@ class Redactor:
     def _is_allowed(self, text: bytes, start: int, end: int) -> bool:
         """Tell whether the find is an allowed value, or a part of one, as a password is of a URL."""
         return any(value in text[max(0, end - len(value)) : start + len(value)] for value in self._allowed)
-
-
-def _encoded_texts(text: bytes, words: Iterable[Span]) -> Iterator[tuple[int, int, bytes]]:
-    """Yield the span of each run of base64 that holds text, and that text."""
-    done = 0
-    for start, end in words:
-        if start < done or text[start:end].islower():
-            continue
-        start, done = records.base64_around(text, start, end)
-        if decoded_text(text[start : start + 20]) and (run := compiled(_BASE64).match(text, start)):
-            done = max(done, run.end())
-            yield start, run.end(), decoded_text(re.sub(rb"\r?[\n\v](?:%s)? *" % LINE_PREFIX, b"", run[0]))
 
 
 def _as_line(text: str) -> bytes:
@@ -204,11 +167,8 @@ def _compile(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern, re.MULTILINE)
     except (re.error, OverflowError, RecursionError) as error:
-        raise PointError(
-            "config",
-            f"point.secretPattern {pattern!r} is not a valid regex: {error}",
-            "correct it with git config --edit",
-        ) from None
+        message = f"point.secretPattern {pattern!r} is not a valid regex: {error}"
+        raise PointError("config", message, "correct it with git config --edit") from None
 
 
 def _matches(pattern: re.Pattern[str], text: bytes) -> Iterator[tuple[int, int]]:
@@ -264,10 +224,8 @@ def _replaceable(text: bytes, finds: list[Find]) -> Iterator[Find]:
                     yield start, stop, kind
                 elif text[start:stop].isdigit():
                     head, tail = text[max(0, start - 400) : start], text[stop : stop + 400]
-                    before, after = (
-                        len(head) - len(head.rstrip(_NUMBER)),
-                        len(tail) - len(tail.lstrip(_NUMBER)),
-                    )
+                    before = len(head) - len(head.rstrip(_NUMBER))
+                    after = len(tail) - len(tail.lstrip(_NUMBER))
                     if max(before, after) < 400:
                         yield start - before, stop + after, kind
             start = max(start, fixed_end)
@@ -287,8 +245,7 @@ def _by_line(jsonl: bytes, finds: list[Find]) -> list[tuple[int, int, list[Find]
 
 def _mark(line: bytes, finds: list[Find]) -> bytes:
     quotes = line.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
-    marked = bytearray()
-    done = edges = keys = closing = 0
+    marked, done, edges, keys, closing = [], 0, 0, 0, 0
     for start, end, kind in finds:
         edges += quotes.count(b'"', done, start)
         mark = f"[REDACTED:{kind}]" if edges % 2 else f'"[REDACTED:{kind}]"'
@@ -297,11 +254,9 @@ def _mark(line: bytes, finds: list[Find]) -> bytes:
             # Two keys with the same mark would become one.
             if quotes[closing + 1 : closing + 9].lstrip().startswith(b":") and (keys := keys + 1) > 1:
                 mark = f"[REDACTED:{kind}#{keys}]"
-        marked += line[done:start]
-        marked += mark.encode()
+        marked += [line[done:start], mark.encode()]
         done = end
-    marked += line[done:]
-    return bytes(marked)
+    return b"".join([*marked, line[done:]])
 
 
 def _with_free_text(change: Callable[[str], str], value: Any, name: str = "") -> Any:

@@ -13,16 +13,15 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 
+_Bytes = bytes | bytearray
 Span = tuple[int, int]
 Find = tuple[int, int, str]  # start, end, kind
 
 MARK = rb"\[REDACTED:[a-z0-9-]{1,24}(?:#\d+)?\]"
 
-SMALL = b"abcdefghijklmnopqrstuvwxyz"
-CAPITALS = SMALL.upper()
-DIGITS = b"0123456789"
+SMALL, DIGITS = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
 HEX = DIGITS + b"abcdef"
-ALNUM = SMALL + CAPITALS + DIGITS
+ALNUM = SMALL + SMALL.upper() + DIGITS
 WORD = ALNUM + b"_-"
 
 # UTF-8 never uses these four bytes.
@@ -45,12 +44,8 @@ compiled: Callable[[bytes], re.Pattern[bytes]] = cache(re.compile)
 
 
 class View:
-    def __init__(
-        self, text: bytes | bytearray, padded: bytes | bytearray, source: View | None = None
-    ) -> None:
-        self.text = bytes(text)
-        self._padded = padded
-        self._source = source
+    def __init__(self, text: _Bytes, padded: _Bytes, source: View | None = None) -> None:
+        self.text, self._padded, self._source = bytes(text), padded, source
 
     def locate(self, offsets: Iterable[int]) -> Iterator[int]:
         """Find where each of the ascending `offsets` lies in the JSONL."""
@@ -82,12 +77,15 @@ def exact_view(jsonl: bytes) -> View:
     return View(buffer.translate(_RESTORE, _PAD), buffer)
 
 
-def plain_view(exact: View) -> View:
-    """Drop colour codes too, and decode the escapes of nested JSON at any depth."""
-    text = exact.text
+def views(jsonl: bytes) -> list[View]:
+    """Return a view without colour codes and with nested JSON decoded, then the exact one if it differs.
+
+    The first misreads `DOMAIN\\topsecret`.
+    """
+    text = (exact := exact_view(jsonl)).text
     backslashes = text.count(b"\\")
     if not backslashes and b"\x1b" not in text:
-        return exact
+        return [exact]
     # Nested JSON has so many plain \n and \" that replacing them in bulk is quicker.
     in_bulk = backslashes * 150 > len(text)
     patterns = [(rb'\\(?![n"])' if in_bulk else rb"\\") + _INNER_ESCAPE]
@@ -97,7 +95,7 @@ def plain_view(exact: View) -> View:
             buffer[escape.start() : escape.end()] = _inner_character(escape[0])
     if in_bulk:
         buffer = buffer.replace(b"\\n", _PAD + b"\v").replace(b'\\"', _PAD + b'"')
-    return View(buffer.replace(_PAD, b""), buffer, exact)
+    return [View(buffer.replace(_PAD, b""), buffer, exact), exact]
 
 
 @lru_cache(maxsize=4096)
@@ -141,16 +139,12 @@ class Signs:
 @cache
 def _searches(signs: frozenset[bytes]) -> list[tuple[list[bytes], bytes]]:
     """Group the signs by a rare byte. One regex that starts with it is twice as quick as a pass for each."""
-    groups: dict[int, list[bytes]] = {}
+    groups: dict[int, dict[bytes, bytes]] = {}
     for sign in sorted(signs):
-        groups.setdefault(next(filter(sign.__contains__, b"kpqwhg:bcfl"), sign[0]), []).append(sign)
-    return [(group, b"%c(?:%s)" % (rare, _either(group, rare))) for rare, group in groups.items()]
-
-
-def _either(signs: list[bytes], rare: int) -> bytes:
-    return b"|".join(
-        re.escape(sign[sign.index(rare) + 1 :]) + b"(?<=%s)()" % re.escape(sign) for sign in signs
-    )
+        rare = next(filter(sign.__contains__, b"kpqwhg:bcfl"), sign[0])
+        rest = re.escape(sign[sign.index(rare) + 1 :])
+        groups.setdefault(rare, {})[sign] = b"%s(?<=%s)()" % (rest, re.escape(sign))
+    return [([*group], b"%c(?:%s)" % (rare, b"|".join(group.values()))) for rare, group in groups.items()]
 
 
 def around(text: bytes, start: int, end: int, reach: int) -> Span:
@@ -161,10 +155,8 @@ def around(text: bytes, start: int, end: int, reach: int) -> Span:
 
 def shapes(**alphabets: bytes) -> bytes:
     """Make a table that translates each alphabet to its one-letter name, and other bytes to a space."""
-    listed = b"".join(alphabets.values())
-    others = bytes(range(256)).translate(None, listed)
-    names = b"".join(name.encode() * len(alphabet) for name, alphabet in alphabets.items())
-    return bytes.maketrans(listed + others, names + b" " * len(others))
+    names = {byte: ord(name) for name, alphabet in alphabets.items() for byte in alphabet}
+    return bytes(names.get(byte, ord(" ")) for byte in range(256))
 
 
 def long_runs(text: bytes, table: bytes) -> Iterator[Span]:
@@ -175,7 +167,7 @@ def long_runs(text: bytes, table: bytes) -> Iterator[Span]:
         yield start, (end := shape.find(b" ", start))
 
 
-SHAPE = shapes(a=SMALL, A=CAPITALS, d=DIGITS)
+SHAPE = shapes(a=SMALL, A=SMALL.upper(), d=DIGITS)
 _WORDS = shapes(a=WORD)
 # `in` finds a number in bytes several times as quickly as a string.
 _SMALL, _CAPITAL, _DIGIT, _UNDERSCORE, _DASH = b"aAd_-"
@@ -185,20 +177,17 @@ def long_words(text: bytes) -> list[Span]:
     """Return the small part of the text in which a token or a random value can be."""
     found = []
     for start, end in long_runs(text, _WORDS):
-        word = text[start:end]
-        if word.isalnum():
+        if (word := text[start:end]).isalnum():
             is_ordinary = word.isalpha() and _is_identifier(word)
         else:
-            is_ordinary = _is_identifier(word) or (
-                _is_event_id(word) and not text.endswith((b".", b":"), 0, start)
-            )
+            is_ordinary = _is_identifier(word) or (_is_event_id(word) and text[start - 1] not in b".:")
         if not is_ordinary:
             found.append((start, end))
     return found
 
 
 def _is_identifier(word: bytes) -> bool:
-    """Recognise `a_long_name`, and `aLongName` with more vowels and fewer capitals than chance gives?"""
+    """Recognise `a_long_name`, and `aLongName` with more vowels and fewer capitals than chance gives."""
     shape = word.translate(SHAPE)
     if _DIGIT in shape:
         return False

@@ -1,9 +1,9 @@
 """Find the tokens and private keys that their own form gives away."""
 
-from __future__ import annotations
-
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from pointgit.model.secrets.names import HARMLESS, OTHER_THINGS
 from pointgit.model.secrets.text import ALNUM, EDGE, HEX, SMALL, Find, Signs, Span, compiled, is_uuid
@@ -91,41 +91,37 @@ _INFIXED_TOKENS: list[tuple[str, bytes, bytes, bytes]] = [
     ("salesforce-token", b"!", rb"00D\w{12}", rb"[\w.-]{60,}"),
     ("mailchimp-key", b"-us", rb"[a-f0-9]{32}", rb"\d{1,2}\b(?![.-]\w)"),
 ]
-_LONGEST_PLAIN_PREFIX = 12
 # What may stand between the first part of a token and its long word.
-_JOINS = (b".", b":", b"1//", b"%", b"~")
-_LEAD_ENDS = b".:/%~+"
+_JOINS, _LEAD_ENDS = (b".", b":", b"1//", b"%", b"~"), b".:/%~+"
 
 _SECRET_PARTS = set(b"api apikey key oat oauth pat pw sec secret sk tkn tok token".split())
 _STAGES = set(b"live prod production sandbox test".split())
-# Ids have up to about 30 letters and digits after their prefix, and tokens seldom fewer than 32.
-_LONGER_THAN_IDS = 32
 
 _KEY_MARKER = rb"-----? ?(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-----?"
 _MAX_KEY = 16_000
 # Between two lines of a key: line numbers, diff signs, quotes, or the comma of a JSON array.
 _BREAK = rb"(?:[\n\v]\v?|\xff ?, ?\xff)"
-_KEY_LINE = rb"[A-Za-z0-9+/=]{40,}"
 _PRIVATE_MEMBER = rb"""[\s"'\xff](?:[dkpq]|d[pq]|qi)["'\xff]?: ?["'\xff]([\w-]{20,})"""
 _CUT_LINE = _BREAK + rb"[^A-Za-z\n\v\xff]{0,20}[A-Za-z0-9+/=]{16,}"
 
 
 def find_tokens(text: bytes, long_words: Iterable[Span]) -> Iterator[Find]:
-    candidates = b" ".join(set(_candidates(text, long_words)))
+    found = list(_candidates(text, long_words))
+    joined, candidates = b" ".join(word for _, word in found), b" ".join({word for _, word in found})
+    offsets = [0, *accumulate(len(word) + 1 for _, word in found)]
     for kind, prefixes, body in TOKENS if candidates else ():
         for prefix in filter(candidates.__contains__, prefixes):
-            pattern = re.escape(prefix)
-            if len(prefix) < 4 or prefix.isalnum():
-                # So short or plain a prefix also occurs inside words and base64. It may follow %20.
-                if all(
-                    lead[-1:].isalnum() and b"%" not in lead[-3:] for lead in candidates.split(prefix)[:-1]
-                ):
+            at = done = -1
+            while (at := joined.find(prefix, at + 1)) >= 0:
+                start = found[index := bisect(offsets, at) - 1][0] + at - offsets[index]
+                # A short or plain prefix also occurs inside words and base64. It may follow %20.
+                is_inside = text[start - 1] in ALNUM and b"%" not in text[max(0, start - 3) : start]
+                if start < done or (is_inside and (len(prefix) < 4 or prefix.isalnum())):
                     continue
-                pattern += rb"(?:(?<![A-Za-z0-9]%s)|(?<=%%..%s))" % (pattern, pattern)
-            pattern += body.replace(b"@", b"[A-Za-z0-9]").replace(b"#", b"[a-f0-9]")
-            for match in compiled(pattern.replace(b"$", b"(?![A-Za-z0-9+/])") + rb"[\w-]*").finditer(text):
-                if not is_stand_in(match[0]) and not _is_phrase(match[0][len(prefix) :]):
-                    yield *match.span(), kind
+                if match := _body(body).match(text, start + len(prefix)):
+                    done = match.end()
+                    if not is_stand_in(prefix + match[0]) and not _is_phrase(match[0]):
+                        yield start, done, kind
     for kind, infix, before, after in _INFIXED_TOKENS:
         if infix in (text if infix.isalnum() or infix == b"!" else candidates):
             fixed = re.escape(infix)
@@ -134,7 +130,12 @@ def find_tokens(text: bytes, long_words: Iterable[Span]) -> Iterator[Find]:
                     yield match.start(1), match.end(), kind
 
 
-def _candidates(text: bytes, long_words: Iterable[Span]) -> Iterator[bytes]:
+def _body(row: bytes) -> re.Pattern[bytes]:
+    row = row.replace(b"@", b"[A-Za-z0-9]").replace(b"#", b"[a-f0-9]")
+    return compiled(row.replace(b"$", b"(?![A-Za-z0-9+/])") + rb"[\w-]*")
+
+
+def _candidates(text: bytes, long_words: Iterable[Span]) -> Iterator[tuple[int, bytes]]:
     """Yield the text in which a prefix can be, which spares hashes and the inside of base64 a search."""
     for start, end in long_words:
         word = text[start:end]
@@ -142,10 +143,8 @@ def _candidates(text: bytes, long_words: Iterable[Span]) -> Iterator[bytes]:
         # A prefix may also be cut off from a body in base64.
         if lead and not (lead.endswith(_JOINS) or b"_" in lead or b"-" in lead):
             lead = b""
-        if not word.isalnum():
-            yield lead + word
-        elif lead or word[:2] in _STARTS:
-            yield lead + word[:_LONGEST_PLAIN_PREFIX]
+        if not (is_plain := word.isalnum()) or lead or word[:2] in _STARTS:
+            yield start - len(lead), lead + (word[:12] if is_plain else word)
 
 
 def _is_phrase(body: bytes) -> bool:
@@ -192,9 +191,8 @@ def _says_secret(prefix: list[bytes]) -> bool:
     parts = words(b" ".join(prefix))
     ends_as_secret_key = prefix[0].endswith(b"sk") and prefix[0][-3:-2] not in b"aeiou"  # gsk, but not disk
     has_stage = len(prefix) > 1 and prefix[-1] in _STAGES
-    return HARMLESS.isdisjoint(parts) and (
-        ends_as_secret_key or has_stage or not _SECRET_PARTS.isdisjoint(parts)
-    )
+    is_telling = ends_as_secret_key or has_stage or not _SECRET_PARTS.isdisjoint(parts)
+    return is_telling and HARMLESS.isdisjoint(parts)
 
 
 def _is_secret_body(prefix: list[bytes], body: bytes, joint: bytes) -> bool:
@@ -214,7 +212,7 @@ def _outgrows_ids(prefix: list[bytes], body: bytes) -> bool:
         return False
     # A few letters and a dash begin some strings of URL-safe base64 by chance.
     is_word = len(prefix[0]) > 2 and prefix[0].isalpha()
-    shortest = _LONGER_THAN_IDS if body.lower() != body != body.upper() else 40
+    shortest = 32 if body.lower() != body != body.upper() else 40  # ids have up to about 30
     return (is_word or len(prefix) > 1 or body.isalnum()) and len(body) >= shortest and is_noise(body)
 
 
@@ -223,9 +221,7 @@ def is_used_as_id(text: bytes, start: int, end: int) -> bool:
     before, after = text[max(0, start - 40) : start], text[end : end + 2]
     if before.endswith((b"/", b"+", b"#", b"@")) and before[-2:-1].isalnum():
         return not before.endswith((b"/token/", b"/secret/"))
-    if after == b".." or (after.startswith(b".") and after[1:].isalpha()):
-        return True
-    if before.endswith(b" h1:"):  # in go.sum
+    if after == b".." or (after[:1] == b"." and after[1:].isalpha()) or before.endswith(b" h1:"):  # go.sum
         return True
     name = before.rstrip(b" \"'\xff")
     return name.endswith((b":", b"=")) and not OTHER_THINGS.isdisjoint(words(name)[-1:])
@@ -245,8 +241,7 @@ def find_web_keys(text: bytes, signs: Signs) -> Iterator[Find]:
 
 def find_key_blocks(text: bytes) -> Iterator[Find]:
     """Find whole keys, and keys of which `head` or `tail` left only one end."""
-    markers = compiled(_KEY_MARKER)
-    done = 0
+    markers, done = compiled(_KEY_MARKER), 0
     marker = markers.search(text)
     while marker:
         following = markers.search(text, marker.end())
@@ -266,7 +261,7 @@ def find_key_blocks(text: bytes) -> Iterator[Find]:
 def _key_length(text: bytes) -> int:
     """Measure how far the lines of a key reach from the start of `text`."""
     end = 0
-    for line in re.finditer(_KEY_LINE, text):
+    for line in re.finditer(rb"[A-Za-z0-9+/=]{40,}", text):
         gap = text[end : line.start()]
         if not _key_goes_on(gap, lines=2 if end else 6):
             break
@@ -277,7 +272,5 @@ def _key_length(text: bytes) -> int:
 
 
 def _key_goes_on(gap: bytes, lines: int = 6) -> bool:
-    if len(gap) > 200 * lines:
-        return False
-    pieces = re.split(_BREAK, gap)
-    return len(pieces) <= lines and not any(b"\xff" in piece for piece in pieces)
+    pieces = re.split(_BREAK, gap[: 200 * lines])
+    return len(gap) <= 200 * lines and len(pieces) <= lines and not any(EDGE in piece for piece in pieces)

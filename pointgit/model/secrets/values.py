@@ -1,7 +1,5 @@
 """Tell a secret value from a placeholder, a name or a piece of code."""
 
-from __future__ import annotations
-
 import re
 from binascii import a2b_base64
 
@@ -83,12 +81,8 @@ def is_location(value: bytes) -> bool:
     if value.startswith(b"/") and b"." not in value and is_random(value, 20):
         # Base64 may start with a slash too, but not with a directory's name.
         return re.match(rb"/[A-Z]?[a-z]{2,}/", value) is not None
-    return (
-        value.startswith((b"/", b"./", b"../", b"~/", b"arn:"))
-        or value[1:3] in (b":\\", b":/")
-        or b"://" in value
-        or value.endswith((b".pem", b".key", b".json", b".txt"))
-    )
+    is_path = value.startswith((b"/", b"./", b"../", b"~/", b"arn:")) or value[1:3] in (b":\\", b":/")
+    return is_path or b"://" in value or value.endswith((b".pem", b".key", b".json", b".txt"))
 
 
 def is_hex(value: bytes) -> bool:
@@ -109,8 +103,7 @@ def _changes(shape: bytes) -> int:
 
 def may_be_random(word: bytes) -> bool:
     """Rule out most long names quickly."""
-    shape = word[:200].translate(SHAPE)
-    return b"d" in shape and _changes(shape) > 3
+    return b"d" in (shape := word[:200].translate(SHAPE)) and _changes(shape) > 3
 
 
 def is_random(value: bytes, length: int = 16) -> bool:
@@ -152,9 +145,8 @@ def is_password(value: bytes) -> bool:
         plain = value.replace(b" ", b"").isalnum() and (value.count(b" ") > 1 or has_digit(value))
         return plain and _STOCK_WORDS.isdisjoint(words(value))
     # A word in another script is a translation of the label.
-    return (value.isascii() or has_digit(value)) and (
-        not re.search(_TEMPLATE, value[:200]) or is_scrambled(value)
-    )
+    is_template = re.search(_TEMPLATE, value[:200]) and not is_scrambled(value)
+    return (value.isascii() or has_digit(value)) and not is_template
 
 
 def is_credential(value: bytes) -> bool:
@@ -190,14 +182,13 @@ def is_key(name: bytes, value: bytes) -> bool:
     is_digest = value.islower() or is_hex(value[-32:])
     is_setting = name.isupper() or name.lower().endswith((b"secretid", b"secret_id"))  # Vault's is a UUID
     is_setting |= name.endswith(b"_key") and len(value) == 32
-    return is_generated(value) and has_digit(value) and (is_setting or not is_digest)
+    is_short_key = name.isupper() and value.isalnum() and not is_digest and is_random(value)
+    return has_digit(value) and (is_short_key or (is_generated(value) and (is_setting or not is_digest)))
 
 
 def may_hold_key(text: bytes) -> bool:
     """Tell whether a part of the text could pass `is_key`."""
-    return has_digit(text) and any(
-        has_digit(text[start:end]) for start, end in long_runs(text, _ENCODED_RUNS)
-    )
+    return has_digit(text) and any(has_digit(text[slice(*run)]) for run in long_runs(text, _ENCODED_RUNS))
 
 
 def is_unmistakable(value: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""Taking secrets out of the unpublished history, and out of everything that could bring them back."""
+"""Take secrets out of the unpublished history, and out of everything that could bring them back."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Redacted(NamedTuple):
 def redact(
     project: Project, literal: str | None = None, *, dry_run: bool = False, progress: Progress | None = None
 ) -> Redacted:
-    """Raises `Incomplete` if a secret may remain, once all the others are gone."""
+    """Remove every secret that can be removed, then raise `Incomplete` if one may remain."""
     redactor, unchecked = project.make_redactor(_forms_of(literal)), Unchecked()
     scrubber = Scrubber(project.git, redactor, dry_run)
     with nullcontext() if dry_run else scan.guard(project):
@@ -63,7 +63,7 @@ def redact(
 
 
 def _carry_out(project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked) -> set[str]:
-    """Returns the branches that moved."""
+    """Move refs and Sessions, clean files and drop caches. Return the branches that moved."""
     unfinished = session.unfinished_files(project.git)  # once each Session has been locked, none is in use
     moved = Relocation(project, points, scrubber, unchecked).run()
     scrubber.segments()
@@ -80,10 +80,10 @@ def _carry_out(project: Project, points: Replacements, scrubber: Scrubber, unche
 
 
 def _rehearse(project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked) -> set[str]:
-    """Look at all that `_carry_out` would. Returns the branches that would move."""
+    """Look at all that `_carry_out` would, and return the branches that would move."""
     for record in all_records(project.git):
         with unchecked.noting():
-            points.scan(tip for tip in record.read().tips or () if tip in project.git.objects)
+            points.scan(tip for tip in record.read().points if tip in project.git.objects)
     for _, slot in session.all_slots(project.git):
         with unchecked.noting():
             scrubber.capture(slot)
@@ -92,7 +92,7 @@ def _rehearse(project: Project, points: Replacements, scrubber: Scrubber, unchec
 
 
 def _forms_of(literal: str | None) -> list[str]:
-    """With either kind of line end."""
+    """Return the string with either kind of line end."""
     if literal is None:
         return []
     if not MIN_LITERAL <= len(literal.strip()) <= MAX_LITERAL:
