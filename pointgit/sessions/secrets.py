@@ -15,9 +15,8 @@ from pathlib import Path
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import Index, prefixes, read_index
 from pointgit.git.worktree.rules import Rules
-from pointgit.model.secrets.calls import Asking
-from pointgit.model.secrets.known import Known
-from pointgit.model.secrets.redactor import Redactor
+from pointgit.model.secrets.records import Asking
+from pointgit.model.secrets.redactor import Known, Redactor
 from pointgit.sessions.ledger import Ledger
 from pointgit.sessions.state import Record
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from pointgit.model.secrets.formats import TOKENS as RULES
 from pointgit.model.secrets.redactor import Redactor
-from pointgit.model.secrets.tokens import TOKENS as RULES
 from secret_samples import LISTINGS, TOKENS, event, fill, private_key, samples, survives
 
 

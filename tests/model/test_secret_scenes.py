@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from pointgit.model.secrets.known import Known
-from pointgit.model.secrets.redactor import Redactor
+from pointgit.model.secrets.redactor import Known, Redactor
 from secret_samples import event, fill
 from secret_scenes import HARMLESS, SCENES, play
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pointgit.model.secrets import values
-from pointgit.model.secrets.names import Name, fits_loosely, kind_for, secrecy
 from pointgit.model.secrets.text import DIGITS, EDGE, LINE_BREAKS, LINE_PREFIX, WORD, Find, Span, compiled
-from pointgit.model.secrets.values import has_digit, is_constant, is_generated, is_random, is_scrambled, words
+from pointgit.model.secrets.values import Name, has_digit, is_constant, is_generated, is_random, is_scrambled
 
 _SHORTEST = {"password": 4, "credential": 6, "key": 16}
 _LONGEST_JUDGED, _CELLS_AWAY = 200, 3
@@ -42,8 +41,8 @@ _CODE = (
 )
 
 # Ordinary words stand in the following places too, so a value there needs more evidence.
-_NO_WORD = rb"(?=\S{0,30}?(?:[\d!@#$%&?<{+^-]|[a-z][A-Z]\w*[A-Z]))(?!\(\w+\))"
-_VALUE = rb"""["'`\xff]?%s([^\s"'`|\xff]{6,500})(?![^\s"'`|\xff])""" % _NO_WORD
+_NO_WORD = rb"[A-Za-z][_.-]?[\d!@#$%^&*+]|\d[A-Za-z]|\w-\w+-\w|[a-z][A-Z]\w{0,9}[A-Z]"  # a cheap first test
+_VALUE = rb"""["'`\xff]?(?!\(\w+\))([^\s"'`|\xff]{6,500})(?![^\s"'`|\xff])"""
 _ASIDE = rb"(?: \d| \[\S{1,24}\]| \([\w ,]{1,40}\)| (?:for|of|is) [\w .@'\[\]-]{1,50}?)?"
 _LABELLED = rb"""["'`*\xff]{0,3}(?:%s(?::\**|\*| is:?| to| ->)|(?= )) {0,60}""" % _ASIDE + _VALUE
 _FALLBACK = rb"""\S{0,2} ?[:=][^\n\v;{}\xff]{1,120}?(?:\|\||\?[?:]| or| else) ?(?=["'])""" + _VALUE
@@ -66,18 +65,19 @@ def find_named(text: bytes, names: Iterable[Name]) -> Iterator[Find]:
         after, spans = name.after, []
         # Code is full of `pass` and `key`, and this spares most of them every regex.
         may_be_set = name.word.startswith(b"--") or after[:1] not in b"\r\n\v,;/-"
-        if may_be_set and not name.word.isupper() and secrecy(name.label) in ("key", None):
+        if may_be_set and not name.word.isupper() and values.secrecy(name.label) in ("key", None):
             may_be_set = values.may_hold_key(after)
         if may_be_set and name.end > assigned and (span := _assigned(text, name) or _labelled(text, name)):
             spans, assigned = [span], span[1]
-        if name.end > listed and (b"[" in after[:7] or (b":" in after[:4] and b"- " in after[:80])):
+        is_list = b"[" in after[:7] or (b":" in after[:4] and b"- " in after[:80])
+        if is_list and name.end > listed and compiled(_NO_WORD).search(after):
             listed = _add_items(spans, text, name)
         if name.end > tabled and _may_head_column(name):
             tabled = _add_cells(spans, text, name)
         if name.end > tabled and after.startswith((b",", b"`", b'"')) and b"VALUES" in after.upper():
             tabled = _add_inserted(spans, text, name)
         for start, end in spans:
-            yield start, end, kind_for(name.word)
+            yield start, end, values.kind_for(name.word)
 
 
 def _assigned(text: bytes, name: Name) -> Span | None:
@@ -163,7 +163,9 @@ def _fits(name: Name, value: bytes) -> bool:
         if operator.isspace() or operator.translate(None, b" \t\r") in (b":\n", b":\v", b"=\n", b"=\v"):
             return values.is_credential(value) and (word.isupper() or is_random(value) or is_scrambled(value))
         if operator.rstrip().endswith(b",") and (value.isupper() or not word.isupper()):
-            return (is_generated(value) and has_digit(value)) or (b"-" in word and fits_loosely(word, value))
+            return (is_generated(value) and has_digit(value)) or (
+                b"-" in word and values.fits_loosely(word, value)
+            )
     if sort == "credential":
         if value.isdigit() or values.is_coin_address(value):
             return False
@@ -176,7 +178,7 @@ def _fits(name: Name, value: bytes) -> bool:
 
 def _repeats_name(name: Name, value: bytes) -> bool:
     """Recognise `password = user_password`, which names a secret and holds none."""
-    return not name.is_setting and words(value[-40:])[-1:] == words(name.word)[-1:]
+    return not name.is_setting and values.words(value[-40:])[-1:] == values.words(name.word)[-1:]
 
 
 def _is_code(name: Name, value: bytes, written: bytes, following: bytes) -> bool:
@@ -211,8 +213,9 @@ def _is_code(name: Name, value: bytes, written: bytes, following: bytes) -> bool
 def _labelled(text: bytes, name: Name) -> Span | None:
     """Find a value in the same sentence, on a line below, or in a later cell of the same row."""
     label, after, stop = name.label, name.after.lstrip(b"\"'`*\xff"), name.end + 600
-    if name.word == b"PASS" or name.before.endswith(b"$") or after.startswith(b" | b64"):
-        return None  # a test's verdict, a variable, or a template's filter
+    is_other = name.word == b"PASS" or name.before.endswith(b"$") or after.startswith(b" | b64")
+    if is_other or not compiled(_NO_WORD).search(after, 0, 160):
+        return None  # a test's verdict, a variable, a template's filter, or plain words
     if after.startswith(_DIVIDERS[:-2]) or (after.startswith(b"|") and name.before.endswith(b"|")):
         pattern, stop = _LATER_CELL, name.end + len(compiled(rb"[\r\n\v]").split(name.after, 1)[0]) + 1
     elif after.removeprefix(b"</key>").lstrip(b":, *>|-").startswith(LINE_BREAKS):
@@ -222,7 +225,7 @@ def _labelled(text: bytes, name: Name) -> Span | None:
     elif after.startswith(b":"):  # `_assigned` has judged a plain `name: value`
         pattern = _LABELLED if after[1:2] != b" " or after != name.after or label != name.word else b""
     else:
-        pattern = _LABELLED if after.startswith(b" is" if secrecy(label) == "key" else b" ") else b""
+        pattern = _LABELLED if after.startswith(b" is" if values.secrecy(label) == "key" else b" ") else b""
     position = name.end
     for _ in range(_CELLS_AWAY if pattern == _LATER_CELL else bool(pattern)):
         if not (match := compiled(pattern).match(text, position, stop)):
@@ -232,7 +235,7 @@ def _labelled(text: bytes, name: Name) -> Span | None:
         may_be_commit = (
             len(value) == 40 and values.is_hex(value) and not re.search(rb"[:=|\t\x82]|  ", match[0])
         )
-        if fits_loosely(label, value) and name.word not in value and not may_be_commit:
+        if values.fits_loosely(label, value) and name.word not in value and not may_be_commit:
             return match.start(1), match.start(1) + len(value)
         position = match.end()
     return None
@@ -248,7 +251,7 @@ def _add_items(spans: list[Span], text: bytes, name: Name) -> int:
         position, group = item.end(), item.lastindex or 0
         if item[group].endswith(b":") and not is_scrambled(item[group]):  # it opens a mapping
             break
-        if fits_loosely(label, item[group]):
+        if values.fits_loosely(label, item[group]):
             spans.append(item.span(group))
     return position
 
@@ -280,7 +283,7 @@ def _add_cells(spans: list[Span], text: bytes, name: Name) -> int:
         if cells and len(cells) != len(titles):
             break
         for title, found in zip(titles, cells, strict=False):
-            if fits_loosely(title, value := found[0].strip(b'`"}')):
+            if values.fits_loosely(title, value := found[0].strip(b'`"}')):
                 spans.append((start := text.index(value, found.start()), start + len(value)))
         done, row = row.end(), rows.match(text, row.end())
     return done
@@ -292,5 +295,5 @@ def _add_inserted(spans: list[Span], text: bytes, name: Name) -> int:
         return name.end
     cell = rb"(?<!\w)\((?:\s*(?:'[^']*'|\w+\(\)|[^',()\s]+),){%d}\s*'([^']+)'"
     cells = compiled(cell % name.before.rpartition(b"(")[2].count(b",")).finditer(text, *rows.span(1))
-    spans += [found.span(1) for found in cells if fits_loosely(name.word, found[1])]
+    spans += [found.span(1) for found in cells if values.fits_loosely(name.word, found[1])]
     return rows.end()

@@ -1,17 +1,17 @@
-"""Find the values that belong to a secret name elsewhere in their record, and the text that base64 hides.
+"""Find the values whose secret name stands elsewhere: in their record, or in the call that asked for them.
 
 These rules start from the value and look around it. Those that start from the name are in `assignments`.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from heapq import merge
 from itertools import product
 
-from pointgit.model.secrets import tokens, values
-from pointgit.model.secrets.names import OTHER_THINGS, fits_loosely, kind_for, secrecy
+from pointgit.model.secrets import formats, values
 from pointgit.model.secrets.text import ALNUM, EDGE, LINE_NUMBER, MARK, Find, Signs, Span, around, compiled
-from pointgit.model.secrets.values import is_location, is_password, may_be_random, words
+from pointgit.model.secrets.values import OTHER_THINGS, is_password, kind_for, may_be_random, secrecy, words
 
 _REACH, _RECORD = 200, 700  # of a name in a sentence, and of a field in a record
 
@@ -44,6 +44,31 @@ _EARLIER_VALUE = MARK + rb"|(?<![\w+/])(?=[A-Za-z+/]{0,40}\d)[A-Za-z\d+/]{20,}"
 # A prefix that a tool printed, or the name of a file.
 _NO_NAME = rb"(?m)^(?:%s)|(?<![\w/-])[\w/-]+\.[a-z]{1,4}\b(?![(.])" % LINE_NUMBER
 
+Asking = dict[str, str]
+"""The kind of secret that each call asked for and what else it may print, by its id. "" stands for no id."""
+
+_REMEMBERED, _LONGEST_REQUEST, _SHORT_RESULT = 100, 2000, 15  # calls, bytes and lines
+_ALSO_PRINTS = {"hashes": rb"git (?!config)|sum\b|docker run", "words": rb"\becho \W?[a-z]|\bls\b"}
+_EVENT = rb'"tool_(?:(call)|result)"'
+_CALL_ID = rb'"call_id": ?"?([^",}]{0,200})'
+_SUBJECTS = ("command", "cmd", "path", "file", "input", "code", "script", "query", "name", "key")
+_ALWAYS_ASKS = b"ssl rand,genkey,key:gen,pwgen,urandom,randombytes,op read,pass show,-decrypt".split(b",")
+# A secret that a command is given, as opposed to one that it prints, and the name of a source file.
+_INPUTS = (
+    rb"""%s|(?:-H|--header|-m|--message)[ =](?:"[^"]*"|'[^']*')|(?<![\w-])[A-Z_\d]+=\S*"""
+    rb"|--[\w-]*(?:password|token|key)[ =][^\s-]\S*"
+    rb"|(?<!\S)(?<!python )(?<!python3 )(?<!node )\S+\.(?:[jt]sx?|py|rs|go|rb|java|[ch]|md)\b" % MARK
+)
+# These print a name, a hash or a public key.
+_NO_SECRET = (
+    rb"\bgit (?!config|credential)|sum\b|\bdgst|pub(?:lic|key|\b)|\b(?:grep|rg) -\w*[lc]"
+    rb"|(?:^|[\s(])(?:cd|cp|find|ls|mkdir|mv|rm|stat|(?:py)?test|touch|wc|docker (?:run -d|build|ps))[ :]"
+)
+_OPENS = rb"""(?:[\n\v]|\b(?i:content|text|output|stdout|result)["'\xff]?: ?\[?["'\xff]?)"""
+_GLUED = rb"[\da-f]{32}(?=[\da-f]{0,6}[g-zA-Z#])"  # Rails ends its key with no line break
+_ALONE = rb"""(?:%s| ?\d+\) )? {0,8}["']?(%s|[^\s"'\xff]{4,}(?<![:,])(?=["']? ?(?:[\r\n\v\xff]|"[,}])))"""
+_ANY_FIELD = rb"""(?:((?i:value|key\d?|data)["\xff]?: {0,9}["'\xff]?)|\t|: ?"?)([^\s"'\]\xff]{8,})"""
+
 
 def find_in_fields(text: bytes, signs: Signs) -> Iterator[Find]:
     """Find each `value` or `default` whose record has a secret name, or says that it is sensitive."""
@@ -57,7 +82,7 @@ def find_in_fields(text: bytes, signs: Signs) -> Iterator[Find]:
         labels = [re.split(rb"[/:]", label)[-1] for label in compiled(_LABEL).findall(record)]
         for (start, end), label in product(spans, [*labels, *re.findall(rb"[\w-]+", header)[-2:], b""]):
             is_setting = label.isupper() and secrecy(label) in ("password", "credential")
-            if fits_loosely(label, value := text[start:end]) or (is_setting and not value.isdigit()):
+            if values.fits_loosely(label, value := text[start:end]) or (is_setting and not value.isdigit()):
                 yield start, end, kind_for(label)
             elif not label and compiled(_SAYS_SECRET).search(record) and values.is_unmistakable(value):
                 yield start, end, "secret"
@@ -90,7 +115,8 @@ def find_kubernetes_data(text: bytes, signs: Signs) -> Iterator[Find]:
     """Find each value in the `data` or `stringData` of a Secret, which may stand before or after `kind`."""
     done = 0
     for end in signs.ends[b"secret"]:
-        if not compiled(_SECRET_KIND).match(text, end):
+        is_near = signs.has(b"kind", end - 15, end) or signs.has(b"patch", end - 12, end)
+        if not (is_near and compiled(_SECRET_KIND).match(text, end)):
             continue
         # The `apiVersion` that directly follows `kind` is its own.
         following = compiled(_OBJECT_EDGE).search(text, end + 30)
@@ -115,7 +141,11 @@ def find_beside_key_id(text: bytes, start: int, end: int) -> Iterator[Find]:
     """Find the secret key that goes with an AWS key id."""
     first, last = around(text, start, end, _REACH + 50)
     for match in compiled(rb"(?<![\w+/.-])[A-Za-z\d+/]{40}(?![\w+/=-])").finditer(text, first, last):
-        if not values.is_hex(match[0]) and not is_location(match[0]) and may_be_random(match[0] + b"0"):
+        if (
+            not values.is_hex(match[0])
+            and not values.is_location(match[0])
+            and may_be_random(match[0] + b"0")
+        ):
             yield *match.span(), "aws-key"
 
 
@@ -128,7 +158,7 @@ def find_random(text: bytes, signs: Signs, long_words: Iterable[Span]) -> Iterat
             continue
         if not (word := text[start:end]).isalnum() or text[start - 1] == ord("."):
             start = end - len(word := word.lstrip(b"-"))  # without a diff sign
-            if may_be_random(word) and (span := tokens.unlisted_token(text, start, end)):
+            if may_be_random(word) and (span := formats.unlisted_token(text, start, end)):
                 yield *span, "token"
                 continue
         while name_end < start - _REACH:
@@ -137,7 +167,7 @@ def find_random(text: bytes, signs: Signs, long_words: Iterable[Span]) -> Iterat
             continue
         first, done = _base64_around(text, start, end)
         if done - first <= 400:
-            is_path = is_location(text[first:done]) or text.endswith((b".", b"-", b"_"), 0, first)
+            is_path = values.is_location(text[first:done]) or text.endswith((b".", b"-", b"_"), 0, first)
             span = (start, end) if is_path else (first, done)
             if _is_named(text, *span):
                 yield *span, "secret"
@@ -173,7 +203,7 @@ def _is_named(text: bytes, start: int, end: int) -> bool:
         return False
     if not values.is_noise(value) or values.is_coin_address(value):
         return False
-    if tokens.split_prefix(value)[0] or tokens.is_used_as_id(text, start, end):
+    if formats.split_prefix(value)[0] or formats.is_used_as_id(text, start, end):
         return False
     *above, line = compiled(_NO_NAME).sub(b"", compiled(_EARLIER_VALUE).split(before)[-1]).split(b"\n")
     if value.islower() or value.isupper():  # a hash may stand in any sentence, but is seldom assigned
@@ -196,3 +226,92 @@ def _naming(text: bytes) -> list[bool]:
         for before, word in zip([b"", *parts], parts, strict=False)
         if word in OTHER_THINGS or word.endswith(_NAME_ENDS)
     ]
+
+
+def answers(jsonl: bytes, asking: Asking) -> Iterator[tuple[int, int, str]]:
+    """Yield the span of each result whose call asked for a secret, and its kind. Keep `asking` up to date."""
+    end, follows_call = 0, False
+    while event := compiled(_EVENT if asking else rb'"tool_(call)"').search(jsonl, end):
+        start = jsonl.rfind(b"\n", 0, event.start()) + 1
+        end = jsonl.find(b"\n", start) + 1 or len(jsonl)
+        kind = _asked_for(jsonl[start:end]) if event[1] else None
+        found = (asking or kind) and compiled(_CALL_ID).search(jsonl, start, end)
+        id = found[1].decode("utf-8", "replace") if found else ""
+        if event[1]:
+            # With no ids, calls that are made together are answered in an unknown order.
+            if kind or id or not follows_call:
+                asking.pop(id, None)
+            if kind:
+                asking[id] = asking[""] = kind
+            elif id:
+                asking.pop("", None)
+            if len(asking) > _REMEMBERED:
+                del asking[next(iter(asking))]
+        elif id in asking:
+            yield start, end, asking[id]
+        follows_call = bool(event[1])
+
+
+def _asked_for(line: bytes) -> str | None:
+    """Return the kind of secret that a call's command, path or name asks for."""
+    if not any(map(line.lower().__contains__, (*values.NAME_SIGNS, b"rand", b"op read", b"-decrypt"))):
+        return None
+    try:
+        call = dict(json.loads(line))
+    except (ValueError, TypeError, RecursionError):  # whoever reads the line as an event reports it
+        return None
+    subjects = call.get("arguments", call.get("input"))
+    if isinstance(subjects, dict):
+        subjects = [value for name, value in subjects.items() if name.lower().endswith(_SUBJECTS)]
+    subjects = subjects if isinstance(subjects, list) else [subjects]
+    parts = (" ".join(map(str, each)) if isinstance(each, list) else str(each) for each in subjects)
+    request = " ".join([str(call.get("name")), *parts])[:_LONGEST_REQUEST].encode("utf-8", "replace")
+    if not _last_named(request, ever=True):  # spares most calls the regexes
+        return None
+    commands = compiled(rb"&&|\|\||; |\n").split(compiled(_INPUTS).sub(b"", request))
+    kinds = (_last_named(command) for command in commands if not compiled(_NO_SECRET).search(command))
+    others = (what for what, sign in _ALSO_PRINTS.items() if re.search(sign, request))
+    return next((" ".join([kind, *others]) for kind in kinds if kind), None)
+
+
+def _last_named(command: bytes, ever: bool = False) -> str | None:
+    """Go by the last word that says what is printed, such as `uid` in `get secret db -o jsonpath={.uid}`.
+
+    With `ever`, any secret name will do.
+    """
+    kind = "secret" if any(sign in command.lower() for sign in _ALWAYS_ASKS) else None
+    for lead, word in re.findall(rb"(\$\{?|\.|)([\w-]+)", command):
+        if lead.startswith(b"$") and not re.search(rb"echo|printf|Write-", command):
+            continue
+        is_vague = word.lower() in (b"auth", b"key", b"pass") and lead + word not in (b".key", b".pass")
+        # Any long script has a `keys` or a `self.key`.
+        if (sort := secrecy(word)) and not is_vague and (sort != "key" or len(command) < 300):
+            kind = kind_for(word)
+        elif not ever and word.lower() in (*values.DESCRIPTIONS, b"uid", b"username", b"user"):
+            kind = kind if not lead and b"=" in command else None  # not in `select token where id = 7`
+    return kind
+
+
+def find_answer(text: bytes, ask: str) -> Iterator[Find]:
+    """Find the values that stand alone on a line of a result, and the random ones in its fields."""
+    kind, *others = ask.split()
+    alone = list(compiled(_OPENS + _ALONE % (LINE_NUMBER, _GLUED)).finditer(text))
+    is_short = text.count(b"\n") + text.count(b"\v") <= _SHORT_RESULT
+    for match in alone:
+        is_whole = values.is_scrambled(match[1]) or b"://" in match[1] or b"[REDACTED:" in match[1]
+        value = match[1] if is_whole else match[1].rpartition(b":")[2]  # as in .pgpass
+        if "hashes" in others and len(value) in (40, 64) and values.is_hex(value):
+            continue
+        is_sole = len(alone) == 1 and "words" not in others and len(value) > (7 if kind == "password" else 15)
+        is_likely = values.is_unmistakable(value) or _encodes_text(value) or (is_sole and value.isalpha())
+        if (values.is_random_throughout(value) or (is_short and is_likely)) and is_password(value):
+            yield match.end(1) - len(value), match.end(1), kind
+    for match in compiled(_ANY_FIELD).finditer(text):
+        is_random = values.is_scrambled(value := match[2]) or values.is_noise(value)
+        is_other = values.is_hex(value) or not is_short or formats.is_used_as_id(text, *match.span(2))
+        if _encodes_text(value) or (is_random and (match[1] or not is_other)):
+            yield *match.span(2), kind
+
+
+def _encodes_text(value: bytes) -> bool:
+    return len(value) >= 8 and len(value) % 4 == 0 and bool(values.decoded_text(value))

@@ -5,20 +5,23 @@ has an upper bound unless nothing after it can fail.
 """
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
-from typing import Any
+from hashlib import blake2b
+from itertools import chain, compress, count
+from sys import byteorder
+from typing import Any, NamedTuple
+from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from pointgit.model.errors import PointError
 from pointgit.model.point import Manifest
-from pointgit.model.secrets import calls, contexts, names, records, tokens
+from pointgit.model.secrets import formats, records, values
 from pointgit.model.secrets.assignments import find_named
-from pointgit.model.secrets.known import Known
-from pointgit.model.secrets.text import EDGE, MARK, Find, Signs, View, compiled, long_words, views
+from pointgit.model.secrets.text import EDGE, MARK, SHAPE, Find, Signs, View, compiled, long_words, views
 from pointgit.model.secrets.values import decoded_text, is_distinctive, is_generated
 
-_SIGNS = frozenset([*names.SIGNS, *contexts.SIGNS, b"kty"])
+_SIGNS = frozenset([*values.NAME_SIGNS, *formats.CONTEXT_SIGNS, b"kty"])
 # What no find may touch: a mark, the key that every event needs, and the edge of a string.
 _FIXED = MARK + rb"|\xfftype\xff(?=\s*:)|\xff"
 # Where each mark brings on another find, this many rounds are tried before the whole string goes.
@@ -28,6 +31,11 @@ _DEEPEST_BASE64 = 2
 # Values that Point or Git made. Marking a part of one would break the format or a commit link.
 _OF_THE_POINT = {"type", "created", "parents", "replaces"}
 _STRUCTURAL = _OF_THE_POINT | {"head", "commit", "tree", "author", "title", "old", "new", "patch", "sample"}
+
+_OUTLINE = bytes(b"opssaAbBdD"[b"  ..aaAAdd".index(SHAPE[byte]) + byte % 2] for byte in range(256))
+# A pass for each value is quickest for this many. For more, every eight bytes are looked up in a table.
+# An outline of 15 holds eight that start at a multiple of eight, so long values need an eighth of the steps.
+_FEW = {8: 8, 1: 40, 0: float("inf")}
 
 
 class Redactor:
@@ -53,17 +61,17 @@ class Redactor:
         for literal in self._literals:
             self.known.add(literal, "literal")
         for name, value in ((_utf8(name), _utf8(value.strip())) for name, value in env.items()):
-            is_secret = (sort := names.secrecy(name)) and (sort != "key" or is_generated(value))
-            if is_secret and is_distinctive(value, names.kind_for(name) == "password", is_sure=True):
+            is_secret = (sort := values.secrecy(name)) and (sort != "key" or is_generated(value))
+            if is_secret and is_distinctive(value, values.kind_for(name) == "password", is_sure=True):
                 self.known.add(value, "env", lasting=False)
 
-    def lines(self, jsonl: bytes, asking: calls.Asking | None = None) -> tuple[bytes, list[str]]:
+    def lines(self, jsonl: bytes, asking: records.Asking | None = None) -> tuple[bytes, list[str]]:
         """Return valid JSON lines with their secrets replaced, and the kind of each find.
 
         `asking` carries the calls that asked for a secret from one batch to the next.
         """
         kinds, answers, asks = list[str](), [], {}
-        for start, end, ask in calls.answers(jsonl, {} if asking is None else asking):
+        for start, end, ask in records.answers(jsonl, {} if asking is None else asking):
             asks[start], found = ask, self._answer(jsonl[start:end], ask)
             answers += [(start + first, start + last, kind) for first, last, kind in found]
         parts, done = [], 0
@@ -108,20 +116,20 @@ class Redactor:
 
     def _answer(self, line: bytes, ask: str) -> list[Find]:
         view = views(line)[0]
-        return _located(view, self._learning(view.text, calls.find_answer(view.text, ask)))
+        return _located(view, self._learning(view.text, records.find_answer(view.text, ask)))
 
     def _scan(self, text: bytes, depth: int = 0) -> Iterator[Find]:
         """Apply the built-in rules. Finds may overlap, and the more exact kinds come first."""
         signs, words = Signs(text, _SIGNS), long_words(text)
-        yield from tokens.find_key_blocks(text) if b"PRIVATE KEY" in text else ()
-        for start, end, kind in tokens.find_tokens(text, words):
+        yield from formats.find_key_blocks(text) if b"PRIVATE KEY" in text else ()
+        for start, end, kind in formats.find_tokens(text, words):
             yield start, end, kind
             if kind == "aws-key":
                 yield from records.find_beside_key_id(text, start, end)
-        yield from tokens.find_web_keys(text, signs)
-        yield from contexts.find_in_context(text, signs)
-        for sign in names.SIGNS:
-            yield from find_named(text, names.secret_names(text, signs.ends[sign]))
+        yield from formats.find_web_keys(text, signs)
+        yield from formats.find_in_context(text, signs)
+        for sign in values.NAME_SIGNS:
+            yield from find_named(text, values.secret_names(text, signs.ends[sign]))
         yield from records.find_in_fields(text, signs)
         yield from records.find_kubernetes_data(text, signs)
         yield from records.find_random(text, signs, words)
@@ -269,3 +277,97 @@ def _with_free_text(change: Callable[[str], str], value: Any, name: str = "") ->
     if isinstance(value, list):
         return [_with_free_text(change, item) for item in value]
     return change(value) if isinstance(value, str) else value
+
+
+class _Fingerprint(NamedTuple):
+    kind: str
+    length: int
+    outline: bytes
+    value: bytes = b""  # only in the process that saw it
+
+
+class Known:
+    """Recognises secrets that were seen before, from fingerprints that hold no copy of them.
+
+    A fingerprint has a value's length, a salted hash, and the outline of its first bytes: the class of each
+    and whether it is odd. A search looks for the outline in the outline of the text, then checks the hash.
+    """
+
+    def __init__(self, stored: Iterable[str] = ()) -> None:
+        self._prints: dict[str, _Fingerprint] = {}  # by hash
+        self._by_step: dict[int, list[_Fingerprint]] = {step: [] for step in _FEW}
+        self._tables: dict[int, dict[int, set[tuple[int, int]]]] = {8: {}, 1: {}}
+        self._tabled = dict.fromkeys(self._tables, 0)
+        rows = [row for row in (line.split(":") for line in stored) if len(row[-1]) == 24 and len(row) == 5]
+        for kind, length, outline, _, digest in rows:  # a crash may have cut others short
+            self._keep(digest, _Fingerprint(kind, int(length), outline.encode()))
+        # There is one salt, unless the first two saves ran at once.
+        self._salts = sorted({row[3] for row in rows}) or [os.urandom(8).hex()]
+        self._saved = set(self._prints)
+        self.unsaved: list[str] = []
+        """The fingerprints that are not yet among those `stored`."""
+
+    def __len__(self) -> int:
+        return len(self._prints)
+
+    def add(self, value: bytes, kind: str, lasting: bool = True) -> None:
+        """Learn a value as it is, and as URLs and nested JSON write it."""
+        for form in () if _hash(value, salt := self._salts[0]) in self._saved else _forms(value):
+            digest, outline = _hash(form, salt), form[:15].translate(_OUTLINE)
+            self._keep(digest, _Fingerprint(kind, len(form), outline, form))
+            if lasting:
+                self._saved.add(digest)
+                self.unsaved.append(f"{kind}:{len(form)}:{outline.decode()}:{salt}:{digest}")
+
+    def find(self, text: bytes, quickly: bool = False) -> Iterator[Find]:
+        """Find the known values, or `quickly` only a few of those that this process has seen."""
+        outlined = b""
+        for step, every in self._by_step.items():
+            prints = [each for each in every[-20:] if each.value] if quickly else every
+            is_few = quickly or len(prints) <= _FEW[step]
+            if not (outlined or (is_few and all(each.value for each in prints))):
+                outlined = text.translate(_OUTLINE)
+            places = _each_in_turn(prints, text, outlined) if is_few else self._all_at_once(step, outlined)
+            for start, length in places:
+                for salt in self._salts:
+                    if found := self._prints.get(_hash(text[start : start + length], salt)):
+                        yield start, start + length, found.kind
+
+    def _keep(self, digest: str, fingerprint: _Fingerprint) -> None:
+        if self._prints.setdefault(digest, fingerprint) is fingerprint:
+            self._by_step[8 if fingerprint.length >= 15 else int(fingerprint.length >= 8)].append(fingerprint)
+
+    def _all_at_once(self, step: int, outlined: bytes) -> Iterator[tuple[int, int]]:
+        table, prints = self._tables[step], self._by_step[step]
+        for each in prints[self._tabled[step] :]:
+            for shift in range(step):
+                eight = int.from_bytes(each.outline[shift : shift + 8], byteorder)
+                table.setdefault(eight, set()).add((shift, each.length))
+        self._tabled[step] = len(prints)
+        for first in range(0, min(8, len(outlined)), step):
+            eights = memoryview(outlined)[first : len(outlined) - (len(outlined) - first) % 8].cast("Q")
+            for index in compress(count(), map(table.__contains__, eights)):
+                yield from ((first + 8 * index - shift, length) for shift, length in table[eights[index]])
+
+
+def _each_in_turn(prints: Iterable[_Fingerprint], text: bytes, outlined: bytes) -> Iterator[tuple[int, int]]:
+    for each in prints:
+        source, wanted, start = (text, each.value, -1) if each.value else (outlined, each.outline, -1)
+        while (start := source.find(wanted, start + 1)) >= 0:
+            yield start, each.length
+            start += max(0, len(each.value) - 1)
+
+
+def _hash(value: bytes, salt: str) -> str:
+    return blake2b(value, digest_size=12, salt=salt.encode()).hexdigest()
+
+
+def _forms(value: bytes) -> dict[bytes, None]:
+    forms = [value, quote_from_bytes(value, "").encode(), value.replace(b"/", b"\\/")]
+    if len(unquoted := unquote_to_bytes(value)) >= 8 and unquoted.isascii():
+        forms.append(unquoted)
+    for only_ascii in (False, True):
+        once = json.dumps(value.decode("utf-8", "surrogatepass"), ensure_ascii=only_ascii)[1:-1]
+        twice = json.dumps(once, ensure_ascii=only_ascii)[1:-1]
+        forms += [form.encode("utf-8", "surrogatepass") for form in (once, twice)]
+    return dict.fromkeys(forms)

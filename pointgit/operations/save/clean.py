@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pointgit.model import events
 from pointgit.model.errors import PointError
-from pointgit.model.secrets.calls import Asking
+from pointgit.model.secrets.records import Asking
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Line, batches, joined
 from pointgit.operations.project import Project
