@@ -233,13 +233,14 @@ class GeminiCli(Runtime):
     def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
         # Earlier versions name a project only by the hash of its path.
         hashed = {digest(directory): str(directory) for directory in directories}
-        for project in self.home(env).glob("tmp/*"):
+        for project in self._projects(env):
             if root := hashed.get(project.name[:32]) or _root(project):
                 for path in _chats(project / "chats"):
                     yield self.started(path)._replace(directory=root)
 
     def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
-        paths = (path for path in self.home(env).glob("tmp/*/chats/**/*.json*") if session[:8] in path.name)
+        files = (path for project in self._projects(env) for path in project.glob("chats/**/*.json*"))
+        paths = (path for path in files if session[:8] in path.name)
         found = (self.started(path).transcript for path in sorted(paths, reverse=True))
         return next((transcript for transcript in found if transcript.session == session), None)
 
@@ -274,12 +275,17 @@ class GeminiCli(Runtime):
     def running(self, process: Process, settle: bool) -> Call:
         found = [
             call
-            for project in self.home(process.env).glob("tmp/*")
+            for project in self._projects(process.env)
             for path in (project / "chats").rglob("*.jsonl")
             if is_recent(path)
             for call in self._scheduled(path, project)
         ]
         return choose_call(within_reach(found, process), process, self.title)
+
+    def _projects(self, env: Env) -> list[Path]:
+        """Return each project's folder. Its sandbox on macOS keeps them under `.cache`."""
+        homes = self.home(env), self.home(env).parent / ".cache" / self.folder
+        return [project for home in homes for project in home.glob("tmp/*")]
 
     def _scheduled(self, path: Path, project: Path) -> Iterator[Call]:
         """Give the unfinished shell calls of the last reply."""

@@ -376,3 +376,9 @@ def test_a_variable_that_any_script_may_set_marks_no_runtime(running):
 def test_an_array_of_records_is_not_read_as_an_empty_transcript(tmp_path):
     (tmp_path / "log.json").write_text(json.dumps([claude_row("a", "user", "Hi")] * 2, indent=2))
     assert detect.named(Path("log.json"), {}, tmp_path) is None
+
+
+def test_gemini_in_its_macos_sandbox_is_found_under_the_cache(running, home, project):
+    (path,) = install("gemini", "in-flight", home / ".cache", project)
+    assert detect.past({"HOME": str(home)}, [project]) == [running(MARKERS["gemini"])]
+    assert running(MARKERS["gemini"]).path == path
