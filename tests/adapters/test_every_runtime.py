@@ -2,12 +2,14 @@
 
 import json
 import re
+from typing import get_args
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pointgit.adapters import detect
+from pointgit.adapters.runtime import Moment
 from pointgit.model.events import encode
 from pointgit.model.links.edits import commands_of, edits_of
 from transcripts import AGENTS, DATABASES, FIXTURES, RUNTIMES, Follower, events, having, install, outline
@@ -236,7 +238,7 @@ def test_each_request_is_counted_once_and_towards_the_agent_that_made_it(session
 def test_hooks_are_set_up_for_a_start_and_a_turn_and_find_their_session(sessions, runtime, home, tmp_path):
     (session,) = sessions(runtime, "basic")
     known, name = detect.load(session.agent), session.session
-    files = known.hook_files({"start": "run-start", "turn": "run-turn", "end": "run-end"})
+    files = known.hook_files({moment: f"run-{moment}" for moment in get_args(Moment)})
     assert "run-start" in str(files) and "run-turn" in str(files)
     payload = {
         "copilot": {"sessionId": name},
