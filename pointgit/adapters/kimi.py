@@ -90,6 +90,7 @@ class KimiCode(Runtime):
     transcripts = ("sessions/*/*/agents/*/wire.jsonl",)
     reader = _Reader
     shell_tools = ("Bash",)
+    brief_moment = "prompt"  # The model sees nothing that a start hook prints.
     declined = r"[^\n]*user rejected the approval request\. Reason: (.*)"
 
     def recognise(self, path: Path, record: Record) -> Transcript | None:
@@ -117,7 +118,12 @@ class KimiCode(Runtime):
 
     def hook_files(self, commands: Commands) -> dict[str, str]:
         # Kimi Code has no hooks for one project. In one where capture is off, the commands do nothing.
-        events: dict[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}
+        events: dict[str, Moment] = {
+            "SessionStart": "start",
+            "UserPromptSubmit": "prompt",
+            "Stop": "turn",
+            "SessionEnd": "end",
+        }
         block = '[[hooks]]\nevent = "{}"\ncommand = {}\ntimeout = {}\n'
         blocks = (block.format(event, json.dumps(commands[at]), HOOK_SECONDS) for event, at in events.items())
         return {"~/.kimi-code/config.toml": "\n".join(blocks)}

@@ -75,7 +75,7 @@ def test_work_is_captured_unasked_and_another_runtime_resumes_it(set_up, project
     project.point("push", "--code")
 
     def go_on():
-        if successor.agent not in ("cline", "kimi-code"):  # Their start hooks show the model nothing.
+        if successor.agent != "cline":  # Its start hook shows the model nothing.
             assert "Bound the retries" in json.dumps(successor.model.requests[-1]), "the brief"
         yield successor.load_skill()
         assert SKILL_BODY in json.dumps(successor.model.requests[-1])
