@@ -4,7 +4,7 @@ A wrong guess publishes a private conversation, so this asks more than `why` doe
 one of the commits, or if one of its edits is beyond doubt:
 
 - it came before the commit, and no other Session made the same edit;
-- it is several lines, or else most of what the turn did and more than a trivial line;
+- it is more than a trivial line, and most of what the turn wrote or all that a file gained;
 - on the branch where it was made, three quarters of it are there, or it is all that the file gained;
 - on another branch, the turn's edits to every file are there whole, as after a squash or a cherry-pick.
 """
@@ -14,7 +14,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, takewhile
 from posixpath import basename
 from typing import NamedTuple
@@ -39,6 +39,7 @@ from pointgit.store.branches import diverged_name, family
 _MAX_COMMITS = 1000
 # A Commit Point may be saved long after its commit.
 _LONGEST_TURN = 24 * 3600
+_FEW_LINES = 8
 _MOST, _WHOLE = 0.75, 0.95
 
 
@@ -174,10 +175,14 @@ class _Evidence:
     ) -> tuple[list[Place], list[Place]]:
         """Return the drafts' events that surely made some of the code, and those that may have."""
         commits, edits = self._commits(tips, without), [edit for own in self._edits.values() for edit in own]
-        names = {basename(edit.path) for edit in edits}
+        texts: dict[str, set[str]] = defaultdict(set)
+        for edit in edits:
+            texts[basename(edit.path)].update(edit.written, edit.removed)
         found: list[tuple[str | None, Match]] = []
         for commit in commits if edits else ():
-            found += [(commit, match) for match in self._tracer.edits(commit, names)]
+            found += [
+                (commit, match) for match in self._tracer.edits(commit, texts, partial(_may_hold, texts))
+            ]
         for revision in self._uncommitted({edit.path for edit in edits}) if uncommitted else ():
             found += [(None, match) for match in self._tracer.search(revision).edits()]
         by_point = defaultdict(list)
@@ -266,13 +271,22 @@ class _Evidence:
         return is_weighty and self._is_whole(place.point, turn)
 
     def _is_enough(self, point: str, matches: Sequence[Match]) -> bool:
-        """Tell whether these are several lines, or else most of what a Point did, and more than `pass`."""
-        weight = sum(map(_weight, matches))
-        if is_strong([line for match in matches for line in match.lines.values()]):
+        """Tell whether these are most of what a Point wrote, or all that a file gained, and more than `pass`.
+
+        If the rest of an attempt is missing, then what is here may be what any attempt would have had.
+        """
+        lines = [line for match in matches for line in match.lines.values()]
+        if is_strong(line for match in matches if match.is_all for line in match.lines.values()):
             return True
-        written = {line for edit in self._in_repository(point) for line in edit.written} - {GAP}
-        removed = {line for edit in self._in_repository(point) for line in edit.removed}
-        return weight >= max(TELLING, weigh(written ^ removed) / 2)
+        edits = self._in_repository(point)
+        if is_strong(lines):
+            edits = [edit for edit in edits if any(edit.path == match.edit.path for match in matches)]
+        written = {line for edit in edits for line in edit.written} - {GAP}
+        removed = {line for edit in edits for line in edit.removed}
+        weight = sum(map(_weight, matches))
+        return 2 * weigh(lines) >= weigh(written - removed) and weight >= max(
+            TELLING, weigh(removed - written) / 2
+        )
 
     def _is_ruled_out(self, commit: str | None, rival: Place, place: Place) -> bool:
         """Tell whether the same edit was made on a branch that the commit cannot have come from."""
@@ -295,12 +309,31 @@ class _Evidence:
 
     def _in_repository(self, point: str) -> list[Action]:
         """Return a Point's edits, less those of plans and scratch files elsewhere."""
-        edits = (edit for edit in self._edits[point] if edit.kind in ("replace", "write"))
+        edits = [edit for edit in self._edits[point] if edit.kind in ("replace", "write")]
+        if not any(edit.path.startswith(self._tops) for edit in edits):
+            return edits  # The agent knew this repository by another path, so none can be ruled out.
         return [edit for edit in edits if edit.path.startswith(self._tops) or not os.path.isabs(edit.path)]
 
     @cached_property
     def _tops(self) -> tuple[str, ...]:
         return tuple(f"{top.as_posix()}/" for top in tops(self._git))
+
+
+def _may_hold(texts: Mapping[str, set[str]], revision: FileRevision) -> bool:
+    """Tell quickly whether a change shares text with the drafts' lines, which are given by file name."""
+    if not revision.old or not revision.new.content:
+        return True
+    new, old = (set(each.content.split(b"\n")) for each in (revision.new, revision.old[0]))
+    changed = {fingerprint(line.decode(errors="replace")) for line in new ^ old}
+    own = {
+        line
+        for each in (revision.new, *revision.old)
+        for line in texts.get(os.fsdecode(basename(each.path)), ())
+    }
+    # Either may be a part of the other's line. A word or two counts only in a small change.
+    shortest = 1 if len(changed) <= _FEW_LINES else TELLING
+    pairs = (own - {GAP}, GAP.join(changed)), (changed, GAP.join(own))
+    return any(line in text for lines, text in pairs for line in lines if len(line) >= shortest)
 
 
 def _weight(match: Match) -> int:

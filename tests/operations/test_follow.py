@@ -14,6 +14,7 @@ from pointgit.operations.save.drafts import catch_up
 from transcripts import claude_row
 
 IMPORT = "from urllib.request import urlopen\n"
+ELSEWHERE = [("import time\n", IMPORT + "import time\n"), ("30)\n", "30)\n" + RETRY)]
 SIMILAR = (
     RETRY.replace("attempts=3", "attempts=5").replace("2**attempt", "3*attempt").replace("'polite', ", "")
 )
@@ -129,6 +130,15 @@ def test_two_sessions_with_the_same_edit_both_stay_private_and_the_push_says_so(
         ([[edit("import time\n", "import os\nimport time\n")]], "import os\n" + BASE),
         ([[append(OTHER + "            return result\n    pass\n")]], BASE + RETRY + "    pass\n"),
         ([[edit("import time\n", IMPORT + "import time\n"), append(OTHER)]], IMPORT + BASE + RETRY),
+        (
+            [
+                [
+                    call("Edit", file_path="/mount/net.py", old_string=old, new_string=new)
+                    for old, new in ELSEWHERE
+                ]
+            ],
+            IMPORT + BASE,
+        ),
         ([[append(RETRY)], [edit(RETRY, "")]], BASE + RETRY),
         ([[append(RETRY)], [shell("git checkout .")]], BASE + RETRY),
         ([[append(SIMILAR)]], BASE + RETRY),

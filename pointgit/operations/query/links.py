@@ -100,15 +100,19 @@ class Tracer:
             found[point] = link._replace(edits=own)
         return list(found.values())
 
-    def edits(self, commit: str, names: Container[str] | None = None) -> list[Match]:
-        """Return the edits that made a part of a commit's change, to any file or to those with `names`."""
+    def edits(
+        self, commit: str, names: Container[str] | None = None, wanted: Callable[[FileRevision], bool] = bool
+    ) -> list[Match]:
+        """Return the edits that made a part of a commit's change, or of its `wanted` changes to `names`."""
         first = self.index.first_edit_time()
         # The end of a shallow clone seems to add every file.
         if first is None or commit in self.shallow or self.graph.header(commit).time + _CLOCK_ERROR < first:
             return []
         try:
             return [
-                match for each in self.files.changes(commit, names) for match in self.search(each).edits()
+                match
+                for each in filter(wanted, self.files.changes(commit, names))
+                for match in self.search(each).edits()
             ]
         except MissingObject:
             self.caveats.append(
