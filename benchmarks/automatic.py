@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 from contextlib import closing
+from functools import partial
 
 import pointgit
 from conversations import Transcript
@@ -43,13 +44,15 @@ def newest_draft(repo, transcript):
 def recorded(repo, size):
     """Give transcripts of about `size` whose hooks have run so far."""
     set_up(repo)
+    return transcripts(repo, size, partial(record, repo))
 
-    def store(transcript):
-        hook(repo, "Stop", transcript)
-        # A first save of 20 MB may outlast the hook, and this waits for its lock.
-        hook(repo, "Stop", transcript)
 
-    return transcripts(repo, size, store)
+def record(repo, *transcripts):
+    """Do what the end-of-turn hook does, in this process, which waits however long that takes."""
+    with closing(Project(repo.path, repo.env)) as project:
+        for transcript in transcripts:
+            payload = json.dumps({"session_id": transcript.session, "transcript_path": str(transcript.path)})
+            recording.turn_ended(project, "claude-code", payload.encode())
 
 
 def commit(repo, size, with_hook=False):
@@ -100,12 +103,7 @@ def start(repo):
 
 def after_sessions(make, repo, number=2000):
     """Give the repository this many recorded Sessions first."""
-    project = Project(repo.path, repo.env)
-    for seed in range(10**5, 10**5 + number):
-        transcript = Transcript(repo, seed, 3000)
-        payload = json.dumps({"session_id": transcript.session, "transcript_path": str(transcript.path)})
-        recording.turn_ended(project, "claude-code", payload.encode())
-    project.close()
+    record(repo, *(Transcript(repo, seed, 3000) for seed in range(10**5, 10**5 + number)))
     return make(repo)
 
 

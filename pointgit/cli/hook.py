@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 _COMMIT_SECONDS = 10
-_AGENT_SECONDS = 5
+_AGENT_SECONDS = 8
 _REFUSED = 3
 """The one exit status for which the pre-push launcher stops a push."""
 
