@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pointgit.git import hooks
 from pointgit.git.repository import GitRepository
+from pointgit.git.system import IS_WINDOWS
 from pointgit.hooks import launcher
 from pointgit.hooks.launcher import EARLIER_HOOKS, PRE_PUSH, is_points
 
@@ -120,7 +122,8 @@ def _set_aside(git: GitRepository, name: str, path: Path) -> None:
     for neighbour in path.parent.iterdir():
         link = earlier / neighbour.name
         if link.name not in (*NAMES, path.name) and link.suffix != ".sample" and not os.path.lexists(link):
-            link.symlink_to(_sibling(link.name))
+            with suppress(OSError if IS_WINDOWS else FileExistsError):  # there, links take a privilege
+                link.symlink_to(_sibling(link.name))
     if os.path.lexists(earlier / name):  # something overwrote Point's hook, and so retired this one
         (earlier / name).replace(earlier / f"{name}.retired-{os.urandom(4).hex()}")
     path.replace(earlier / name)

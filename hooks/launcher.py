@@ -15,12 +15,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pointgit.git.repository import GitRepository
+from pointgit.git.system import IS_WINDOWS
 
 HOOKS_OFF = {"POINT_HOOKS": "0"}
 EARLIER_HOOKS = "hooks.before-point"
 SIGNATURE = b"# Installed by `point init`"
 MARK = "/point/hooks/"
 """Part of every command that runs one of the launchers that `point init` writes."""
+RUN_HOOK = "run-hook"
 PRE_PUSH = "pre-push"
 
 _PROGRAM = """import sys
@@ -41,7 +43,12 @@ _FIND_AND_RUN = (
 
 
 def runtime_command(agent: str, moment: str, project_variable: str = "") -> str:
-    """Make the command for a runtime's settings. The user's shell runs it, and that may be fish."""
+    """Make the command for a runtime's settings. The user's shell runs it, and that may be fish.
+
+    On Windows it is bash, PowerShell or cmd, which agree only on plain words.
+    """
+    if IS_WINDOWS:
+        return f"point {RUN_HOOK} .git{MARK}{agent} {moment}"
     enter = f'cd "${{{project_variable}:-.}}"; ' if project_variable else ""
     return shlex.join(["sh", "-c", enter + _FIND_AND_RUN % agent, "point", moment])
 

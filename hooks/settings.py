@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pointgit.git.files import Files
-from pointgit.hooks.launcher import MARK
+from pointgit.hooks.launcher import MARK, RUN_HOOK
 
 Content = Mapping[str, Any] | str
 """Settings to merge into a JSON file, lines for a file that takes `#` comments, or a whole file."""
@@ -126,7 +126,7 @@ def _handlers(value: Any, keys: _Keys) -> Iterator[_Keys]:
         value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     )
     for key, member in members:
-        if isinstance(member, str) and MARK in member and "$point_hook" in member:
+        if isinstance(member, str) and MARK in member and ("$point_hook" in member or RUN_HOOK in member):
             yield keys
         yield from _handlers(member, [*keys, key])
 

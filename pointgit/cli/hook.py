@@ -24,6 +24,8 @@ def run(arguments: Sequence[str], env: Mapping[str, str]) -> int:
     """Run the hook that a launcher names, and return its exit status."""
     if not arguments:
         return post_commit(env)
+    if arguments[0] == "run-hook":
+        return _without_launcher(arguments[2], arguments[1].rpartition("/")[2], env)
     if arguments[0] == "pre-push":
         return pre_push(arguments[1] if arguments[1:] else None, env)
     _detached(lambda: runtime_hook(arguments[0], arguments[1], env))
@@ -110,6 +112,23 @@ def pre_push(remote: str | None, env: Mapping[str, str]) -> int:
         _say(f"this push would publish private drafts ({drafts[0].source}), so it is stopped.")
         _say("push branches by name or with --all; point accept and point push publish drafts")
     return _REFUSED if drafts else 0
+
+
+def _without_launcher(moment: str, agent: str, env: Mapping[str, str]) -> int:
+    """Do what a runtime's command and its launcher do, where there is no `sh`: run only if capture is on."""
+    from pointgit.adapters import detect
+    from pointgit.git.repository import GitRepository
+    from pointgit.hooks import launcher
+    from pointgit.model.errors import PointError
+
+    with suppress(PointError, OSError):  # as with no launcher, there is no repository in which capture is on
+        os.chdir(env.get(detect.load(agent).project_variable) or ".")
+        with GitRepository(Path(), env) as git:
+            is_on = agent in launcher.runtimes(git) and env.get("POINT_HOOKS") != "0"
+        if is_on:
+            return run([moment, agent], env)
+    sys.stdin.buffer.read()
+    return 0
 
 
 def _detached(work: Callable[[], object]) -> None:

@@ -15,6 +15,8 @@ def run() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if len(sys.argv) == 4 and sys.argv[1] == "run-hook":
+        run_hook(*sys.argv[1:])
     from pointgit.cli.commands import dispatch
 
     os._exit(dispatch(sys.argv[1:], dict(os.environ)))  # the output is flushed, and modules need no teardown

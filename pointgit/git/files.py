@@ -48,7 +48,7 @@ class Files:
                 file.flush()
                 os.fsync(file.fileno())
             self.share(temporary)
-            temporary.replace(path)
+            rename(temporary, path)
         except BaseException:
             temporary.unlink(missing_ok=True)
             raise
@@ -68,7 +68,7 @@ class Files:
 
     def link(self, source: Path, path: Path) -> None:
         """Make a new file that has the content of `source` from its first moment, where that can be done."""
-        if system.LINKS_OPEN_FILES:
+        if not system.IS_WINDOWS:  # which deletes no name of a file while it is open under another
             with suppress(OSError):  # it exists, which `create` finds too, or this file system has no links
                 return os.link(source, path)
         return self.create(path, source.read_bytes())
@@ -139,6 +139,11 @@ def aborting_on_failure() -> Iterator[None]:
                     temporary.abort()
                 temporary.abort()
         raise
+
+
+def rename(source: Path, target: Path) -> None:
+    """Put a file in the place of another, which a reader may have open."""
+    system.patiently(lambda: source.replace(target))
 
 
 def attempts(patience: float, at_least: int = 1) -> Iterator[None]:

@@ -38,7 +38,7 @@ def run(
     commands = [system.through_shell(command, args, git.env) for command in _configured(git, name)]
     script = directory(git) / name
     if script.is_file() and os.access(script, os.X_OK) and not (skip and skip(script)):
-        commands.append([str(script), *args])
+        commands.append([*system.script_command(script, git.env), *args])
     if not commands:
         return None
     runs = [programs.run(git, command, stdin, env, merge_output=True) for command in commands]

@@ -83,7 +83,7 @@ class Locks:
         for _ in range(2):
             try:
                 self._files.make_directory(lock.parent)
-                self._files.link(note, lock)
+                system.patiently(partial(self._files.link, note, lock))
                 return True
             except FileExistsError:
                 self.recover()
@@ -147,7 +147,7 @@ def _lock_of(note: Path) -> Path | None:
 def _release(note: Path) -> None:
     note.with_suffix(".new").unlink(missing_ok=True)
     if lock := _lock_of(note):
-        lock.unlink(missing_ok=True)
+        system.patiently(partial(lock.unlink, missing_ok=True))
 
 
 def _remove_note(note: Path) -> None:

@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -15,10 +16,11 @@ from dulwich.errors import RefFormatError
 from dulwich.objects import ZERO_SHA, ObjectID
 from dulwich.refs import HEADREF, SYMREF, DiskRefsContainer, Ref, SymrefLoop, check_ref_format
 
-from pointgit.git.files import DetourPath, Files, aborting_on_failure, sync_directory
+from pointgit.git.files import DetourPath, Files, aborting_on_failure, rename, sync_directory
 from pointgit.git.locks import Locks
 from pointgit.git.objects.parsing import Signature
 from pointgit.git.reftable_refs import RefTables
+from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
 
 # Stands for a ref file with nothing in it. No id or symbolic ref looks like this.
@@ -156,13 +158,14 @@ class RefFiles(DiskRefsContainer):
         super().__init__(common_dir, git_dir)
         self._common_dir, self._git_dir, self._files, self._locks = common_dir, git_dir, files, locks
         self._temporaries: dict[bytes, Path] = {}
+        self._logged: set[bytes] = set()
         self._start_logs = False
 
     @contextmanager
     def locked(self, *names: str, break_stale: bool = False, start_logs: bool = False) -> Iterator[RefFiles]:
         """Take Git's locks on some refs, and yield a container that may change them."""
         held = copy(self)
-        held._temporaries, held._start_logs = {}, start_logs
+        held._temporaries, held._logged, held._start_logs = {}, set(), start_logs
         with ExitStack() as locks:
             for name in dict.fromkeys(names):
                 locks.callback(self._remove_empty_parents, name)
@@ -226,7 +229,7 @@ class RefFiles(DiskRefsContainer):
         # A new file may lie in directories that were made for it.
         changed = path.parents[: 1 if path.exists() else name.count(b"/")]
         with aborting_on_failure():
-            moved = super().set_if_equals(name, old_ref, new_ref, *log, **named)
+            moved = patiently(partial(super().set_if_equals, name, old_ref, new_ref, *log, **named))
         for parent in changed:
             with suppress(FileNotFoundError):  # `git pack-refs` has taken the ref over
                 sync_directory(parent)
@@ -243,8 +246,8 @@ class RefFiles(DiskRefsContainer):
                 return False
             if name in (packed := _PackedRefs(path)):
                 self._files.create(temporary, packed.without(name))
-                temporary.replace(path)
-            return super().remove_if_equals(name, None, *log, **named)
+                rename(temporary, path)
+            return patiently(partial(super().remove_if_equals, name, None, *log, **named))
 
     def _check_refname(self, name: Ref) -> None:
         """Accept `refs/name`, as Git does."""
@@ -253,14 +256,8 @@ class RefFiles(DiskRefsContainer):
 
     def _read_loose_ref_file(self, name: Ref) -> bytes | None:
         """Tell an empty or unreadable ref from an absent one, or a save would start a new root over it."""
-        path = self.refpath(name)
-        try:
-            with open(path, "rb", buffering=0) as file:
-                content = file.readall().strip()
-        except OSError as error:
-            if isinstance(error, (FileNotFoundError, NotADirectoryError)) or not os.path.isfile(path):
-                return None
-            raise
+        if (content := patiently(partial(_read_if_file, self.refpath(name)))) is None:
+            return None
         return SYMREF + content[4:].lstrip() if content.startswith(b"ref:") else content or _EMPTY
 
     def _log(
@@ -277,8 +274,9 @@ class RefFiles(DiskRefsContainer):
         if new_sha is None:
             return
         self._files.share(self._temporaries[ref])
-        if message is None:
+        if message is None or ref in self._logged:  # a move that Windows refused is tried again
             return
+        self._logged.add(ref)
         old = old_sha if old_sha and old_sha != ZERO_SHA else b"0" * len(new_sha)
         who = Signature(os.fsdecode(committer or b""), timestamp or 0, timezone or 0)
         for name in self._temporaries:
@@ -310,7 +308,7 @@ class _PackedRefs(Mapping[bytes, bytes]):
 
     def _lines_around(self, start: bytes) -> bytes:
         """Read the part of the file in which such names can lie: all of it, unless it is sorted."""
-        with suppress(FileNotFoundError), self._path.open("rb") as file:
+        with suppress(FileNotFoundError), patiently(lambda: self._path.open("rb")) as file:
             if not re.match(rb"# pack-refs with:.* sorted\b", header := file.readline()):
                 return header + file.read()
 
@@ -357,6 +355,17 @@ def is_valid_name(name: str) -> bool:
 
 def is_object_id(text: str) -> bool:
     return len(text) in (40, 64) and not text.strip("0123456789abcdef")
+
+
+def _read_if_file(path: bytes) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall().strip()
+    except OSError as error:
+        is_refused = isinstance(error, PermissionError) and not os.path.isdir(path)
+        if is_refused or (not isinstance(error, FileNotFoundError) and os.path.isfile(path)):
+            raise
+        return None
 
 
 def _is_readable_name(name: str) -> bool:

@@ -20,10 +20,11 @@ from dulwich.objects import ZERO_SHA, ObjectID
 from dulwich.refs import HEADREF, SYMREF, Ref, RefsContainer, is_per_worktree_ref
 
 from pointgit.git import reftable
-from pointgit.git.files import Files, attempts, sync_directory
+from pointgit.git.files import Files, attempts, rename, sync_directory
 from pointgit.git.locks import Locked, Locks
 from pointgit.git.objects.parsing import Signature
 from pointgit.git.reftable import DELETED, ID, LOGS, REFS, SYMBOLIC, LogEntry, Record, Table
+from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
 
 # One lock guards all refs, and Git holds it while a reference-transaction hook runs.
@@ -44,7 +45,7 @@ class Stack:
     def tables(self) -> dict[str, Table]:
         """Return the tables as they are now, by name and oldest first."""
         for _ in attempts(_MISSING_TABLE_SECONDS):
-            names = os.fsdecode(self.list_file.read_bytes()).split()
+            names = os.fsdecode(patiently(self.list_file.read_bytes)).split()
             with suppress(FileNotFoundError):  # merged into another since the list was read
                 self._open = found = {
                     name: self._open.get(name) or Table(self.directory / name) for name in names
@@ -199,7 +200,7 @@ class RefTables(RefsContainer):
         names = os.fsencode("".join(f"{each}\n" for each in [*before, name, *after]))
         for path, data in ((stack.directory / name, content), (stack.list_file, names)):
             self._files.create(temporary, data)
-            temporary.replace(path)
+            rename(temporary, path)
 
     def _merge(self, stack: Stack) -> None:
         """Merge the newest tables until the one below is twice their size, so that they stay few."""

@@ -24,6 +24,7 @@ from pointgit.git.locks import Locks
 from pointgit.git.objects.store import Objects
 from pointgit.git.refs import RefFiles, Refs
 from pointgit.git.reftable_refs import RefTables, Stack
+from pointgit.git.system import IS_WINDOWS
 from pointgit.model.errors import PointError
 
 _OBJECT_FORMATS, _REF_FORMATS = ("sha1", "sha256"), ("files", "reftable")
@@ -214,7 +215,7 @@ def _worktree(location: Location, start: Path, config: Config, env: Mapping[str,
 
 def _check_owner(location: Location, config: Config, env: Mapping[str, str]) -> None:
     """Refuse another user's repository unless `safe.directory` lists it, since it can run programs."""
-    if env.get("GIT_DIR") or not hasattr(os, "geteuid"):
+    if env.get("GIT_DIR") or IS_WINDOWS:
         return
     trusted = {str(os.geteuid()), env.get("SUDO_UID") if os.geteuid() == 0 else None}
     directory = location.top or location.git_dir
@@ -301,7 +302,7 @@ def create(path: Path, env: Mapping[str, str]) -> None:
         path,
         config=StackedConfig([]),  # with the user's own, dulwich would trip over values that Git accepts
         default_branch=branch,
-        symlinks=os.name != "nt",
+        symlinks=not IS_WINDOWS,
         format=1 if has_tables else None,
         object_format=object_format,
     ) as made:

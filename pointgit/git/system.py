@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+IS_WINDOWS, IS_MACOS = sys.platform == "win32", sys.platform == "darwin"
+_SHARING_PAUSES = (0.001, 0.002, 0.005, *[0.02] * 100)
 
 if sys.platform == "win32":
     import msvcrt
 
     ENDING_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGTERM, signal.SIGBREAK)
-    LINKS_OPEN_FILES = False
-    """Windows deletes no name of a file while it is open under another."""
     DETACHED: dict[str, Any] = {"creationflags": 0x08000200}  # CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP
     """Keywords for `subprocess`, which leave a child no terminal to prompt on."""
     _TERMINAL = ("CONIN$", "CONOUT$")
@@ -28,7 +33,9 @@ if sys.platform == "win32":
     def try_lock(descriptor: int, shared: bool = False) -> bool:
         try:
             _lock_far_byte(descriptor, msvcrt.LK_NBLCK)
-        except PermissionError:
+        except OSError as error:
+            if error.errno not in (errno.EACCES, 0):  # Wine gives no number
+                raise
             return False
         return True
 
@@ -51,7 +58,6 @@ else:
     import fcntl
 
     ENDING_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-    LINKS_OPEN_FILES = True
     DETACHED: dict[str, Any] = {"start_new_session": True}
     _TERMINAL = ("/dev/tty", "/dev/tty")
 
@@ -85,6 +91,34 @@ _APPLE_PREFIXES = (
 )
 
 
+def patiently(action: Callable[[], T]) -> T:
+    """Do something to a file. Windows refuses while another process has it open, so there try for a while."""
+    for pause in _SHARING_PAUSES if IS_WINDOWS else ():
+        with suppress(PermissionError):
+            return action()
+        time.sleep(pause)
+    return action()
+
+
+def script_command(script: Path, env: Mapping[str, str]) -> list[str]:
+    """Return the arguments that run a hook's file. On Windows, `#!` names a program on the PATH."""
+    if not IS_WINDOWS:
+        return [str(script)]
+    with script.open("rb") as file:
+        line = os.fsdecode(file.readline(200))
+    words = [word.rpartition("/")[2] for word in line[2:].split()] if line.startswith("#!") else []
+    name = next((word for word in words if word != "env" and not word.startswith("-")), None)
+    return (
+        [find_program(name, env, _shell_directories(env)) or name, script.as_posix()]
+        if name
+        else [str(script)]
+    )
+
+
+def _shell_directories(env: Mapping[str, str]) -> list[Path]:
+    return [git_prefix(env) / "bin", git_prefix(env) / "usr/bin"]
+
+
 def ask_terminal(prompt: str) -> str:
     """Read one echoed line from the user's terminal, whatever stdin is. Raise OSError if there is none."""
     with open(_TERMINAL[0], "rb", buffering=0) as keys, open(_TERMINAL[1], "wb", buffering=0) as screen:
@@ -94,7 +128,7 @@ def ask_terminal(prompt: str) -> str:
 
 def find_program(name: str, env: Mapping[str, str], also_in: Sequence[Path] = ()) -> str | None:
     """Look for a program in `also_in`, then on the PATH. `shutil.which` would try the current directory."""
-    endings = env.get("PATHEXT", ".EXE;.CMD;.BAT").lower().split(";") if sys.platform == "win32" else [""]
+    endings = env.get("PATHEXT", ".EXE;.CMD;.BAT").lower().split(";") if IS_WINDOWS else [""]
     for directory in filter(os.path.isabs, [*map(str, also_in), *env.get("PATH", "").split(os.pathsep)]):
         for ending in [""] if os.path.splitext(name)[1].lower() in endings else endings:
             if os.path.isfile(path := os.path.join(directory, name + ending)) and os.access(path, os.X_OK):
@@ -104,10 +138,7 @@ def find_program(name: str, env: Mapping[str, str], also_in: Sequence[Path] = ()
 
 def through_shell(command: str, args: Sequence[str], env: Mapping[str, str]) -> list[str]:
     """Return the arguments that run a line of shell as Git does. With no shell, only split it into words."""
-    shell: str | None = "/bin/sh"
-    if sys.platform == "win32":
-        prefix = git_prefix(env)
-        shell = find_program("sh", env, [prefix / "bin", prefix / "usr/bin"])
+    shell = find_program("sh", env, _shell_directories(env)) if IS_WINDOWS else "/bin/sh"
     if shell is None:
         return [*shlex.split(command), *args]
     return [shell, "-c", command + ' "$@"' * bool(args), command, *args]
@@ -115,7 +146,7 @@ def through_shell(command: str, args: Sequence[str], env: Mapping[str, str]) -> 
 
 def git_exec_paths(env: Mapping[str, str]) -> list[Path]:
     """Return the directories in which the user's Git may keep its helpers, such as git-credential-*."""
-    prefixes = [*_git_prefixes(env), *map(Path, _APPLE_PREFIXES if sys.platform == "darwin" else ())]
+    prefixes = [*_git_prefixes(env), *map(Path, _APPLE_PREFIXES if IS_MACOS else ())]
     below = ("libexec/git-core", "lib/git-core", "libexec/git", "mingw64/libexec/git-core", "mingw64/bin")
     named = [Path(path) for path in [env.get("GIT_EXEC_PATH")] if path]
     return named or [path for prefix in prefixes for rest in below if (path := prefix / rest).is_dir()]
@@ -134,7 +165,7 @@ def git_system_files(name: str, env: Mapping[str, str]) -> list[Path]:
         if (file := prefix / "etc" / name).is_file():
             return [file]
     # Apple's Git reads a file of its own before the usual one.
-    apples = (Path(prefix, "share/git-core", name) for prefix in _APPLE_PREFIXES if sys.platform == "darwin")
+    apples = (Path(prefix, "share/git-core", name) for prefix in _APPLE_PREFIXES if IS_MACOS)
     return [*[file for file in apples if file.is_file()][:1], Path("/etc", name)]
 
 

@@ -1,4 +1,4 @@
-"""A disk that is really full or read-only, and the lock files that a crashed git leaves."""
+"""A disk that is really full or read-only, no /proc, and the lock files that a crashed git leaves."""
 
 import errno
 import json
@@ -11,6 +11,7 @@ import pytest
 
 from pointgit import PointError
 from support import POINT, jsonl, message, needs_ref_files, run
+from transcripts import claude_row
 
 MASTER = "refs/points/heads/master"
 
@@ -56,6 +57,40 @@ def test_a_read_only_repository_can_be_read_and_says_why_it_cannot_be_written(re
     for n, command in enumerate(reads):
         assert json.loads((repo.path.parent / f"read{n}").read_text()) == repo.json(*command.split())
     assert ["Read-only" in e["message"] and "writable" in e["hint"] for e in errors] == [True] * len(writes)
+
+
+@pytest.mark.parametrize("runtime", ["claude", "gemini"])
+def test_the_session_is_found_with_no_proc_as_on_macos(repo, home, mounting, runtime):
+    when = "2027-01-02T10:00:00.000Z"
+    call = {
+        "id": "use",
+        "name": "run_shell_command",
+        "args": {"command": "point commit -am Change"},
+        "status": "scheduled",
+    }
+    for name, text in (("s1", "Ours."), ("s2", "Another's.")):
+        repo.write(
+            home / f".claude/projects/repo/{name}.jsonl",
+            jsonl(claude_row(name, "user", text, sessionId=name)),
+        )
+        asked = {"id": name, "timestamp": when, "type": "user", "content": [{"text": text}]}
+        running = {
+            "id": "call",
+            "timestamp": when,
+            "type": "gemini",
+            "content": "",
+            "toolCalls": [call] * (name == "s1"),
+        }
+        header = {"sessionId": name, "projectHash": "h"}
+        repo.write(home / f".gemini/tmp/repo/chats/session-{name}.jsonl", jsonl(header, asked, running))
+    repo.write(home / ".gemini/tmp/repo/.project_root", str(repo.path))
+    repo.write("README.md", "changed\n")
+    marker = {"claude": "CLAUDE_CODE_SESSION_ID=s1", "gemini": "GEMINI_CLI=1"}[runtime]
+    said = mounting(
+        f'mount -t tmpfs none /proc; test ! -e /proc/self; {marker} "$POINT" commit -am Change 2>&1'
+    )
+    assert "Commit Point" in said[0]
+    assert repo.manifest()["source"]["session"] == "s1" and repo.contents()[0] == "Ours."
 
 
 def test_running_out_of_memory_does_not_hide_that_the_commit_was_made(repo, api, monkeypatch):

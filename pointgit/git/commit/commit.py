@@ -18,6 +18,7 @@ from pointgit.git.commit import identity
 from pointgit.git.commit import message as messages
 from pointgit.git.commit.signing import signed
 from pointgit.git.config import parse_boolean
+from pointgit.git.files import rename
 from pointgit.git.locks import cleaning_up
 from pointgit.git.objects.parsing import DIRECTORY, GITLINK, Signature
 from pointgit.git.objects.store import MissingObject
@@ -128,7 +129,7 @@ def commit(
                     before_write(id, tree)
                 # The index goes first: after a crash the changes are then staged, and not half committed.
                 if staged.successor:
-                    staged.successor.replace(git.index_file)
+                    rename(staged.successor, git.index_file)
                 reason = _reflog_message(git, parents, text)
                 if not git.objects.anchor(id, partial(held.move, head.commit, id, committer, reason), trees):
                     raise _head_moved()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from dulwich.object_format import ObjectFormat
@@ -12,6 +12,7 @@ from dulwich.objects import Blob, ObjectID, ShaFile
 
 from pointgit.git.files import DetourPath, Files, aborting_on_failure, attempts
 from pointgit.git.objects.packs import KIND_NUMBERS
+from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
 
 # Higher levels take twice as long on transcripts, for a few percent. Git uses this level too.
@@ -35,7 +36,7 @@ class DiskStore(DiskObjectStore):
         for _ in attempts(_PATIENCE_SECONDS):
             try:
                 with aborting_on_failure():
-                    return super().add_object(obj)
+                    return patiently(partial(super().add_object, obj))
             except FileNotFoundError:
                 continue
         raise PointError("busy", f"{self.path} keeps losing files", "try again when `git gc` has ended")

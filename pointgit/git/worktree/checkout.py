@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import struct
-import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +18,7 @@ from unicodedata import normalize
 from pointgit.git.config import read_file
 from pointgit.git.objects.parsing import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository, locate
+from pointgit.git.system import IS_MACOS, IS_WINDOWS
 from pointgit.git.worktree.conversion import Conversion
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
@@ -54,7 +54,8 @@ class Checkout:
         self._conversions: dict[object, Conversion] = {}
         self._file_mode = git.config.boolean("core.fileMode", True)
         self._symlinks = git.config.boolean("core.symlinks", True)
-        self._trust_inode = git.config.get("core.checkStat") != "minimal"
+        # Git for Windows records no inode, and Python there gives the time of creation as ctime.
+        self._trust_inode = git.config.get("core.checkStat") != "minimal" and not IS_WINDOWS
         self._trust_ctime = self._trust_inode and git.config.boolean("core.trustCtime", True)
         self._is_sparse = git.config.boolean("core.sparseCheckout")
         if self._is_sparse and not git.config.boolean("sparse.expectFilesOutsideOfPatterns"):
@@ -222,7 +223,7 @@ class Checkout:
 
     @cached_property
     def _composes(self) -> bool:
-        return sys.platform == "darwin" and self.git.config.boolean("core.precomposeUnicode")
+        return IS_MACOS and self.git.config.boolean("core.precomposeUnicode")
 
     def _list(self, prefix: bytes) -> list[os.DirEntry[bytes]]:
         try:
@@ -270,7 +271,8 @@ class Checkout:
 def stat_bytes(stat: os.stat_result) -> bytes:
     """Pack what an entry stores of its file."""
     times = (*divmod(stat.st_ctime_ns, _SECOND), *divmod(stat.st_mtime_ns, _SECOND))
-    fields = (*times, stat.st_dev, stat.st_ino, stat.st_mode, stat.st_uid, stat.st_gid, stat.st_size)
+    place = (0, 0) if IS_WINDOWS else (stat.st_dev, stat.st_ino)
+    fields = (*times, *place, stat.st_mode, stat.st_uid, stat.st_gid, stat.st_size)
     return struct.pack(">10I", *(field & _WORD for field in fields))
 
 
