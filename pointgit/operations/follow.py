@@ -26,6 +26,7 @@ from pointgit.git.worktree.rules import Rules
 from pointgit.model import dag
 from pointgit.model.errors import Progress
 from pointgit.model.links.actions import GAP, TELLING, Action, Place, fingerprint
+from pointgit.model.links.change import Change
 from pointgit.model.links.links import candidate
 from pointgit.model.links.matching import Match, is_strong, weigh
 from pointgit.model.point import Point
@@ -34,6 +35,7 @@ from pointgit.operations.project import Project
 from pointgit.operations.query.links import Tracer, tracing
 from pointgit.operations.sessions import DraftLine, accept_points, draft_lines
 from pointgit.store.branches import diverged_name, family
+from pointgit.store.changes import examine
 
 # Private drafts stay for good, and each push looks for their code again.
 _MAX_COMMITS = 1000
@@ -218,24 +220,26 @@ class _Evidence:
         """Yield the drafts' Commit Points and calls that made one of the commits, or its earlier form."""
         recorded = {found.point: found for found in map(candidate, self._drafts.values()) if found}
         ends = {
-            place.point: place for place, call in self._calls if call.start is None and not call.is_direct
+            place.point: place
+            for place, call in self._calls
+            if place.point in recorded and not call.ids and not call.is_direct
         }
         authors = {found.change["author"] for found in recorded.values()}
         exact = set(commits)
         yield from (ends[id] for id, found in recorded.items() if found.commit in exact and id in ends)
         for record in map(self._git.objects.commit, commits) if self._calls else ():
-            title, committed = (
-                fingerprint(record.message.partition("\n")[0]),
-                self._tracer.graph.header(record.id).time,
-            )
-            yield from (
-                at for at, call in self._calls if call.made(record.id, title, record.author.time, committed)
-            )
+            # A title and a second may be shared with an abandoned commit, so an id or content has to agree.
+            times = record.author.time, self._tracer.graph.header(record.id).time
+            yield from (at for at, call in self._calls if call.made(record.id, "", *times))
             if record.author.line in authors:
-                links = self._tracer.makers(record.id)
-                yield from (
-                    ends[link.point] for link in links if link.kind == "rewritten" and link.point in ends
-                )
+                own = _file_changes(examine(self._git, record).change)
+                for link in self._tracer.makers(record.id):
+                    if (
+                        link.kind == "rewritten"
+                        and link.point in ends
+                        and own & _file_changes(recorded[link.point].change)
+                    ):
+                        yield ends[link.point]
 
     def _uncommitted(self, paths: Iterable[str]) -> Iterator[FileRevision]:
         """Yield the worktree's changes to the files that these paths may mean, unless they are ignored."""
@@ -267,7 +271,9 @@ class _Evidence:
             return False
         if tracer.is_on_branch(commit, place):
             return match.share >= _MOST or (match.is_strong and match.is_all)
-        is_weighty = any(each.is_strong for each in turn) or self._has_no_work(commit, place)
+        is_weighty = any(each.is_strong or _is_new_file(each) for each in turn) or self._has_no_work(
+            commit, place
+        )
         return is_weighty and self._is_whole(place.point, turn)
 
     def _is_enough(self, point: str, matches: Sequence[Match]) -> bool:
@@ -334,6 +340,17 @@ def _may_hold(texts: Mapping[str, set[str]], revision: FileRevision) -> bool:
     shortest = 1 if len(changed) <= _FEW_LINES else TELLING
     pairs = (own - {GAP}, GAP.join(changed)), (changed, GAP.join(own))
     return any(line in text for lines, text in pairs for line in lines if len(line) >= shortest)
+
+
+def _file_changes(change: Change) -> set[tuple[str, str | None]]:
+    return {(file["path"], file["patch"] or file["new"]) for file in change["files"]}
+
+
+def _is_new_file(match: Match) -> bool:
+    """Tell whether an edit wrote every line of a file."""
+    return (
+        match.edit.kind == "write" and match.is_all and set(match.edit.after) <= {"", *match.lines.values()}
+    )
 
 
 def _weight(match: Match) -> int:

@@ -220,3 +220,17 @@ def test_a_sub_agent_s_edit_publishes_the_turn_that_started_it(day, repo):
     day.now += 600
     day.commit({"net.py": BASE + RETRY})
     assert day.published() - {"retry"} == {"delegate"} and len(day.remote.points()) == 2
+
+
+def test_a_call_that_made_another_commit_with_the_same_title_and_second_publishes_nothing(day):
+    day.turn("private", "private", shell("git -C ../other commit -am Work", "[main 1234567] Work"))
+    day.now -= 180
+    day.commit({"net.py": BASE + RETRY})
+    assert day.published() == set()
+
+
+def test_a_small_new_file_is_published_after_its_branch_was_squashed_and_deleted(day, repo):
+    day.abandon("feature", write("LIMIT = 3 * MINUTES\n", "limits.py"))
+    repo.git("branch", "-D", "experiment")
+    day.commit({"limits.py": "LIMIT = 3 * MINUTES\n"})
+    assert day.published() == {"experiment"}
