@@ -1,14 +1,17 @@
-"""Run a repository's hooks.
+"""Run a repository's hooks, and the other programs that it names (filters, signers), as Git runs them.
 
 dulwich ignores core.hooksPath, finds no hooks in a linked worktree and starts them in the wrong directory.
 """
 
+import errno
 import os
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import BinaryIO, NamedTuple
 
-from pointgit.git import programs, system
+from pointgit.git import system
 from pointgit.git.config import Config
 from pointgit.git.repository import GitRepository
 
@@ -17,6 +20,12 @@ class HookResult(NamedTuple):
     status: int
     output: str
     """Both streams, as the hook wrote them."""
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: str
 
 
 def directory(git: GitRepository, config: Config | None = None) -> Path:
@@ -41,7 +50,7 @@ def run(
         commands.append([*system.script_command(script, git.env), *args])
     if not commands:
         return None
-    runs = [programs.run(git, command, stdin, env, merge_output=True) for command in commands]
+    runs = [run_program(git, command, stdin, env, merge_output=True) for command in commands]
     status = next((done.status for done in runs if done.status), 0)
     return HookResult(status, "".join(done.stderr for done in runs))
 
@@ -58,3 +67,46 @@ def _configured(git: GitRepository, event: str) -> list[str]:
                 names[name] = None
     enabled = (name for name in names if git.config.boolean(f"hook.{name}.enabled", True))
     return list(filter(None, (git.config.get(f"hook.{name}.command") for name in enabled)))
+
+
+def run_program(
+    git: GitRepository,
+    command: Sequence[str],
+    stdin: bytes | BinaryIO = b"",
+    env: Mapping[str, str] | None = None,
+    *,
+    merge_output: bool = False,
+) -> Finished:
+    """Run a program at the top of the worktree. With `merge_output`, all that is printed counts as stderr."""
+    # A pipe would make us wait for whatever the program leaves running, such as gpg-agent or `ctags &`.
+    with TemporaryFile() as errors:
+        try:
+            done = subprocess.run(
+                command,
+                input=stdin if isinstance(stdin, bytes) else None,
+                stdin=None if isinstance(stdin, bytes) else stdin,
+                stdout=errors if merge_output else subprocess.PIPE,
+                stderr=errors,
+                cwd=git.worktree or git.git_dir,
+                env={**_environment(git), **(env or {})},
+            )
+        except OSError as error:
+            if error.errno == errno.ENOEXEC:  # a script with no `#!` line
+                return run_program(
+                    git, system.through_shell("exec", command, git.env), stdin, env, merge_output=merge_output
+                )
+            return Finished(127, b"", f"cannot run {command[0]}: {error.strerror}\n")
+        errors.seek(0)
+        return Finished(done.returncode, done.stdout or b"", errors.read().decode(errors="replace"))
+
+
+def _environment(git: GitRepository) -> dict[str, str]:
+    env = dict(git.env)
+    top = git.worktree
+    if top is None or top / ".git" != git.git_dir or "GIT_DIR" in env:
+        env["GIT_DIR"] = str(git.git_dir)
+    if "GIT_WORK_TREE" in env:
+        env["GIT_WORK_TREE"] = "."
+    below = git.start.relative_to(top).parts if top and git.start.is_relative_to(top) else ()
+    env["GIT_PREFIX"] = "".join(name + "/" for name in below)
+    return env

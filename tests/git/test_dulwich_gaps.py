@@ -220,7 +220,7 @@ def test_staging_skips_a_conversion(repo, attribute, content):
     assert repo.git("rev-parse", ":new") != repo.git("hash-object", "new")
 
 
-# git/commit/, git/worktree/staging.py, git/hooks.py, git/programs.py
+# git/commit/, git/worktree/staging.py, git/hooks.py
 
 
 def commit(repo, message=b"Change"):

@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 from pointgit.git import hooks
 from pointgit.git.commit import identity
-from pointgit.git.commit import message as messages
-from pointgit.git.commit.signing import signed
+from pointgit.git.commit.content import encoded, final_message, message_for_hooks, signed
 from pointgit.git.config import parse_boolean
 from pointgit.git.files import rename
 from pointgit.git.locks import cleaning_up
@@ -222,11 +221,11 @@ def _message(git: GitRepository, message: str, run: _Hooks) -> bytes:
     file = git.git_dir / "COMMIT_EDITMSG"
     with git.files.open(file) as opened:
         opened.truncate(0)
-        opened.write(messages.for_hooks(message, git.config))
+        opened.write(message_for_hooks(message, git.config))
     shown = ".git/COMMIT_EDITMSG" if git.worktree and git.worktree / ".git" == git.git_dir else str(file)
     run.ask("prepare-commit-msg", shown, "message")
     run.ask("commit-msg", shown)
-    return messages.final(file.read_bytes(), git.config)
+    return final_message(file.read_bytes(), git.config)
 
 
 def _write_commit(
@@ -239,7 +238,7 @@ def _write_commit(
 ) -> str:
     headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
     headers += [f"author {author.line}", f"committer {committer.line}"]
-    content = messages.encoded(headers, message, git.config)
+    content = encoded(headers, message, git.config)
     if git.config.boolean("commit.gpgSign"):
         content = signed(git, content, committer.person)
     return git.objects.write("commit", content)

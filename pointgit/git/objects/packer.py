@@ -116,7 +116,8 @@ def _loose_objects(git: GitRepository, tips: Iterable[str], known: set[str]) -> 
     while waiting:
         id = waiting.pop()
         is_loose = objects.is_loose(id)
-        if not is_loose and known.intersection(Path(path).stem for path in objects.packs_holding(id)):
+        holders = set() if is_loose else {Path(path).stem for path in objects.packs_holding(id)}
+        if not is_loose and (holders & known or not holders):  # done before, or borrowed from an alternate
             continue
         with suppress(PointError):  # damage stays as it is, for `point doctor` to name
             commit = objects.commit(id)

@@ -8,7 +8,7 @@ from pathlib import Path
 from shlex import quote
 from typing import BinaryIO
 
-from pointgit.git import programs, system
+from pointgit.git import hooks, system
 from pointgit.git.objects.parsing import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.checkout import Checkout, stat_bytes
@@ -206,7 +206,7 @@ def _cleaned(git: GitRepository, driver: str, path: bytes, file: BinaryIO) -> by
     if not command or (git.config.get(f"filter.{driver}.process") and driver != "lfs"):
         raise _refusal(path, f"needs the filter {driver!r}, which only git can run", "stage it with git add")
     command = "%".join(part.replace("%f", quote(os.fsdecode(path))) for part in command.split("%%"))
-    done = programs.run(git, system.through_shell(command, (), git.env), file)
+    done = hooks.run_program(git, system.through_shell(command, (), git.env), file)
     if done.status:
         raise _refusal(
             path, f"was refused by the filter {driver!r}\n{done.stderr}".rstrip(), "mend the filter"
