@@ -22,6 +22,8 @@ TIPS_TABLE = "CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWI
 
 _PATIENCE_SECONDS = 5.0
 _MAX_VALUES = 32_766 if sqlite3.sqlite_version_info >= (3, 32) else 999
+# A bulk insert takes megabytes while it is cached.
+_STATEMENTS = 12
 _BULK_CHARACTERS = 3_000_000
 
 
@@ -69,7 +71,7 @@ class Database:
             self._files.open(self.path).close()
         target = ":memory:" if self._in_memory else self.path
         self._connection = connection = sqlite3.connect(
-            target, timeout=self._patience, check_same_thread=False
+            target, timeout=self._patience, check_same_thread=False, cached_statements=_STATEMENTS
         )
         if self._copying:
             with closing(sqlite3.connect(self.path, timeout=self._patience)) as file:

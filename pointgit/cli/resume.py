@@ -77,7 +77,7 @@ def run(args: Namespace, context: Context) -> None:
         return recall.prices(format, resumed)._replace(reserve=reserve)
 
     def budget(tokens: int | None, focus: str | None) -> Budget | None:
-        return budget_of(tokens, focus, prices, terminal.progress)
+        return budget_of(tokens, focus, prices, terminal.steady_progress)
 
     resumed, again, notes = (_reread if isinstance(args.page, int) else _resume)(args, context, budget)
     again = ["resume", *again, *options(transcript=args.transcript)]
