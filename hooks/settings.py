@@ -1,4 +1,4 @@
-"""Add Point's hooks to a runtime's files, and take them out, leaving every other byte as it is."""
+"""Add Point's hooks and MCP server to a runtime's files, or take them out, and leave every other byte."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _Keys = Sequence[str | int]
 _BOM = "\ufeff"
 _BLOCK = r"(?s)# >>> point\r?\n.*?# <<< point(?:\r?\n|$)"
 _STRING_OR_COMMENT = r'(?s)"(?:[^"\\]|\\.)*"|(//[^\r\n]*|/\*.*?\*/)'
+_SERVER = r'point(?:\.exe)?", (?:"args": \[)?"mcp"\]'
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 
 
@@ -59,6 +60,41 @@ def uninstall(path: Path, content: Content) -> None:
         if _masked(new) == new and all(content.get(key) == value for key, value in _parse(new).items()):
             new = ""
     _write(path, old, new)
+
+
+def add_server(path: Path, key: str, server: Mapping[str, Any], preamble: str = "") -> None:
+    """List `server` as `point` under `key`, unless the file has one of that name, which may be the user's."""
+    old = _read(path)
+    newline = "\r\n" if "\r\n" in old else "\n"
+    if _takes_block(path):
+        rest = re.sub(_BLOCK, "", old)
+        if re.search(rf"(?m)^\W*{key}\W*=", rest):
+            raise ValueError(f"it sets `{key}` in one line, to which no table can be added")
+        if not re.search(rf"(?m)^[\s\ufeff\[\"']*({key}[\s.\"']+)?point[\s\"']*[=.\]]", rest):
+            lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in server.items())
+            install(path, "\n".join([preamble * (not rest.strip()), f"[{key}.point]", *lines]))
+        return
+    new = (
+        old if _masked(old).strip() else old + newline * (old.lstrip(_BOM)[-1:] not in "\n") + "{}" + newline
+    )
+    if key not in _parse(new):
+        new = _insert(new, [], key, {}, newline)
+    if not isinstance(servers := _parse(new)[key], dict):
+        raise ValueError(f"its `{key}` is not an object")
+    _write(path, old, new if "point" in servers else _insert(new, [key], "point", server, newline))
+
+
+def remove_server(path: Path, key: str) -> None:
+    """Take out the server that `add_server` listed, and remove the file if nothing else is in it."""
+    if not path.is_file() or '"mcp"' not in (old := _read(path)):
+        return
+    if _takes_block(path):
+        uninstall(path, "")
+        return
+    servers = _parse(old).get(key)
+    if isinstance(servers, dict) and re.search(_SERVER, json.dumps(servers.get("point"))):
+        new = _remove(old, [key, "point"] if len(servers) > 1 else [key])
+        _write(path, old, new if _parse(new) or _masked(new) != new else "")
 
 
 def has_hooks(path: Path) -> bool:

@@ -22,6 +22,7 @@ from pointgit.adapters.dialects import (
 from pointgit.adapters.interface import Bookmark, Call, Env, Process, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import (
     Commands,
+    McpSettings,
     Moment,
     Runtime,
     age,
@@ -335,6 +336,9 @@ class ClaudeCode(Runtime):
     def subagents(self, transcript: Transcript) -> list[Transcript]:
         folder = transcript.path.with_suffix("") / "subagents"
         return [_transcript(path) for path in sorted(folder.rglob("agent-*.jsonl"))]
+
+    def mcp_settings(self, command: Sequence[str]) -> McpSettings:
+        return McpSettings(".mcp.json", "mcpServers", {"command": command[0], "args": command[1:]})
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         events: dict[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}

@@ -39,7 +39,7 @@ from pointgit.adapters.interface import (
     Started,
     Transcript,
 )
-from pointgit.adapters.runtime import Commands, Runtime, hook_settings, unsure, words
+from pointgit.adapters.runtime import Commands, McpSettings, Runtime, hook_settings, unsure, words
 from pointgit.model.errors import PointError
 
 AGENT = "codex"
@@ -308,6 +308,13 @@ class Codex(Runtime):
 
     def parent(self, transcript: Transcript) -> str | None:
         return _parent(_payload(_header(transcript.path)))
+
+    def mcp_settings(self, command: Sequence[str]) -> McpSettings:
+        # Otherwise the first request goes out before the server has started, and lacks its tools.
+        patience = "mcp_optional_startup_grace_ms = 10000"
+        return McpSettings(
+            ".codex/config.toml", "mcp_servers", {"command": command[0], "args": command[1:]}, patience
+        )
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         slow = hook_settings(commands, {"SessionStart": "start", "Stop": "turn"})

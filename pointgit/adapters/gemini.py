@@ -28,6 +28,7 @@ from pointgit.adapters.interface import Call, Entry, Env, Process, Record, Spent
 from pointgit.adapters.runtime import (
     HOOK_SECONDS,
     Commands,
+    McpSettings,
     Moment,
     Runtime,
     choose_call,
@@ -253,6 +254,11 @@ class GeminiCli(Runtime):
 
     def brief(self, text: str) -> str:
         return json.dumps({"hookSpecificOutput": {"hookEventName": "BeforeAgent", "additionalContext": text}})
+
+    def mcp_settings(self, command: Sequence[str]) -> McpSettings:
+        return McpSettings(
+            ".gemini/settings.json", "mcpServers", {"command": command[0], "args": command[1:]}
+        )
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         events: dict[str, Moment] = {

@@ -33,6 +33,7 @@ from pointgit.adapters.runtime import (
     GONE_SECONDS,
     HOOK_SECONDS,
     Commands,
+    McpSettings,
     Runtime,
     choose_call,
     related,
@@ -356,6 +357,9 @@ class OpenCode(Runtime):
                             )
                         )
         return found
+
+    def mcp_settings(self, command: Sequence[str]) -> McpSettings:
+        return McpSettings(f"{self.folder}/{self.agent}.json", "mcp", {"type": "local", "command": command})
 
     def hook_files(self, commands: Commands) -> dict[str, Record | str]:
         return {

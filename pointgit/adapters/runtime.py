@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pointgit.adapters import records
 from pointgit.adapters.dialects import Reader, Stamp, iso
@@ -44,6 +44,18 @@ HOOK_SECONDS = 60
 _LAG_SECONDS = 1.5  # A call may reach the disk after its command has started.
 _STALE_SECONDS = 3600  # A runtime that crashed leaves its call running for ever.
 _TOKENS = ("input", "cached", "output")
+
+
+class McpSettings(NamedTuple):
+    """Say where a runtime lists its MCP servers, and how."""
+
+    file: str
+    """From the worktree's top. JSON, or TOML if it ends so."""
+    key: str
+    """Of the object that has a member for each server."""
+    server: Record
+    preamble: str = ""
+    """TOML for the top of a file that has no settings yet."""
 
 
 class Runtime:
@@ -186,6 +198,10 @@ class Runtime:
         other text is a whole file of Point's, which is executable if it starts with `#!`.
         """
         return {}
+
+    def mcp_settings(self, command: Sequence[str]) -> McpSettings | None:
+        """Return what makes it start `command` as the MCP server `point`, in this project."""
+        return None
 
     def hooked(self, payload: Record, env: Env) -> Transcript | None:
         """Find the Session of a hook's payload, or None if it has no transcript or is another runtime's."""

@@ -195,9 +195,9 @@ class Repository:
 
         return doctor(self._project, fix=fix)
 
-    def init(self, *, manual: bool = False, runtimes: Sequence[str] = ()) -> setup.Setup:
+    def init(self, *, manual: bool = False, runtimes: Sequence[str] = (), mcp: bool = False) -> setup.Setup:
         """Install the hooks and the Skill, and record these runtimes or those found, unless `manual`."""
-        return setup.init(self._project, manual=manual, runtimes=runtimes)
+        return setup.init(self._project, manual=manual, runtimes=runtimes, mcp=mcp)
 
     def uninstall(self) -> setup.Setup:
         """Remove the hooks and the Skill. Points stay."""

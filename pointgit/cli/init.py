@@ -19,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--runtime", action="extend", nargs="+", default=[], metavar="NAME", help="set up these, found or not"
     )
+    parser.add_argument("--mcp", action="store_true", help="also register the MCP server with the runtimes")
     parser.add_argument(
         "-g", "--global", dest="everywhere", action="store_true", help="only the Skill, for all projects"
     )
@@ -26,15 +27,17 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
-    if args.everywhere and args.runtime:
-        raise PointError("usage", "capture is set up for one repository at a time", "leave out -g")
+    if args.everywhere and (args.runtime or args.mcp):
+        raise PointError("usage", "capture and MCP are set up for one repository at a time", "leave out -g")
     if args.everywhere:
         result = setup.set_global_skill(context.env, True)
     else:
         setup.runtimes_named(args.runtime, args.manual)  # a wrong name must not leave a new repository
+        if args.mcp:
+            setup.require_mcp()
         if setup.ensure_repository(context.directory, context.env):
             terminal.note("made a new Git repository here")
-        result = setup.init(context.project, manual=args.manual, runtimes=args.runtime)
+        result = setup.init(context.project, manual=args.manual, runtimes=args.runtime, mcp=args.mcp)
     terminal.report(
         {**result._asdict(), "runtimes": [r._asdict() for r in result.runtimes]},
         capture.setup(result, context.directory.resolve()),

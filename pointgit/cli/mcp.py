@@ -11,7 +11,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import wraps
-from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
@@ -20,7 +19,7 @@ from pointgit.cli.context import Context
 from pointgit.model.errors import PointError
 from pointgit.model.frames import one_line, printable
 from pointgit.model.point import DEFAULT_BRANCH
-from pointgit.operations import resume
+from pointgit.operations import resume, setup
 from pointgit.operations.explain import explain
 from pointgit.operations.project import Project
 from pointgit.operations.query import log, search, why
@@ -46,8 +45,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, context: Context) -> None:
-    if not find_spec("mcp"):
-        raise PointError("unsupported", "the MCP server needs the mcp package", "pip install 'pointgit[mcp]'")
+    setup.require_mcp()
     from mcp.server.mcpserver import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
     from mcp.types import ToolAnnotations

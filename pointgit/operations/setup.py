@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
+import shutil
+import sys
+import sysconfig
 from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -43,6 +48,8 @@ class Setup(NamedTuple):
     instructions: Sequence[str]
     """What is left for the user to do."""
     runtimes: Sequence[Recorder] = ()
+    mcp: Sequence[str] = ()
+    """The files in which the MCP server was registered."""
 
 
 class Automatic(NamedTuple):
@@ -75,10 +82,12 @@ def runtimes_named(names: Iterable[str], manual: bool = False) -> list[Runtime]:
     return list(dict.fromkeys(known[name] for name in names))
 
 
-def init(project: Project, *, manual: bool = False, runtimes: Sequence[str] = ()) -> Setup:
+def init(project: Project, *, manual: bool = False, runtimes: Sequence[str] = (), mcp: bool = False) -> Setup:
     """Install everything. Capture goes on for these `runtimes` or those found, and off with `manual`."""
     git, env, top = project.git, project.env, project.git.worktree
     chosen = runtimes_named(runtimes, manual)
+    if mcp:
+        require_mcp()
     if top and not (chosen or manual):
         on = launcher.runtimes(git)
         chosen = [each for each in _with_hooks() if each.agent in on or each.installed(env, top)]
@@ -94,7 +103,8 @@ def init(project: Project, *, manual: bool = False, runtimes: Sequence[str] = ()
     places = skill_places(top)
     for place in places:
         skill.install(place)
-    return Setup(git_hooks.state(git), _states(places), instructions, recorders)
+    registered, failures = _register_mcp(git, chosen) if mcp else ([], [])
+    return Setup(git_hooks.state(git), _states(places), instructions + failures, recorders, registered)
 
 
 def uninstall(project: Project) -> Setup:
@@ -104,7 +114,7 @@ def uninstall(project: Project) -> Setup:
         launcher.uninstall(git, agent)
     instructions = git_hooks.uninstall(git)
     for top in tops(git):
-        instructions += _remove_hooks(top, project.env, in_home=False)
+        instructions += _remove_hooks(top, project.env, in_home=False) + _unregister_mcp(top)
     _exclude_personal_files(git)
     places = skill_places(git.worktree)
     for place in places:
@@ -139,6 +149,12 @@ def automatic(project: Project) -> Automatic:
     return Automatic(on, failures)
 
 
+def require_mcp() -> None:
+    if not find_spec("mcp"):
+        how = "pip install 'pointgit[mcp]'" + ", with Python 3.11 or later" * (sys.version_info < (3, 11))
+        raise PointError("unsupported", "the MCP server needs the mcp package", how)
+
+
 def skill_places(top: Path | None) -> list[Path]:
     """List the directories in which the runtimes look for a project's Skill."""
     return sorted({top / each.skill_folder / "point" for each in detect.runtimes()}) if top else []
@@ -167,6 +183,39 @@ def _install_hooks(git: GitRepository, runtime: Runtime) -> Recorder:
             message = f"{runtime.title} is not recorded, because that file cannot take the hooks: {error}"
             raise PointError("config", message, f"mend {path} and run point init again") from None
     return Recorder(runtime.agent, runtime.title, list(_contents(runtime)), runtime.trust)
+
+
+def _register_mcp(git: GitRepository, chosen: Sequence[Runtime]) -> tuple[list[str], list[str]]:
+    """Register the server with these runtimes, or those found. Return the files, and what is left to do."""
+    top, files, instructions = git.worktree or git.git_dir, [], []
+    # These files are often committed, so they name a path only where `point` would not be found.
+    beside = shutil.which("point", path=sysconfig.get_path("scripts"))
+    program = "point" if shutil.which("point", path=git.env.get("PATH", "")) else beside or "point"
+    runtimes = chosen or [each for each in detect.runtimes() if each.installed(git.env, top)]
+    for place in filter(None, (each.mcp_settings([program, "mcp"]) for each in runtimes if git.worktree)):
+        try:
+            if not (top / place.file).resolve().is_relative_to(top):
+                raise ValueError("it is a link that leads out of the worktree")
+            settings.add_server(top / place.file, place.key, place.server, place.preamble)
+            files.append(place.file)
+        except (ValueError, OSError, RecursionError) as error:
+            instructions.append(f"mend {top / place.file} and run point init --mcp again: {error}")
+    if not (files or instructions):
+        instructions.append(
+            f"add this stdio server to your MCP client: {shlex.join([program, '-C', str(top), 'mcp'])}"
+        )
+    return files, instructions
+
+
+def _unregister_mcp(top: Path) -> list[str]:
+    instructions = []
+    for place in filter(None, (each.mcp_settings(["point"]) for each in detect.runtimes())):
+        try:
+            if (top / place.file).resolve().is_relative_to(top):
+                settings.remove_server(top / place.file, place.key)
+        except (ValueError, OSError, RecursionError) as error:
+            instructions.append(f"take the server `point` out of {top / place.file}: {error}")
+    return instructions
 
 
 def _remove_hooks(top: Path, env: Mapping[str, str], in_home: bool) -> list[str]:

@@ -41,6 +41,8 @@ def setup(result: Setup, here: Path, removing: bool = False) -> Iterator[str]:
     for runtime in result.runtimes:
         yield f"{runtime.title}: hooks in {', '.join(runtime.files)}"
         yield from [f"  Expect {runtime.trust}."] * bool(runtime.trust)
+    if result.mcp:
+        yield f"MCP server: registered in {', '.join(result.mcp)}. A runtime may ask you to approve it."
     if result.runtimes:
         yield f"\n{_RECORDED}"
     elif result.hooks:

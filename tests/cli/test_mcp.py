@@ -86,3 +86,35 @@ def test_the_tools_only_read_and_their_results_are_saved_as_references(repo, api
     )
     for event in repo.events(api.session("b").stash(transcript=log).point):
         assert "[restored from Point" in event["content"] and "STORED" not in event["content"]
+
+
+def test_init_registers_the_server_and_uninstall_restores_every_byte(repo):
+    own = {
+        ".mcp.json": '\ufeff{\r\n\t"mcpServers": {\r\n\t\t"db": {"command": "db"}\r\n\t}\r\n}',
+        ".codex/config.toml": '# mine\nmodel = "m"\n\n[mcp_servers.db]\ncommand = "db"\n',
+    }
+    for name, text in own.items():
+        repo.write(name, text)
+    for _ in range(2):
+        assert repo.json("init", "--mcp", *RUNTIMES)["mcp"] == FILES
+    texts = [(repo.path / name).read_text("utf-8-sig") for name in FILES]
+    servers = [tomllib.loads(texts[1])["mcp_servers"], *(json.loads(texts[n])["mcpServers"] for n in (0, 2))]
+    assert [list(each) for each in servers] == [["db", "point"], ["db", "point"], ["point"]]
+    assert all(each["point"]["args"] == ["mcp"] for each in servers)
+    assert json.loads(texts[3])["mcp"]["point"]["command"] in (["point", "mcp"], [POINT, "mcp"])
+    repo.point("uninstall")
+    assert {name: path.read_bytes().decode() for name in FILES if (path := repo.path / name).exists()} == own
+
+
+def test_init_leaves_a_server_of_the_users_and_names_a_file_that_it_cannot_change(repo):
+    own = {
+        ".mcp.json": '{"mcpServers": {"point": {"command": "uvx", "args": ["pointgit", "mcp"]}}}',
+        ".codex/config.toml": '[mcp_servers."point"]\ncommand = "mine"\nargs = ["mcp"]\n',
+        ".opencode/opencode.json": "{broken",
+    }
+    for name, text in own.items():
+        repo.write(name, text)
+    (instruction,) = repo.json("init", "--mcp", *RUNTIMES)["instructions"]
+    assert "opencode.json" in instruction
+    repo.point("uninstall")
+    assert {name: (repo.path / name).read_text() for name in own} == own

@@ -65,6 +65,9 @@ class Runtime:
     def trust(self, repo):
         """Do what a user does who lets it run this project's hooks, and commit."""
 
+    def allow_mcp(self, repo):
+        """Give the consent that a person gives once to a project's MCP server."""
+
     def report(self, text):
         """How a sub-agent ends."""
         return Reply(text)
@@ -92,6 +95,10 @@ class Claude(Runtime):
     def command(self, prompt, again):
         return ["claude", "-p", prompt, *["--continue"] * again, "--permission-mode", "acceptEdits",
                 "--allowedTools", "Bash", "Agent", "Skill"]  # fmt: skip
+
+    def allow_mcp(self, repo):
+        settings = {"enabledMcpjsonServers": ["point"], "permissions": {"allow": ["mcp__point"]}}
+        self.home.write(".claude/settings.json", json.dumps(settings))
 
     def shell_call(self, command):
         return {"name": "Bash", "args": {"command": command, "description": "Run a command"}}
@@ -138,6 +145,11 @@ wire_api = "responses"
 
     def command(self, prompt, again):
         return ["codex", "exec", *self.options, *["resume", "--last"] * again, prompt]
+
+    def allow_mcp(self, repo):
+        path, trust = self.home.path / ".codex/config.toml", f"[projects.{json.dumps(str(repo.path))}]"
+        if trust not in path.read_text():
+            path.write_text(f'{path.read_text()}\n{trust}\ntrust_level = "trusted"\n')
 
     def shell_call(self, command):
         return {"name": "exec", "input": f"text(await tools.exec_command({json.dumps({'cmd': command})}));"}
