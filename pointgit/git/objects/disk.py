@@ -1,19 +1,30 @@
-"""Mend dulwich's object store, which writes every loose object."""
+"""Write loose objects and packs through dulwich, and mend what it leaves unsafe.
+
+A command that only reads never loads this module.
+"""
 
 from __future__ import annotations
 
 import os
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
+from typing import BinaryIO
 
+from dulwich import pack
 from dulwich.object_format import ObjectFormat
 from dulwich.object_store import DiskObjectStore
 from dulwich.objects import Blob, ObjectID, ShaFile
 
-from pointgit.git.files import DetourPath, Files, aborting_on_failure, attempts
+from pointgit.git.files import DetourPath, Files, aborting_on_failure, attempts, sync_directory
 from pointgit.git.objects.packs import KIND_NUMBERS
 from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
+
+IndexEntry = tuple[bytes, int, int | None]
+"""An object's raw id, its offset, and the CRC of its entry."""
 
 # Higher levels take twice as long on transcripts, for a few percent. Git uses this level too.
 _COMPRESSION = 1
@@ -21,6 +32,9 @@ _PATIENCE_SECONDS = 10.0
 
 
 class DiskStore(DiskObjectStore):
+    PACK_GONE = (pack.PackFileDisappeared, FileNotFoundError)
+    """What a read raises when `git gc` has replaced a pack under it."""
+
     def __init__(self, path: Path, format: ObjectFormat, files: Files, alternates: list[str]) -> None:
         super().__init__(
             path,
@@ -70,3 +84,105 @@ class Unparsed(Blob):
 
     def get_id(self, object_format: ObjectFormat | None = None) -> ObjectID:
         return self._id
+
+
+class KeptPack:
+    """Write the pack that a `.keep` file shields from `git gc`."""
+
+    def __init__(self, keep: Path, files: Files) -> None:
+        self.keep = keep
+        # `git gc --prune=now` would delete a name that starts with `tmp_`.
+        self.temporary = keep.with_suffix(".tmp")
+        self._files = files
+
+    def install(self, file: BinaryIO, entries: Iterable[IndexEntry], checksum: bytes) -> None:
+        """Close the temporary file, and make it a durable pack. Git sees it once the index is there."""
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
+        self._files.share(self.temporary)
+        self.temporary.replace(self.keep.with_suffix(".pack"))
+        with self._files.replacing(self.keep.with_suffix(".idx")) as index:
+            pack.write_pack_index(index, sorted(entries), checksum, version=2)
+        sync_directory(self.keep.parent)
+
+    def fill(
+        self,
+        format: ObjectFormat,
+        count: int,
+        objects: Iterable[tuple[str, str, bytes]],
+        level: int = _COMPRESSION,
+    ) -> None:
+        """Make the pack of some objects, each an id, a kind and content, at a level of compression."""
+        entries = (
+            pack.UnpackedObject(KIND_NUMBERS[kind], sha=bytes.fromhex(id), decomp_chunks=[content])
+            for id, kind, content in objects
+        )
+        self._write(format, count, entries, level)
+
+    def fill_from_packs(self, format: ObjectFormat, paths: list[Path]) -> None:
+        """Make the pack of all that some others hold. `fill` made those, so none has a delta."""
+        entries = list(_copied_entries(format, paths))
+        self._write(format, len(entries), entries)
+
+    def _write(
+        self,
+        format: ObjectFormat,
+        count: int,
+        entries: Iterable[pack.UnpackedObject],
+        level: int = _COMPRESSION,
+    ) -> None:
+        with self.temporary.open("xb") as file:
+            written, checksum = pack.write_pack_data(
+                file.write, iter(entries), format, num_records=count, compression_level=level
+            )
+            if len(written) != count:  # Git would refuse the pack, and the caller may delete the originals
+                raise PointError("damaged", "an object would be packed twice", "point doctor")
+            self.install(file, [(id, offset, crc) for id, (offset, crc) in written.items()], checksum)
+
+    def fill_with_blob(self, format: ObjectFormat, size: int, blocks: Iterable[bytes]) -> str:
+        """Make a pack of one blob, a block at a time, and return its id. dulwich would hold all of it twice.
+
+        Raise ValueError if the blocks do not add up to `size`.
+        """
+        id, checksum, deflater, crc = format.new_hash(), format.new_hash(), zlib.compressobj(_COMPRESSION), 0
+        id.update(b"blob %d\0" % size)
+
+        def entry(left: int) -> Iterator[bytes]:
+            yield bytes(pack.pack_object_header(KIND_NUMBERS["blob"], None, size, format))
+            for block in blocks:
+                id.update(block)
+                left -= len(block)
+                yield deflater.compress(block)
+            if left:
+                raise ValueError("its size changed")
+            yield deflater.flush()
+
+        with self.temporary.open("xb") as file:
+            checksum.update(header := b"".join(pack.pack_header_chunks(1)))
+            file.write(header)
+            for chunk in entry(size):
+                checksum.update(chunk)
+                crc = zlib.crc32(chunk, crc)
+                file.write(chunk)
+            file.write(checksum.digest())
+            self.install(file, [(id.digest(), len(header), crc)], checksum.digest())
+        return id.hexdigest()
+
+
+def _copied_entries(format: ObjectFormat, paths: list[Path]) -> Iterator[pack.UnpackedObject]:
+    """Yield each object of some packs once, still compressed."""
+    seen = set()
+    for path in paths:
+        with closing(pack.load_pack_index(path.with_suffix(".idx"), format)) as index:
+            listed = {offset: (id, crc) for id, offset, crc in index.iterentries()}
+        data, starts = path.read_bytes(), sorted(listed)
+        for start, end in zip(starts, [*starts[1:], len(data) - format.oid_length], strict=True):
+            id, crc = listed[start]
+            if zlib.crc32(entry := data[start:end]) != crc:
+                raise PointError("damaged", f"{path} is corrupt", "point doctor")
+            if id not in seen:
+                seen.add(id)
+                copy = pack.UnpackedObject(entry[0] >> 4 & 7, sha=id)
+                copy.comp_chunks = [entry]
+                yield copy

@@ -9,88 +9,23 @@ from __future__ import annotations
 import os
 import tempfile
 import threading
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-from dulwich import pack
 from dulwich.object_format import ObjectFormat
 
-from pointgit.git.files import Files, remove_temporary_files, sync_directory
-from pointgit.git.objects.packs import KIND_NUMBERS
-from pointgit.model.errors import PointError
+from pointgit.git.files import Files, remove_temporary_files
 
-IndexEntry = tuple[bytes, int, int | None]
-"""An object's raw id, its offset, and the CRC of its entry."""
+if TYPE_CHECKING:
+    from pointgit.git.objects.disk import KeptPack
 
 MERGEABLE = "pack-" + b"point".hex()
 """How the names of some packs start. Some tools accept only a name of the usual length and digits."""
 
 _MARK = b"point: in transit\n"
 _MEMORY_BYTES = 2**24
-
-
-class KeptPack:
-    def __init__(self, keep: Path, files: Files) -> None:
-        self.keep = keep
-        self.temporary = keep.with_suffix(
-            ".tmp"
-        )  # `git gc --prune=now` deletes a name that starts with `tmp_`
-        self._files = files
-
-    def install(self, file: BinaryIO, entries: Iterable[IndexEntry], checksum: bytes) -> None:
-        """Close the temporary file, and make it a durable pack. Git sees it once the index is there."""
-        file.flush()
-        os.fsync(file.fileno())
-        file.close()
-        self._files.share(self.temporary)
-        self.temporary.replace(self.keep.with_suffix(".pack"))
-        with self._files.replacing(self.keep.with_suffix(".idx")) as index:
-            pack.write_pack_index(index, sorted(entries), checksum, version=2)
-        sync_directory(self.keep.parent)
-
-    def fill(
-        self, format: ObjectFormat, count: int, entries: Iterable[pack.UnpackedObject], level: int = 1
-    ) -> None:
-        """Have dulwich write the pack, at a level of compression."""
-        with self.temporary.open("xb") as file:
-            written, checksum = pack.write_pack_data(
-                file.write, iter(entries), format, num_records=count, compression_level=level
-            )
-            if len(written) != count:  # Git would refuse the pack, and the caller may delete the originals
-                raise PointError("damaged", "an object would be packed twice", "point doctor")
-            self.install(file, [(id, offset, crc) for id, (offset, crc) in written.items()], checksum)
-
-    def fill_with_blob(self, format: ObjectFormat, size: int, blocks: Iterable[bytes]) -> str:
-        """Make a pack of one blob, a block at a time, and return its id. dulwich would hold all of it twice.
-
-        Raise ValueError if the blocks do not add up to `size`.
-        """
-        id, checksum, deflater, crc = format.new_hash(), format.new_hash(), zlib.compressobj(1), 0
-        id.update(b"blob %d\0" % size)
-
-        def entry(left: int) -> Iterator[bytes]:
-            yield bytes(pack.pack_object_header(KIND_NUMBERS["blob"], None, size, format))
-            for block in blocks:
-                id.update(block)
-                left -= len(block)
-                yield deflater.compress(block)
-            if left:
-                raise ValueError("its size changed")
-            yield deflater.flush()
-
-        with self.temporary.open("xb") as file:
-            checksum.update(header := b"".join(pack.pack_header_chunks(1)))
-            file.write(header)
-            for chunk in entry(size):
-                checksum.update(chunk)
-                crc = zlib.crc32(chunk, crc)
-                file.write(chunk)
-            file.write(checksum.digest())
-            self.install(file, [(id.digest(), len(header), crc)], checksum.digest())
-        return id.hexdigest()
 
 
 @contextmanager
@@ -101,6 +36,8 @@ def kept_pack(
 
     The packer may later merge a `mergeable` one into another.
     """
+    from pointgit.git.objects.disk import KeptPack  # dulwich's pack code is slow to load
+
     sweep(directory, files)
     # A name of its own, since two commands may write the same pack and each removes its copy.
     start = MERGEABLE if mergeable else "pack-"
@@ -120,11 +57,6 @@ def sweep(directory: Path, files: Files) -> None:
         with suppress(FileNotFoundError, PermissionError):  # gone, or another user's
             if keep.read_bytes() == _MARK and not files.is_locked(keep):
                 _release(keep)
-
-
-def whole_entry(id: str, kind: str, content: bytes) -> pack.UnpackedObject:
-    """Describe an object for `KeptPack.fill`."""
-    return pack.UnpackedObject(KIND_NUMBERS[kind], sha=bytes.fromhex(id), decomp_chunks=[content])
 
 
 def _release(keep: Path) -> None:

@@ -9,17 +9,14 @@ from __future__ import annotations
 
 import json
 import os
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from dulwich import pack
-
 from pointgit.git.files import remove_temporary_files
-from pointgit.git.objects.gc_safety import MERGEABLE, kept_pack, whole_entry
+from pointgit.git.objects.gc_safety import MERGEABLE, kept_pack
 from pointgit.git.objects.parsing import DIRECTORY, GITLINK
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
@@ -144,7 +141,7 @@ def _pack_batch(git: GitRepository, batch: list[_Loose]) -> None:
     """Pack some objects and delete their files. A commit goes last, so a repeat finds the rest."""
     objects = git.objects
     with kept_pack(objects.path / "pack", objects.format, git.files, mergeable=True) as kept:
-        kept.fill(objects.format, len(batch), (whole_entry(*each) for each in batch), _COMPRESSION)
+        kept.fill(objects.format, len(batch), batch, _COMPRESSION)
         for each in batch:
             objects.delete_loose(each.id)
     for start in {each.id[:2] for each in batch}:
@@ -159,9 +156,8 @@ def _merge_packs(git: GitRepository) -> None:
     totals = [total for total in accumulate(map(sizes.__getitem__, paths)) if total <= _MERGED_BYTES]
     count = max((at + 1 for at in range(1, len(totals)) if sizes[paths[at]] < 2 * totals[at - 1]), default=0)
     if count:
-        entries = list(_copied_entries(git, paths[:count]))
         with kept_pack(objects.path / "pack", objects.format, git.files, mergeable=True) as kept:
-            kept.fill(objects.format, len(entries), entries)
+            kept.fill_from_packs(objects.format, paths[:count])
         objects.close_packs()
     for path in paths[:count]:
         with suppress(PermissionError):  # on Windows a reader has it open, so a later merge takes it again
@@ -171,24 +167,6 @@ def _merge_packs(git: GitRepository) -> None:
         if not any(path.with_name(stem + suffix).exists() for suffix in (".keep", ".idx")):
             with suppress(PermissionError):
                 path.unlink(missing_ok=True)
-
-
-def _copied_entries(git: GitRepository, paths: list[Path]) -> Iterator[pack.UnpackedObject]:
-    """Yield each object of some packs once, still compressed. None of them is a delta."""
-    format, seen = git.objects.format, set()
-    for path in paths:
-        with closing(pack.load_pack_index(path.with_suffix(".idx"), format)) as index:
-            listed = {offset: (id, crc) for id, offset, crc in index.iterentries()}
-        data, starts = path.read_bytes(), sorted(listed)
-        for start, end in zip(starts, [*starts[1:], len(data) - format.oid_length], strict=True):
-            id, crc = listed[start]
-            if zlib.crc32(entry := data[start:end]) != crc:
-                raise PointError("damaged", f"{path} is corrupt", "point doctor")
-            if id not in seen:
-                seen.add(id)
-                copy = pack.UnpackedObject(entry[0] >> 4 & 7, sha=id)
-                copy.comp_chunks = [entry]
-                yield copy
 
 
 def _mergeable(git: GitRepository, more_than: int = 0) -> dict[Path, int]:

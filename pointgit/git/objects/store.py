@@ -16,11 +16,10 @@ from typing import TYPE_CHECKING, TypeVar
 from dulwich import errors
 from dulwich.object_format import ObjectFormat
 from dulwich.objects import Commit, ObjectID, ShaFile, Tree
-from dulwich.pack import PackFileDisappeared
 
 from pointgit.git.files import Files, sync_directory
 from pointgit.git.objects import packs
-from pointgit.git.objects.gc_safety import Fresh, kept_pack, sweep, whole_entry
+from pointgit.git.objects.gc_safety import Fresh, kept_pack, sweep
 from pointgit.git.objects.packs import KINDS, Packs
 from pointgit.git.objects.parsing import (
     DIRECTORY,
@@ -312,7 +311,7 @@ class Objects:
         ):
             return False
         pack = held.enter_context(kept_pack(self.path / "pack", self.format, self._files, mergeable=True))
-        pack.fill(self.format, len(ids), (whole_entry(id, *self.read(id)) for id in ids))
+        pack.fill(self.format, len(ids), ((id, *self.read(id)) for id in ids))
         return True
 
     def _read_loose(self, id: str) -> tuple[str, bytes] | None:
@@ -343,7 +342,7 @@ class Objects:
             for _ in range(_RESCANS):
                 try:
                     return question(self.store)
-                except (PackFileDisappeared, FileNotFoundError):
+                except self.store.PACK_GONE:
                     self.close_packs()
                 except KeyError:
                     if not self.gc_is_running():
