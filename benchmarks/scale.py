@@ -8,6 +8,7 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
+import automatic
 import pointgit
 import subjects
 from conversations import Transcript, jsonl
@@ -36,8 +37,8 @@ class Row(NamedTuple):
     work: str
     points: int
     cli: Callable
-    api: Callable
-    """Each takes a repository and returns a subject."""
+    api: Callable | None
+    """Each takes a repository and returns a subject. A hook has no twin in the API."""
 
 
 def command(*arguments, shows=""):
@@ -209,6 +210,19 @@ COMMANDS = {
         partial(subjects.why, line=True),
         call(lambda r, _: r.why(f"{HOT_FILE}:1").points),
     ),
+    "why-range": (
+        "`why A..B`, 5 commits",
+        command("why", "main~5..main", shows="commit"),
+        call(lambda r, _: r.why("main~5..main").commits),
+    ),
+    "blame": (
+        "`blame`",
+        command("blame", HOT_FILE, shows="lines"),
+        call(lambda r, _: r.blame(HOT_FILE).lines),
+    ),
+    "sessions": ("`sessions`", command("sessions", shows="Point"), call(lambda r, _: r.sessions())),
+    "hook-turn": ("the end-of-turn hook", automatic.turn, None),
+    "hook-start": ("the start hook", automatic.start, None),
     "push": (
         "`push` of one Point",
         transfer("push"),
@@ -260,6 +274,8 @@ def warm_and_cold(bench, make, points):
 
 
 def cells(row, make, work, runs):
+    if make is None:
+        return "", ""
     try:
         with Bench(work, runs) as bench:
             return warm_and_cold(bench, make, row.points)
