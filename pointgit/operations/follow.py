@@ -288,6 +288,9 @@ class _Evidence:
         if is_strong(lines):
             edits = [edit for edit in edits if any(edit.path == match.edit.path for match in matches)]
         written = {line for edit in edits for line in edit.written} - {GAP}
+        # To write a whole file again is to repeat the lines that it had.
+        rewrites = (m for m in matches if m.edit.kind == "write" and m.is_all and m.share >= _WHOLE)
+        written -= {line for match in rewrites for line in match.edit.written}.difference(lines)
         removed = {line for edit in edits for line in edit.removed}
         weight = sum(map(_weight, matches))
         return 2 * weigh(lines) >= weigh(written - removed) and weight >= max(
