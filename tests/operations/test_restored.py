@@ -416,3 +416,9 @@ def test_a_short_exchange_that_happens_again_after_a_resume_is_kept(repo, api):
     for events in ([*again, message("More.")], again, again):
         api.session("b").resume()
         assert api.session("b").stash(events).events == len(events)
+
+
+def test_an_event_that_repeats_a_history_of_one_event_is_kept(api):
+    api.session("a").stash([message("Run the tests.")])
+    api.session("b").resume()
+    assert api.session("b").stash([message("Run the tests."), message("They pass.", "assistant")]).events == 2

@@ -404,7 +404,8 @@ def _end_of_history(project: Project, tips: Sequence[str], digests: Sequence[int
     if not ends:
         return range(0)
     start = ends[0] - length + 1
-    is_telling = (length > 1 and size >= _TELLING_BYTES) or (is_whole and (length > 1 or start == 0))
+    # One event is never enough, since a Session may well open with the words that the last one did.
+    is_telling = length > 1 and (is_whole or size >= _TELLING_BYTES)
     return range(start, ends[0] + 1) if is_telling else range(0)
 
 
