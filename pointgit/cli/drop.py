@@ -1,4 +1,4 @@
-"""Remove unpublished Points: all of a Session's, or single ones.
+"""Remove unpublished Points: all of a Session's and its sub-agents', or single ones.
 
 A Session's unsaved events are given up too, and no hook or import saves any of them again. It refuses if a
 Point that you did not name builds on them. The runtime's own transcript is left alone.

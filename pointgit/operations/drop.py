@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from pointgit.adapters import detect
 from pointgit.adapters.interface import Transcript
 from pointgit.model import dag
 from pointgit.model.errors import PointError
@@ -38,11 +39,12 @@ class Dropped(NamedTuple):
 
 
 def drop(project: Project, targets: Sequence[str]) -> Dropped:
-    """Remove the Points that `targets` name, and the unpublished Points of the Sessions that they name."""
+    """Remove the Points that `targets` name, or the unpublished ones of the Sessions and their sub-agents."""
     project.git.refs.recover()
     by_session = sessions.points_by_session(project)
     transcripts = [(caller_for(project, each).session, each) for each in sessions.past_transcripts(project)]
     names, ids = _resolve(project, targets, [*by_session, *(str(name) for name, _ in transcripts)])
+    names = _with_subagents(names, by_session, transcripts)
     doomed = _doomed(project, names, ids)
     published = sum(point.id not in doomed for name in names for point in by_session.get(name, ()))
     unsaved = sum(_discard(project, transcript) for name, transcript in transcripts if name in names)
@@ -87,6 +89,22 @@ def _resolve(project: Project, targets: Sequence[str], known: Sequence[str]) -> 
         else:
             names.add(target if is_whole else sessions.choose_session(target, known))
     return names, ids
+
+
+def _with_subagents(
+    names: set[str],
+    saved: Mapping[str, Sequence[Point]],
+    transcripts: Sequence[tuple[str | None, Transcript]],
+) -> set[str]:
+    """Add the Sessions that these started. They repeat the request, and their code would publish it."""
+    found = set(names)
+    for name, transcript in transcripts:
+        if name in names:
+            found |= {transcript.session, *(each.session for each in detect.subagents(transcript))}
+    parents = {name: points[0].manifest["source"].get("parent") for name, points in saved.items()}
+    while more := {name for name, parent in parents.items() if parent and str(parent) in found} - found:
+        found |= more
+    return found
 
 
 def _doomed(project: Project, names: set[str], ids: set[str]) -> Doomed:
