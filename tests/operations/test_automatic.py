@@ -176,6 +176,8 @@ PERSON = "git commit -q --allow-empty -m"
         ("git commit -qm 'Work on it'", f"{PERSON} Work"),
         ("git commit -qm Work", f"{PERSON} Work; {PERSON} Work"),
         ("git commit -q -F message", f"{PERSON} Mine; {PERSON} Its"),
+        ("echo 'git commit -m Work'", f"{PERSON} Work"),
+        ("git commit --dry-run --short -m Work", f"{PERSON} Work"),
         ("git cherry-pick side", None),
         ("git revert --no-edit HEAD", None),
         ("git revert -n HEAD && git commit --no-edit", None),

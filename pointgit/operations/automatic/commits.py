@@ -33,6 +33,9 @@ _MESSAGE_ELSEWHERE = (
     r"""|(?:-\w*m|--message=?)\s*\\?"?[$`](?!\(cat <<)"""
 )
 _MADE_NONE = r"nothing to commit|no changes added to commit|nothing added to commit|Changes to be committed"
+_ONLY_MENTIONS = (
+    r"""(?:^|[\n;&|(])\s*(?:echo|printf|grep|rg)\s(?:'[^']*'|"[^"]*"|[^\n;&|'"])*|\scommit\s+--dry-run"""
+)
 _POINTS_IN_A_TURN = 10
 _CLOCK_TICK = 0.01
 
@@ -70,7 +73,8 @@ def _maybe_quiet(calls: Sequence[CommitCall], events: Sequence[Event]) -> list[C
     for call in calls:
         result = events[call.result - 1]
         command = "\n".join(commands_of(result) or commands_of(events[call.call - 1]))
-        has_more = len(re.findall(r"\bgit\b[^\n;&|]*?\scommit\b", command)) > len(call.ids)
+        commits = re.findall(r"\bgit\b[^\n;&|]*?\scommit\b", re.sub(_ONLY_MENTIONS, "", command))
+        has_more = len(commits) > len(call.ids)
         if has_more and not result.get("is_error") and not re.search(_MADE_NONE, str(result.get("content"))):
             found.append(call._replace(text=command))
     return found
