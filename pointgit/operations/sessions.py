@@ -12,6 +12,7 @@ from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import DEFAULT_BRANCH, Point
 from pointgit.model.segment import text_of, title_from
+from pointgit.operations.automatic.recording import save_missed
 from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import caller_for
 from pointgit.operations.save.new_events import unsaved_entries
@@ -19,6 +20,7 @@ from pointgit.operations.save.session import looking
 from pointgit.store.branches import HEADS
 
 _SHOWN = 5
+_IF_UNSAVED = "point sessions lists them, and point import saves those that are unsaved"
 
 
 class SessionSummary(NamedTuple):
@@ -133,7 +135,7 @@ def choose_session(prefix: str, ids: Iterable[str]) -> str:
     """Return the one id that is, or starts with, `prefix`. A Session comes before its own sub-agents."""
     found = sorted({id for id in ids if prefix and id.startswith(prefix)})
     if not found:
-        raise PointError("revision", f"no saved Session's id starts with {prefix!r}", "point sessions")
+        raise PointError("revision", f"no saved Session's id starts with {prefix!r}", _IF_UNSAVED)
     if found[0] != prefix and not all(id.startswith(f"{found[0]}.") for id in found[1:]):
         names = ", ".join(found[:_SHOWN]) + ", …" * (len(found) > _SHOWN)
         raise PointError("revision", f"{prefix} is ambiguous: it starts {names}", "give more of the id")
@@ -156,6 +158,7 @@ def accept(
     """Put the drafts of the named Sessions, or of `all`, on `branch` or the one that they were meant for."""
     if bool(sessions) == all:
         raise PointError("usage", "name Sessions, or give --all", "point sessions")
+    save_missed(project)
     known = points_by_session(project) if sessions else {}
     ids = {choose_session(prefix, known) for prefix in sessions}
     chosen = (point for point in _unbranched(project) if (point.is_draft if all else point.session in ids))

@@ -38,6 +38,8 @@ class Watched(NamedTuple):
     """The Git branch that was checked out there."""
     saved: Mapping[str, str] = {}
     """The `fingerprint` of its transcript and of each sub-agent's, by Session, when it was last saved."""
+    reflog: str | None = None
+    """How far HEAD's reflog had come there."""
 
     @property
     def transcript(self) -> Transcript:

@@ -12,6 +12,7 @@ from pointgit.adapters import detect
 from pointgit.git.history import is_ancestor, resolve_commit
 from pointgit.model import dag
 from pointgit.model.errors import PointError
+from pointgit.operations.automatic.recording import save_missed
 from pointgit.operations.follow import drafts_behind
 from pointgit.operations.project import Project
 from pointgit.operations.remote.push import Pushed, push
@@ -59,6 +60,7 @@ def has_unpublished_context(project: Project, updates: Sequence[Update]) -> bool
     """Tell whether a Point that no remote holds is behind one of the commits that are pushed."""
     if not (tips := _code(project, updates)):
         return False
+    save_missed(project)
     git, branches = project.git, project.branches
     held = [update.old for update in updates if update.old in git.objects]
     if drafts_behind(project, tips, without=held).accepted:
@@ -74,8 +76,10 @@ def has_unpublished_context(project: Project, updates: Sequence[Update]) -> bool
 
 def publish(project: Project, remote: str, updates: Sequence[Update]) -> Pushed | None:
     """Run `point push` for the commits that are pushed. None if there is nothing to publish."""
-    tips = _code(project, updates)
-    if not tips or not (project.branches.local() or project.branches.pins()) or _is_dry_run():
+    if not (tips := _code(project, updates)) or _is_dry_run():
+        return None
+    save_missed(project)
+    if not (project.branches.local() or project.branches.pins()):
         return None
     return push(project, [Identity()], Access(remote), code_tips=tips)
 

@@ -4,25 +4,35 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pointgit.adapters import detect
-from pointgit.adapters.interface import Record, Transcript
+from pointgit.adapters.interface import Entry, Record, Transcript
+from pointgit.git import reflog
 from pointgit.git.files import attempts
 from pointgit.git.objects.packer import pack_if_due
+from pointgit.git.repository import LOCAL_VARIABLES
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.events import is_reply
 from pointgit.model.point import Point
+from pointgit.model.segment import seconds
 from pointgit.operations.automatic.commits import own_commits
 from pointgit.operations.project import Project
-from pointgit.operations.save.drafts import caller_for, catch_up, newest_point, note_brief, published_tips
+from pointgit.operations.save.drafts import (
+    branches_left,
+    caller_for,
+    catch_up,
+    newest_point,
+    note_brief,
+    published_tips,
+)
 from pointgit.operations.save.new_events import unsaved_entries
-from pointgit.operations.save.session import looking
+from pointgit.operations.save.session import Saved, looking
 from pointgit.sessions import watched
 from pointgit.sessions.watched import Watched
 from pointgit.store.branches import ROOT
@@ -32,6 +42,9 @@ _ANSWER_SECONDS = 2.0
 _MAX_CAUSE = 300
 _SESSIONS, _POINTS = 5, 40
 """How many published Sessions a brief names, and how many Points it reads to find them."""
+
+_When = Literal["start", "turn", "late"]
+"""Why a Session is saved: by its own hook at a start or the end of a turn, or later by something else."""
 
 
 class Work(NamedTuple):
@@ -55,11 +68,14 @@ def session_started(project: Project, agent: str, payload: bytes, tell: Callable
     """Watch a Session, catch up on all that are watched, and `tell` it the brief: true if that arrived."""
     if (session := _session_of(project, agent, json.loads(payload))) is None:
         return
-    watched.write(project.git, session, active=True)
+    # What it missed is judged by the reflog since its last hook.
+    before = watched.read(project.git, session.session) or session
+    watched.write(project.git, missed := session._replace(reflog=before.reflog), active=True)
+    _catch_up_on(project, missed, "start")
     recent = watched.newest_first(project.git)
     for rank, each in enumerate(recent):
-        if (saved := _save_family(project, each, starting=each.session == session.session)) != each:
-            watched.write(project.git, saved, active=False)
+        if each.session != session.session:
+            _catch_up_on(project, each, "late")
         if rank >= watched.KEPT:
             watched.forget(project.git, each.session)
     if detect.load(agent).brief_moment == "start":
@@ -92,8 +108,17 @@ def turn_ended(project: Project, agent: str, payload: bytes, *, may_be_empty: bo
         raise PointError(
             "input", f"there is no transcript at {session.path}", "let the runtime keep its Sessions"
         )
-    watched.write(project.git, _save_family(project, session), active=True)
+    watched.write(project.git, _save_family(project, session, "turn")[0], active=True)
     pack_if_due(project.git, ROOT)
+
+
+def save_missed(project: Project, without: Container[str] = ()) -> list[Saved]:
+    """Save what the hooks have yet to, for a command that must know: a killed turn, or one in progress."""
+    from pointgit.hooks import launcher  # which the Python of a hook, with no `site`, may not find
+
+    on = launcher.runtimes(project.git)
+    sessions = (each for each in watched.newest_first(project.git) if each.session not in without)
+    return [saved for each in sessions if each.agent in on for saved in _catch_up_on(project, each, "late")]
 
 
 def _session_of(project: Project, agent: str, payload: Record) -> Watched | None:
@@ -102,38 +127,65 @@ def _session_of(project: Project, agent: str, payload: Record) -> Watched | None
         return None
     with _project_at(project, str(payload.get("cwd") or "")) as there:
         where = str(there.git.worktree or there.git.start), there.git.refs.head().branch
+        position = reflog.position(there.git)
     before = watched.read(project.git, transcript.session)
-    path = os.path.abspath(transcript.path)
-    return Watched(transcript.agent, transcript.session, path, *where, before.saved if before else {})
+    path, saved = os.path.abspath(transcript.path), before.saved if before else {}
+    return Watched(transcript.agent, transcript.session, path, *where, saved, position)
 
 
-def _save_family(project: Project, session: Watched, starting: bool = False) -> Watched:
-    """Save what is new of a Session and its sub-agents. One that fails does not stop the others."""
-    saved = dict(session.saved)
+def _catch_up_on(project: Project, session: Watched, when: _When) -> list[Saved]:
+    after, drafts = _save_family(project, session, when)
+    if after != session:
+        watched.write(project.git, after, active=False)
+    return drafts
+
+
+def _save_family(project: Project, session: Watched, when: _When) -> tuple[Watched, list[Saved]]:
+    """Save each transcript of a Session and its sub-agents that has changed. A failure stops no other."""
+    looks, drafts, family = dict(session.saved), [], [session.transcript]
     with noting_failure(project, f"the sub-agents of {session.session}"):
-        for transcript in detect.subagents(session.transcript):
-            _save(project, session.directory, transcript, saved)
-    _save(project, session.directory, session.transcript, saved, starting)
-    return session._replace(saved=saved)
+        family[:0] = detect.subagents(session.transcript)
+    for transcript in family:
+        if (now := watched.fingerprint(transcript)) in ("", looks.get(transcript.session)):
+            continue
+        with (
+            noting_failure(project, f"Session {transcript.session}"),
+            _project_at(project, session.directory) as there,
+        ):
+            entries = _unsaved(there, transcript)
+            # Some runtimes write the first prompt before they start a Session. It belongs with its answer.
+            if when == "start" and not any(is_reply(e.event) or "call_id" in e.event for e in entries):
+                continue
+            relation = _head_then(there, session, entries) if entries and when != "turn" else {}
+            commits = own_commits(there, transcript, entries)
+            drafts.append(catch_up(there, transcript, commits=commits, relation=relation))
+            looks[transcript.session] = now
+    return session._replace(saved=looks), list(filter(None, drafts))
 
 
-def _save(
-    project: Project, directory: str, transcript: Transcript, saved: dict[str, str], starting: bool = False
-) -> None:
-    """Save a transcript's new turns as drafts if it has changed, and note in `saved` how it looked before."""
-    if (now := watched.fingerprint(transcript)) in ("", saved.get(transcript.session)):
-        return
-    with noting_failure(project, f"Session {transcript.session}"), _project_at(project, directory) as there:
-        unsaved = unsaved_entries(looking(there, caller_for(there, transcript)))
-        read_all = not unsaved.bookmark.cursor
-        entries = list(unsaved.entries)
-        if not entries and unsaved.bookmark.unknown and (read_all or unsaved.bookmark.restarted):
-            raise PointError("input", f"cannot read the records in {transcript.path}", "upgrade pointgit")
-        # Some runtimes write the first prompt before they start a Session, and it belongs with its answer.
-        if starting and not any(is_reply(e.event) or e.event["type"] == "tool_call" for e in entries):
-            return
-        catch_up(there, transcript, commits=own_commits(there, transcript, entries))
-        saved[transcript.session] = now
+def _unsaved(project: Project, transcript: Transcript) -> list[Entry]:
+    """Read a transcript's unsaved entries. Refuse one of which nothing at all is understood."""
+    unsaved = unsaved_entries(looking(project, caller_for(project, transcript)))
+    read_all = not unsaved.bookmark.cursor
+    entries = list(unsaved.entries)
+    if not entries and unsaved.bookmark.unknown and (read_all or unsaved.bookmark.restarted):
+        raise PointError("input", f"cannot read the records in {transcript.path}", "upgrade pointgit")
+    return entries
+
+
+def _head_then(project: Project, session: Watched, missed: Sequence[Entry]) -> dict[str, str | None]:
+    """Return the Git `branch` and `head` of the time when missed events ended, where they differ from now.
+
+    With today's, a push could take an abandoned experiment for work done here. A branch in doubt is None.
+    """
+    git, ended = project.git, seconds(missed[-1].event.get("timestamp")) or 0
+    if str(git.worktree or git.start) != session.directory:
+        return {"branch": session.branch, "head": None}
+    later = [entry for entry in reflog.entries_since(git, session.reflog) if entry.time >= ended]
+    then = {"head": later[0].old} if later else {}
+    for time, branch in islice(branches_left(later), 1):
+        then["branch"] = branch if time > ended else None
+    return then
 
 
 def _give_brief(
@@ -184,9 +236,9 @@ def noting_failure(project: Project, subject: str) -> Iterator[None]:
 @contextmanager
 def _project_at(project: Project, directory: str) -> Iterator[Project]:
     """Open the worktree in which a Session runs. If that is gone or another repository's, use the hook's."""
-    other = None
+    other, env = None, {name: value for name, value in project.env.items() if name not in LOCAL_VARIABLES}
     if directory and Path(directory) != project.git.worktree:
         with suppress(PointError):
-            other = Project(Path(directory), project.env)
+            other = Project(Path(directory), env)
     with closing(other) if other else nullcontext():
         yield other if other and other.git.common_dir == project.git.common_dir else project

@@ -11,6 +11,7 @@ from pointgit.git.transport import remotes
 from pointgit.model import dag
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.point import Point, short
+from pointgit.operations.automatic.recording import save_missed
 from pointgit.operations.follow import Chosen, Followed, accept_behind
 from pointgit.operations.project import Project
 from pointgit.operations.remote.code import CodePush, code_to_push, push_code, remedy
@@ -95,6 +96,8 @@ def push(
     git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
     planned = code_to_push(git, remote, code_branch) if code or code_branch else None
     own = None if branches or all or delete is not None else _branch_of(project, sessions, transcript)
+    if delete is None:
+        save_missed(project)  # in a dry run too, or that would show less than the push then publishes
     # Private drafts are no mistake, so with those alone a push has simply nothing to send.
     may_be_empty = bool(planned or project.branches.pins())
     followed, local = Followed(), project.branches.local()

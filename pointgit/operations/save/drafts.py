@@ -1,9 +1,12 @@
 """Catch up with a transcript: save its unsaved events as drafts, which only their Session's ref keeps."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import dropwhile
 from typing import Any
 
 from pointgit.adapters.interface import Transcript
+from pointgit.git import reflog
 from pointgit.model import dag
 from pointgit.model.point import Point
 from pointgit.model.segment import Run, gathered, with_commits
@@ -21,18 +24,23 @@ _NO_GIT_RELATION = {"branch": None, "head": None, "dirty": False, "commit": None
 
 
 def catch_up(
-    project: Project, transcript: Transcript, *, commits: Iterable[tuple[str, str]] = ()
+    project: Project,
+    transcript: Transcript,
+    *,
+    commits: Iterable[tuple[str, str]] = (),
+    relation: Mapping[str, Any] = {},
 ) -> Saved | None:
     """Save each unsaved turn of a transcript as a draft. Return None if there is nothing new.
 
     `commits` are those that the Session made, oldest first, each after the key of the event that shows it.
-    Each gets a draft Commit Point, unless the Session has made its Point already.
+    Each gets a draft Commit Point, unless the Session has made its Point already. `relation` has what was
+    different in the manifest's `git` when the turns ended.
     """
     with holding(project, caller_for(project, transcript)) as session:
         settle(session)
         behind = session.boundary()
         unlinked = [(key, commit) for key, commit in commits if commit_key(commit) not in behind]
-        return save_drafts(session, read_turns(session, unlinked))
+        return save_drafts(session, read_turns(session, unlinked), relation=relation)
 
 
 def caller_for(project: Project, transcript: Transcript, author: str | None = None) -> Caller:
@@ -54,13 +62,15 @@ def read_turns(
     return new._replace(runs=with_commits(new.runs, commits))
 
 
-def save_drafts(session: OpenSession, new: NewEvents, imported: bool = False) -> Saved | None:
+def save_drafts(
+    session: OpenSession, new: NewEvents, imported: bool = False, relation: Mapping[str, Any] = {}
+) -> Saved | None:
     """Save a draft for each run of `new`, and move the Session's ref once."""
     if not new.runs:
         pass_over(session, new.passed, new.cursors)
         return None
     cleaned = clean(session.project, session.record, new.lines, Message(None))
-    details = describe_drafts(session, new, cleaned, imported)
+    details = describe_drafts(session, new, cleaned, imported, relation)
     written = write_points(session, cleaned, details, "imported" if imported else "automatic")
     intent = move_ref(session, written, new)
     session.write(session.complete(intent))
@@ -74,7 +84,9 @@ def pass_over(session: OpenSession, keys: Sequence[str], cursors: Mapping[str, M
         session.write(session.state._replace(cursors={**session.state.cursors, **cursors}))
 
 
-def describe_drafts(session: OpenSession, new: NewEvents, cleaned: Cleaned, imported: bool) -> list[Details]:
+def describe_drafts(
+    session: OpenSession, new: NewEvents, cleaned: Cleaned, imported: bool, relation: Mapping[str, Any] = {}
+) -> list[Details]:
     """Say what each draft records. An import dates them by their events, and knows nothing of the code."""
     project, transcript = session.project, session.caller.transcript
     assert transcript
@@ -83,7 +95,7 @@ def describe_drafts(session: OpenSession, new: NewEvents, cleaned: Cleaned, impo
         runs = gathered(new.runs)
         details = [Details(run, Message(None), _NO_GIT_RELATION, {}, run.began or modified) for run in runs]
     else:
-        git = git_relation(project)
+        git = {**git_relation(project), **relation}
         details = [_describe_turn(project, cleaned, git, run) for run in new.runs]
     return [*details[:-1], details[-1]._replace(unknown=new.unknown)]
 
@@ -113,9 +125,20 @@ def newest_point(project: Project, session: str) -> Point | None:
     return project.load(newest[0]) if newest else None
 
 
+def branches_left(entries: Iterable[reflog.ReflogEntry]) -> Iterator[tuple[int, str | None]]:
+    """Yield the time of each switch among these entries, and the Git branch that it left, if any."""
+    for entry in entries:
+        if (moved := re.fullmatch(r"checkout: moving from (\S+) to (\S+)", entry.message)) and moved[
+            1
+        ] != moved[2]:
+            yield entry.time, None if moved[1] == entry.old else moved[1]
+
+
 def _describe_turn(project: Project, cleaned: Cleaned, git: Mapping[str, Any], run: Run) -> Details:
     if run.commit is None:
         return Details(run, Message(None), git, {})
     base = next(iter(project.git.objects.commit(run.commit).parents), None)
     title = commit_title(project, cleaned.redactor, run.commit)
-    return Details(run, title, {**git, "head": base, "dirty": True, "commit": run.commit}, {})
+    since = dropwhile(lambda entry: entry.new != run.commit, reflog.latest(project.git.git_dir))
+    _, branch = next(branches_left(since), (None, git["branch"]))
+    return Details(run, title, {"branch": branch, "head": base, "dirty": True, "commit": run.commit}, {})

@@ -13,13 +13,14 @@ from pointgit.adapters.records import DAMAGED
 from pointgit.git.objects.packer import pack_if_due
 from pointgit.git.repository import tops
 from pointgit.model.errors import Incomplete, PointError, Progress
+from pointgit.operations.automatic.recording import save_missed
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Message, clean
 from pointgit.operations.save.drafts import caller_for, describe_drafts, read_turns, save_drafts
 from pointgit.operations.save.identity import Caller, Identity, PathLike, identify_if_possible
 from pointgit.operations.save.new_events import NewEvents
 from pointgit.operations.save.save import plan_contents
-from pointgit.operations.save.session import OpenSession, all_slots, cursor_name, holding, looking
+from pointgit.operations.save.session import OpenSession, Saved, all_slots, cursor_name, holding, looking
 from pointgit.sessions import captures
 from pointgit.sessions.ledger import key_for
 from pointgit.sessions.state import all_records, record_for
@@ -82,12 +83,15 @@ def import_sessions(
     places = [*tops(project.git), *((project.git.start / path).resolve() for path in moved_from)]
     found = detect.past(project.env, places)
     busy = _busy_sessions(project, found)
+    # A turn that the hooks missed is theirs. Marked `imported`, it would keep all its Session's work private.
+    missed = [] if dry_run else save_missed(project, without=busy)
     callers = [caller_for(project, each, author) for each in found if each.session not in busy]
     outcomes: dict[Caller, _Outcome] = {}
     for caller, outcome in _import_all(project, callers, dry_run, workers):
         outcomes[caller] = outcome
         progress(f"Importing Session {len(outcomes)} of {len(callers)}")
-    points, unreadable, unknown = list[ImportedPoint](), dict[str, str](), Counter[str]()
+    points = [point for saved in missed for point in _listed(project, saved)]
+    unreadable, unknown = dict[str, str](), Counter[str]()
     for outcome in map(outcomes.__getitem__, dict.fromkeys(callers)):
         points += outcome.points
         unreadable.update(outcome.unreadable)
@@ -139,7 +143,8 @@ def _import_one(
             if not claim([line.keys[0] for line in new.lines]):
                 return None
             with project.git.objects.in_bulk():
-                points = list((_planned if dry_run else _imported)(session, transcript, new))
+                saving = None if dry_run else save_drafts(session, new, imported=True)
+                points = list(_planned(session, transcript, new) if dry_run else _listed(project, saving))
     except PointError as error:
         if error.kind in ("config", "usage"):  # it would be the same for every Session
             raise
@@ -162,11 +167,11 @@ def _read(session: OpenSession, transcript: Transcript, saved: set[str]) -> NewE
     return new
 
 
-def _imported(session: OpenSession, transcript: Transcript, new: NewEvents) -> Iterator[ImportedPoint]:
-    project, saved = session.project, save_drafts(session, new, imported=True)
+def _listed(project: Project, saved: Saved | None) -> Iterator[ImportedPoint]:
     for point in map(project.load, saved.points if saved else ()):
         created, redactions = project.git.objects.commit(point.id).author.time, point.manifest["redactions"]
-        yield ImportedPoint(point.id, point.title, *transcript[:2], created, point.event_count, redactions)
+        agent, session = point.manifest["source"]["agent"], str(point.session)
+        yield ImportedPoint(point.id, point.title, agent, session, created, point.event_count, redactions)
 
 
 def _planned(session: OpenSession, transcript: Transcript, new: NewEvents) -> Iterator[ImportedPoint]:
