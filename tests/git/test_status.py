@@ -151,8 +151,8 @@ def test_a_submodule_that_cannot_be_opened_is_named(repo):
     inner.commit()
     repo.git("add", "inner")
     repo.git("commit", "-m", "Add it")
-    inner.git("config", "extensions.refStorage", "reftable")
-    with pytest.raises(PointError, match=r"inner: .*reftable"):
+    inner.git("config", "core.repositoryFormatVersion", "2")
+    with pytest.raises(PointError, match=r"inner: .*format version 2"):
         is_dirty(repo.open())
 
 
