@@ -10,6 +10,7 @@ import heapq
 import json
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -28,7 +29,7 @@ from pointgit.adapters.dialects import (
     sidecar,
     without,
 )
-from pointgit.adapters.interface import Call, Env, Process, Record, Spent, Started, Transcript
+from pointgit.adapters.interface import Call, Entry, Env, Process, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import (
     GONE_SECONDS,
     HOOK_SECONDS,
@@ -158,6 +159,7 @@ class _Reader(Reader):
             message = _as_version_1(message)
         info = message["info"]
         if not (info["role"] == "assistant" and info.get("summary")):
+            self._texts: Counter[str] = Counter()
             yield from self.each(message["parts"], lambda part: self._part(info, part))
         if error := info.get("error"):
             stamp, name = _stamp(info, "error"), error.get("name") or error["type"]
@@ -205,11 +207,18 @@ class _Reader(Reader):
             self.bookmark.cursor["shell"] = info["id"]
         if part.get("synthetic") or part.get("ignored"):
             return
-        stamp = _stamp(info, "text", text, part.get("time", {}).get("start"))
-        if info["role"] == "user":
-            yield from self.said(stamp, text)
-        elif "completed" in info["time"] or "end" in part.get("time", ["end"]):  # Else it is still streaming.
-            yield from self.replied(stamp, text)
+        # Version 2 keeps no time for a text, not even one from version 1, so repeats go by their number.
+        untimed = _stamp(info, "text", text, self._texts[text] or None)
+        self._texts[text] += 1
+        start = part.get("time", {}).get("start")
+        stamp = untimed if start is None else _stamp(info, "text", text, start)
+        is_user = info["role"] == "user"
+        if (
+            is_user or "completed" in info["time"] or "end" in part.get("time", ["end"])
+        ):  # Or it still streams.
+            for entry in (self.said if is_user else self.replied)(stamp, text):
+                assert isinstance(entry, Entry)
+                yield entry if start is None else entry._replace(alias=untimed.key)
 
     def _tool(self, info: Record, part: Record) -> Found:
         state, name, call_id = part["state"], part["tool"], part["callID"]

@@ -164,3 +164,25 @@ def test_version_2_may_keep_a_replys_content_in_rows_of_its_own(home, tmp_path):
     execute(path, f"INSERT INTO session_part SELECT m.id, key, value {replies}")
     execute(path, "UPDATE session_message SET data = json_replace(data, '$.content', json('[]'))")
     assert events(path) == expected
+
+
+def test_a_fork_in_version_2_repeats_nothing_of_a_session_from_version_1(home, repo):
+    (path,) = install("opencode2", "upgraded", home, repo.path)
+    old, _ = detect.past({"HOME": str(home)}, [repo.path])
+    repo.point("import")
+    execute(path, "INSERT INTO session_v2 VALUES ('fork', NULL, ?, ?, ?)", str(repo.path), LATER, LATER)
+    copies = "SELECT 'f' || id, 'fork', type, seq, time_created, data FROM session_message"
+    execute(path, f"INSERT INTO session_message {copies} WHERE session_id = ?", old.session)
+    assert json.loads(repo.point("import", "--json").stdout)["points"] == []
+
+
+def test_a_reply_in_version_2_may_say_the_same_twice(home, tmp_path):
+    (path,) = install("opencode2", "basic", home, tmp_path)
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path])
+    reply = {
+        "content": [{"type": "text", "text": "Again."}] * 2,
+        "time": {"created": LATER, "completed": LATER},
+    }
+    insert = "INSERT INTO session_message VALUES ('m', ?, 'assistant', 99, ?, ?)"
+    execute(path, insert, found.session, LATER, json.dumps(reply))
+    assert outline(events(found)[-2:]) == [("assistant", "Again.")] * 2
