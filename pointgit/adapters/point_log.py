@@ -15,11 +15,13 @@ from pointgit.adapters.records import LogFile, LogLine
 from pointgit.model.events import MAX_EVENT_BYTES
 from pointgit.model.validation import parse_event
 
+_MAX_ROTATED = 10
+
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """Read the log's new events. They need no id and may repeat, so a key is a digest of the log up to it."""
     seed = bookmark.cursor.get("seed", transcript.session)  # its first name, which outlives a rename
-    log = LogFile(transcript.path, bookmark)
+    log, before = LogFile(transcript.path, bookmark), dict(bookmark.cursor)
     for line in log:
         key = bookmark.cursor.get("key", seed)
         records, whole = _records(line)
@@ -33,6 +35,8 @@ def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
             if not line.terminated:
                 log.consume()
     bookmark.cursor.update(seed=seed, path=str(transcript.path))
+    if bookmark.restarted:  # The earlier log may have been rotated, and turn up under another name.
+        bookmark.cursor["rotated"] = [*before.pop("rotated", ()), before][-_MAX_ROTATED:]
 
 
 def cursor_for(
@@ -44,7 +48,8 @@ def cursor_for(
     """
     if _fits(transcript.path, own):
         return own
-    fitting = (cursor for cursor in others if "key" in cursor and _fits(transcript.path, cursor))
+    known = (each for cursor in others for each in (cursor, *cursor.get("rotated", ())))
+    fitting = (cursor for cursor in known if "key" in cursor and _fits(transcript.path, cursor))
     for cursor in sorted(fitting, key=lambda cursor: -cursor["offset"]):
         if not _fits(Path(cursor.get("path", "")), cursor) or next(read(transcript, Bookmark())).alias:
             return cursor

@@ -151,6 +151,18 @@ def test_a_renamed_log_keeps_its_boundary(repo, api, log, lines):
     assert repo.contents() == list("abcde")
 
 
+@pytest.mark.parametrize("lines", [jsonl, with_ids])
+def test_a_rotated_log_may_be_saved_after_its_successor(repo, api, log, lines):
+    append(log, lines("a"))
+    api.session("s").stash(transcript=log)
+    append(log, lines("b"))
+    rotated = log.rename(log.with_suffix(".1"))
+    append(log, lines("c"))
+    for path in (log, rotated):
+        api.session("s").stash(transcript=path)
+    assert repo.contents() == list("acb")
+
+
 def test_a_copied_log_is_known_by_its_ids(repo, api, log):
     append(log, with_ids("a"))
     api.session().stash(transcript=log)
