@@ -153,8 +153,10 @@ class Reader:
         """Return the blocks of a tool's result as one text."""
         parts = []
         for block in as_blocks(content):
-            kind = block.get("type", "")
-            if kind in _TEXTS:
+            kind = block.get("type", "") if isinstance(block, dict) else None
+            if not isinstance(kind, str):  # A Python tool's own value.
+                parts.append(as_text(block))
+            elif kind in _TEXTS:
                 parts.append(without(block["text"], ["system-reminder"]))
             elif kind == "tool_reference":
                 parts.append(block["tool_name"])
@@ -174,7 +176,7 @@ class Reader:
         if kind in OPENAI_CALLS:
             yield self.called(stamp, item["call_id"], item.get("name", "local_shell"), openai_arguments(item))
         elif kind.endswith("_call_output"):
-            yield self.returned(stamp, item.get("call_id") or item["id"], self.text(item["output"] or ""))
+            yield self.returned(stamp, item.get("call_id") or item["id"], self._value(item["output"]))
         elif kind.endswith("_call"):  # A tool that the provider ran. Its result, if any, is in the same item.
             call_id = item.get("call_id") or item.get("id") or stamp.key
             name = item.get("name") or kind.removesuffix("_call")
@@ -186,9 +188,7 @@ class Reader:
                 self.skip(kind)
         elif role in ("tool", "function"):
             call_id = item.get("tool_call_id") or item["name"]
-            yield self.returned(
-                stamp, call_id, self.text(item["content"] or ""), item.get("status") == "error"
-            )
+            yield self.returned(stamp, call_id, self._value(item["content"]), item.get("status") == "error")
         elif role in ("user", "assistant"):
             yield from self.anthropic(stamp, role, item.get("content") or item.get("refusal") or [])
             legacy = [{"function": item["function_call"]}] if item.get("function_call") else []
@@ -198,6 +198,12 @@ class Reader:
                 yield self.called(stamp.part(f"call{index}"), call_id, body["name"], openai_arguments(body))
         elif role not in ("system", "developer"):
             self.skip(f"role/{role}")
+
+    def _value(self, output: Any) -> str:
+        """Return a tool's output as text. A Python tool's own value may have a `type` that is no block's."""
+        kind = str(output.get("type")) if isinstance(output, dict) else None
+        is_own = kind and kind not in (*_TEXTS, "computer_screenshot") and not _MEDIA.fullmatch(kind)
+        return as_text(output) if is_own else self.text("" if output is None else output)
 
     # Gemini
 
@@ -250,7 +256,7 @@ def part_text(part: Record) -> str:
     if "functionResponse" in part:
         response = part["functionResponse"]["response"]
         return as_text(response.get("output", response.get("error", response)))
-    return "" if part.get("thought") else str(part.get("text", ""))
+    return "" if part.get("thought") else str(part.get("text") or "")
 
 
 def openai_arguments(call: Record) -> object:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from itertools import accumulate
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ CURSOR = "messages"
 # Fewer events than these may match by chance: a person says "yes" twice.
 _SAME_START = 2
 _SAME_END = 3
+_MAX_LISTS = 100
 
 
 class Messages(list[Event]):
@@ -46,16 +50,33 @@ class Messages(list[Event]):
         The list may be the whole conversation, a window on its end, only its new messages, or one whose
         earlier part was summarised or whose last turns were taken back.
         """
-        had = cursor.get("had", [])
-        now = [digest(json.dumps(event, sort_keys=True, default=str))[:10] for event in self]
-        for start in range(max(0, len(had) - len(now)), len(had)):
-            if had[start] == now[0] and had[start:] == now[: len(had) - start]:
-                return len(had) - start, {"had": had[:start] + now}
-        shared = next((at for at, pair in enumerate(zip(had, now, strict=False)) if pair[0] != pair[1]), None)
-        if had and shared is None:  # An earlier, shorter list once more.
-            return len(now), {"had": had}
-        ends = (at for at in range(_SAME_END, len(now) + 1) if now[at - _SAME_END : at] == had[-_SAME_END:])
-        return max(next(ends, 0), shared if shared and shared >= _SAME_START else 0), {"had": now}
+        now = [_short(json.dumps(event, sort_keys=True, default=str)) for event in self]
+        start, had = _align(cursor.get("had", []), now, [event["type"] == "tool_result" for event in self])
+        # It may also go on from a list before the last, or from all the pieces that were given one by one.
+        lists, whole = cursor.get("lists", []), cursor.get("whole", "")
+        known, openings = {*lists, whole}, list(accumulate(now, _short, initial=""))
+        start = max([start, *(at for at in range(_SAME_START, len(now)) if openings[at] in known)])
+        lists = [*(each for each in lists if each != openings[-1]), openings[-1]][-_MAX_LISTS:]
+        return start, {"had": had, "lists": lists, "whole": reduce(_short, now[start:], whole)}
+
+
+def _align(had: list[str], now: list[str], is_result: list[bool]) -> tuple[int, list[str]]:
+    """Return how many events of `now` the last list accounts for, and the list to compare the next with."""
+    for start in range(max(0, len(had) - len(now)), len(had)):
+        if had[start] == now[0] and had[start:] == now[: len(had) - start]:
+            return len(had) - start, had[:start] + now
+    same = [old == new for old, new in zip(had, now, strict=False)]
+    if had and all(same):  # An earlier, shorter list once more.
+        return len(now), had
+    shared = same.index(False) if had else 0
+    if shared >= _SAME_START and len(same) == len(had) and same[-1] and all(map(or_, same, is_result)):
+        return len(had), now  # Old results were shortened in place.
+    ends = (at for at in range(_SAME_END, len(now) + 1) if now[at - _SAME_END : at] == had[-_SAME_END:])
+    return max(next(ends, 0), shared if shared >= _SAME_START else 0), now
+
+
+def _short(*parts: str) -> str:
+    return digest(*parts)[:10]
 
 
 class _Reader(Reader):
@@ -66,6 +87,8 @@ class _Reader(Reader):
         if "parts" in message and "kind" in message:
             for part in message["parts"]:
                 yield from self._pydantic(stamp, part)
+        elif "parts" in message and "role" in message:
+            yield from self.gemini(stamp, message["role"], message["parts"])
         elif message.get("type") in ("human", "ai", "tool") or not message.keys() & {"role", "type"}:
             raise LookupError("role")
         elif message.get("type") in ("tool_call", "tool_result"):  # Restored events are in Point's own form.

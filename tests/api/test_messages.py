@@ -1,6 +1,7 @@
 """Saving the messages of model APIs, as a Python agent holds them."""
 
 import json
+import re
 import sys
 from importlib.util import find_spec
 
@@ -108,6 +109,9 @@ def test_every_dialect_gives_the_same_events_once_as_the_list_grows(repo, sessio
         (["AaBbCc", "SbCcDd", "SbCcDdEe"], "AaBbCcDdEe"),  # The start is summarised.
         (["AaBb", "AaCc", "AaCcDd"], "AaBbCcDd"),  # A turn is taken back.
         (["AaBb", "Aa", "AaBb", "AaBbCc"], "AaBbCc"),  # Late retries.
+        (["Aa", "Bb", "AaCc", "BbDd"], "AaBbCcDd"),  # Two conversations take turns.
+        (["Aa", "Bb", "AaBbCc"], "AaBbCc"),  # Pieces, and then the whole.
+        (["Y", "a", "Y", "b", "Ya"], "YaYbYa"),
     ],
 )
 def test_only_what_the_session_has_not_had_is_stored(repo, session, lists, expected):
@@ -179,10 +183,30 @@ def test_a_frameworks_example_needs_no_git(repo, example, package):
     assert outline(stored(repo)) == [("user", "How many retries?"), *turn, ("user", "Are you sure?"), *turn]
 
 
-def test_the_text_of_a_resume_in_a_prompt_is_not_stored_again(repo, session):
-    session.stash(messages=CHAT)
+@pytest.mark.parametrize("format", ["text", "markdown"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_text_of_a_resume_in_a_prompt_is_not_stored_again(repo, session, format, newline):
+    session.stash(messages=[*CHAT, {"role": "user", "content": "One.\n\nTwo."}])
     with pointgit.open(repo.path) as opened:
         later = opened.session("later")
-        prompt = f"{later.resume(budget=2000).text}\nNow the docs."
+        prompt = f"{later.resume(budget=2000, format=format).text}\nNow the docs.".replace("\n", newline)
         (event,) = repo.events(later.stash(messages=[{"role": "user", "content": prompt}]).point)
-    assert "Three." not in event["content"] and event["content"].endswith("Now the docs.")
+    assert re.fullmatch(r"\[restored from Point \w+\]\s+Now the docs\.", event["content"])
+
+
+def test_a_result_that_was_shortened_in_place_repeats_nothing(repo, session):
+    session.stash(messages=CHAT)
+    session.stash(messages=[*CHAT[:3], {**CHAT[3], "content": "[cleared]"}, CHAT[4], *talk("A")])
+    assert outline(stored(repo)) == [*STORY, ("user", "A")]
+
+
+@pytest.mark.parametrize("value", [0, [1, 2], {"type": "apple", "count": 3}])
+def test_a_tools_own_value_is_kept(repo, session, value):
+    session.stash(messages=[CHAT[2], {**CHAT[3], "content": value}])
+    assert stored(repo)[-1]["content"] in (json.dumps(value), "1\n2")
+
+
+def test_geminis_contents_are_read_too(repo, session):
+    reply = {"role": "model", "parts": [{"text": "hidden", "thought": True}, {"text": "Three."}]}
+    session.stash(messages=[{"role": "user", "parts": [{"text": "Read it."}]}, reply])
+    assert outline(stored(repo)) == [STORY[0], STORY[-1]]

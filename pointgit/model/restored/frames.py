@@ -23,8 +23,8 @@ from pointgit.model.restored.printed import (
 )
 
 # This module is imported only once an event looks restored.
-_OWN = re.compile(rf"{GUTTER}(?:·|━ point ([0-9a-f]{{12}})|─ ([0-9a-f]{{7}}):\d+)(?= |$|\x1b)")
-_QUOTED = re.compile(rf"{PREFIX}{GUTTER}(?: (.*)|$)")
+_OWN = re.compile(rf"{GUTTER}(?:·|━ point ([0-9a-f]{{12}})|─ ([0-9a-f]{{7}}):\d+)(?=[ \r\x1b]|$)")
+_QUOTED = re.compile(rf"{PREFIX}{GUTTER}(?: (.*)|\r?$)")
 _PADDING = re.compile(rf"({PREFIX})(?:```)?")
 _OPENING = f"{GUTTER}· What follows is a record of past Sessions."
 _REMARKS = "a record of past Sessions", "End of the record.", "There is more. For the next page"
