@@ -312,6 +312,7 @@ class ClaudeCode(Runtime):
 
     def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
         # A project's name does not settle it: /a/b-c and /a/b/c share one, and a long one is cut.
+        slugs = {_slug(directory): directory for directory in directories}
         for path in self.files(env):
             try:
                 row = next((row for row in records.first(path) if "cwd" in row and "timestamp" in row), None)
@@ -322,8 +323,8 @@ class ClaudeCode(Runtime):
                 yield Started(
                     str(row["timestamp"]), self.recognise(path, row) or _transcript(path), str(row["cwd"])
                 )
-            elif not readable and path.relative_to(self.home(env)).parts[1] in map(_slug, directories):
-                yield Started("", _transcript(path), None)
+            elif not readable and (top := slugs.get(path.relative_to(self.home(env)).parts[1])):
+                yield Started("", _transcript(path), str(top))
 
     def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
         name = f"{Path(session).name}.jsonl"

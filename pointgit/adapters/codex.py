@@ -11,6 +11,8 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,7 @@ from pointgit.model.errors import PointError
 AGENT = "codex"
 
 _OPENING = '{"timestamp"'
+_DATED = "rollout-2027-01-02T09-08-07-"  # A rollout's name has its thread's id after a start like this.
 _WRAPPERS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 # Reasoning, context and bookkeeping, and what is taken from the other stream.
 _HIDDEN = frozenset(
@@ -277,15 +280,19 @@ class Codex(Runtime):
 
     def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
         threads: dict[str, list[tuple[str, Path, str]]] = {}
+        indexed = cache(lambda: _directories(Path(env.get("CODEX_SQLITE_HOME") or self.home(env))))
         folders = self.home(env) / "sessions", self.home(env) / "archived_sessions"
         for path in (path for folder in folders for path in _rollouts(folder, "", (".jsonl", ".jsonl.zst"))):
+            if path.suffix == ".zst" and path.with_suffix("").exists():
+                continue
             try:
                 header = _header(path)
             except PointError:
-                if not (path.suffix == ".zst" and path.with_suffix("").exists()):
-                    yield Started("", Transcript(AGENT, path.name.partition(".")[0][-36:], path), None)
-                continue
-            if (about := _payload(header)) and not _is_internal(about):
+                header = {}
+            if not (about := _payload(header)):
+                thread = path.name[len(_DATED) :][:36]
+                yield Started("", Transcript(AGENT, thread, path), indexed().get(thread))
+            elif not _is_internal(about):
                 cwd = str(about.get("cwd") or _early_directory(path))
                 threads.setdefault(str(about.get("id")), []).append((str(header["timestamp"]), path, cwd))
         for thread, files in threads.items():
@@ -297,7 +304,7 @@ class Codex(Runtime):
 
     def subagents(self, transcript: Transcript) -> list[Transcript]:
         # A rollout's name starts with its time, and a sub-agent is no older than its parent.
-        began = transcript.path.name[: len("rollout-2027-01-02T09-08-07")]
+        began = transcript.path.name[: len(_DATED)]
         later = takewhile(lambda path: path.name >= began, _rollouts(_folders(transcript.path)[0], ""))
         found: dict[str, Transcript] = {}
         for path in sorted(later):
@@ -434,6 +441,21 @@ def _rollouts(folder: Path, thread: str, endings: tuple[str, ...] = (".jsonl",))
         folders.sort(reverse=True)
         found = [name for name in names if thread in name and name.endswith(endings)]
         yield from (Path(directory, name) for name in sorted(found, reverse=True))
+
+
+def _directories(folder: Path) -> dict[str, str]:
+    """Return where each thread ran according to Codex's index, which also lists compressed rollouts."""
+    import sqlite3  # Slow to load, and no save needs it.
+
+    found: dict[str, str] = {}
+    for path in sorted(folder.glob("state_*.sqlite")):
+        # Without the index such a rollout may be any project's, and is reported in each.
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database,
+        ):
+            found.update(database.execute("SELECT id, cwd FROM threads"))
+    return found
 
 
 def _header(path: Path) -> Record:

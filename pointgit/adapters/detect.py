@@ -130,12 +130,19 @@ def refuse_native(record: Record) -> None:
 def past(env: Env, directories: Sequence[Path]) -> list[Transcript]:
     """Return the Sessions that were started in or below these directories, oldest first.
 
-    A store that cannot be read is among them, so that reading it reports the cause and the remedy.
+    A store that does not show its project is among them with no `session`. Reading it reports why.
     """
     tops = {Path(os.path.realpath(directory)) for directory in directories}
-    belongs = cache(lambda directory: directory is None or _belongs(directory, tops))
-    found = (each for known in runtimes() for each in known.sessions(env, directories))
-    return [transcript for _, transcript in sorted(each[:2] for each in found if belongs(each.directory))]
+    belongs = cache(lambda directory: _belongs(directory, tops))
+    found = []
+    for time, transcript, directory in (
+        each for known in runtimes() for each in known.sessions(env, directories)
+    ):
+        if directory is None and not _is_empty(transcript.path):
+            found.append((time, transcript._replace(session="")))
+        elif directory and belongs(directory):
+            found.append((time, transcript))
+    return [transcript for _, transcript in sorted(found)]
 
 
 def vanished(env: Env, directories: Sequence[Path] = ()) -> dict[str, int]:
@@ -158,7 +165,25 @@ def parent(transcript: Transcript) -> str | None:
 
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """Give the visible events after the bookmark, in order. One may come again, under the same key."""
+    if not transcript.session:
+        raise _unplaced(transcript)
     return (load(transcript.agent).read if transcript.is_native else point_log.read)(transcript, bookmark)
+
+
+def _unplaced(transcript: Transcript) -> PointError:
+    """Say why a store does not show its project. Its events may be another's, so none is given."""
+    try:
+        if not any(load(transcript.agent).read(transcript, Bookmark())):
+            return PointError("input", "it is damaged, or not a transcript")
+    except PointError as error:
+        return error
+    hint = f"if it ran in this one: point stash --transcript {transcript.path}"
+    return PointError("input", "the record of which project it ran in is missing or damaged", hint)
+
+
+def _is_empty(path: Path) -> bool:
+    """Tell whether a store has nothing in it yet."""
+    return os.path.isfile(path) and not os.path.getsize(path)
 
 
 @cache

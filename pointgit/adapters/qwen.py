@@ -5,7 +5,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Found, Reader, Stamp, counts, sidecar
+from pointgit.adapters.dialects import Found, Reader, Stamp, counts, digest, sidecar
 from pointgit.adapters.interface import Call, Env, Process, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import Commands, Moment, Runtime, hook_settings, unsure
 
@@ -53,6 +53,7 @@ class _Reader(Reader):
     def output(self, tool: str, text: str) -> tuple[str, bool]:
         # A hook's context follows the output with no mark, so the output's own shape must say where it ends.
         shown = self._shown if isinstance(self._shown, dict) else {}
+        text = self._without_hook(text, shown)
         if "fileDiff" in shown:
             return text.partition("\n")[0].partition(" Showing lines ")[0], False
         if tool != "run_shell_command":
@@ -66,6 +67,16 @@ class _Reader(Reader):
         error = [f"Error: {fields[2]}"] * (fields[2] != "(none)")
         code = [f"Exit Code: {fields[3]}"] * (fields[3] not in ("0", "(none)"))
         return "\n".join([fields[1], *error, *code]), bool(code)
+
+    def _without_hook(self, text: str, shown: Record) -> str:
+        """Note what a hook added to a result whose end is known, and remove the same from any other."""
+        cursor = self.bookmark.cursor
+        if shown.get("type") == "shell_result":
+            added = text.rpartition("\nProcess Group PGID: ")[2].partition("\n")[2]
+            if "\nProcess Group PGID: " in text and added.startswith("\n"):
+                cursor["added"] = [len(added) + 1, digest(f"\n{added}")]
+        length, known = cursor.get("added", (0, ""))
+        return text[:-length] if length and digest(text[-length:]) == known else text
 
 
 class QwenCode(Runtime):

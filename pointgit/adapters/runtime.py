@@ -135,10 +135,12 @@ class Runtime:
     def starts(self, paths: Iterable[Path]) -> Iterator[Started]:
         for path in paths:
             try:
-                if found := self.started(path):
-                    yield found
-            except (PointError, *records.MISSHAPEN):
-                yield Started("", Transcript(self.agent, path.stem, path), None)
+                found = self.started(path)
+                is_damaged = not found and bool(path.stat().st_size) and not any(records.first(path))
+            except (PointError, OSError, *records.MISSHAPEN):
+                found, is_damaged = None, True
+            if found or is_damaged:
+                yield found or Started("", Transcript(self.agent, path.stem, path), None)
 
     def files(self, env: Env) -> list[Path]:
         return [path for pattern in self.transcripts for path in self.home(env).glob(pattern)]

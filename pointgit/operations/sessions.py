@@ -114,7 +114,7 @@ def unsaved_sessions(project: Project, limit: int | None = None) -> Iterator[Ses
 
 
 def past_transcripts(project: Project) -> list[Transcript]:
-    return detect.past(project.env, tops(project.git))
+    return [each for each in detect.past(project.env, tops(project.git)) if each.session]
 
 
 def points_by_session(project: Project) -> dict[str, list[Point]]:

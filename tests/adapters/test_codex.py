@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -251,3 +253,15 @@ def test_a_compressed_rollout_is_named_with_its_remedy(home, tmp_path):
     with pytest.raises(PointError, match="is compressed") as error:
         events(found)
     assert f"zstd -d {found.path}" in error.value.hint
+
+
+def test_a_compressed_rollout_counts_only_for_the_project_that_the_index_names(home, tmp_path):
+    (path,) = install("codex", "basic", home, tmp_path)
+    path.rename(path.with_suffix(".jsonl.zst")).write_bytes(b"\x28\xb5\x2f\xfd\x04")
+    with closing(sqlite3.connect(home / ".codex/state_5.sqlite")) as index, index:
+        index.execute("CREATE TABLE threads (id, cwd)")
+        index.execute("INSERT INTO threads VALUES (?, ?)", [path.stem[-36:], str(tmp_path / "shop")])
+    assert not detect.past({"HOME": str(home)}, [tmp_path / "other"])
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path / "shop"])
+    with pytest.raises(PointError, match="is compressed"):
+        events(found)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from pointgit.adapters import detect
 from pointgit.adapters.runtime import Moment
+from pointgit.model.errors import PointError
 from pointgit.model.events import encode
 from pointgit.model.links.edits import commands_of, edits_of
 from transcripts import AGENTS, DATABASES, FIXTURES, RUNTIMES, Follower, events, having, install, outline
@@ -251,3 +252,45 @@ def test_hooks_are_set_up_for_a_start_and_a_turn_and_find_their_session(sessions
     # Several runtimes run the hooks in Claude Code's settings too.
     posed = {"session_id": session.path.stem, "transcript_path": str(session.path)}
     assert runtime == "claude" or detect.load("claude-code").hooked(posed, {"HOME": str(home)}) is None
+
+
+@pytest.mark.parametrize("runtime", ["codex", "copilot", "pi", "qwen", "droid"])
+def test_a_damaged_store_is_named_and_an_empty_one_is_not(home, tmp_path, runtime):
+    (path,) = install(runtime, "basic", home, tmp_path)
+    path.write_bytes(b"")
+    assert not detect.past({"HOME": str(home)}, [tmp_path])
+    path.write_bytes(b"\x01 not a transcript\n")
+    (found,) = detect.past({"HOME": str(home)}, [tmp_path])
+    with pytest.raises(PointError, match="damaged"):
+        events(found)
+
+
+@pytest.mark.parametrize("runtime", ["cline", "kimi"])
+def test_a_session_whose_project_is_unknown_is_imported_into_none(home, repo, tmp_path, runtime):
+    (path,) = install(runtime, "basic", home, tmp_path / "elsewhere")
+    (
+        path.parents[2] / "state.json" if runtime == "kimi" else path.with_name(f"{path.parent.name}.json")
+    ).unlink()
+    done = repo.point("import", check=False)
+    assert done.returncode == 1 and f"--transcript {path}" in done.stderr
+    assert not repo.git("for-each-ref", "refs/points")
+    assert json.loads(repo.point("sessions", "--json").stdout)["sessions"] == []
+
+
+def test_what_a_hook_added_to_qwens_shell_output_is_removed_from_its_other_results(home, tmp_path):
+    (path,) = install("qwen", "basic", home, tmp_path)
+    expected, rows = events(path), list(map(json.loads, path.read_text().splitlines()))
+    for row in rows:
+        if row["type"] == "tool_result":
+            response = row["message"]["parts"][0]["functionResponse"]["response"]
+            for key, text in response.items():
+                response[key] = text.partition("\n\nHOOK")[0] + "\n\nHOOK-CONTEXT\nlint passed"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert events(path) == expected
+
+
+def test_a_transcript_of_only_unknown_records_does_not_pass_in_silence(home, repo):
+    (path,) = install("pi", "basic", home, repo.path)
+    path.write_text(path.read_text().replace('"type":"message"', '"type":"novel"'))
+    assert "novel" in repo.error("stash", "--transcript", path)["message"]
+    assert "novel" in repo.point("import").stderr

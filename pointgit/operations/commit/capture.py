@@ -88,7 +88,7 @@ def record(
     project, caller = session.project, session.caller
     id, new = os.urandom(8).hex(), read_new_events(session, events, afresh)
     if not new.lines and not continues_saves(session, events):
-        raise nothing_new(session)
+        raise nothing_new(session, new)
     cleaned = clean(project, session.record, new.lines, Message(message))
     text, relation, position = cleaned.message, git_relation(project, tree), reflog.position(project.git)
     count, redactions = len(new.lines), 0

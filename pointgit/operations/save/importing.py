@@ -96,9 +96,8 @@ def import_sessions(
         points += outcome.points
         unreadable.update(outcome.unreadable)
         unknown.update(outcome.unknown)
-    result = Imported(
-        dry_run, len(found), points, busy, unreadable, dict(unknown), detect.vanished(project.env, places)
-    )
+    own, vanished = sum(bool(each.session) for each in found), detect.vanished(project.env, places)
+    result = Imported(dry_run, own, points, busy, unreadable, dict(unknown), vanished)
     if unreadable:
         message = "\n".join(
             f"skipped: {cause}" if path in cause else f"skipped {path}: {cause}"
@@ -152,7 +151,9 @@ def _import_one(
     if points and not dry_run:
         pack_if_due(project.git, ROOT)
     saved.update(new.keys())
-    return _Outcome(points, {}, new.unknown if new.runs else {})
+    # Where nothing at all is known, a runtime has changed its format, and that must not pass in silence.
+    is_news = new.runs or (new.unknown and not any(detect.read(transcript, Bookmark())))
+    return _Outcome(points, {}, new.unknown if is_news else {})
 
 
 def _has_record(project: Project, caller: Caller) -> bool:
@@ -161,8 +162,7 @@ def _has_record(project: Project, caller: Caller) -> bool:
 
 def _read(session: OpenSession, transcript: Transcript, saved: set[str]) -> NewEvents:
     new = read_turns(session, elsewhere=saved)
-    is_suspect = not new.lines and (new.unknown.get(DAMAGED) or not transcript.session)
-    if is_suspect and not any(detect.read(transcript, Bookmark())):
+    if not new.lines and new.unknown.get(DAMAGED) and not any(detect.read(transcript, Bookmark())):
         raise PointError("input", "it is damaged, or not a transcript")
     return new
 

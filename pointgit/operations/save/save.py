@@ -55,7 +55,7 @@ def stash(
         if not new.lines and not _needs_no_events(session, events, commit):
             if isinstance(events, Messages) and events and session.tips:
                 return _already_saved(session)
-            raise nothing_new(session)
+            raise nothing_new(session, new)
         cleaned = _clean(session, new.lines, message, summary)
         written = write_points(session, cleaned, [Details(new.whole, cleaned.message, git, new.unknown)])
         if commit and commit == git["head"]:
@@ -83,7 +83,11 @@ def continues_saves(session: OpenSession, events: Given | None) -> bool:
     return is_growing and session.record.saves().path.exists()
 
 
-def nothing_new(session: OpenSession) -> PointError:
+def nothing_new(session: OpenSession, new: NewEvents) -> PointError:
+    if new.unknown:
+        kinds = ", ".join(f"{kind} ({number})" for kind, number in sorted(new.unknown.items()))
+        message = f"there are no new events, only records that this version of Point does not know: {kinds}"
+        return PointError("empty", message, "if the agent was upgraded, upgrade Point too")
     if session.caller.transcript:
         return PointError("empty", "the transcript has no new events since the last boundary", "point log")
     return PointError("empty", "the segment is empty: it holds no events", "give at least one JSON line")
