@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -74,6 +75,11 @@ class Project:
                 "usage", f"{revision} is a Point, not a code commit", f"point show {short(commit)}"
             )
         return commit
+
+    def resolve_range(self, text: str) -> tuple[str, str] | None:
+        """Return the code commits at the ends of `A..B`, or None for anything else, such as `../file`."""
+        ends = re.fullmatch(r"(?!\.\./)(.*?)\.\.\.?(?!/)(.*)", text)
+        return (self.resolve_code(ends[1] or "HEAD"), self.resolve_code(ends[2] or "HEAD")) if ends else None
 
     def is_published(self, id: str) -> bool:
         return dag.contains(self.load, self.branches.tracking().values(), id)

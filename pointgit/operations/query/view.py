@@ -74,13 +74,13 @@ def gather(
     progress: Progress | None = None,
 ) -> Contents:
     """Choose the history of `revisions`, the Sessions behind each `A..B` among them, or every Point."""
-    ranges = [revision for revision in revisions if ".." in revision]
-    if ranges and len(ranges) < len(revisions):
-        raise PointError("usage", "a range of commits cannot go with Points", f"point view {ranges[0]}")
+    ranges = {revision: ends for revision in revisions if (ends := project.resolve_range(revision))}
+    if ranges and len(ranges) < len(set(revisions)):
+        raise PointError("usage", "a range of commits cannot go with Points", f"point view {min(ranges)}")
     named = [project.resolve(revision).id for revision in revisions if not ranges]
     tips, skipped = (named, []) if named else _sound_tips(project)
     found = _with_states(project, tips, progress)
-    commits = _linked_commits(project, _code_commits(project, ranges), progress)
+    commits = _linked_commits(project, _code_commits(project, list(ranges.values())), progress)
     if ranges:
         found = _leading_to({point for commit in commits for point, _ in commit.links}, found)
     if session is not None:
@@ -117,21 +117,19 @@ def _leading_to(linked: Container[str], newest_first: Iterable[Shown]) -> Iterat
             yield shown
 
 
-def _code_commits(project: Project, ranges: Sequence[str]) -> list[str]:
+def _code_commits(project: Project, ranges: Sequence[tuple[str, str]]) -> list[str]:
     """List the commits in the ranges, or with none, the newest of all Git branches."""
     git, history = project.git, History(project.git)
     if ranges:
-        ends = (
-            [project.resolve_code(end or "HEAD") for end in re.split(r"\.\.\.?", each, maxsplit=1)]
-            for each in ranges
-        )
-        return list(dict.fromkeys(commit for base, tip in ends for commit in history.between([tip], [base])))
+        return list(dict.fromkeys(id for base, tip in ranges for id in history.between([tip], [base])))
     tips = {
         git.refs.head().commit,
         *git.refs.under("refs/heads/").values(),
         *git.refs.under("refs/remotes/").values(),
     }
-    return list(islice(history.newest_first(filter(None, tips)), MAX_COMMITS))
+    # A remote may keep its Point Branches among its Git branches.
+    code = [tip for tip in tips if tip and not dag.is_readable(project.points.read, tip)]
+    return list(islice(history.newest_first(code), MAX_COMMITS))
 
 
 def _linked_commits(project: Project, ids: Sequence[str], progress: Progress | None) -> list[LinkedCommit]:

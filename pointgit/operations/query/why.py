@@ -152,8 +152,8 @@ class _Explainer:
         is_file = os.path.lexists(self._project.git.start / target) if "\0" not in target else False
         if not is_file and (place := re.fullmatch(_LINES, target)):
             return self._lines(place[1], int(place[2]), int(place[3]) if place[3] else None)
-        if not is_file and (ends := re.fullmatch(r"(?!\.\./)(.*?)\.\.\.?(?!/)(.*)", target)):
-            base, tip = (self._project.resolve_code(end or "HEAD") for end in ends.groups())
+        if not is_file and (ends := self._project.resolve_range(target)):
+            base, tip = ends
             return self._range([tip], [base])
         try:
             commit = self._project.resolve_code(target)
