@@ -41,14 +41,16 @@ def run(args: Namespace, context: Context) -> None:
         project, args.revisions, args.limit, session=args.session, drafts=drafts, progress=terminal.progress
     )
     page = render(contents, terminal.progress)
+    is_unsaid = args.output and not (page.drafts or contents.withheld)
+    notes = ["the page holds no drafts", *page.notes] if is_unsaid else page.notes
     if args.output == "-":
         terminal.stream([page.html], project.git.config)
-        terminal.notes(page.notes)
+        terminal.notes(notes)
         return
     path = view.write(project, page.html, context.directory / args.output if args.output else None)
     facts = {key: value for key, value in page._asdict().items() if key != "html"}
     terminal.report({"path": str(path), "bytes": len(page.html), **facts}, [one_line(path)])
-    terminal.notes(page.notes)
+    terminal.notes(notes)
     if args.open:
         import webbrowser
 

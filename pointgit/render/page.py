@@ -132,7 +132,7 @@ def _notes(
     history: Contents, drafts: int, cut: int, unread: Sequence[Point], damage: Sequence[str], prose: Prose
 ) -> Iterator[str]:
     if drafts:
-        yield f"the page holds {count(drafts, 'private draft')}: `point view -o FILE` writes one to share"
+        yield f"the page holds {count(drafts, 'private draft')}: `point view -o FILE` alone leaves drafts out"
     if history.withheld:
         yield f"the page holds no drafts: `--drafts` adds {history.withheld:,}, which nobody has accepted"
     if history.skipped:

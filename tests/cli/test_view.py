@@ -66,6 +66,7 @@ def talk(session, *events, **source):
 
 def test_only_the_private_page_holds_drafts_unasked_and_the_command_says_which(repo):
     forge(repo, {"accepted": []})
+    assert "holds no drafts" in repo.point("view", "-o", "page.html").stderr
     forge(repo, {"remark": []}, ref="refs/points/sessions/key/tip", edit=talk("s1", automatic=True))
     private = repo.point("view")
     assert "holds 1 private draft" in private.stderr

@@ -169,6 +169,34 @@ def test_a_commits_own_point_comes_before_one_that_mentions_it(browser, two_sess
     assert browser.texts("[aria-selected=true] .commit") == [commit[:7]]
     assert browser.evaluate("location.hash").startswith(f"#{ids['Write']}?q=")
     assert browser.evaluate("document.title") == "Write · repo · Points"
+    browser.press("Enter")
+    assert browser.evaluate("[document.title, document.activeElement.id]") == [
+        "Write · repo · Points",
+        "reader",
+    ]
+
+
+def test_the_filter_finds_a_whole_path_but_no_label_and_counts_nothing_stale(browser, two_sessions):
+    browser.open(f"{two_sessions[0]}#?q=/app/retry.py")
+    assert browser.texts(".title") == ["Write"]
+    browser.open(f"{two_sessions[0]}#?q=assistant")
+    assert browser.texts(".title") == []
+    browser.open(two_sessions[0])
+    browser.press("/", *"talk")
+    assert browser.texts("#tally") != []
+    browser.press("z")
+    assert browser.texts("#tally, #unfold, #none") == ["No Point matches."]
+
+
+def test_sessions_whose_ids_begin_alike_are_told_apart_and_found_in_any_case(browser, repo):
+    def edit(name, files):
+        files["manifest.json"]["source"]["session"] = f"ses_0123{name}45678"
+
+    forge(repo, {"Aaaa": [], "Bbbb": ["Aaaa"]}, edit=edit)
+    browser.open(written(repo))
+    assert re.findall(r"ses_\w+", " ".join(browser.texts(".row .facts"))) == ["ses_0123Bbbb", "ses_0123Aaaa"]
+    browser.press("/", *"ses_0123Aa")
+    assert browser.texts(".title") == ["Aaaa"]
 
 
 def test_matches_are_whole_words_counted_and_brought_on_screen_in_turn(browser, two_sessions):
@@ -221,6 +249,11 @@ def test_on_a_phone_back_leads_to_the_list_and_the_way_there_stays_in_reach(brow
         assert browser.texts("h1, #title") == ["repo"]
         browser.click(".row")
         assert browser.texts("h1, #title") == ["Ask"]
+    top = browser.evaluate("reader.scrollTop -= 100")
+    browser.press("Escape")
+    browser.evaluate("new Promise(done => setTimeout(done, 200))")
+    browser.click("[aria-selected=true]")
+    assert browser.evaluate("reader.scrollTop") == top
     assert complaints(browser) == []
 
 
@@ -241,7 +274,7 @@ def test_a_long_list_is_drawn_a_screenful_at_a_time_and_an_address_opens_its_poi
 
 def test_an_empty_history_says_so(browser, repo):
     browser.open(written(repo))
-    assert browser.texts("#none") == ["No Points yet. Save one with point stash."]
+    assert browser.texts("#none") == ["No Points on this page."]
     assert complaints(browser) == []
 
 

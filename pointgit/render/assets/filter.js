@@ -1,6 +1,5 @@
 // Which Points hold the words that were typed, and in what order.
 
-const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"' };
 const SESSION = "session:";
 const KINDS = {
   all: () => true,
@@ -20,7 +19,7 @@ function parse(query) {
   const session = words.find((word) => word.startsWith(SESSION));
   const pattern = (word) => new RegExp(word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+"), "gi");
   const others = words.filter((word) => word !== session);
-  return { session: session?.slice(SESSION.length), text: others.join(" ").toLowerCase(), terms: others.map(pattern) };
+  return { session: session?.slice(SESSION.length), text: others.join(" "), terms: others.map(pattern) };
 }
 
 function isWordEdge(text, at) {
@@ -43,9 +42,15 @@ let allRead;
 /** Unpack the text of every conversation, once. */
 function readAll() {
   const read = async (point) => {
-    point.said = (await unpack(point))
-      .replace(/<p class="gap">.*?<\/p>|<[^>]*>/g, "")
-      .replace(/&(amp|lt|gt|quot);/g, (_, name) => ENTITIES[name]);
+    const html = await unpack(point);
+    // A whole path and a link's address were said too, though the page shows them only under the pointer.
+    const addresses = Array.from(html.matchAll(/<(?:a|code) [^>]*?(?:href|title)="([^"]*)"/g), (found) => found[1]);
+    point.said = [html.replace(/<p class="gap">.*?<\/p>|<div class="who">.*?<\/div>|<[^>]*>/g, ""), ...addresses]
+      .join("\n")
+      .replaceAll("&lt;", "<")
+      .replaceAll("&gt;", ">")
+      .replaceAll("&quot;", '"')
+      .replaceAll("&amp;", "&");
   };
   const queue = points.values();
   const drain = async () => {
@@ -54,27 +59,28 @@ function readAll() {
   return (allRead ??= Promise.all(Array.from({ length: 16 }, drain)));
 }
 
-/** Return the Points that a query names by an id or by a commit's title, best first. */
-function namedBy({ text, terms }) {
-  const byId = (all) => (text.length < 4 ? [] : all.filter(({ id }) => id?.startsWith(text)));
-  const titled = commits.filter(({ title }) => terms.every((term) => holds(title, term)));
-  const exactly = titled.filter(({ title }) => title.toLowerCase() === text);
-  const theirs = (all) => all.flatMap((one) => one.points);
-  return [...theirs(byId(commits)), ...byId(points), ...theirs([...byId(sessions), ...exactly, ...titled])];
+const pointsOf = (all) => all.flatMap((one) => one.points);
+const bare = (title) => title.toLowerCase().replaceAll('"', "");
+
+/** Return the Points that a query names by an id or by a commit's whole title, best first. */
+function namedBy({ text }) {
+  const byId = (all) => (text.length < 4 ? [] : all.filter(hasId(text)));
+  const titled = commits.filter(({ title }) => text && bare(title) === bare(text));
+  return [...pointsOf(byId(commits)), ...byId(points), ...pointsOf([...byId(sessions), ...titled])];
 }
 
 /** Return the Points that match. `whole` says that their conversations have been read. */
 function matching(query, kind, whole) {
-  const allowed = (point) => KINDS[kind](point) && (!query.session || point.session.id?.startsWith(query.session));
+  const allowed = (point) => KINDS[kind](point) && (!query.session || hasId(query.session)(point.session));
   let found = points;
   if (query.terms.length) {
     const facts = ({ title, author, created, agent, branch, refs, session }) =>
       [title, author, created, agent, branch, ...refs, ...session.models].join("\n");
-    const inTitle = points.filter((point) => query.terms.every((term) => holds(point.title, term)));
+    const inTitle = ({ title }) => query.terms.every((term) => holds(title, term));
     const anywhere = points.filter((point) =>
       query.terms.every((term) => holds(facts(point), term) || (whole && holds(point.said, term))),
     );
-    found = [...new Set([...namedBy(query), ...inTitle, ...anywhere])];
+    found = [...new Set([...namedBy(query), ...pointsOf(commits.filter(inTitle)), ...points.filter(inTitle), ...anywhere])];
   }
   found = found.filter(allowed);
   if (kind !== "sessions") return found;

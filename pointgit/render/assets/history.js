@@ -27,6 +27,16 @@ for (const session of sessions) {
     size += point.size;
   }
 }
+// Ids that begin with a time or a word need more than eight characters to tell them apart.
+const ids = sessions.flatMap(({ id }) => id || []).sort();
+const shortIds = new Map(
+  ids.map((id, at) => {
+    const isShared = (start) => [ids[at - 1], ids[at + 1]].some((other) => other?.startsWith(start));
+    let length = 8;
+    while (length < id.length && isShared(id.slice(0, length))) length += 4;
+    return [id, id.slice(0, length)];
+  }),
+);
 const commits = index.commits.map(([id, title, links]) => {
   const commit = { id, title, points: links.map(([row]) => points[row]) };
   for (const [row, kind] of links) points[row].links.push({ commit, kind });
@@ -42,9 +52,11 @@ async function unpack(point) {
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).text();
 }
 
+const hasId = (prefix) => (one) => one.id?.toLowerCase().startsWith(prefix.toLowerCase());
+
 /** Return the Point that the start of an id names: its own, its commit's or its Session's. */
 function named(prefix) {
-  const starts = ({ id }) => id?.startsWith(prefix);
+  const starts = hasId(prefix);
   return points.find(starts) ?? commits.find(starts)?.points[0] ?? sessions.find(starts)?.points[0];
 }
 

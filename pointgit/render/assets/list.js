@@ -35,7 +35,7 @@ function rowText(point) {
   const last = shown.at(-1);
   const own = [...new Set(shown.flatMap(({ links }) => links.map(({ commit }) => commit)))];
   const commit = own.length > 0 && element("code", "commit", own.at(-1).id.slice(0, 7), own.length > 1 && ` +${own.length - 1}`);
-  const about = listsSessions() ? count(shown.length, "Point") : session.id && `Session ${session.id.slice(0, 8)}`;
+  const about = listsSessions() ? count(shown.length, "Point") : session.id && `Session ${shortIds.get(session.id)}`;
   const facts = element("span", "facts", dotted(when(last, days), about, point.author, point.agent));
   const title = element("span", "title", shown[0].title);
   return [
@@ -72,12 +72,13 @@ function showList(found, searching) {
   const part = found.length < all.length ? `${found.length.toLocaleString("en")} of ` : "";
   ui.count.textContent = searching ? "Searching…" : part + count(all.length, noun);
   ui.none.hidden = searching || found.length > 0;
-  ui.none.textContent = points.length ? "No Point matches." : "No Points yet. Save one with point stash.";
+  ui.none.textContent = points.length ? "No Point matches." : "No Points on this page.";
   drawList();
 }
 
 function select(point) {
   current = point;
+  document.title = dotted(ui.session.checkVisibility() && point?.title, ui.name.textContent, "Points");
   const position = listed.findIndex(isSelected);
   ui.list.setAttribute("aria-activedescendant", position < 0 ? "" : `row-${listed[position].row}`);
   const top = position * ROW;

@@ -7,6 +7,7 @@ let turn = 0;
 let filtered = null;
 let scrolledTo = 0;
 let settling;
+let lastRead = {};
 
 function address(point) {
   const given = Object.entries({ q: ui.filter.value, kind: ui.kind.value === "all" ? "" : ui.kind.value });
@@ -27,12 +28,15 @@ function remember(url = location.href) {
   const open = folds().flatMap((details, at) => (details.open ? [at] : []));
   const reading = ui.reader.checkVisibility() && { top: ui.reader.scrollTop, open, match: matchAt };
   history.replaceState({ ...history.state, reading }, "", url);
+  if (reading) lastRead = { [location.hash]: reading };
 }
 
 function go(point, { replace = false, backwards = false } = {}) {
   const overList = replace ? history.state?.overList : !readAddress().id;
+  // Where the list hides the conversation, the row that was left opens at the place where it was left.
+  const state = { overList, reading: !ui.reader.checkVisibility() && lastRead[address(point)] };
   if (!replace) remember();
-  history[replace || address(point) === location.hash ? "replaceState" : "pushState"]({ overList }, "", address(point));
+  history[replace || address(point) === location.hash ? "replaceState" : "pushState"](state, "", address(point));
   return follow(backwards);
 }
 
@@ -65,15 +69,14 @@ async function follow(backwards) {
   ui.unknown.hidden = Boolean(point) || !id;
   ui.unknown.textContent = `No Point, commit or Session on this page has the id ${id}.`;
   select(point);
-  if (point) arrive(point, query.terms, backwards);
+  markMatches(point ? query.terms : []);
+  if (point) arrive(point, backwards);
   else ui.where.textContent = "";
   if (point && !id && text && !narrow.matches) history.replaceState(history.state, "", address(point));
-  document.title = dotted(ui.session.checkVisibility() && point.title, ui.name.textContent, "Points");
   document.body.ariaBusy = false;
 }
 
-function arrive(point, terms, backwards) {
-  markMatches(terms);
+function arrive(point, backwards) {
   const reading = history.state?.reading;
   if (reading) {
     if (matches[reading.match]) showMatch(reading.match);
@@ -135,6 +138,14 @@ function onFilter() {
   go(null, { replace: Boolean(text) && kind === ui.kind.value });
 }
 
+/** Open what the filter names, since the next match may only mention it. Otherwise go on through the matches. */
+function onEnter({ shiftKey }) {
+  const point = namedBy(parse(ui.filter.value)).find((one) => listed.includes(one));
+  if (point) visit(point);
+  else if (narrow.matches) toList();
+  else if (filtered) stepMatch(shiftKey ? -1 : 1);
+}
+
 function onScroll() {
   if (ui.reader.scrollTop === scrolledTo || !ui.session.checkVisibility()) return;
   scrolledTo = null;
@@ -180,7 +191,7 @@ const KEYS = {
 const read = () => (current ?? listed[0]) && visit(current ?? listed[0]);
 const ARROWS = { ArrowDown: KEYS.j, ArrowUp: KEYS.k };
 const KEYS_IN = {
-  filter: { ...ARROWS, Enter: (event) => (narrow.matches ? toList() : stepMatch(event.shiftKey ? -1 : 1)), Escape: toList },
+  filter: { ...ARROWS, Enter: onEnter, Escape: toList },
   kind: { Escape: toList },
   list: {
     ...KEYS,

@@ -117,7 +117,7 @@ function pointInView() {
 function rangesIn(node, terms, most) {
   const walker = document.createTreeWalker(node.lastChild, NodeFilter.SHOW_TEXT);
   const nodes = [];
-  while (walker.nextNode()) if (!walker.currentNode.parentElement.closest(".gap")) nodes.push(walker.currentNode);
+  while (walker.nextNode()) if (!walker.currentNode.parentElement.closest(".gap, .who")) nodes.push(walker.currentNode);
   const text = nodes.map(({ data }) => data).join("");
   const places = terms.flatMap((term) => [...occurrences(term, text)]).sort(([a], [b]) => a - b);
   let [at, passed] = [0, 0];
