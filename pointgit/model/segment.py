@@ -44,12 +44,12 @@ class Piece:
 
     @property
     def first_words(self) -> str | None:
-        """Return the start of the first thing that the user said, or failing that anyone."""
-        for role in ("user", "assistant"):
+        """Return the start of the first thing that the user said, or else of a task or an answer."""
+        for role in ("user", "task", "assistant"):
             end = 0
             while (found := self.content.find(f'"{role}"'.encode(), end)) >= 0:
                 event, end = self._event_at(found)
-                if event.get("role") == role and (words := title_from(text_of(event))):
+                if event.get("role", event["type"]) == role and (words := title_from(text_of(event))):
                     return words
         return None
 
