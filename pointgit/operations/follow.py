@@ -76,10 +76,12 @@ def drafts_behind(
     With `uncommitted`, edits that are only in this worktree count too.
     """
     lines = draft_lines(project)
+    begun = {line.points[0].id: _accepted_part_of_turn(project, line.points[0]) for line in lines}
     imported = {
         point.id for line in lines for point in line.points if point.manifest["source"].get("imported")
     }
     drafts = {point.id: point for line in lines for point in line.points if point.id not in imported}
+    drafts |= {point.id: point for points in begun.values() for point in points}
     if not drafts:
         return Followed()
 
@@ -91,7 +93,8 @@ def drafts_behind(
     sure, unsure = tracing(project, work, progress)
     accepted, doubtful = [], []
     for line in sorted(lines, key=lambda line: str(line.points[-1].manifest.get("created"))):
-        end = _end_of_last_turn(line.points, sure)
+        before = begun[line.points[0].id]
+        end = max(0, _end_of_last_turn([*before, *line.points], sure) - len(before))
         # A draft brings its ancestors along.
         if end and dag.contained(project.load, [line.points[end - 1].id], imported):
             end = 0
@@ -142,6 +145,18 @@ def _or_head(project: Project, commits: Sequence[str] | None) -> Sequence[str]:
 def _chosen(line: DraftLine, start: int, end: int) -> Chosen:
     ids = [point.id for point in line.points[:end]]
     return Chosen(line.session, line.agent, line.points[start].title, ids[-1], line.branch, ids)
+
+
+def _accepted_part_of_turn(project: Project, first: Point) -> list[Point]:
+    """Return the drafts with which a line's first turn began, if a push in the middle of it took those."""
+    found = [first]
+    while len(found[0].parents) == 1:
+        parent = project.load(found[0].parents[0])
+        is_own = parent.session == first.session and parent.manifest["source"].get("automatic")
+        if not is_own or any(starts_turn(event, None) for event in found[0].events[:1]):
+            break
+        found.insert(0, parent)
+    return found[:-1]
 
 
 def _end_of_last_turn(points: Sequence[Point], places: Iterable[Place]) -> int:
