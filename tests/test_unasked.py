@@ -99,8 +99,35 @@ def agent(repo, remote, api):
 def test_a_turn_that_commits_and_pushes_publishes_its_context(repo, remote, agent, push):
     agent.hear("Ship it").edit("retry.py", source("retry")).call(f"git add *.py; git commit -m Retry; {push}")
     assert messages(remote) == ["Ship it"]
-    agent.answer()
+    agent.answer("Shipped.").hear("PRIVATE").answer()
     assert messages(repo) == agent.said and list(linked(repo)) == [repo.git("rev-parse", "HEAD")]
+    repo.point("push")
+    assert messages(remote) == ["Ship it", "Shipped."]
+
+
+def test_a_push_before_the_answer_leaves_the_rest_of_the_turn_to_the_next(repo, remote, api, agent):
+    agent.hear("Ship it").edit("retry.py", source("retry"))
+    repo.commit("Mine", {"retry.py": source("retry")})
+    api.push()
+    agent.answer("Shipped.").hear("PRIVATE").answer()
+    assert [len(each.points) for each in api.push().accepted] == [1]
+    assert messages(remote) == ["Ship it", "Shipped."]
+
+
+def test_an_agent_that_lists_the_sessions_publishes_none_of_their_titles(repo, remote, api, agent):
+    Hooked(repo, "chat").start().hear('PRIVATE: a "raise" [soon]').answer()
+    Hooked(repo, "past").hear("PRIVATE: an old one")
+    lists = ["sessions", "log --all --graph", "import --dry-run"]
+    commands = [f"point {each}" for each in lists] + [
+        f"point {each} --json".replace(" --graph", "") for each in lists
+    ]
+    agent.hear("Look around").call("; ".join([*commands, "git log --oneline"]))
+    assert agent.transcript.read_text().count("PRIVATE") >= 8
+    agent.edit("retry.py", source("retry")).answer()
+    repo.commit("Mine", {"retry.py": source("retry")})
+    api.push()
+    stored = "".join(remote.contents())
+    assert "PRIVATE" not in stored and "chat draft" in stored and "First" in stored
 
 
 @pytest.mark.parametrize("first", ["nothing", "import", "accept", "git push"])

@@ -21,6 +21,25 @@ Json = Literal["never", "possible", "asked"]
 
 _ESCAPED_LINE = r'(?:╎|\\u254e)(?:[^\\"\n]|\\[^n\n])*'
 _MAX_NAMED = 8
+_LISTS = rb"\bpoint(?:git)? (?:.{0,300} )?(?:sessions|log|import)\b"
+_TITLES = (
+    r"(?m)(^[^\w\n]*[0-9a-f]{12} ).*( \[[^\[\]\n]*, local\]\r?$)",
+    r"(?m)(^\S+ +(?:unsaved|draft|local) +|^\d{4}-\d\d-\d\d ).*( \[[^\[\]\n]* (?:Point|event)s?\]\r?$)",
+    r'("(?:title|summary)": ?")(?:[^"\\]|\\.)+(")',
+)
+"""A title amid its line: in `log`, in `sessions` and `import --dry-run`, and in their JSON."""
+
+
+def lists_sessions(call: bytes) -> bool:
+    """Tell whether an encoded call runs a command of Point's that lists private Sessions too."""
+    return b"point" in (start := call[:4000]) and bool(re.search(_LISTS, start))
+
+
+def without_titles(output: str) -> str:
+    """Take the titles out of such a list, or this Session would publish how private ones began."""
+    for pattern in _TITLES:
+        output = re.sub(pattern, r"\1[title left out]\2", output)
+    return output
 
 
 def without_restored(value: Any, history: StoredText, json: Json) -> Any:

@@ -24,7 +24,7 @@ from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import dag, events, frames
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
-from pointgit.model.restored.references import Json, without_restored
+from pointgit.model.restored.references import Json, lists_sessions, without_restored, without_titles
 from pointgit.model.segment import Cutter, Line, Run, merged
 from pointgit.operations.project import Project
 from pointgit.operations.save.session import OpenSession, cursor_name, fork_marks, imported_by_first_release
@@ -305,18 +305,32 @@ class RestoredText:
         """The calls whose result may be Point's JSON."""
         self._files: deque[bytes] = deque(maxlen=_MAX_FILES)
         """Parts of the paths that such output has lately gone to."""
+        self._listing: set[str] = set()
+        """The calls whose result may have the titles of private Sessions."""
 
     def strip(self, data: bytes, event: Event | None = None) -> bytes:
         """Return the line to store for the line `data`. Pass its `event` if that is parsed already."""
         if event is None:
-            if not (self._files or frames.json_destinations(data) or frames.may_hold_restored(data, False)):
+            follows = self._files or self._listing or frames.json_destinations(data) or lists_sessions(data)
+            if not (follows or frames.may_hold_restored(data, False)):
                 return data
             event = json.loads(data)
         kind = self._follow(event, data)
-        if not frames.may_hold_restored(data, asked=kind == "asked"):
-            return data
-        stripped = without_restored(event, self._lookup, kind)
-        return data if stripped == event else events.encode(stripped)
+        may_hold = frames.may_hold_restored(data, asked=kind == "asked")
+        stripped = self._without_titles(
+            without_restored(event, self._lookup, kind) if may_hold else event, data
+        )
+        return data if stripped is event or stripped == event else events.encode(stripped)
+
+    def _without_titles(self, event: Event, data: bytes) -> Event:
+        kind, call = event.get("type"), str(event.get("call_id"))
+        if kind in ("tool_call", "shell_command") and lists_sessions(data):
+            self._listing.add(call)
+        elif kind in ("tool_result", "shell_output") and call in self._listing:
+            self._listing.remove(call)
+            if isinstance(event.get("content"), str):
+                return {**event, "content": without_titles(event["content"])}
+        return event
 
     def _follow(self, event: Event, data: bytes) -> Json:
         """Tie each result to its call. One with no id answers the call just before it."""
