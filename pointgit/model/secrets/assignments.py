@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from pointgit.model.secrets import values
 from pointgit.model.secrets.text import DIGITS, EDGE, LINE_BREAKS, LINE_PREFIX, WORD, Find, Span, compiled
-from pointgit.model.secrets.values import Name, has_digit, is_constant, is_generated, is_random, is_scrambled
+from pointgit.model.secrets.values import has_digit, is_constant, is_generated, is_random, is_scrambled
 
 _SHORTEST = {"password": 4, "credential": 6, "key": 16}
 _LONGEST_JUDGED, _CELLS_AWAY = 200, 3
 _LINE_ENDS = b"\r\n\v\xff"
+_LONGEST_ENDING, _NEAR = 40, 400  # of a name after its sign, and how far after it a value can start
+# `pass` is a verb after one of these words, and before another word.
+_VERB_LEADS = b"to should will must can not that which still now all tests checks they these"
+_BEFORE_VERB = tuple(b" %s " % word for word in _VERB_LEADS.split())
 
 # A generated value may start with = or >.
 _BEFORE_SYMBOL = rb"""=(?=(?:=|(?<=[A-Z]=)>)[^\s"']{11})"""
@@ -59,9 +64,33 @@ _INSERTED = rb"""[\w"`, ]{0,200}\)\s{1,9}(?i:values)\b((?:,?\s*\((?:'[^'\xff]*'|
 _RULER = " -+=:|─┼├┤".encode()
 
 
-def find_named(text: bytes, names: Iterable[Name]) -> Iterator[Find]:
+class Name(NamedTuple):
+    """Holds a secret name that ends at `end` in a text, its `secrecy`, and some of the text around it."""
+
+    before: bytes
+    word: bytes
+    after: bytes
+    end: int
+    sort: str
+    operator: bytes = b""  # what joins it to a value, once that is known
+
+    @property
+    def is_setting(self) -> bool:
+        """Tell whether it is in an environment or on a command line, where a word is no variable."""
+        return self.word.startswith(b"--") or (self.word.isupper() and self.operator in (b"=", b": ", b":-"))
+
+    @property
+    def label(self) -> bytes:
+        """Return the name as prose has it, in which `API key` is one."""
+        if self.before.endswith((b" ", b".")) and self.word.lower() in (b"key", b"keys", b"token"):
+            return _split_last_word(self.before[:-1])[1].lower() + b" " + self.word
+        return self.word
+
+
+def find_named(text: bytes, sign_ends: Iterable[int]) -> Iterator[Find]:
+    """Find the values of the secret names that hold the signs."""
     assigned = listed = tabled = 0  # names inside a value are passed over, so that no text is read often
-    for name in names:
+    for name in _secret_names(text, sign_ends):
         after, spans = name.after, []
         # Code is full of `pass` and `key`, and this spares most of them every regex.
         may_be_set = name.word.startswith(b"--") or after[:1] not in b"\r\n\v,;/-"
@@ -78,6 +107,31 @@ def find_named(text: bytes, names: Iterable[Name]) -> Iterator[Find]:
             tabled = _add_inserted(spans, text, name)
         for start, end in spans:
             yield start, end, values.kind_for(name.word)
+
+
+def _split_last_word(text: bytes) -> tuple[bytes, bytes]:
+    before = text.rstrip(WORD)
+    return before, text[len(before) :]
+
+
+def _secret_names(text: bytes, sign_ends: Iterable[int]) -> Iterator[Name]:
+    """Yield the secret names that hold the signs."""
+    for end in sign_ends:
+        ending = text[end : end + _LONGEST_ENDING + 1]
+        after = ending.lstrip(WORD)
+        if after[:1] in b"().[" or after[:2] == b" *":  # a call, an attribute or a C type
+            continue
+        end += len(ending) - len(after)
+        before, word = _split_last_word(text[max(0, end - 100) : end])
+        if before.endswith(b"${") and b"-" in word:  # a default follows
+            end -= len(word) - len(word := word.partition(b"-")[0])
+        if sort := values.secrecy(word):
+            has_object = after[:1] == b" " and after[1:2] not in b" =:|"
+            if word in (b"pass", b"Pass") and (has_object or before.endswith(_BEFORE_VERB)):
+                continue
+            if before.endswith(b".") and (option := _split_last_word(before[:-1]))[1].startswith(b"--"):
+                before, word = option[0], option[1] + b"." + word
+            yield Name(before, word, text[end : end + _NEAR], end, sort)
 
 
 def _assigned(text: bytes, name: Name) -> Span | None:

@@ -129,7 +129,7 @@ class Redactor:
         yield from formats.find_web_keys(text, signs)
         yield from formats.find_in_context(text, signs)
         for sign in values.NAME_SIGNS:
-            yield from find_named(text, values.secret_names(text, signs.ends[sign]))
+            yield from find_named(text, signs.ends[sign])
         yield from records.find_in_fields(text, signs)
         yield from records.find_kubernetes_data(text, signs)
         yield from records.find_random(text, signs, words)

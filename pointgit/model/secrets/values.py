@@ -2,9 +2,7 @@
 
 import re
 from binascii import a2b_base64
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 from pointgit.model.secrets.text import HEX, SHAPE, SMALL, WORD, compiled, is_uuid, long_runs, shapes
 
@@ -38,10 +36,6 @@ OTHER_THINGS = DESCRIPTIONS | set(
     integrity kid md mint msg nonce phc pk pub public publishable ref req resp rev run serial ses sess
     signature ssh state task thread thumbprint tmp toolu tooluse trace txn uid uuid""".split()
 )
-_LONGEST_ENDING, _NEAR = 40, 400  # of a name after its sign, and how far after it a value can start
-# `pass` is a verb after one of these words, and before another word.
-_VERB_LEADS = b"to should will must can not that which still now all tests checks they these"
-_BEFORE_VERB = tuple(b" %s " % word for word in _VERB_LEADS.split())
 
 _ENCODED = WORD + b"+/=.~%"
 _ENCODED_RUNS = shapes(a=_ENCODED)
@@ -135,54 +129,6 @@ def fits_loosely(name: bytes, value: bytes) -> bool:
     if is_scrambled(value) or (sort == "password" and (name.isupper() or kind_for(name) == sort)):
         return is_unmistakable(value)
     return is_generated(value) and has_digit(value)
-
-
-class Name(NamedTuple):
-    """Holds a secret name that ends at `end` in a text, its `secrecy`, and some of the text around it."""
-
-    before: bytes
-    word: bytes
-    after: bytes
-    end: int
-    sort: str
-    operator: bytes = b""  # what joins it to a value, once that is known
-
-    @property
-    def is_setting(self) -> bool:
-        """Tell whether it is in an environment or on a command line, where a word is no variable."""
-        return self.word.startswith(b"--") or (self.word.isupper() and self.operator in (b"=", b": ", b":-"))
-
-    @property
-    def label(self) -> bytes:
-        """Return the name as prose has it, in which `API key` is one."""
-        if self.before.endswith((b" ", b".")) and self.word.lower() in (b"key", b"keys", b"token"):
-            return _split_last_word(self.before[:-1])[1].lower() + b" " + self.word
-        return self.word
-
-
-def _split_last_word(text: bytes) -> tuple[bytes, bytes]:
-    before = text.rstrip(WORD)
-    return before, text[len(before) :]
-
-
-def secret_names(text: bytes, sign_ends: Iterable[int]) -> Iterator[Name]:
-    """Yield the secret names that hold the signs."""
-    for end in sign_ends:
-        ending = text[end : end + _LONGEST_ENDING + 1]
-        after = ending.lstrip(WORD)
-        if after[:1] in b"().[" or after[:2] == b" *":  # a call, an attribute or a C type
-            continue
-        end += len(ending) - len(after)
-        before, word = _split_last_word(text[max(0, end - 100) : end])
-        if before.endswith(b"${") and b"-" in word:  # a default follows
-            end -= len(word) - len(word := word.partition(b"-")[0])
-        if sort := secrecy(word):
-            has_object = after[:1] == b" " and after[1:2] not in b" =:|"
-            if word in (b"pass", b"Pass") and (has_object or before.endswith(_BEFORE_VERB)):
-                continue
-            if before.endswith(b".") and (option := _split_last_word(before[:-1]))[1].startswith(b"--"):
-                before, word = option[0], option[1] + b"." + word
-            yield Name(before, word, text[end : end + _NEAR], end, sort)
 
 
 def words(name: bytes) -> list[bytes]:
