@@ -43,7 +43,11 @@ def test_a_call_id_that_is_used_again_no_longer_asks():
     assert Redactor().lines(play(" uuidgen\nuuid\n", 0).jsonl, asking)[1] == []
 
 
-@pytest.mark.parametrize("value", [VALUE, "Falcon2019", "s3cr3t!pw", "maple-harbor-violet", "k9/Xq+7Zr2=="])
+CHOSEN = """Falcon2019 s3cr3t!pw maple-harbor-violet k9/Xq+7Zr2== Blue!Harbor Admin@123 Xk9#q2z qzxkvjwprtmb
+    MapleHarborViolet"""
+
+
+@pytest.mark.parametrize("value", [VALUE, *CHOSEN.split()])
 @pytest.mark.parametrize("place", ["grep § .", "7z x -y§", "a%20§", "CORP\\§"])
 def test_a_value_is_removed_wherever_it_recurs(value, place):
     first = Redactor()
@@ -55,7 +59,9 @@ def test_a_value_is_removed_wherever_it_recurs(value, place):
 
 
 NAMES = """K8S_SECRET=payments-api K8S_SECRET=k8s-payments-api-v2-eu1 DB_PASSWORD=postgres
-    DB_PASSWORD=shop_dev DB_PASSWORD=password123 DB_PASSWORD=force_zip64 API_TOKEN=PaymentsService"""
+    DB_PASSWORD=shop_dev DB_PASSWORD=password123 DB_PASSWORD=force_zip64 API_TOKEN=PaymentsService
+    DB_PASSWORD=12345678 DB_PASSWORD=abcd1234 DB_PASSWORD=20240101 DB_PASSWORD=postgres16
+    DB_PASSWORD=payments-service-prod DB_PASSWORD=python3.11 K8S_SECRET=localhost:5432"""
 
 
 @pytest.mark.parametrize("setting", NAMES.split())

@@ -51,6 +51,10 @@ _VALUE = rb"""["'`\xff]?(?!\(\w+\))([^\s"'`|\xff]{6,500})(?![^\s"'`|\xff])"""
 _ASIDE = rb"(?: \d| \[\S{1,24}\]| \([\w ,]{1,40}\)| (?:for|of|is) [\w .@'\[\]-]{1,50}?)?"
 _LABELLED = rb"""["'`*\xff]{0,3}(?:%s(?::\**|\*| is:?| to| ->)|(?= )) {0,60}""" % _ASIDE + _VALUE
 _FALLBACK = rb"""\S{0,2} ?[:=][^\n\v;{}\xff]{1,120}?(?:\|\||\?[?:]| or| else) ?(?=["'])""" + _VALUE
+# A default that a formatter has moved to the next line. The second form is only for a call's arguments.
+_WRAPPED = rb"""["'\])]{0,3},?%s(?:\|\| |\?[?:] |or |default\w{0,6}(?:=|: ))(?=["'])""" % _NEW_LINE + _VALUE
+_NEXT_ARGUMENT = rb"""["'],%s(?=["'])""" % _NEW_LINE + _VALUE
+_OPENS_CALL = rb"""\(%s?["']\Z""" % _NEW_LINE
 _OPENS_BELOW = rb"""["'`*]{0,3}:[ *>|-]{0,4}|"(?=\s)|(?<=/password)",|</key>"""  # a label, an item, a plist
 _BELOW = rb"(?:%s)%s{1,4}(?:```\w{0,9}%s{1,2}|\d+\) |<string>)?" % (_OPENS_BELOW, _NEW_LINE, _NEW_LINE)
 _ENDS_LINE = rb"""["'`]?,?(?: +#[^\r\n\v\xff]{0,200})? ?(?=[\r\n\v\xff"])"""
@@ -98,6 +102,8 @@ def find_named(text: bytes, sign_ends: Iterable[int]) -> Iterator[Find]:
             may_be_set = values.may_hold_key(after)
         if may_be_set and name.end > assigned and (span := _assigned(text, name) or _labelled(text, name)):
             spans, assigned = [span], span[1]
+        if not spans and (span := _wrapped_default(text, name)):
+            spans = [span]
         is_list = b"[" in after[:7] or (b":" in after[:4] and b"- " in after[:80])
         if is_list and name.end > listed and compiled(_NO_WORD).search(after):
             listed = _add_items(spans, text, name)
@@ -293,6 +299,17 @@ def _labelled(text: bytes, name: Name) -> Span | None:
             return match.start(1), match.start(1) + len(value)
         position = match.end()
     return None
+
+
+def _wrapped_default(text: bytes, name: Name) -> Span | None:
+    """Find a default on the line below its name."""
+    rest = name.after.lstrip(b"\"'])").removeprefix(b",")
+    if not (name.word.isupper() and rest.startswith(LINE_BREAKS)):
+        return None
+    match = compiled(_WRAPPED).match(text, name.end)
+    if not match and compiled(_OPENS_CALL).search(name.before):
+        match = compiled(_NEXT_ARGUMENT).match(text, name.end)
+    return match.span(1) if match and values.fits_loosely(name.word, match[1]) else None
 
 
 def _add_items(spans: list[Span], text: bytes, name: Name) -> int:

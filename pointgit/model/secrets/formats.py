@@ -82,13 +82,13 @@ TOKENS = [
 ]
 _STARTS = {prefix[:2] for _, prefixes, _ in TOKENS for prefix in prefixes}
 
-# Kind, a fixed part that is not at the start of the token, and what comes before and after it.
+# Kind, a fixed part that need not start a long word, and what comes before and after it.
 _INFIXED_TOKENS: list[tuple[str, bytes, bytes, bytes]] = [
     ("telegram-token", b":AA", rb"\d{8}", rb"[\w-]{32,}"),
     ("terraform-token", b".atlasv1.", rb"\w{14}", rb"[\w=-]{60,}"),
     ("azure-key", b"JQQJ99", rb"[A-Za-z0-9]{52}", rb"[A-Za-z0-9]{18,}"),
     ("token", b"::server:", rb"K10[a-f0-9]{64}", rb"[\w-]{20,}"),  # k3s
-    ("salesforce-token", b"!", rb"00D\w{12}", rb"[\w.-]{60,}"),
+    ("salesforce-token", b"00D", rb"", rb"\w{12,15}(?:\\?!|%21)[\w.-]{60,}"),
     ("mailchimp-key", b"-us", rb"[a-f0-9]{32}", rb"\d{1,2}\b(?![.-]\w)"),
 ]
 # What may stand between the first part of a token and its long word.
@@ -147,7 +147,8 @@ _COMMAND_END = rb"\n(?<!\\\n)|\v(?<! \v)|\||;|\xff:|&&"
 _LOGIN = rb"""([^\s:%"'\xff]{0,200})[:%]([^\s"'`\xff]{0,200})(?![^\s"'`\xff])"""
 _ONLY_LOGIN = rb"\xff(?!sha\d)[a-z][\w.@-]{1,80}:(\w{20,200})\xff"  # as base64 holds it
 # `user:password@host` with no scheme, as Go's drivers, Oracle and proxies have it.
-_HOST = rb"@(?<=[^\s/]@)(?=tcp\(|unix\(|local|[A-Z]{2}\w+\s|[\w.-]{0,99}(?::\d\d|/)|[\w-]+\.[\w.-]{1,99}\.\w)"
+_HOST = rb"@(?<=[^\s/]@)(?!sha\d|v?\d+\.\d+(?:\.\d+)?(?![.\d]))"  # but no package's digest or version
+_HOST += rb"(?=tcp\(|unix\(|local|[A-Z]{2}\w+\s|[\w.-]{0,99}(?::\d\d|/)|[\w-]+\.[\w.-]{1,99}\.\w)"
 _USER = rb"""(?<![^\s"'`=:(\xff])(?!mailto|npm|sips?:)[A-Za-z][\w.-]{0,63}([:/])([^\s"'`:/\xff]{4,128})\Z"""
 
 
@@ -156,7 +157,7 @@ _CONTEXTS: list[tuple[str, bytes, bytes, bytes, Callable[[bytes], bool]]] = [
     # URLs: user:password@host, the same with a slash in the password, and a token as the user
     ("url-password", b"://", b"@", _URL_USER + rb""":([^\s/"<>\xff]{1,1000})@""", is_password),
     ("url-password", b"://", b"@", rb"[\w.-]{0,128}:(?!\d{1,5}/)([!#$*-;=A-z]{8,128})@[\w-]", is_password),
-    ("url-password", b"://", b"@", rb"([\w-]{20,128})(?::[\w-]{0,128})?@", is_generated),
+    ("url-password", b"://", b"@", rb"(?<!ssh://)([\w-]{20,128})(?::[\w-]{0,128})?@", is_generated),
     ("url-signature", b"://", b"sig", _PARAMETER % b"sig|[sS]ignature", is_generated),
     ("url-key", b"://", b"?", _PARAMETER % b"(?<!-)(?:key|code|appid)", is_generated),
     ("url-key", b"://", b"/v", _NODE, is_generated),
@@ -209,7 +210,7 @@ def find_tokens(text: bytes, long_words: Iterable[Span]) -> Iterator[Find]:
                     if not values.is_stand_in(prefix + match[0]) and not _is_phrase(match[0]):
                         yield start, done, kind
     for kind, infix, before, after in _INFIXED_TOKENS:
-        if b"00D" in text if infix == b"!" else infix in (text if infix.isalnum() else candidates):
+        if infix in (text if infix.isalnum() else candidates):
             fixed = re.escape(infix)
             for match in re.finditer(b"%s(?<=(%s)%s)%s" % (fixed, before, fixed, after), text):
                 if not values.is_stand_in(text[match.start(1) : match.end()]):

@@ -18,9 +18,11 @@ _REACH, _RECORD = 200, 700  # of a name in a sentence, and of a field in a recor
 # The fields that take their meaning from their record: value, default and result.
 _FIELD = rb"u(?:e(?<=alue)|lt(?<=fault|esult))"
 _FIELD_VALUE = (
-    rb"""(?:["'\xff]? {0,20}[:=] {0,20}(?:["'\xff](?!\./)([^"'\n\xff]{4,999})["'\xff]|(\[[^]\xff]{9,999}]))"""
+    rb"""(?:["'\xff]? {0,20}[:=] {0,20}(?:["'\xff](?!\./)([^"'\n\xff]{4,999})["'\xff]"""
+    rb"""|(?=(\[[^]\xff]{9,999}]|\{[^}\xff]{9,999}})))"""
     rb"""|(?: {0,20}: {1,20}|(?<=rValue)=|>)([^\s"'\xff]{4,999}?)(?=[\r\n\v\xff"]| #| [A-Z]|</))"""
 )
+_MEMBER = rb'"[^"]*" ?:|"([^"]*)"'  # of a list or an object, whose keys are passed over
 _LABEL = rb"""(?i)(?:name|key|\bid|type|label|variable)["'\xff]? {0,20}[:=>] {0,20}["'\xff]?([\w./:-]+)"""
 _FLAG = rb"(?:sensitive|secret|noecho|masked)\W+true|type\W+sec(?:ure|ret)"
 _SAYS_SECRET = rb'(?i)%s|/secrets/|plaintext_|bcrypt_hash|"special"' % _FLAG  # Terraform's random_password
@@ -28,12 +30,14 @@ _HINTS = b"pass secret token key sensitive secure crypt special noecho masked pw
 _LINE = rb"(?:%s)?([ \t+-]*)([^\n\v]*)[\n\v]*" % LINE_NUMBER
 
 _SECRET_KIND = rb"(?:(?<=kind: Secret)|(?<=kind.:.Secret)|(?<=kind.: .Secret)|(?<=patch secret))\b"
+_SECRET_TYPE = b"type: Opaque"  # all that a diff may show
 _OBJECT_EDGE = rb"""apiVersion|(?<!\w)kind["\xff]?:|---[\r\n\v]|\n\{"""
 _DATA = rb"""(?<![\w.])(?:data|(stringData))["\xff]?: ?(\{[^{}]*)?"""
 _ENTRY = rb"""[\w.-]["'\xff]?: *["'\xff]?([^\s"'\xff,]+)(?=["'\xff,}\r\n\v]| #|\Z)"""
 
 _WRAP = rb"\r?[\n\v](?:%s|[+-] )? {0,40}" % LINE_NUMBER
 _BASE64 = rb"(?:(?:[\w+/-]{60}|[\w+/-]{64}|[\w+/-]{76})%s)*[\w+/-]*=*" % _WRAP  # tools wrap at these widths
+_BASE64_LINE = rb"%s([A-Za-z\d+/]{4,}=*)(?=[\r\n\v\xff])" % _WRAP
 
 # Point's own output gives ids under these, next to a branch or a path that may be called `token`.
 _ID_FIELDS = {b"head", b"new", b"old", b"parents", b"patch", b"point", b"tip"}
@@ -67,14 +71,19 @@ _NO_SECRET = (
 _OPENS = rb"""(?:[\n\v]|\b(?i:content|text|output|stdout|result)["'\xff]?: ?\[?["'\xff]?)"""
 _GLUED = rb"[\da-f]{32}(?=[\da-f]{0,6}[g-zA-Z#])"  # Rails ends its key with no line break
 _ALONE = rb"""(?:%s| ?\d+\) )? {0,8}["']?(%s|[^\s"'\xff]{4,}(?<![:,])(?=["']? ?(?:[\r\n\v\xff]|"[,}])))"""
-_ANY_FIELD = rb"""(?:((?i:value|key\d?|data)["\xff]?: {0,9}["'\xff]?)|\t|: ?"?)([^\s"'\]\xff]{8,})"""
+_ANY_FIELD = (
+    rb"""(?:((?i:value|key\d?|data)["\xff]?: {0,9}["'\xff]?)|\t|(?:: ?["\xff]|[\n\v])(?=[^\s\xff]{8,999}\t)"""
+    rb"""|[:=] ?"?)([^\s"'\]\xff]{8,})"""
+)
+_CHOSEN = rb"(?=.*[a-z])(?=.*[A-Z])[A-Za-z!#$%&*@^]+\d\d+[!#$%&*@^]*"  # as people make up passwords
 
 
 def find_in_fields(text: bytes, signs: Signs) -> Iterator[Find]:
     """Find each `value` or `default` whose record has a secret name, or says that it is sensitive."""
     for match in compiled(_FIELD + _FIELD_VALUE).finditer(text):
-        found = compiled(rb'"([^"]*)"').finditer(text, *match.span(2)) if match[2] else [match]
-        spans = [each.span(each.lastindex or 0) for each in found if is_password(each[each.lastindex or 0])]
+        found = compiled(_MEMBER).finditer(text, *match.span(2)) if match[2] else [match]
+        spans = [each.span(each.lastindex) for each in found if each.lastindex]
+        spans = [span for span in spans if is_password(text[slice(*span)])]
         first, last = around(text, *match.span(), _RECORD)
         if not spans or not any(signs.has(hint, first, last) for hint in _HINTS):
             continue
@@ -114,9 +123,10 @@ def _record(before: bytes, after: bytes) -> tuple[bytes, bytes]:
 def find_kubernetes_data(text: bytes, signs: Signs) -> Iterator[Find]:
     """Find each value in the `data` or `stringData` of a Secret, which may stand before or after `kind`."""
     done = 0
-    for end in signs.ends[b"secret"]:
+    for end in merge(signs.ends[b"secret"], signs.ends[b"opaque"]):
         is_near = signs.has(b"kind", end - 15, end) or signs.has(b"patch", end - 12, end)
-        if not (is_near and compiled(_SECRET_KIND).match(text, end)):
+        is_typed = end > done and text.endswith(_SECRET_TYPE, 0, end)
+        if not (is_typed or (is_near and compiled(_SECRET_KIND).match(text, end))):
             continue
         # The `apiVersion` that directly follows `kind` is its own.
         following = compiled(_OBJECT_EDGE).search(text, end + 30)
@@ -127,6 +137,8 @@ def find_kubernetes_data(text: bytes, signs: Signs) -> Iterator[Find]:
             for entry in compiled(_ENTRY).finditer(text, *span):
                 if is_password(entry[1]) if data[1] else re.fullmatch(rb"[A-Za-z\d+/]{2,}=*", entry[1]):
                     yield *entry.span(1), "secret"
+            for line in () if data[1] else compiled(_BASE64_LINE).finditer(text, span[0], span[1] + 1):
+                yield *line.span(1), "secret"
 
 
 def _block_end(text: bytes, key: int, limit: int) -> int:
@@ -309,7 +321,8 @@ def find_answer(text: bytes, ask: str) -> Iterator[Find]:
     for match in compiled(_ANY_FIELD).finditer(text):
         is_random = values.is_scrambled(value := match[2]) or values.is_noise(value)
         is_other = values.is_hex(value) or not is_short or formats.is_used_as_id(text, *match.span(2))
-        if _encodes_text(value) or (is_random and (match[1] or not is_other)):
+        is_likely = is_random or (is_short and compiled(_CHOSEN).fullmatch(value) and is_password(value))
+        if _encodes_text(value) or (is_likely and (match[1] or not is_other)):
             yield *match.span(2), kind
 
 

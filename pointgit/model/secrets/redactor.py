@@ -7,9 +7,10 @@ has an upper bound unless nothing after it can fail.
 import json
 import os
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import blake2b
-from itertools import chain, compress, count
+from itertools import accumulate, chain, compress, count
 from sys import byteorder
 from typing import Any, NamedTuple
 from urllib.parse import quote_from_bytes, unquote_to_bytes
@@ -21,7 +22,7 @@ from pointgit.model.secrets.assignments import find_named
 from pointgit.model.secrets.text import EDGE, MARK, SHAPE, Find, Signs, View, compiled, long_words, views
 from pointgit.model.secrets.values import decoded_text, is_distinctive, is_generated
 
-_SIGNS = frozenset([*values.NAME_SIGNS, *formats.CONTEXT_SIGNS, b"kty"])
+_SIGNS = frozenset([*values.NAME_SIGNS, *formats.CONTEXT_SIGNS, b"kty", b"opaque"])
 # What no find may touch: a mark, the key that every event needs, and the edge of a string.
 _FIXED = MARK + rb"|\xfftype\xff(?=\s*:)|\xff"
 # Where each mark brings on another find, this many rounds are tried before the whole string goes.
@@ -36,6 +37,9 @@ _OUTLINE = bytes(b"opssaAbBdD"[b"  ..aaAAdd".index(SHAPE[byte]) + byte % 2] for 
 # A pass for each value is quickest for this many. For more, every eight bytes are looked up in a table.
 # An outline of 15 holds eight that start at a multiple of eight, so long values need an eighth of the steps.
 _FEW = {8: 8, 1: 40, 0: float("inf")}
+_OUTLINE_LENGTH = 15
+_LETTER_OR_DIGIT = SHAPE.replace(b"A", b"a")
+_MIXED_RUN = rb"d(?<=ad)(?:.{0,60}ad)*"  # a digit after a letter, and others soon after it
 
 
 class Redactor:
@@ -283,7 +287,6 @@ class _Fingerprint(NamedTuple):
     kind: str
     length: int
     outline: bytes
-    value: bytes = b""  # only in the process that saw it
 
 
 class Known:
@@ -295,12 +298,13 @@ class Known:
 
     def __init__(self, stored: Iterable[str] = ()) -> None:
         self._prints: dict[str, _Fingerprint] = {}  # by hash
-        self._by_step: dict[int, list[_Fingerprint]] = {step: [] for step in _FEW}
-        self._tables: dict[int, dict[int, set[tuple[int, int]]]] = {8: {}, 1: {}}
-        self._tabled = dict.fromkeys(self._tables, 0)
+        self._seen: list[bytes] = []  # the values that this process has learnt
+        # Most secrets have a digit after a letter and most text has none, so little of it needs that search.
+        self._mixed, self._others = _Outlines(), _Outlines()
         rows = [row for row in (line.split(":") for line in stored) if len(row[-1]) == 24 and len(row) == 5]
         for kind, length, outline, _, digest in rows:  # a crash may have cut others short
-            self._keep(digest, _Fingerprint(kind, int(length), outline.encode()))
+            if digest not in self._prints:
+                self._keep(digest, _Fingerprint(kind, int(length), outline.encode()))
         # There is one salt, unless the first two saves ran at once.
         self._salts = sorted({row[3] for row in rows}) or [os.urandom(8).hex()]
         self._saved = set(self._prints)
@@ -313,29 +317,66 @@ class Known:
     def add(self, value: bytes, kind: str, lasting: bool = True) -> None:
         """Learn a value as it is, and as URLs and nested JSON write it."""
         for form in () if _hash(value, salt := self._salts[0]) in self._saved else _forms(value):
-            digest, outline = _hash(form, salt), form[:15].translate(_OUTLINE)
-            self._keep(digest, _Fingerprint(kind, len(form), outline, form))
+            digest, outline = _hash(form, salt), form[:_OUTLINE_LENGTH].translate(_OUTLINE)
+            if digest not in self._prints:
+                self._keep(digest, _Fingerprint(kind, len(form), outline))
+                self._seen.append(form)
             if lasting:
                 self._saved.add(digest)
                 self.unsaved.append(f"{kind}:{len(form)}:{outline.decode()}:{salt}:{digest}")
 
     def find(self, text: bytes, quickly: bool = False) -> Iterator[Find]:
         """Find the known values, or `quickly` only a few of those that this process has seen."""
-        outlined = b""
-        for step, every in self._by_step.items():
-            prints = [each for each in every[-20:] if each.value] if quickly else every
-            is_few = quickly or len(prints) <= _FEW[step]
-            if not (outlined or (is_few and all(each.value for each in prints))):
-                outlined = text.translate(_OUTLINE)
-            places = _each_in_turn(prints, text, outlined) if is_few else self._all_at_once(step, outlined)
-            for start, length in places:
-                for salt in self._salts:
-                    if found := self._prints.get(_hash(text[start : start + length], salt)):
-                        yield start, start + length, found.kind
+        places: Iterable[tuple[int, int]]
+        if quickly or len(self._prints) == len(self._seen) <= _FEW[8]:
+            places = _occurrences(self._seen[-40:], text)
+        else:
+            places = chain(self._others.find(text), self._find_mixed(text))
+        for start, length in places:
+            for salt in self._salts:
+                if found := self._prints.get(_hash(text[start : start + length], salt)):
+                    yield start, start + length, found.kind
 
     def _keep(self, digest: str, fingerprint: _Fingerprint) -> None:
-        if self._prints.setdefault(digest, fingerprint) is fingerprint:
-            self._by_step[8 if fingerprint.length >= 15 else int(fingerprint.length >= 8)].append(fingerprint)
+        self._prints[digest] = fingerprint
+        (self._mixed if compiled(rb"[aAbB][dD]").search(fingerprint.outline) else self._others).add(
+            fingerprint
+        )
+
+    def _find_mixed(self, text: bytes) -> Iterator[tuple[int, int]]:
+        """Search only the text around the digits that follow a letter."""
+        runs = compiled(_MIXED_RUN).finditer(text.translate(_LETTER_OR_DIGIT))
+        spans = [(max(0, run.start() - _OUTLINE_LENGTH), run.end() + _OUTLINE_LENGTH) for run in runs]
+        pieces = [text[start:end] for start, end in spans]
+        offsets = [0, *accumulate(map(len, pieces))]
+        for start, length in self._mixed.find(b"".join(pieces)):
+            index = bisect(offsets, start) - 1
+            yield spans[index][0] + start - offsets[index], length
+
+
+class _Outlines:
+    """Finds the places in a text that have the outline of a fingerprint."""
+
+    def __init__(self) -> None:
+        self._by_step: dict[int, list[_Fingerprint]] = {step: [] for step in _FEW}
+        self._tables: dict[int, dict[int, set[tuple[int, int]]]] = {8: {}, 1: {}}
+        self._tabled = dict.fromkeys(self._tables, 0)
+
+    def add(self, fingerprint: _Fingerprint) -> None:
+        is_long = fingerprint.length >= _OUTLINE_LENGTH
+        self._by_step[8 if is_long else int(fingerprint.length >= 8)].append(fingerprint)
+
+    def find(self, text: bytes) -> Iterator[tuple[int, int]]:
+        """Yield the start and the length of each value that may be there."""
+        outlined = text.translate(_OUTLINE) if any(self._by_step.values()) else b""
+        for step, prints in self._by_step.items():
+            if len(prints) > _FEW[step]:
+                yield from (place for place in self._all_at_once(step, outlined) if place[0] >= 0)
+                continue
+            for each in prints:
+                start = -1
+                while (start := outlined.find(each.outline, start + 1)) >= 0:
+                    yield start, each.length
 
     def _all_at_once(self, step: int, outlined: bytes) -> Iterator[tuple[int, int]]:
         table, prints = self._tables[step], self._by_step[step]
@@ -350,12 +391,12 @@ class Known:
                 yield from ((first + 8 * index - shift, length) for shift, length in table[eights[index]])
 
 
-def _each_in_turn(prints: Iterable[_Fingerprint], text: bytes, outlined: bytes) -> Iterator[tuple[int, int]]:
-    for each in prints:
-        source, wanted, start = (text, each.value, -1) if each.value else (outlined, each.outline, -1)
-        while (start := source.find(wanted, start + 1)) >= 0:
-            yield start, each.length
-            start += max(0, len(each.value) - 1)
+def _occurrences(wanted: Iterable[bytes], text: bytes) -> Iterator[tuple[int, int]]:
+    for value in wanted:
+        end = 0
+        while (start := text.find(value, end)) >= 0:
+            yield start, len(value)
+            end = start + len(value)
 
 
 def _hash(value: bytes, salt: str) -> str:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pointgit.model.secrets.text import HEX, SHAPE, SMALL, WORD, compiled, is_uuid, long_runs, shapes
 
 # Every secret name holds one of these.
-NAME_SIGNS = b"pass pw psk secret token key auth credential cookie salt _pat mnemonic".split()
+NAME_SIGNS = b"pass pw psk secret token key auth credential cookie salt _pat mnemonic pepper".split()
 
 _PASSWORD_ENDS = tuple(
     b"password passwd passphrase secret secretkey requirepass sshpass storepass keypass".split()
@@ -66,6 +66,7 @@ _TEMPLATE = (
     rb"|^@?<.*>|^\[.*\]$|&lt;|^%\w+%$|(?:^|[ :=])%[sdrvq](?:$|[ :/@,])|^(?:__|@)\w+(?:__|@)$"  # a slot
     rb"|\[(?:\^|a-z|A-Z|0-9|-?\d\])|\(\?:|^\\[wdsS]"  # a regex or an index
     rb"|^--[a-z-]+$|^[\^~v]?\d+(?:\.\d+)+$"  # an option or a version
+    rb"|^[a-z]+:\d+\.\d+|^[\w.]*P(?:ublic|rivate)Key[A-Za-z]*$"  # an image's tag, or a type
     rb"|^<[a-zA-Z_-]+$|:[x*]:\d+:\d"  # the first word of a slot, or a line of /etc/passwd
     rb"|^[A-Za-z_][\w.]{3,}\([\w.]*\)$|[_-](?:xxx|XXX)$"  # a call, or a token with its body crossed out
 )
@@ -83,6 +84,16 @@ _ENTITY = rb"&(?:#x?[\dA-F]{2,5}|[a-z]{2,6});"
 _NAME = (
     rb"(?:(?:[a-z]{0,15}|[A-Z][a-z]{1,14}|[A-Z]{1,15})\d{0,4}[a-z]?[-_./ ])+[A-Za-z]{0,15}\d{0,4}"
     rb"|[a-z]{0,15}(?:[A-Z][a-z]{2,15}){0,5}|[a-z]{1,15}\d{0,2}|[A-Z]{1,15}|\d+"
+)
+# With one of these, such words are the name of a service, even where they are also its password.
+_INFRASTRUCTURE = set(
+    b"""api app backend cluster db django frontend mariadb minio mongo mongodb mysql postgres postgresql
+    rabbitmq redis server service worker""".split()
+)
+# A date, a release, a host with its port, or an address.
+_PUBLIC = (
+    rb"(?:19|20)\d\d-?[01]\d-?[0-3]\d|[a-z]+-?\d+(?:\.\d+)+|[a-z][a-z\d.-]+:\d{2,5}"
+    rb"|[a-z.]+@(?:localhost|[a-z.-]+\.[a-z]{2,4})"
 )
 
 
@@ -110,7 +121,7 @@ def secrecy(name: bytes) -> str | None:
         return "key"
     if before in HARMLESS:
         return None
-    if last.endswith(_CREDENTIAL_ENDS) or last in (b"auth", b"authorization"):
+    if last.endswith(_CREDENTIAL_ENDS) or last in (b"auth", b"authorization", b"pepper"):
         return "credential"
     is_plural_or_vague = last in (b"key", b"keys", b"passwords", b"tokens", b"secrets", b"cookie", b"pat")
     # GITHUB_TOKEN_CI is a secret and TOKEN_ID is not.
@@ -288,18 +299,40 @@ def is_distinctive(value: bytes, as_password: bool, is_sure: bool = False) -> bo
 
     Unless it `is_sure` to be a secret, it may be markup or code that a rule misread, which must not spread.
     """
-    if not 8 <= len(value) <= 1000 or is_stand_in(value) or is_location(value) or re.search(_ENTITY, value):
+    if not 6 <= len(value) <= 1000 or is_stand_in(value) or is_location(value) or re.search(_ENTITY, value):
+        return False
+    shape, parts = value.translate(SHAPE), words(value)
+    digits = shape.count(b"d")
+    if len(value) < 8:
+        return digits > 0 and _changes(shape) > 2 and b"A" in shape
+    if _is_common(value):
         return False
     if is_random_throughout(value):
         return True
-    parts, digits = words(value), value.translate(SHAPE).count(b"d")
-    if parts and _STOCK_WORDS.issuperset(parts):  # password123
+    if parts and _STOCK_WORDS.issuperset(parts) and not value.translate(None, WORD + b". /"):  # password123
         return False
     if len(value) > 60 or not compiled(_NAME).fullmatch(value):
-        return is_sure or value.isalpha() or (digits > 0 and not re.search(rb"[()\[\]{}<>|;, ]", value))
-    # People choose passwords that read as names, but seldom ones such as `force_zip64` or `shop-db-2`.
+        is_code = not digits or (re.search(rb"[()\[\]{}<>|;,]", value) and _changes(shape) < 2)
+        is_chosen = b" " not in value and (not is_code or re.search(rb"\w[!#@^~]+\w|\w!$", value) is not None)
+        return is_sure or value.isalpha() or is_chosen
+    if value.islower() and not _INFRASTRUCTURE.isdisjoint(parts):
+        return False
+    if (
+        value.isalpha()
+        and len(value) >= 12
+        and len(value.lower().translate(None, b"aeiouy")) > 0.8 * len(value)
+    ):
+        return True  # no word has so few vowels
+    # People choose passwords that read as names, but seldom ones such as `force_zip64` or `shop-eu-2`.
     is_phrase = len(parts) > 2 and min(map(len, parts)) > 3 and b"_" not in value
     return as_password and (is_phrase or digits > (3 if b"_" in value else 1))
+
+
+def _is_common(value: bytes) -> bool:
+    """Recognise what any text may hold, such as a date, an address or `abcd1234`."""
+    runs = re.findall(rb"\d+|\D+", value.lower())
+    is_counting = len(runs) < 3 and all(run in SMALL + b" 01234567890 9876543210" for run in runs)
+    return is_counting or compiled(_PUBLIC).fullmatch(value) is not None
 
 
 def decoded_text(value: bytes) -> bytes:
