@@ -26,6 +26,7 @@ OPENAI_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _REASONING = ("thinking", "redacted_thinking", "reasoning", "think")
 _MEDIA = re.compile(r"(input_|local_?)?(image|document|file|audio|video)(_url)?", re.I)
+_SPACE = " \t\r\n"
 _ROOM_FOR_OTHER_FIELDS = 100_000
 
 
@@ -285,19 +286,21 @@ def without(text: str, tags: Iterable[str]) -> str:
 
     A span in the middle stays: that is a file or a person quoting the tag.
     """
-    if not text.startswith("<") and not text.rstrip("\n").endswith(">"):
+    if not text.lstrip().startswith("<") and not text.rstrip().endswith(">"):
         return text
     pairs = [(f"<{tag}{after}", f"</{tag}>") for tag in tags for after in "> "]
     start, end = 0, len(text)
     while True:
-        before = start, end
+        head = _past(_SPACE, text, start, end, 1)
+        tail = _past(_SPACE, text, end - 1, start - 1, -1) + 1
         for opening, closing in pairs:
-            if text.startswith(opening, start, end) and (found := text.find(closing, start, end)) >= 0:
-                start = _past_line_ends(text, found + len(closing), end, 1)
-            tail = _past_line_ends(text, end - 1, start - 1, -1) + 1
+            if text.startswith(opening, head, end) and (found := text.find(closing, head, end)) >= 0:
+                start = _past("\r\n", text, found + len(closing), end, 1)
+                break
             if text.endswith(closing, start, tail) and (found := text.rfind(opening[:-1], start, tail)) >= 0:
-                end = _past_line_ends(text, found - 1, start - 1, -1) + 1
-        if (start, end) == before:
+                end = _past("\r\n", text, found - 1, start - 1, -1) + 1
+                break
+        else:
             return text[start:end]
 
 
@@ -316,8 +319,8 @@ def sidecar(directory: Path, named: str) -> str | None:
     return text if len(encode({"": text})) <= MAX_EVENT_BYTES - _ROOM_FOR_OTHER_FIELDS else None
 
 
-def _past_line_ends(text: str, position: int, stop: int, step: int) -> int:
-    while position != stop and text[position] == "\n":
+def _past(characters: str, text: str, position: int, stop: int, step: int) -> int:
+    while position != stop and text[position] in characters:
         position += step
     return position
 

@@ -243,3 +243,19 @@ def test_a_reply_is_counted_once_although_each_of_its_rows_repeats_the_usage(pat
         append(path, row, row)
     follower.new()
     assert (follower.usage, follower.models) == ({"input": 43, "cached": 500, "output": 8}, {"opus"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<ide_opened_file>a.py</ide_opened_file> <ide_selection>x = 1</ide_selection>\r\nSort it.",
+        "\n<system-reminder>one</system-reminder>\n\nSort it.\n<system-reminder>two</system-reminder> ",
+        "<system_instruction>You work in a workspace.</system_instruction>\n\nSort it.",
+    ],
+)
+def test_context_is_left_out_however_it_is_spaced(tmp_path, text):
+    summary = (
+        "This session is being continued from a previous conversation that ran out of context. We sorted."
+    )
+    path = append(tmp_path / "t.jsonl", claude_row("a", "user", summary), claude_row("b", "user", text))
+    assert outline(events(path)) == [("user", "Sort it.")]
