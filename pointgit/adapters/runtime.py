@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -100,6 +99,8 @@ class Runtime:
 
     def installed(self, env: Env, top: Path) -> bool:
         """Tell whether it is on the PATH, or has its folder in the home directory or the project at `top`."""
+        import shutil
+
         on_path = any(shutil.which(program, path=env.get("PATH", "")) for program in self.programs)
         folders = filter(Path.is_dir, (self.home(env), top / self.folder))
         # Point makes a folder for its Skill whether or not the runtime is there.

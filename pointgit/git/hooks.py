@@ -5,10 +5,8 @@ dulwich ignores core.hooksPath, finds no hooks in a linked worktree and starts t
 
 import errno
 import os
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import BinaryIO, NamedTuple
 
 from pointgit.git import system
@@ -78,6 +76,9 @@ def run_program(
     merge_output: bool = False,
 ) -> Finished:
     """Run a program at the top of the worktree. With `merge_output`, all that is printed counts as stderr."""
+    import subprocess
+    from tempfile import TemporaryFile
+
     # A pipe would make us wait for whatever the program leaves running, such as gpg-agent or `ctags &`.
     with TemporaryFile() as errors:
         try:

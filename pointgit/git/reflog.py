@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from pointgit.git.reftable import LogEntry
-from pointgit.git.reftable_refs import Stack
 from pointgit.git.repository import GitRepository
+
+if TYPE_CHECKING:
+    from pointgit.git.reftable import LogEntry
 
 # Enough of the last line to tell it from any other: it starts with the old and the new id.
 _MARK_BYTES = 512
@@ -74,13 +75,16 @@ def latest(git_dir: Path) -> list[ReflogEntry]:
     return _parse(tail if size == len(tail) else tail.partition(b"\n")[2])
 
 
-def _in_tables(git_dir: Path) -> Iterator[LogEntry] | None:
+def _in_tables(git_dir: Path) -> Iterator["LogEntry"] | None:
     """Return HEAD's log, newest first, if the repository keeps it in reftables."""
-    stack = Stack(git_dir)
-    return stack.log(b"HEAD") if stack.list_file.exists() else None
+    if not (git_dir / "reftable" / "tables.list").exists():
+        return None
+    from pointgit.git.reftable_refs import Stack
+
+    return Stack(git_dir).log(b"HEAD")
 
 
-def _oldest_first(log: Iterable[LogEntry]) -> list[ReflogEntry]:
+def _oldest_first(log: Iterable["LogEntry"]) -> list[ReflogEntry]:
     return [
         ReflogEntry(old if old.strip("0") else None, new, time, message.decode("utf-8", "replace"))
         for _, old, new, time, message in reversed(list(log))

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from dulwich.errors import RefFormatError
 from dulwich.objects import ZERO_SHA, ObjectID
@@ -19,9 +19,11 @@ from dulwich.refs import HEADREF, SYMREF, DiskRefsContainer, Ref, SymrefLoop, ch
 from pointgit.git.files import DetourPath, Files, aborting_on_failure, rename, sync_directory
 from pointgit.git.locks import Locks
 from pointgit.git.objects.parsing import Signature
-from pointgit.git.reftable_refs import RefTables
 from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
+
+if TYPE_CHECKING:
+    from pointgit.git.reftable_refs import RefTables
 
 # Stands for a ref file with nothing in it. No id or symbolic ref looks like this.
 _EMPTY = b"\0"

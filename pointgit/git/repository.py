@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +22,6 @@ from pointgit.git.files import Files
 from pointgit.git.locks import Locks
 from pointgit.git.objects.store import Objects
 from pointgit.git.refs import RefFiles, Refs
-from pointgit.git.reftable_refs import RefTables, Stack
 from pointgit.git.system import IS_WINDOWS
 from pointgit.model.errors import PointError
 
@@ -179,8 +177,12 @@ class GitRepository:
 
     def _refs_in(self, git_dir: Path, id_bytes: int) -> Refs:
         parts = self.common_dir, git_dir, self.files, self.locks
-        container = RefTables(*parts, id_bytes) if self._has_tables else RefFiles(*parts)
-        return Refs(container, self.files, self.locks, guard=self.state_dir / "refs.guard")
+        guard = self.state_dir / "refs.guard"
+        if not self._has_tables:
+            return Refs(RefFiles(*parts), self.files, self.locks, guard)
+        from pointgit.git.reftable_refs import RefTables
+
+        return Refs(RefTables(*parts, id_bytes), self.files, self.locks, guard)
 
     def open_other(self, path: Path) -> GitRepository:
         """Open a submodule, or a remote on the same disk."""
@@ -315,6 +317,10 @@ def create(path: Path, env: Mapping[str, str]) -> None:
 
 def _start_reftable(git_dir: Path, branch: bytes, id_bytes: int) -> None:
     """Put HEAD into a first table, and leave the files by which an older Git knows a repository."""
+    import shutil
+
+    from pointgit.git.reftable_refs import RefTables, Stack
+
     files = Files(None)
     files.replace(Stack(git_dir).list_file, b"")
     refs = RefTables(git_dir, git_dir, files, Locks(files, git_dir / "point" / "held"), id_bytes)

@@ -12,10 +12,7 @@ from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.model.point import DEFAULT_BRANCH, Point
 from pointgit.model.segment import text_of, title_from
-from pointgit.operations.automatic.recording import save_missed
 from pointgit.operations.project import Project
-from pointgit.operations.save.drafts import caller_for
-from pointgit.operations.save.new_events import unsaved_entries
 from pointgit.operations.save.session import looking
 from pointgit.store.branches import HEADS
 
@@ -94,6 +91,9 @@ def list_sessions(project: Project) -> list[SessionSummary]:
 
 def unsaved_sessions(project: Project, limit: int | None = None) -> Iterator[SessionSummary]:
     """Describe each transcript that has unsaved events, reading at most `limit` of them."""
+    from pointgit.operations.save.drafts import caller_for
+    from pointgit.operations.save.new_events import unsaved_entries
+
     for transcript in past_transcripts(project):
         caller = caller_for(project, transcript)
         summary, usage = SessionSummary(str(caller.session), transcript.agent, ""), Counter[str]()
@@ -156,6 +156,8 @@ def accept(
     project: Project, sessions: Sequence[str] = (), *, all: bool = False, branch: str | None = None
 ) -> list[Accepted]:
     """Put the drafts of the named Sessions, or of `all`, on `branch` or the one that they were meant for."""
+    from pointgit.operations.automatic.recording import save_missed
+
     if bool(sessions) == all:
         raise PointError("usage", "name Sessions, or give --all", "point sessions")
     save_missed(project)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pointgit.git import hooks, system
 from pointgit.git.config import Config, expand_home
@@ -88,6 +87,8 @@ def _gpg(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
 
 
 def _ssh(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
+    from tempfile import TemporaryDirectory
+
     with TemporaryDirectory() as scratch:
         unsigned, public, signature = (Path(scratch, name) for name in ("commit", "key", "commit.sig"))
         unsigned.write_bytes(payload)

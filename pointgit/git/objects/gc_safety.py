@@ -7,7 +7,6 @@ file lies beside it.
 from __future__ import annotations
 
 import os
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -90,6 +89,8 @@ class Fresh:
                 self._held_bytes += len(data)
                 return
             if self._file is None:
+                import tempfile
+
                 self._file = tempfile.TemporaryFile(prefix="tmp_", dir=self._directory)  # noqa: SIM115
             offset = self._file.seek(0, os.SEEK_END)
             self._file.write(data)

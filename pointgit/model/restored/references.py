@@ -12,8 +12,6 @@ from typing import Any, Literal
 
 from pointgit.model.frames import GUTTER
 from pointgit.model.point import short
-from pointgit.model.restored.frames import mark_frames
-from pointgit.model.restored.json_output import mark_json
 from pointgit.model.restored.printed import PREFIX, Line, StoredText, unescaped
 
 Json = Literal["never", "possible", "asked"]
@@ -54,6 +52,9 @@ def without_restored(value: Any, history: StoredText, json: Json) -> Any:
 
 
 def _replace(text: str, history: StoredText, json: Json) -> str:
+    from pointgit.model.restored.frames import mark_frames
+    from pointgit.model.restored.json_output import mark_json
+
     if "\\n" + GUTTER in text or "\\n\\u254e" in text:
         text = _replace_escaped(text, history)
     has_json = json == "asked" or (json == "possible" and ("}" in text or '{"' in text))

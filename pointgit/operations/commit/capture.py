@@ -14,7 +14,6 @@ from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
 from pointgit.operations.commit.link import claim, link, settle
 from pointgit.operations.project import Project
-from pointgit.operations.save.clean import Message, clean
 from pointgit.operations.save.identity import (
     Identity,
     PathLike,
@@ -24,8 +23,6 @@ from pointgit.operations.save.identity import (
     identify_source,
     shell_sessions,
 )
-from pointgit.operations.save.new_events import fingerprint, read_capture, read_new_events
-from pointgit.operations.save.save import continues_saves, git_relation, nothing_new
 from pointgit.operations.save.session import OpenSession, Saved, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
@@ -85,6 +82,10 @@ def record(
     afresh: bool = False,
 ) -> Prepared:
     """Put the Session's new events into a capture, after those of any capture that it replaces."""
+    from pointgit.operations.save.clean import Message, clean
+    from pointgit.operations.save.new_events import fingerprint, read_new_events
+    from pointgit.operations.save.save import continues_saves, git_relation, nothing_new
+
     project, caller = session.project, session.caller
     id, new = os.urandom(8).hex(), read_new_events(session, events, afresh)
     if not new.lines and not continues_saves(session, events):
@@ -132,6 +133,7 @@ def record(
 
 def keep_given(session: OpenSession) -> Path | None:
     """Copy the unsaved events of the Session's capture to a file, if no transcript holds them."""
+    from pointgit.operations.save.new_events import read_capture
 
     def given() -> Iterator[Line]:
         return filter(captures.is_given, read_capture(session).lines)

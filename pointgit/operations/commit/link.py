@@ -10,7 +10,6 @@ from pointgit.git.repository import GitRepository
 from pointgit.model.point import short
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity, caller_of, identify_if_possible
-from pointgit.operations.save.save import save_capture
 from pointgit.operations.save.session import OpenSession, Saved, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
@@ -86,6 +85,8 @@ def link(session: OpenSession, capture: Capture) -> Saved:
     """Make the Point of a claimed capture. Completing the save leaves a receipt in the capture's place."""
     commit = session.slot.claimed_commit
     assert commit
+    from pointgit.operations.save.save import save_capture
+
     return save_capture(session, capture, commit)
 
 

@@ -8,7 +8,6 @@ import hashlib
 import json
 import marshal
 import os
-import tempfile
 import weakref
 from array import array
 from collections import Counter, deque
@@ -71,6 +70,8 @@ class Spool:
 
     def _spill(self) -> None:
         if self._file is None:
+            import tempfile
+
             directory = self._directory if self._directory.is_dir() else None
             self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
