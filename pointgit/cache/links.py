@@ -28,7 +28,7 @@ from pointgit.model.point import Point
 T = TypeVar("T")
 
 _SCHEMA = f"""
--- Change this number when what is read from a Point would change: 2
+-- Change this number when what is read from a Point would change: 3
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS points (n INTEGER PRIMARY KEY, id TEXT UNIQUE, session, generation, start);

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pointgit.model.events import as_spoken
+from pointgit.model.events import as_spoken, repeats
 from pointgit.model.frames import one_line
 from pointgit.model.links.reasons import Moment, TestRun
 from pointgit.model.point import short
@@ -137,9 +137,7 @@ def _points(answer: Why, layout: Layout, width: int = _WIDTH) -> Iterator[str]:
             agent,
         )
         # A draft's title only repeats its request.
-        is_titled = not any(
-            body(each.event).startswith(point.message.strip("…\n")) for each in reasons.requests
-        )
+        is_titled = not any(repeats(point.message.strip(), body(each.event)) for each in reasons.requests)
         message = shorten(point.message, width) if is_titled or linked.link != "edited" else ""
         yield layout.heading(point.id, listed_facts(facts), message)
         for moment in (each for each in reasons.moments if each[:2] not in shown):

@@ -54,6 +54,18 @@ def writers(team, path="net.py"):
         ),
         ([edit("=30", "=60")], BASE.replace("30", "60")),
         ([shell("sed -i 's/download/get/g' net.py")], BASE.replace("download", "get")),
+        ([write(BASE.replace("time\n", "re\n"))], BASE.replace("time\n", "re\n")),
+        ([write("import time\n")], "import time\n"),
+        (
+            [call("Read", re.sub("(?m)^", "7\t", BASE), file_path=TOP + "net.py"), write("import time\n")],
+            "import time\n",
+        ),
+        ([shell("sed -i -E 's/^import .*/import re/' net.py")], BASE.replace("time\n", "re\n")),
+        ([shell("sed -i '/^import time/d' net.py")], BASE.replace("import time\n", "")),
+        ([shell("sed -i 's/download/get/' *.py")], BASE.replace("download", "get")),
+        ([shell("git grep -l download | xargs sed -i 's/download/get/'")], BASE.replace("download", "get")),
+        ([shell("find . -type f -exec sed -i s/download/get/ {} +")], BASE.replace("download", "get")),
+        ([shell("echo 'main()' >> net.py")], BASE + "main()\n"),
         ([edit(", timeout=30", "")], BASE.replace(", timeout=30", "")),
         ([edit("\n\ndef fetch(url):\n" + LAST_LINE, "")], "import time\n"),
     ],
@@ -100,6 +112,33 @@ def test_an_edit_is_not_behind_an_earlier_commit_or_one_that_repeats_it(team):
     made = team.commit(longer)
     team.commit({"net.py": BASE})
     assert [team.sessions(commit) for commit in (before, made, team.commit(longer))] == [[], ["agent"], []]
+
+
+def test_a_person_who_goes_back_to_text_that_a_call_held_is_not_linked(team):
+    team.turn("script", "Wait longer.", shell(f"sed -i 's/{LAST_LINE.strip()}/return None/' net.py"))
+    team.commit({"net.py": BASE.replace(LAST_LINE.strip(), "return None")})
+    assert team.sessions(team.commit({"net.py": BASE})) == []
+    team.turn("whole", "Retry.", write(BASE + RETRY))
+    team.commit({"net.py": BASE + RETRY})
+    team.commit({"net.py": BASE + RETRY + OTHER})
+    assert team.sessions(team.commit({"net.py": BASE + RETRY})) == []
+
+
+def test_two_sessions_keep_their_own_lines_of_one_commit(team):
+    final = (BASE + RETRY).replace("attempt + jitter()", "attempt + 3 * jitter()")
+    team.turn("first", "Retry.", append(RETRY))
+    team.turn("second", "Spread.", edit("attempt + jitter()", "attempt + 3 * jitter()"))
+    team.commit({"net.py": final})
+    lines = [line for line in team.api.blame("net.py").lines if line.text.strip() and line.text not in BASE]
+    assert [line.session for line in lines] == ["second" if "3 *" in line.text else "first" for line in lines]
+
+
+def test_a_scrap_of_an_attempt_that_was_not_taken_is_no_evidence(team):
+    team.turn(
+        "agent", "Retry.", edit("import time\n", "import time, random\n"), edit("=30", "=60"), append(RETRY)
+    )
+    team.commit({"net.py": BASE.replace("30", "60") + OTHER * 3})
+    assert team.sessions() == []
 
 
 def test_an_edit_undone_in_a_later_turn_yields_to_the_session_that_kept_it(team):

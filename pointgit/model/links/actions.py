@@ -26,6 +26,7 @@ GAP = "\0"
 """Stands in an edit's text for a line that it did not write."""
 MAX_TEXT = 2**20
 _READS, _SHORT_CALL = 8, 500
+_LINE_NUMBER = r"(?m)^ *\d+[\t→:|]"
 
 # A long word counts as several, so that length measures how much a line says. In a notebook each line is
 # a JSON string that ends in an escaped line end.
@@ -106,7 +107,7 @@ def read_actions(point: Point, earlier: Callable[[], Sequence[Event]]) -> Action
             # A clean worktree shows that an edit was committed by the time of the save.
             is_shown = git.get("dirty") is False and not event_time(events[at])
             precedes = git.get("commit") or (git.get("head") if is_shown else None)
-            read = reads().text(edit.path, at) if edit.kind == "write" else ""
+            read = reads().outputs(edit.path, at) if edit.kind == "write" else []
             own.append(_action(place(at), edit, read, written, precedes and str(precedes)))
             written.update(own[-1].written)
         edits += _without_moves(own)
@@ -146,9 +147,10 @@ def _runs(events: Sequence[Event], commits: set[int]) -> Iterator[list[tuple[int
     yield run
 
 
-def _action(place: Place, edit: Edit, read: str, own: set[str], precedes: str | None) -> Action:
-    """Describe an edit. `read` is the file as the Session saw it, of which it had written the lines `own`."""
+def _action(place: Place, edit: Edit, reads: list[str], own: set[str], precedes: str | None) -> Action:
+    """Describe an edit. `reads` show the file as the Session saw it, and it had written the lines `own`."""
     before, after = fingerprints(edit.old), fingerprints(edit.new)
+    read = _unremembered("\n".join(reads))
     old, new = Counter(before), Counter(after)
 
     def is_written(line: str) -> bool:
@@ -156,7 +158,8 @@ def _action(place: Place, edit: Edit, read: str, own: set[str], precedes: str | 
         return new[line] > old[line] and not was_read
 
     written = [line if is_written(line) else GAP for line in after]
-    removed = [line for line in (old - new).elements() if line]
+    seen = Counter(fingerprints(re.sub(_LINE_NUMBER, "", reads[-1][:MAX_TEXT]))) if reads else old
+    removed = [line for line in (seen - new).elements() if line]
     return Action(place, edit.kind, normal_path(edit.path), before, after, written, removed, precedes)
 
 
@@ -173,15 +176,15 @@ class _Reads:
                 for path in _paths_read(event if "command" in event else call):
                     self._by_name[path.rpartition("/")[2]].append((at, path, event))
 
-    def text(self, path: str, before: int) -> str:
-        """Return the fingerprint of the last outputs, before an index, of calls that name the file."""
+    def outputs(self, path: str, before: int) -> list[str]:
+        """Return the last outputs, before an index, of calls that name the file."""
         path = normal_path(path)
         results = [
             result
             for at, named, result in self._by_name.get(posixpath.basename(path), ())
             if at < before and (f"/{path}".endswith(f"/{named}") or f"/{named}".endswith(f"/{path}"))
         ]
-        return _unremembered("\n".join(strings([result.get("content") for result in results[-_READS:]])))
+        return ["\n".join(strings(result.get("content"))) for result in results[-_READS:]]
 
 
 def _paths_read(call: Event) -> set[str]:

@@ -4,7 +4,8 @@
 2. An edit *claims* the changed lines that it wrote. A line that the file holds only once is claimed wherever
    it is. A common one is claimed only where the edit's whole text now stands.
 3. An edit is *trusted* if at least half of what it wrote is in the file, or if it accounts for nearly all of
-   the change, as in a partial commit. Lines that two pieces of work merely share fall short of both.
+   the change, as in a partial commit. Lines that two pieces of work merely share fall short of both. So does
+   a scrap of a turn whose other edits to the file are mostly absent.
 4. The Session whose claims weigh most gets them, and the others compete for the rest. Among equals the
    one that made the commit wins, and one on another branch loses. Then comes the newest before the author's
    date, then the newest.
@@ -25,7 +26,7 @@ from typing import NamedTuple
 from pointgit.model.links.actions import GAP, TELLING, Action, Place
 
 TRIVIAL = 5
-"""Less weight than this, such as that of `import os`, counts only if it is all of the change."""
+"""Less weight than this, such as that of `import os`, counts only if it is all that a change adds."""
 _STRONG_LINES, _STRONG_WEIGHT = 3, 14
 _TRUSTED_SHARE = 0.5
 _NEARLY_ALL = 0.8
@@ -55,6 +56,8 @@ class Versions:
             "".join([line if line in self.lost else GAP for line in old if line]) if self.lost else ""
         )
         self.weight = weigh(self.changed.values()) + weigh(self.lost)
+        self.least = min(TRIVIAL, weigh(gained) or self.weight)
+        """The least weight of a Session's claims that counts."""
 
     def holds(self, line: str) -> bool:
         return line in self.counts or line in self.new_text
@@ -130,6 +133,7 @@ def may_match(file: Versions, edit: Action) -> bool:
             for old, new in _ends(edit)
         )
         or file.gains(text)
+        or (edit.kind == "write" and text == file.new_text)
     )
 
 
@@ -155,7 +159,7 @@ def match_edits(
             tied, key=lambda o: (len(tied) > 1 and favour(o.newest), o.newest.time < authored, o.newest)
         )
         offers.remove(won)
-        if won.weight < min(TRIVIAL, file.weight):
+        if won.weight < file.least:
             continue
         lines.update(*(claim.lines for claim in won.claims))
         removed.update(*(claim.removed for claim in won.claims))
@@ -331,7 +335,19 @@ def _claims(file: Versions, work: Work, authored: float) -> list[Match]:
             settled.update(claim.removed)
         # A removal that was undone is none.
         settled.update(file.lost.intersection(edit.after))
-    return claims
+    turns = {claim.edit.place.point for claim in claims}
+    tried = {
+        line
+        for edit, alive in zip(edits, replay.alive, strict=True)
+        if edit.place.point in turns and edit.kind != "script"
+        for line in alive - replay.replaced
+    }
+    is_absent = weigh(filter(file.holds, tried)) < _TRUSTED_SHARE * weigh(tried)
+    trusted = [claim for claim in claims if claim.is_trusted]
+    is_scrap = sum(claim.weight for claim in trusted) < _TRUSTED_SHARE * file.weight and not is_strong(
+        line for claim in trusted for line in claim.lines.values()
+    )
+    return [] if is_absent and is_scrap else claims
 
 
 def _claim(
@@ -348,16 +364,26 @@ def _claim(
         lines |= {
             at: line for at, line in within.items() if line in text or not (line in kept or line in before)
         }
+    if not lines and len(edit.before) == len(present) == 1 and len(after) >= TRIVIAL and file.gains(after):
+        # It changed a part of a line that no parent has, since another Session had only just written it.
+        lines = {
+            at: line for line, at in file.anchors.items() if after in line and after not in file.old_text
+        }
     total = weigh(present | (alive - replaced))
     share = 1.0 if altered and len(edit.after) < 3 else weigh(present) / total if total else 1.0
     removed = file.lost.intersection(edit.removed)
+    is_the_file = edit.kind == "write" and after == file.new_text
+    if is_the_file and GAP not in edit.written:  # It had read none of the file.
+        removed = file.lost
     if lines:
         anchors = [line for line in lines.values() if line in file.anchors]
         is_partial = len(anchors) > 1 and weigh(anchors) >= _NEARLY_ALL * weigh(file.anchors)
-        is_trusted = weigh(anchors) >= TRIVIAL if is_script else share >= _TRUSTED_SHARE or is_partial
+        is_trusted = weigh(anchors) >= file.least if is_script else share >= _TRUSTED_SHARE or is_partial
     else:
         is_whole = removed == set(edit.removed) and weigh(removed) >= _STRONG_WEIGHT
-        is_trusted = share == 1 and (is_whole or (file.loses(before) and after in file.new_text))
+        is_trusted = share == 1 and (
+            is_whole or is_the_file or (file.loses(before) and after in file.new_text)
+        )
     # A replacement that is not here was no removal either.
     return Match(edit, lines, removed if is_trusted or lines or not alive else set(), share, is_trusted)
 

@@ -11,6 +11,9 @@ from typing import NamedTuple
 from pointgit.model.events import Event, strings
 from pointgit.model.links.edits import Edit, commands_of, unescape
 
+ANY_FILE = "*"
+"""The path of an edit whose files a pattern, a variable or another program chose."""
+
 _HEREDOC = r"""<<-?[ \t]*["'\\]?(\w+)["']?(.*)\n?((?s:.*?))(?:^[ \t]*\1$|\Z)"""
 _PART = r"""\d?>&\d?|\d?>>?|[;&|\n()]|(?:[^\s"'<>;&|()\\]|\\(?s:.)|'[^']*'?|"(?:[^"\\]|\\(?s:.))*"?)+"""
 _QUOTING = r"""'([^']*)'|"((?:[^"\\]|\\(?s:.))*)"|\\\n"""
@@ -160,6 +163,9 @@ def _steps(command: str) -> Iterator[tuple[list[str], list[tuple[str, str]], str
 
 
 def _step_edits(words: list[str], outputs: list[tuple[str, str]], document: str | None) -> list[Edit]:
+    if words[0] in ("do", "then", "xargs", "find"):
+        start = next((at for at, word in enumerate(words) if word in ("sed", "perl")), 0)
+        words = [*words[start:], ANY_FILE] if start and words[0] == "xargs" else words[start:]
     program, flags = posixpath.basename(words[0]), [word for word in words if word.startswith("-")]
     names = [word for word in words[1:] if not word.startswith("-")]
     if program == "git" and names:
@@ -179,8 +185,10 @@ def _step_edits(words: list[str], outputs: list[tuple[str, str]], document: str 
     if program == "tee":
         outputs = [(">>" if "-a" in flags else ">", name) for name in names]
     elif program in ("echo", "printf"):
-        return [Edit(name, "", unescape("\n".join(words[1:])), "script") for _, name in outputs]
-    if program not in ("cat", "tee") or not document:
+        document = unescape("\n".join(words[1:]))
+        if len(words) != 2 or re.search("[$%`]", document):
+            return [Edit(name, "", document, "script") for _, name in outputs]
+    if program not in ("cat", "tee", "echo", "printf") or not document:
         return []
     return [Edit(name, "", document, "replace" if sign.endswith(">>") else "write") for sign, name in outputs]
 
@@ -191,12 +199,13 @@ def _substitutions(words: list[str]) -> list[Edit]:
     pairs = [
         (unescape(re.sub(r"\\[b<>]|^\^|\$$", "", old)), unescape(new))
         for program in programs
-        for _, old, new in re.findall(_SUBSTITUTION, program)
+        for _, old, new in re.findall(_SUBSTITUTION, program) or re.findall(r"^(/)(.+)/d()$", program)
     ]
-    files = sorted({*words} - {*programs})[:_MAX_SED_FILES]
+    named = {ANY_FILE if re.search(r"[*$]|\{\}", word) else word for word in {*words} - {*programs}}
+    files = sorted(named)[:_MAX_SED_FILES]
     replacements = [Edit(file, old, new) for file in files for old, new in pairs[:_MAX_SED_PAIRS]]
     script = unescape("\n".join(programs))
-    return [*(Edit(file, "", script, "script") for file in files), *replacements]
+    return [*(Edit(file, "", script, "script") for file in files if file != ANY_FILE), *replacements]
 
 
 def _script_edits(script: str, text: str) -> list[Edit]:

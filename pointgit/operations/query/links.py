@@ -31,6 +31,7 @@ from pointgit.model.links.actions import (
 )
 from pointgit.model.links.matching import Match, Versions, Work, line_writers, match_edits, may_match
 from pointgit.model.links.reasons import Conversations
+from pointgit.model.links.shell import ANY_FILE
 from pointgit.model.point import short
 from pointgit.operations.project import Project
 from pointgit.store.changes import examine
@@ -220,7 +221,7 @@ class EditSearch:
         new, index = self._revision.new.content, self._index
         if index.first_edit_time() is None or max(len(old), len(new)) > MAX_TEXT or b"\0" in new[:8000]:
             return None, []
-        named = [edit for name in set(map(basename, self._paths)) for edit in self._earlier(name)]
+        named = [edit for name in {ANY_FILE, *map(basename, self._paths)} for edit in self._earlier(name)]
         fresh = set(new.split(b"\n")).difference(old.split(b"\n"))
         alike = index.files_with(fingerprint(_decoded(line)) for line in fresh)
         if not named and not alike:
@@ -307,7 +308,8 @@ class EditSearch:
 
     def _is_spent(self, match: Match, file: Versions) -> bool:
         """Tell whether an earlier commit already had an edit, so that this one only repeats it."""
-        if match.is_strong and not (self._record and links.is_revert(self._record.message)):
+        is_revert = self._record and links.is_revert(self._record.message)
+        if match.is_strong and match.edit.kind != "script" and not is_revert:
             return False
         before, after = "".join(match.edit.before), "".join(match.edit.after)
         anchors = [line for line in match.lines.values() if line in file.anchors]
@@ -315,6 +317,8 @@ class EditSearch:
             text = _text(content)
             if anchors:
                 had_it = all(line in text for line in anchors)
+            elif match.edit.kind == "write" and not match.lines:
+                had_it = text == after
             else:
                 had_it = after in text and (after not in before if match.lines else before not in text)
             if (had_it and content is not None) or waited == _MAX_WAIT:
@@ -322,13 +326,18 @@ class EditSearch:
         return False
 
     def _versions_since(self, edit: Action) -> Iterator[bytes | None]:
-        """Yield the file as each first parent has it that is newer than an edit."""
+        """Yield the file as each first parent has it that is newer than an edit.
+
+        A script or a whole file also holds old text, so for those the version that they met comes last.
+        """
         parents = self._parents
         for _ in range(_MAX_WAIT + 1):
-            if not parents or self._graph.header(parents[0]).time <= edit.place.time:
+            if not parents:
                 return
-            yield self._read(parents[0], self._paths[-1])
-            parents = self._graph.header(parents[0]).parents
+            header = self._graph.header(parents[0])
+            if header.time > edit.place.time or edit.kind in ("script", "write"):
+                yield self._read(parents[0], self._paths[-1])
+            parents = header.parents if header.time > edit.place.time else ()
 
     def _holds(self, commit: str | None, match: Match) -> bool:
         """Tell whether a commit has most of a match's lines in the file that its edit names."""
@@ -338,6 +347,8 @@ class EditSearch:
 
     def _is_this_file(self, named: str) -> bool:
         """Tell whether a path in a call means this file. A relative one may start in any directory."""
+        if basename(named) == ANY_FILE:
+            return True
         home = self._home(named)
         return home in self._paths if home else any(f"/{path}".endswith(f"/{named}") for path in self._paths)
 

@@ -240,7 +240,7 @@ class _Explainer:
         commits = {commit: self._tracer.links(commit) for commit in self._tracer.graph.between(tips, without)}
         sessions: dict[str, list[tuple[str, Link]]] = defaultdict(list)
         for commit, found in reversed(commits.items()):
-            for link in found:
+            for link in sorted(found, key=lambda link: not link.edits):
                 sessions[self._top(link).session].append((commit, link))
         earlier = self._previous_commits(commits, without)
         works = [self._work(own, earlier) for own in sessions.values()]
