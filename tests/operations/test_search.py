@@ -259,6 +259,14 @@ def test_output_with_all_the_words_follows_the_turns_that_are_about_them(api):
     assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
 
 
+@pytest.mark.parametrize("name", ["src/retry.py", "max_tries", "RetryPolicy", '"bounded retry"'])
+def test_a_question_of_stop_words_finds_what_it_names(api, name):
+    right = talk(api, "a", "Add bounded retry: RetryPolicy(max_tries) in src/retry.py", "Done.")
+    talk(api, "b", "What is the policy of retry for, and its max in src?", "Nothing.")
+    assert {(hit.point.id, hit.partial) for hit in api.search(f"what is {name} for")} == {(right, False)}
+    assert not api.search(f"what is {name} for", all_terms=True)
+
+
 def test_a_quoted_phrase_in_a_sentence_is_required(api):
     right = talk(api, "a", "Run it.", output("error: bounded retry failed"), "Done.")
     talk(api, "b", "The uploader needs a retry that is bounded.", "Done.")

@@ -337,7 +337,7 @@ class EditSearch:
             header = self._graph.header(parents[0])
             if header.time > edit.place.time or edit.kind in ("script", "write"):
                 yield self._read(parents[0], self._paths[-1])
-            parents = header.parents if header.time > edit.place.time else ()
+            parents = header.parents if header.time > edit.place.time else []
 
     def _holds(self, commit: str | None, match: Match) -> bool:
         """Tell whether a commit has most of a match's lines in the file that its edit names."""

@@ -206,6 +206,13 @@ class _Finder:
         self, wanted: Query, all_terms: bool, by_speaker: bool
     ) -> Iterator[tuple[Query, Iterator[_Match]]]:
         loose = wanted.loosened()
+        if not all_terms and not wanted.has_words and 0 < len(loose.terms) < len(wanted.terms):
+            # "What is retry.py for" asks about what it names.
+            named = Query(loose.terms)
+            yield named, self._events(named)
+            if len(named.terms) > 1:
+                yield loose, self._events(loose)
+            return
         if all_terms or not wanted.has_words:
             condition = "1" if wanted.terms or by_speaker else FIRST_OF_A_POINT
             yield wanted, self._events(wanted, condition, spread=False)
