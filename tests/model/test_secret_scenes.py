@@ -71,6 +71,11 @@ def test_a_word_or_a_name_is_not_removed_elsewhere(setting):
     assert redactor.text(f"{setting}\nls src/{value}/")[0].endswith(f"src/{value}/")
 
 
+def test_the_words_that_a_value_encodes_are_not_removed():
+    redactor = Redactor()
+    assert redactor.text("https://jo:a%20secret@acme.io is a secret")[0].endswith("]@acme.io is a secret")
+
+
 def test_a_value_is_known_in_a_url_and_in_base64():
     redactor = Redactor()
     redactor.text("DB_PASSWORD=otter@77/Lantern")

@@ -101,7 +101,7 @@ def find_named(text: bytes, sign_ends: Iterable[int]) -> Iterator[Find]:
         if may_be_set and not name.word.isupper() and values.secrecy(name.label) in ("key", None):
             may_be_set = values.may_hold_key(after)
         if may_be_set and name.end > assigned and (span := _assigned(text, name) or _labelled(text, name)):
-            spans, assigned = [span], span[1]
+            spans, assigned = [span, *_changed_to(text, name, span[1])], span[1]
         if not spans and (span := _wrapped_default(text, name)):
             spans = [span]
         is_list = b"[" in after[:7] or (b":" in after[:4] and b"- " in after[:80])
@@ -299,6 +299,12 @@ def _labelled(text: bytes, name: Name) -> Span | None:
             return match.start(1), match.start(1) + len(value)
         position = match.end()
     return None
+
+
+def _changed_to(text: bytes, name: Name, end: int) -> list[Span]:
+    """Find the second value of `"old" -> "new"`, as a plan of changes prints it."""
+    new = text.startswith(b'" -> "', end) and compiled(_VALUE).match(text, end + 5)
+    return [new.span(1)] if new and values.fits_loosely(name.word, new[1]) else []
 
 
 def _wrapped_default(text: bytes, name: Name) -> Span | None:

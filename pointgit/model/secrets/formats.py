@@ -159,6 +159,7 @@ _CONTEXTS: list[tuple[str, bytes, bytes, bytes, Callable[[bytes], bool]]] = [
     ("url-password", b"://", b"@", rb"[\w.-]{0,128}:(?!\d{1,5}/)([!#$*-;=A-z]{8,128})@[\w-]", is_password),
     ("url-password", b"://", b"@", rb"(?<!ssh://)([\w-]{20,128})(?::[\w-]{0,128})?@", is_generated),
     ("url-signature", b"://", b"sig", _PARAMETER % b"sig|[sS]ignature", is_generated),
+    ("url-signature", b"amz-signature", b"=", rb"=(\w{64})", is_generated),  # RDS prints no scheme
     ("url-key", b"://", b"?", _PARAMETER % b"(?<!-)(?:key|code|appid)", is_generated),
     ("url-key", b"://", b"/v", _NODE, is_generated),
     ("slack-webhook", b"://", b"hooks.", rb"hooks\.slack\.com/[a-z]{8,9}/([\w/]{30,})", is_generated),
@@ -175,6 +176,7 @@ _CONTEXTS: list[tuple[str, bytes, bytes, bytes, Callable[[bytes], bool]]] = [
     ("secret", b"secret", b" --", _SET % _IN_COMMAND + _WORD, is_unmistakable),
     ("secret", b"securestring", b"", _SECURE + _WORD, is_unmistakable),
     ("password", b"pass", b"tpasswd -", rb"wd -\w{0,3}b\w{0,3} (?:\S{1,200} ){1,2}" + _WORD, is_unmistakable),
+    ("secret", b"login", b"=", rb"=(\w{32,})", is_generated),  # a token in the place of the user
     ("secret", b"::add-mask::", b"", _WORD, is_password),
     # What follows a user's name: in a call, a sentence, .pgpass, .netrc and SQL
     ("password", b"auth login credential connect mysqli", b"(", _AFTER_USER, is_unmistakable),

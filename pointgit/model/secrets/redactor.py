@@ -405,7 +405,7 @@ def _hash(value: bytes, salt: str) -> str:
 
 def _forms(value: bytes) -> dict[bytes, None]:
     forms = [value, quote_from_bytes(value, "").encode(), value.replace(b"/", b"\\/")]
-    if len(unquoted := unquote_to_bytes(value)) >= 8 and unquoted.isascii():
+    if (unquoted := unquote_to_bytes(value)).isascii() and is_distinctive(unquoted, True, is_sure=True):
         forms.append(unquoted)
     for only_ascii in (False, True):
         once = json.dumps(value.decode("utf-8", "surrogatepass"), ensure_ascii=only_ascii)[1:-1]
