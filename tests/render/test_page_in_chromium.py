@@ -185,7 +185,9 @@ def test_the_filter_finds_a_whole_path_but_no_label_and_counts_nothing_stale(bro
     browser.press("/", *"talk")
     assert browser.texts("#tally") != []
     browser.press("z")
-    assert browser.texts("#tally, #unfold, #none") == ["No Point matches."]
+    assert browser.texts("#tally, #where, #unfold, #none") == ["No Point matches."]
+    browser.press("Escape", "/", *"talk")
+    assert browser.texts("#where")[0].startswith("Session: ")
 
 
 def test_sessions_whose_ids_begin_alike_are_told_apart_and_found_in_any_case(browser, repo):

@@ -60,7 +60,7 @@ function readAll() {
 }
 
 const pointsOf = (all) => all.flatMap((one) => one.points);
-const bare = (title) => title.toLowerCase().replaceAll('"', "");
+const bare = (title) => title.toLowerCase().replace(/["\s]/g, "");
 
 /** Return the Points that a query names by an id or by a commit's whole title, best first. */
 function namedBy({ text }) {

@@ -71,7 +71,6 @@ async function follow(backwards) {
   select(point);
   markMatches(point ? query.terms : []);
   if (point) arrive(point, backwards);
-  else ui.where.textContent = "";
   if (point && !id && text && !narrow.matches) history.replaceState(history.state, "", address(point));
   document.body.ariaBusy = false;
 }
