@@ -11,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, Show
 from pointgit.cli.fetch import access, add_remote
+from pointgit.git.transport import remotes
 from pointgit.operations.remote.push import Pushed, push
 from pointgit.operations.save.identity import Identity
 from pointgit.render import sharing
@@ -31,6 +32,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
+    if args.delete and args.remote:
+        known = remotes.names(context.project.git)
+        if args.delete in known and args.remote not in known:  # Git's order: --delete REMOTE BRANCH
+            args.remote, args.delete = args.delete, args.remote
 
     def report(result: Pushed, show: Show) -> None:
         terminal.relay(result.code.hook_output if result.code else "")

@@ -42,6 +42,8 @@ def pushed(result: Pushed, style: Style) -> Iterator[str]:
     elif result.deleted:
         verb = "Would delete" if result.dry_run else "Deleted"
         yield f"{verb} {one_line(', '.join(result.deleted))} on {remote}"
+    elif result.branches and result.is_bundle:
+        yield f"{remote} needs no Points, since this clone's remotes have them all"
     elif not result.refused:
         yield f"{remote} has every Point already" if result.branches else "There are no Points to publish"
     for point in map(_leaving, result.points):
@@ -49,6 +51,8 @@ def pushed(result: Pushed, style: Style) -> Iterator[str]:
         yield f"  {style('id', short(point['id']))} {one_line(point['title'])} [{one_line(where)}]"
     for name, target in result.branches.items():
         yield _branch_line(name, _placement(name, target, result), style)
+    if result.branches and result.is_bundle:
+        yield f"A bundle is only a file. Take it to another clone, then: point fetch {remote}; point push"
     for name in result.removed:
         yield _branch_line(name, "joined, and removed from the remote", style)
     if sessions := list(dict.fromkeys(one_line(each.session) for each in result.held_back)):

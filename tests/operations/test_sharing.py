@@ -672,6 +672,7 @@ def test_deleting_a_published_branch_orphans_nothing_unless_forced(repo, remote,
         before = remote.refs()
         error = repo.error("push", "--delete", "idea")
         assert error["kind"] == "conflict" and call(repo, "push", delete="merged", dry_run=True).deleted
+        assert repo.json("push", "--delete", "origin", "merged", "--dry-run")["deleted"] == ["merged"]
         assert remote.refs() == before and len(before) == 4
         assert "Deleted merged on origin" in repo.point("push", "origin", "--delete", "merged").stdout
         repo.point(*error["hint"].partition(": point ")[2].split())

@@ -52,6 +52,10 @@ class Pushed(NamedTuple):
         return not self.dry_run and not self.refused
 
     @property
+    def is_bundle(self) -> bool:
+        return remotes.is_bundle(self.remote)
+
+    @property
     def diverged(self) -> bool:
         """Tell whether a tip went to a diverged branch of the remote, in place of its own."""
         return any(held != name and held.startswith(DIVERGED) for name, held in self.branches.items())
