@@ -85,6 +85,9 @@ def import_json(result: Imported) -> dict[str, Any]:
 
 
 def imported(result: Imported) -> Iterator[str]:
+    if not result.points and result.unreadable:
+        yield f"Imported nothing: {count(len(result.unreadable), 'transcript')} could not be read"
+        return
     if not result.points:
         yield f"Found {count(result.found, 'Session')} of this repository, and nothing new to import"
         return

@@ -273,7 +273,7 @@ def test_a_session_whose_project_is_unknown_is_imported_into_none(home, repo, tm
     ).unlink()
     done = repo.point("import", check=False)
     assert done.returncode == 1 and f"--transcript {path}" in done.stderr
-    assert not repo.git("for-each-ref", "refs/points")
+    assert "1 transcript could not be read" in done.stdout and not repo.git("for-each-ref", "refs/points")
     assert json.loads(repo.point("sessions", "--json").stdout)["sessions"] == []
 
 
