@@ -166,7 +166,7 @@ class Sshd(_Relayed):
             "PermitUserRC": "no",
             "PasswordAuthentication": "no",
             "AcceptEnv": "GIT_PROTOCOL",
-            "SetEnv": f"HOME={os.environ['HOME']} GIT_CONFIG_NOSYSTEM=1",
+            "SetEnv": f"HOME={os.environ['HOME']} PATH={GIT_PATH} GIT_CONFIG_NOSYSTEM=1",
         }
         self.ssh_config = Path(os.environ["HOME"], f"ssh_config_{self.port}")
         self.ssh_config.write_text(
