@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pointgit.api.names import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _COMMON = {"open": "pointgit.api.repository", "PointError": "pointgit.model.errors"}
 
