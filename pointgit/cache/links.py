@@ -22,13 +22,13 @@ from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
 from pointgit.model.links import links
 from pointgit.model.links.actions import Action, Place, read_actions, session_of
-from pointgit.model.links.shell import CommitCall
+from pointgit.model.links.shell import ANY_FILE, CommitCall
 from pointgit.model.point import Point
 
 T = TypeVar("T")
 
 _SCHEMA = f"""
--- Change this number when what is read from a Point would change: 3
+-- Change this number when what is read from a Point would change: 4
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS points (n INTEGER PRIMARY KEY, id TEXT UNIQUE, session, generation, start);
@@ -192,7 +192,8 @@ class LinkIndex:
         for edit in edits:
             parts = edit.before, edit.after, edit.written, edit.removed
             lines = "\t".join("".join(f"{line}\n" for line in part) for part in parts)
-            about = _stored(basename(edit.path)), edit.kind, _stored(edit.path), _stored(edit.precedes or "")
+            name = ANY_FILE if ANY_FILE in edit.path else basename(edit.path)
+            about = _stored(name), edit.kind, _stored(edit.path), _stored(edit.precedes or "")
             values = n, edit.place.number, edit.place.time, *about, lines
             added = self._run("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
             longest = (

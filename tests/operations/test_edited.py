@@ -133,6 +133,15 @@ def test_two_sessions_keep_their_own_lines_of_one_commit(team):
     assert [line.session for line in lines] == ["second" if "3 *" in line.text else "first" for line in lines]
 
 
+def test_a_pattern_reaches_only_the_files_that_it_matched(team):
+    changed = BASE.replace("download", "get")
+    team.commit({"old.txt": BASE})
+    team.turn("agent", "Say get.", shell("sed -i 's/download/get/' *.py"))
+    assert team.sessions(team.commit({"net.py": changed})) == ["agent"]
+    team.commit({"new.py": BASE})
+    assert team.sessions(team.commit({"old.txt": changed, "new.py": changed})) == []
+
+
 def test_a_scrap_of_an_attempt_that_was_not_taken_is_no_evidence(team):
     team.turn(
         "agent", "Retry.", edit("import time\n", "import time, random\n"), edit("=30", "=60"), append(RETRY)

@@ -12,7 +12,7 @@ from pointgit.model.events import Event, strings
 from pointgit.model.links.edits import Edit, commands_of, unescape
 
 ANY_FILE = "*"
-"""The path of an edit whose files a pattern, a variable or another program chose."""
+"""Stands in an edit's path for what a pattern, a variable or another program chose."""
 
 _HEREDOC = r"""<<-?[ \t]*["'\\]?(\w+)["']?(.*)\n?((?s:.*?))(?:^[ \t]*\1$|\Z)"""
 _PART = r"""\d?>&\d?|\d?>>?|[;&|\n()]|(?:[^\s"'<>;&|()\\]|\\(?s:.)|'[^']*'?|"(?:[^"\\]|\\(?s:.))*"?)+"""
@@ -201,11 +201,11 @@ def _substitutions(words: list[str]) -> list[Edit]:
         for program in programs
         for _, old, new in re.findall(_SUBSTITUTION, program) or re.findall(r"^(/)(.+)/d()$", program)
     ]
-    named = {ANY_FILE if re.search(r"[*$]|\{\}", word) else word for word in {*words} - {*programs}}
+    named = {ANY_FILE if re.search(r"\$|\{\}", word) else word for word in {*words} - {*programs}}
     files = sorted(named)[:_MAX_SED_FILES]
     replacements = [Edit(file, old, new) for file in files for old, new in pairs[:_MAX_SED_PAIRS]]
     script = unescape("\n".join(programs))
-    return [*(Edit(file, "", script, "script") for file in files if file != ANY_FILE), *replacements]
+    return [*(Edit(file, "", script, "script") for file in files if ANY_FILE not in file), *replacements]
 
 
 def _script_edits(script: str, text: str) -> list[Edit]:

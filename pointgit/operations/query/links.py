@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
 from posixpath import basename
 from typing import NamedTuple, TypeVar
@@ -321,21 +322,22 @@ class EditSearch:
                 had_it = text == after
             else:
                 had_it = after in text and (after not in before if match.lines else before not in text)
-            if (had_it and content is not None) or waited == _MAX_WAIT:
+            # A pattern cannot have meant a file that was not there yet.
+            if (ANY_FILE in match.edit.path if content is None else had_it) or waited == _MAX_WAIT:
                 return True
         return False
 
     def _versions_since(self, edit: Action) -> Iterator[bytes | None]:
         """Yield the file as each first parent has it that is newer than an edit.
 
-        A script or a whole file also holds old text, so for those the version that they met comes last.
+        A script, a whole file or a pattern may not fit the version that it met, so then that comes last.
         """
-        parents = self._parents
+        parents, is_loose = self._parents, edit.kind in ("script", "write") or ANY_FILE in edit.path
         for _ in range(_MAX_WAIT + 1):
             if not parents:
                 return
             header = self._graph.header(parents[0])
-            if header.time > edit.place.time or edit.kind in ("script", "write"):
+            if header.time > edit.place.time or is_loose:
                 yield self._read(parents[0], self._paths[-1])
             parents = header.parents if header.time > edit.place.time else []
 
@@ -347,8 +349,8 @@ class EditSearch:
 
     def _is_this_file(self, named: str) -> bool:
         """Tell whether a path in a call means this file. A relative one may start in any directory."""
-        if basename(named) == ANY_FILE:
-            return True
+        if ANY_FILE in named:
+            return any(_fits(named, path) for path in self._paths)
         home = self._home(named)
         return home in self._paths if home else any(f"/{path}".endswith(f"/{named}") for path in self._paths)
 
@@ -392,6 +394,12 @@ def _text(content: bytes | None) -> str:
 def _covers(named: str, path: str) -> bool:
     """Tell whether a path in a command is this file, or a directory above it."""
     return named == "." or f"/{path}".endswith(f"/{named}") or path.startswith(f"{named}/")
+
+
+def _fits(pattern: str, path: str) -> bool:
+    """Tell whether a shell's pattern, which may start in any directory, takes in this file."""
+    parts = pattern.rpartition("**/")[2].split("/")[::-1]
+    return parts[0] == ANY_FILE or all(map(fnmatchcase, path.split("/")[::-1], parts))
 
 
 def _doubtful_paths(named: set[str], paths: Sequence[str]) -> list[str]:
