@@ -1,1 +1,1 @@
-"""The Git hook scripts and their installer."""
+"""Install the hooks of Git and of the runtimes."""

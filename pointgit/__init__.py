@@ -19,7 +19,7 @@ _COMMON = {"open": "pointgit.api.repository", "PointError": "pointgit.model.erro
 
 
 def __getattr__(name: str) -> object:
-    """The hooks and the CLI import this package too, so the API loads only when it is asked for."""
+    """Load the API only when it is asked for, since the hooks and the CLI import this package too."""
     import importlib
 
     if name in _COMMON:

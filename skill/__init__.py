@@ -1,1 +1,1 @@
-"""The Agent Skill."""
+"""Install the Agent Skill."""

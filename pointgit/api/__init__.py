@@ -1,1 +1,1 @@
-"""The objects that `pointgit.open` gives. Each method calls one operation."""
+"""Define the objects that `pointgit.open` gives. Each method calls one operation."""

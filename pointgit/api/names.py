@@ -1,4 +1,4 @@
-"""What `import pointgit` offers."""
+"""List the names that `import pointgit` offers."""
 
 from pointgit.api.repository import Repository, open
 from pointgit.api.session import Recalled, Session

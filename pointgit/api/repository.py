@@ -1,4 +1,4 @@
-"""A repository's Points."""
+"""Offer a repository's Points to Python programs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def open(path: PathLike = ".", *, env: Mapping[str, str] | None = None) -> Repos
 
 
 class Repository:
-    """Threads may share one. Close it, or use it in a `with` statement."""
+    """Work with a repository's Points. Threads may share one. Close it, or use it in a `with` statement."""
 
     def __init__(self, project: Project) -> None:
         self._opened = project
@@ -40,7 +40,7 @@ class Repository:
     def session(
         self, id: str | None = None, *, agent: str | None = None, author: str | None = None
     ) -> Session:
-        """The Session with this id, or with none, the one that the `point` command would use.
+        """Return the Session with this id, or with none, the one that the `point` command would use.
 
         `agent` names the program in manifests. `author` is `Name <address>`, in place of the Git identity.
         """
@@ -169,7 +169,7 @@ class Repository:
     def view(
         self, *revisions: str, limit: int | None = None, session: str | None = None, drafts: bool = False
     ) -> Page:
-        """The history as one HTML page, by default of all Points."""
+        """Render the history as one HTML page, by default of all Points but drafts."""
         from pointgit.operations.query.view import gather
         from pointgit.render.page import render
 

@@ -1,4 +1,4 @@
-"""One Session's saves and resumes.
+"""Offer one Session's saves and resumes to Python programs.
 
 The outcome of a resume within a budget.
 """
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Recalled:
-    """Iterating over it gives an excerpt of each Point that was kept, oldest first."""
+    """Hold a resume within a budget. Iterating gives an excerpt of each kept Point, oldest first."""
 
     text: str
     """What `point resume` would print."""
@@ -68,7 +68,7 @@ def recalled(resumed: Resumed, format: recall.Format) -> Recalled:
 
 
 class Session:
-    """Its state is in the repository, so another process with the same id is the same Session."""
+    """Save and resume one Session. Its state is in the repository, so any process can go on with it."""
 
     def __init__(self, project: Project, identity: Identity) -> None:
         self._opened = project
@@ -178,7 +178,7 @@ class Session:
         return capture.prepare(self._project, self._identity, events, transcript, message)
 
     def finish(self) -> Saved:
-        """The capture's Commit Point. If no commit matches, the capture is cancelled and this raises."""
+        """Return the capture's Commit Point. If no commit matches, cancel the capture and raise."""
         return capture.finish(self._project, self._identity)
 
     def cancel(self) -> Cancelled:

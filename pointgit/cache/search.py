@@ -136,7 +136,7 @@ class SearchIndex:
             self._upkeep.catch_up({*tips, *unknown})
 
     def restrict(self, filters: Filters, within: Collection[str] | None) -> None:
-        """From now on, propose only what passes the filters and is in the history of `within`."""
+        """Limit later hits to those that pass the filters and are in the history of `within`."""
         self._given = {
             name: storable(value) for name, value in filters._asdict().items() if value is not None
         }
@@ -193,7 +193,7 @@ class SearchIndex:
         return [id for (id,) in self._run(select, (storable(prefix),))]
 
     def choices(self) -> dict[str, list[str]]:
-        """For each filter that names something no Point has, list the values that there are."""
+        """List the values that exist, for each filter that names something that no Point has."""
         found = {}
         for name, table in _TABLES.items():
             exists = f"SELECT 1 FROM {table} WHERE {_CONDITIONS[name]}"

@@ -1,1 +1,1 @@
-"""The `point` command: arguments, environment and printing, one module a command."""
+"""Run the `point` command: arguments, environment and printing, one module a command."""

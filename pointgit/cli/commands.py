@@ -1,4 +1,4 @@
-"""Finds the command, runs it, and turns a failure into a message and an exit status.
+"""Find the command, run it, and turn a failure into a message and an exit status.
 
 A command is a module here with `configure(parser)` and `run(args, context)`. Its docstring is its help.
 """

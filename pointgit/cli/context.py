@@ -1,4 +1,4 @@
-"""What a command is given, and the arguments that several commands share.
+"""Give a command its repository and terminal, and define the arguments that several commands share.
 
 `--page`: a runtime cuts long output, so there it comes a page at a time.
 """
@@ -41,7 +41,7 @@ class Context:
         return Project(self.directory, self.env)
 
     def segment(self, file: str | None) -> Path | IO[bytes] | None:
-        """The events that a FILE argument names."""
+        """Return the file or stream that a FILE argument names."""
         return None if file is None else sys.stdin.buffer if file == "-" else self.directory / file
 
     def report_save(self, saved: Saved) -> None:
@@ -78,7 +78,7 @@ def add_message(parser: argparse.ArgumentParser, help: str, required: bool = Fal
 
 
 def message_of(args: argparse.Namespace) -> str | None:
-    """As in Git, each -m is a paragraph."""
+    """Join the -m arguments. As in Git, each is a paragraph."""
     return "\n\n".join(args.message) if args.message else None
 
 
@@ -103,7 +103,7 @@ def is_text(args: Namespace, context: Context) -> bool:
 
 
 def page_wanted(args: Namespace, context: Context) -> int | None:
-    """None for the whole stream."""
+    """Return the number of the page to print, or None for the whole stream."""
     if isinstance(args.page, int) and not is_text(args, context):
         raise PointError("usage", "JSON and JSONL do not come in pages", "leave out --page")
     if args.page is None:
@@ -136,7 +136,7 @@ def stream(
 
 
 def options(**values: object) -> list[str]:
-    """The words that give these options again."""
+    """Return the words that give these options again."""
     flags = ((f"--{name.replace('_', '-')}", value) for name, value in values.items())
     return [flag if value is True else f"{flag}={value}" for flag, value in flags if value]
 

@@ -1,4 +1,4 @@
-"""Results go to stdout, and notes and progress to stderr. Both are always UTF-8."""
+"""Print results to stdout, and notes and progress to stderr. Both are always UTF-8."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Terminal:
 
     @property
     def interactive(self) -> bool:
-        """Whether a person can be asked something."""
+        """Tell whether a person can be asked something."""
         return self.attended and sys.stdin.isatty() and sys.stderr.isatty()
 
     def report(self, result: object, lines: Iterable[str]) -> None:
@@ -41,7 +41,7 @@ class Terminal:
         _write(sys.stdout.buffer, [text])
 
     def report_part(self, result: Mapping[str, object], lines: Iterable[str]) -> None:
-        """For what was done before a failure. Under --json it goes out in one object with the error."""
+        """Report what was done before a failure. Under --json it goes out in one object with the error."""
         if self.json:
             self._partial = result
         else:
@@ -86,7 +86,7 @@ class Terminal:
             self._say(self._note_style("id", "hint:"), line)
 
     def progress(self, text: str) -> None:
-        """One line that keeps being replaced, once the work has proved long."""
+        """Show one line that keeps being replaced, once the work has proved long."""
         if self.attended and sys.stderr.isatty() and time.monotonic() - self._progress_at > 0.2:
             self._progress_at, self._progress_shown = time.monotonic(), True
             _write(sys.stderr.buffer, [f"\r{one_line(text.strip())[:78]}\x1b[K"])

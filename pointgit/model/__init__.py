@@ -1,1 +1,1 @@
-"""What a Point is, and the decisions about it. Nothing here does I/O."""
+"""Define what a Point is, and make the decisions about it. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""The one error type.
+"""Define the one error type.
 
 How long work says where it stands.
 """
@@ -32,7 +32,7 @@ Kind = Literal[
 
 
 class PointError(Exception):
-    """What happened, and in `hint` the next thing to do."""
+    """Say what happened, and in `hint` the next thing to do."""
 
     def __init__(self, kind: Kind, message: str, hint: str | None = None) -> None:
         super().__init__(kind, message, hint)

@@ -19,7 +19,7 @@ NO_AUTHOR = "Point", "point@point.invalid"
 
 
 class Point(NamedTuple):
-    """An immutable commit that holds the new events of a Session. The events are read on demand."""
+    """Describe an immutable commit with the new events of a Session. The events are read on demand."""
 
     id: str
     parents: tuple[str, ...]

@@ -22,7 +22,7 @@ class Line(NamedTuple):
 
 
 class Piece:
-    """Holds one Point's part of a segment. As a list, short lines would take ten times the memory."""
+    """Hold one Point's part of a segment. As a list, short lines would take ten times the memory."""
 
     def __init__(self) -> None:
         self.content = bytearray()
@@ -111,7 +111,7 @@ def _block_text(block: object) -> str:
 
 
 class Run(NamedTuple):
-    """Describes consecutive events that go into one Point."""
+    """Describe consecutive events that go into one Point."""
 
     events: int
     size: int = 0
@@ -126,7 +126,7 @@ class Run(NamedTuple):
 
 
 class Cutter:
-    """Gathers events into runs. With `cuts`, a run ends with each turn and after each of those keys."""
+    """Gather events into runs. With `cuts`, a run ends with each turn and after each of those keys."""
 
     def __init__(self, cuts: Container[str] | None) -> None:
         self._cuts = cuts

@@ -1,4 +1,4 @@
-"""Holding what comes from outside to the schemas. jsonschema is slow to import, so it loads on first use."""
+"""Check what comes from outside against the schemas. jsonschema is slow, so it loads on first use."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SHORTEST_EXAMPLE = "2000-01-01T00:00:00Z"
 
 
 def parse_event(line: bytes, where: str) -> Event:
-    """The event on a line, or an error that starts with `where`."""
+    """Return the event on a line, or raise an error that starts with `where`."""
     return as_event(events.decode(line, where), where)
 
 
@@ -46,7 +46,7 @@ def manifest_problem(manifest: object) -> str | None:
 
 @lru_cache(maxsize=256)
 def _is_valid_type(kind: str) -> bool:
-    """The schema constrains no other key, so one verdict serves all events of a type."""
+    """Check an event's type. The schema constrains no other key, so one verdict serves all of a type."""
     return _problem("event", {"type": kind}) is None
 
 
@@ -56,7 +56,7 @@ def _is_valid_form(form: bytes) -> bool:
 
 
 def _form(value: object, depth: int = 0) -> Any:
-    """A manifest less what the schema is blind to. If the form is valid, so is the manifest."""
+    """Strip a manifest of what the schema ignores. If the rest is valid, so is the manifest."""
     if type(value) is str:
         if len(value) >= len(_SHORTEST_EXAMPLE):
             for matches, example in _examples():
@@ -74,7 +74,7 @@ def _form(value: object, depth: int = 0) -> Any:
 
 @cache
 def _examples() -> list[tuple[Callable[[str], object], str]]:
-    """Each pattern of the schema, and the string that stands for all that match it."""
+    """Pair each pattern of the schema with a string that stands for all that match it."""
     properties = _schema("manifest")["properties"]
     examples = {"replaces": "0" * 40, "created": _SHORTEST_EXAMPLE}
     return [(re.compile(properties[key]["pattern"]).search, text) for key, text in examples.items()]

@@ -1,1 +1,1 @@
-"""What Point does, one module a verb. Nothing here prints."""
+"""Do what a user asks for, one module a verb. Nothing here prints."""

@@ -71,7 +71,7 @@ def _select_one(project: Project, revision: str, join: bool) -> Selection:
 
 @dataclass(frozen=True)
 class Resumed:
-    """The outcome of a resume. Iterating over it gives the Points, oldest first."""
+    """Report a resume. Iterating over it gives the Points, oldest first."""
 
     points: Sequence[Point]
     tips: Sequence[str]
@@ -105,7 +105,7 @@ class Budget(NamedTuple):
 
 
 class _Given(NamedTuple):
-    """The tips whose history earlier resumes have given to the Session."""
+    """Hold the tips whose history earlier resumes have given to the Session."""
 
     whole: list[str]
     trimmed: list[str]

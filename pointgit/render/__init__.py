@@ -1,1 +1,1 @@
-"""Results as text, Markdown and HTML. Nothing here touches the repository."""
+"""Turn results into text, Markdown and HTML. Nothing here touches the repository."""

@@ -1,4 +1,4 @@
-"""What `point doctor` says."""
+"""Report what `point doctor` found."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Drawing lineage, newest first. A lane holds the id that it is waiting for, or "" when it is free."""
+"""Draw lineage, newest first. A lane holds the id that it is waiting for, or "" when it is free."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _PAGE_LANES = 10
 
 
 def in_text(lanes: list[str], point: Point) -> tuple[str, str]:
-    """A Point's row, and the line that leads on to its parents if any lane turns. `lanes` moves past it."""
+    """Draw a Point's row and, if a lane turns, the line on to its parents. This moves `lanes` past it."""
     column = _lane_for(lanes, point.id)
     row = " ".join("●" if lane == point.id else "│" if lane else " " for lane in lanes)
     above = list(lanes)
@@ -22,7 +22,7 @@ def in_text(lanes: list[str], point: Point) -> tuple[str, str]:
 
 
 def on_a_page(points: Sequence[Point]) -> Iterator[tuple[int, str]]:
-    """For each Point its lane, and the lines down to the next row as pairs of digits: from and to.
+    """Yield each Point's lane, and the lines down to the next row as pairs of digits: from and to.
 
     The last lane stands for all beyond it.
     """

@@ -1,4 +1,4 @@
-"""A list of Points, one a line, with or without the graph."""
+"""Print a list of Points, one a line, with or without the graph."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Stored text as HTML that can neither run nor load anything."""
+"""Turn stored text into HTML that can neither run nor load anything."""
 
 from __future__ import annotations
 
@@ -26,18 +26,18 @@ _COLOURS = r"\x1b\[[0-9;]{0,30}m"
 
 
 def escape(text: str) -> str:
-    """For the content of an element."""
+    """Escape text for the content of an element."""
     return html.escape(_visible(text), quote=False)
 
 
 def clipped(value: object, width: int = 200) -> str:
-    """The start of any value, on one line."""
+    """Return the start of any value, on one line."""
     text = printable(" ".join(str(value)[: 4 * width].split()))
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
 class Prose:
-    """Sets messages as Markdown, until that has taken as long as one page may."""
+    """Set messages as Markdown, until that has taken as long as one page may."""
 
     def __init__(self) -> None:
         self._parser = _parser()
@@ -67,7 +67,7 @@ class Prose:
 
 
 def _visible(text: str) -> str:
-    """A terminal's colour codes are dropped, and other control characters are spelt out."""
+    """Drop a terminal's colour codes, and spell out other control characters."""
     return printable(re.sub(_COLOURS, "", text) if "\x1b" in text else text)
 
 
@@ -87,7 +87,7 @@ def _parser() -> MarkdownIt | None:
 
 
 def _link(_renderer: object, tokens: Sequence[Token], index: int, *_: Any) -> str:
-    """Only a web address can be followed. Any other, such as a file's path, is only shown."""
+    """Open a link that can be followed only if it is a web address. A file's path is only shown."""
     url = str(tokens[index].attrs["href"])
     quoted = html.escape(url[:_MAX_URL])
     if len(url) <= _MAX_URL and url.lower().startswith(("https://", "http://")):
@@ -101,13 +101,13 @@ def _image(_renderer: object, tokens: Sequence[Token], index: int, *_: Any) -> s
 
 
 def _strong(_renderer: object, tokens: Sequence[Token], index: int, *_: Any) -> str:
-    """In talk about code, `__init__.py` is a name."""
+    """Keep double underscores, since in talk about code `__init__.py` is a name."""
     token = tokens[index]
     return "__" if token.markup == "__" else "<strong>" if token.nesting > 0 else "</strong>"
 
 
 def _cell(_renderer: object, tokens: Sequence[Token], index: int, *_: Any) -> str:
-    """The page's policy allows no `style` attribute, which is how the parser aligns a column."""
+    """Align a column by a class, since the page's policy allows no `style` attribute."""
     cell = tokens[index]
     side = str(cell.attrs.get("style", "")).removeprefix("text-align:")
     return f'<{cell.tag} class="{side}">' if side else f"<{cell.tag}>"

@@ -1,4 +1,4 @@
-"""What `point redact` says. It names kinds of secret, and never a value."""
+"""Report what `point redact` did. This names kinds of secret, and never a value."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Colour, where the reader has it, and small habits of wording."""
+"""Colour text where the reader has colour, and word counts and states alike everywhere."""
 
 from typing import Literal, NamedTuple
 

@@ -1,1 +1,1 @@
-"""What Point remembers about each Session between commands."""
+"""Keep what Point knows about each Session between commands."""

@@ -62,7 +62,7 @@ _IN_MEMORY = 20_000
 
 
 class AnyOf:
-    """Holds whatever one of several sets of keys holds."""
+    """Hold whatever one of several sets of keys holds."""
 
     def __init__(self, *sets: Container[str]) -> None:
         self._sets = sets
@@ -72,7 +72,7 @@ class AnyOf:
 
 
 class StagedKeys:
-    """Holds the keys of a long save until it lands. A short save's fit in its intent."""
+    """Hold the keys of a long save until it lands. A short save's fit in its intent."""
 
     def __init__(self, directory: Path, files: Files) -> None:
         self._file = Ledger(directory / "passing", files)

@@ -49,7 +49,7 @@ class State(NamedTuple):
 
 
 class Record:
-    """One Session's files."""
+    """Read and write one Session's files."""
 
     def __init__(self, git: GitRepository, directory: Path) -> None:
         self._git = git
@@ -145,7 +145,7 @@ def find_origin(git: GitRepository, keys: Sequence[str], since: int | None) -> R
 
 
 class Reading(NamedTuple):
-    """What a Session's last resume printed, for its later pages. Nothing here bears on lineage."""
+    """Record what a Session's last resume printed, for its later pages. It has no bearing on lineage."""
 
     revisions: Sequence[str] = ()
     """As they were typed."""

@@ -1,1 +1,1 @@
-"""Points and their refs in a Git repository."""
+"""Keep Points and their refs in a Git repository."""

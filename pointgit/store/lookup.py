@@ -19,7 +19,7 @@ _SHORTEST_PREFIX = 7
 
 
 class ReplacedLog:
-    """Records which Points were replaced, since transcripts still name and quote the old ones."""
+    """Record which Points were replaced, since transcripts still name and quote the old ones."""
 
     def __init__(self, git: GitRepository) -> None:
         self._pairs = Ledger(git.state_dir / "replaced", git.files)
@@ -58,7 +58,7 @@ _LABEL_DIGITS = 7
 
 
 class Lookup:
-    """Searches stored text for one save. Text from a Point that cannot be read is simply not found.
+    """Search stored text for one save. Text from a Point that cannot be read is simply not found.
 
     Its methods are those of `printed.StoredText`.
     """

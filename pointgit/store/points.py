@@ -116,7 +116,7 @@ class Points:
 
 
 class Walk:
-    """Walks history by commits alone, so that a damaged manifest hides nothing below it."""
+    """Walk history by commits alone, so that a damaged manifest hides nothing below it."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects

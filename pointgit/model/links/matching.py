@@ -38,7 +38,7 @@ class Versions:
     """Hold a file before and after a change."""
 
     def __init__(self, old: Sequence[str], new: Sequence[str], is_merge: bool = False) -> None:
-        """For a merge, `old` holds the lines of all its parents, and nothing counts as lost."""
+        """Compare the versions. For a merge, `old` has the lines of all parents, and none counts as lost."""
         before, after = Counter(old), Counter(new)
         differing = {line for line, _ in before.items() ^ after.items() if line}
         gained = {line for line in differing if after[line] > before[line]}

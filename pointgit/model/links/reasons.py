@@ -75,7 +75,7 @@ class Conversations:
     """Read Sessions backwards and forwards from an event."""
 
     def __init__(self, load: dag.Load, points_of: Callable[[str], Sequence[tuple[float, str]]]) -> None:
-        """`points_of` gives the start and id of each of a Session's Points, parents first."""
+        """Take `points_of`, which gives the start and id of each of a Session's Points, parents first."""
         self._load, self._points_of = load, points_of
         self._moments = lru_cache(_REMEMBERED_POINTS)(self._read)
 
@@ -97,7 +97,7 @@ class Conversations:
                 yield from self._moments(id)
 
     def _caller(self, point: str, number: int) -> Moment | None:
-        """For an event of a sub-agent, return its parent Session's last event before it got its task."""
+        """Return the parent Session's last event before a sub-agent got the task that led to an event."""
         parent = self._load(point).manifest["source"].get("parent")
         # One that runs in the background may still be at work during its parent's later turns.
         task = next(filter(_is_request, self.back_from(point, number)), None) if parent and number else None

@@ -84,7 +84,7 @@ def mark_json(lines: list[Line], history: StoredText, asked: bool) -> list[Line]
 
 
 class _Records:
-    """Marks JSONL. It reads in order, since a header says which Point the next events are from."""
+    """Mark JSONL. It reads in order, since a header says which Point the next events are from."""
 
     def __init__(self, history: StoredText, asked: bool) -> None:
         self._history, self._asked = history, asked

@@ -72,7 +72,7 @@ _TRIM = r" ?\[…\] ?|…"
 
 
 class StoredText(Protocol):
-    """Finds the id of a Point by its text. Those in `near` are tried first, then the newest."""
+    """Find the id of a Point by its text. Those in `near` are tried first, then the newest."""
 
     def named(self, prefix: str) -> str | None:
         """Find the Point that starts with `prefix`, or the one that has replaced it."""
@@ -130,7 +130,7 @@ _TELLING_CONTEXT = 8
 
 
 class Surroundings(NamedTuple):
-    """Holds the text before and after a removed secret."""
+    """Hold the text before and after a removed secret."""
 
     before: str
     after: str

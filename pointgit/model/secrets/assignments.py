@@ -69,7 +69,7 @@ _RULER = " -+=:|─┼├┤".encode()
 
 
 class Name(NamedTuple):
-    """Holds a secret name that ends at `end` in a text, its `secrecy`, and some of the text around it."""
+    """Hold a secret name that ends at `end` in a text, its `secrecy`, and some of the text around it."""
 
     before: bytes
     word: bytes

@@ -43,7 +43,7 @@ _MIXED_RUN = rb"d(?<=ad)(?:.{0,60}ad)*"  # a digit after a letter, and others so
 
 
 class Redactor:
-    """Removes secrets, and learns each one that it finds so as to remove it wherever it recurs.
+    """Remove secrets, and learn each one that it finds so as to remove it wherever it recurs.
 
     `env` is an environment, whose secret-named variables are known from the start, as are `literals` and
     the values behind `fingerprints`. `patterns` are regexes to remove. `allowed` are exact values to keep.
@@ -290,7 +290,7 @@ class _Fingerprint(NamedTuple):
 
 
 class Known:
-    """Recognises secrets that were seen before, from fingerprints that hold no copy of them.
+    """Recognise secrets that were seen before, from fingerprints that hold no copy of them.
 
     A fingerprint has a value's length, a salted hash, and the outline of its first bytes: the class of each
     and whether it is odd. A search looks for the outline in the outline of the text, then checks the hash.
@@ -355,7 +355,7 @@ class Known:
 
 
 class _Outlines:
-    """Finds the places in a text that have the outline of a fingerprint."""
+    """Find the places in a text that have the outline of a fingerprint."""
 
     def __init__(self) -> None:
         self._by_step: dict[int, list[_Fingerprint]] = {step: [] for step in _FEW}

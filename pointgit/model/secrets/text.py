@@ -119,7 +119,7 @@ def _inner_character(escape: bytes) -> bytes:
 
 
 class Signs:
-    """Finds short strings in a text, in any case. `ends` has the offset after each occurrence."""
+    """Find short strings in a text, in any case. `ends` has the offset after each occurrence."""
 
     def __init__(self, text: bytes, wanted: frozenset[bytes]) -> None:
         # The kind in a mark is no name: `[REDACTED:password]: x` assigns nothing.

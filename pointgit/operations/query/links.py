@@ -170,7 +170,7 @@ class EditSearch:
     """Find the edits behind one commit's change to one file."""
 
     def __init__(self, tracer: Tracer, revision: FileRevision, commit: CommitRecord | None) -> None:
-        """`commit` is that of `revision`, and None for the worktree."""
+        """Prepare to search `revision`. `commit` is its commit, or None for the worktree."""
         self._index, self._files, self._graph = tracer.index, tracer.files, tracer.graph
         self._tracer = tracer
         self._revision, self._record, self._commit = revision, commit, revision.new.commit

@@ -16,7 +16,7 @@ from pointgit.operations.sessions import choose_session, points_by_session
 
 
 class Listed(NamedTuple):
-    """A Point, with what the refs say about it at present."""
+    """Hold a Point, with what the refs say about it at present."""
 
     point: Point
     published: bool

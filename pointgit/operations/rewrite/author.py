@@ -36,7 +36,7 @@ def give_author(project: Project) -> bool:
 
 
 class _Signed(Replacements):
-    """Replaces Points for their author alone. Unlike a secret, that can change after a refused push."""
+    """Replace Points for their author alone. Unlike a secret, that can change after a refused push."""
 
     def __init__(self, project: Project, person: str, unchecked: Unchecked) -> None:
         super().__init__(project, project.redactor, unchecked, False, None)

@@ -33,7 +33,7 @@ class Replaced(NamedTuple):
 
 
 class Exposed(NamedTuple):
-    """Describes a Point that keeps its secrets, because others may have it."""
+    """Describe a Point that keeps its secrets, because others may have it."""
 
     point: str
     kinds: Sequence[str]
@@ -42,7 +42,7 @@ class Exposed(NamedTuple):
 
 
 class Unchecked:
-    """Collects damage, so that one unreadable Point or file does not keep the secrets in the others."""
+    """Collect damage, so that one unreadable Point or file does not keep the secrets in the others."""
 
     def __init__(self) -> None:
         self.causes: dict[str, None] = {}
@@ -58,7 +58,7 @@ class Unchecked:
 
 
 class _Contents(NamedTuple):
-    """Holds a Point's contents, once its secrets are marked."""
+    """Hold a Point's contents, once its secrets are marked."""
 
     segment: bytes | None
     """None if it is unchanged."""
@@ -68,7 +68,7 @@ class _Contents(NamedTuple):
 
 
 class Replacements:
-    """Scans history on demand, and remembers what became of each Point."""
+    """Scan history on demand, and remember what became of each Point."""
 
     def __init__(
         self,

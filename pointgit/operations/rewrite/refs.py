@@ -20,7 +20,7 @@ from pointgit.store.branches import HEADS, PINS, meant_for, pin_ref
 
 
 class Relocation:
-    """Moves refs and state. A method that returns a bool tells whether anything was on an old Point."""
+    """Move refs and state. A method that returns a bool tells whether anything was on an old Point."""
 
     def __init__(
         self, project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked

@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Identity(NamedTuple):
-    """What the caller said about itself. The environment supplies the rest."""
+    """Hold what the caller said about itself. The environment supplies the rest."""
 
     session: str | None = None
     agent: str | None = None

@@ -40,7 +40,7 @@ _TELLING_BYTES = 200
 
 
 class Spool:
-    """Holds lines that can be read again and again: in memory, and past a budget in a file with no name."""
+    """Hold lines that can be read again and again: in memory, and past a budget in a file with no name."""
 
     def __init__(self, directory: Path, lines: Iterable[Line] = ()) -> None:
         self._directory = directory
@@ -106,7 +106,7 @@ class NewEvents(NamedTuple):
 
 
 class Unsaved(NamedTuple):
-    """One read of a transcript. `bookmark` and `passed` are complete once `entries` is exhausted."""
+    """Hold one read of a transcript. `bookmark` and `passed` are complete once `entries` is exhausted."""
 
     entries: Iterator[Entry]
     bookmark: Bookmark
@@ -298,7 +298,7 @@ def _repeats(lines: Iterable[Line], capture: Iterable[Line]) -> dict[int, str]:
 
 
 class RestoredText:
-    """Replaces what Point printed, inside the events of one save. It must see them in order."""
+    """Replace what Point printed, inside the events of one save. It must see them in order."""
 
     def __init__(self, project: Project) -> None:
         self._project = project

@@ -158,7 +158,7 @@ def _finish(session: OpenSession, saved: Saved, state: State, report: Report | N
 
 
 class Details(NamedTuple):
-    """What a Point says about a run of events."""
+    """Hold what a Point says about a run of events."""
 
     run: Run
     message: Message
@@ -169,7 +169,7 @@ class Details(NamedTuple):
 
 
 class Content(NamedTuple):
-    """All of a Point that does not depend on its parents."""
+    """Hold all of a Point that does not depend on its parents."""
 
     blob: str
     events: int
@@ -181,7 +181,7 @@ class Content(NamedTuple):
 
 
 class Written(NamedTuple):
-    """Points that no ref reaches yet, and what it takes to write them again on other parents."""
+    """Hold Points that no ref reaches yet, and what it takes to write them again on other parents."""
 
     saved: Saved
     parents: Sequence[str]

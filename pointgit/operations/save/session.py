@@ -35,7 +35,7 @@ _MARKS = 3
 
 
 class Saved(NamedTuple):
-    """The outcome of a save."""
+    """Report a save."""
 
     point: str
     type: str
@@ -57,7 +57,7 @@ class Saved(NamedTuple):
 
 
 class Intent(NamedTuple):
-    """A save whose ref is about to move."""
+    """Record a save whose ref is about to move."""
 
     saved: Saved
     digest: str
@@ -75,7 +75,7 @@ class Intent(NamedTuple):
 
 
 class OpenSession:
-    """A Session's state as one command sees it. Only a holder of its lock may write."""
+    """Give one command a Session's state. Only a holder of its lock may write."""
 
     def __init__(self, project: Project, caller: Caller, record: Record) -> None:
         self.project = project
@@ -278,7 +278,7 @@ def _take_over(session: OpenSession, transcript: Transcript) -> None:
 
 
 def _follow_origin(session: OpenSession, transcript: Transcript, saved: Container[str] | None) -> None:
-    """If a Session that has saved nothing yet is a fork, move it to where its origin stood."""
+    """Move a fork that has saved nothing yet to where its origin stood."""
     if transcript.session != session.caller.session or session.record.ledger(session.state).path.exists():
         return
     if state := _as_fork(session.project, session.state, transcript, saved):
