@@ -48,6 +48,7 @@ _RUNTIMES = {
 _KEYS = {agent: frozenset(listed.keys.split()) for agent, listed in _RUNTIMES.items()}
 _EVENTS = ("message", "tool_call", "tool_result")
 _NO_RUNTIMES = ("POINT_", "XDG_", "DBUS_", "DESKTOP_", "TERM_", "ITERM_", "SESSION_MANAGER")
+_PROC = "/proc"
 _MAX_ANCESTORS = 64
 
 
@@ -251,16 +252,35 @@ def _trace(env: Env, cwd: Path, agents: list[str]) -> tuple[Process, str | None]
 
 def ancestry() -> Iterator[tuple[str, list[str]]]:
     """Give the id and arguments of this process and of each ancestor, as far as the system shows them."""
-    pid = str(os.getpid())
+    pid, describe = str(os.getpid()), _from_proc if os.path.exists(_PROC + "/self") else _from_ps().get
     for _ in range(_MAX_ANCESTORS):
-        try:
-            with open(f"/proc/{pid}/cmdline", "rb") as cmdline, open(f"/proc/{pid}/stat", "rb") as stat:
-                arguments = os.fsdecode(cmdline.read()).rstrip("\0").split("\0")
-                parent = stat.read().rpartition(b")")[2].split()[1].decode()
-        except (OSError, IndexError):
-            return  # The top of the tree, the edge of a sandbox, or a system with no /proc.
-        yield pid, arguments
-        pid = parent
+        if not (found := describe(pid)):
+            return  # The top of the tree, the edge of a sandbox, or a system that shows no processes.
+        yield pid, found[1]
+        pid = found[0]
+
+
+def _from_proc(pid: str) -> tuple[str, list[str]] | None:
+    """Return a process's parent and arguments, as Linux shows them."""
+    try:
+        with open(f"{_PROC}/{pid}/cmdline", "rb") as cmdline, open(f"{_PROC}/{pid}/stat", "rb") as stat:
+            parent = stat.read().rpartition(b")")[2].split()[1].decode()
+            return parent, os.fsdecode(cmdline.read()).rstrip("\0").split("\0")
+    except (OSError, IndexError):
+        return None
+
+
+def _from_ps() -> dict[str, tuple[str, list[str]]]:
+    """Return each process's parent and words, as macOS shows them. A sandbox may forbid that."""
+    import subprocess
+
+    command = ["/bin/ps", "-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "args="]
+    try:
+        listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    except OSError:
+        return {}
+    rows = (os.fsdecode(line).split() for line in listing.splitlines())
+    return {row[0]: (row[1], row[2:]) for row in rows if len(row) > 2}
 
 
 def _program(arguments: list[str]) -> str:

@@ -42,7 +42,7 @@ def test_a_call_made_a_commit_only_if_it_shows_that(events, id, second, made):
         ("cd a && cat > f.py <<'E'\nx > y\nrm z\nE\nls", [Edit("a/f.py", "", "x > y\nrm z\n", "write")]),
         ('cat <<E >> "my f"\nx\nE', [Edit("my f", "", "x\n")]),
         ("echo 'a = 1' | tee -a f", [Edit("f", "", "a = 1")]),
-        (r"printf 'a\nb' > f 2>&1", [Edit("f", "", "a\nb", "script")]),
+        (r"printf 'a\nb' > f 2>&1", [Edit("f", "", "a\nb", "write")]),
         (
             r"sed -i '' 's/\bold\b/new/g' f",
             [Edit("f", "", "s/boldb/new/g", "script"), Edit("f", "old", "new")],

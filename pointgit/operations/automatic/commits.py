@@ -33,6 +33,7 @@ _MESSAGE_ELSEWHERE = (
     r"""|(?:-\w*m|--message=?)\s*\\?"?[$`](?!\(cat <<)"""
 )
 _MADE_NONE = r"nothing to commit|no changes added to commit|nothing added to commit|Changes to be committed"
+_SHOWS_REVERT = r'[0-9a-f]{7}\] Revert "'
 _ONLY_MENTIONS = (
     r"""(?:^|[\n;&|(])\s*(?:echo|printf|grep|rg)\s(?:'[^']*'|"[^"]*"|[^\n;&|'"])*|\scommit\s+--dry-run"""
 )
@@ -74,8 +75,9 @@ def _maybe_quiet(calls: Sequence[CommitCall], events: Sequence[Event]) -> list[C
         result = events[call.result - 1]
         command = "\n".join(commands_of(result) or commands_of(events[call.call - 1]))
         commits = re.findall(r"\bgit\b[^\n;&|]*?\scommit\b", re.sub(_ONLY_MENTIONS, "", command))
-        has_more = len(commits) > len(call.ids)
-        if has_more and not result.get("is_error") and not re.search(_MADE_NONE, str(result.get("content"))):
+        output = str(result.get("content"))
+        has_more = len(commits) > len(call.ids) + len(re.findall(_SHOWS_REVERT, output))
+        if has_more and not result.get("is_error") and not re.search(_MADE_NONE, output):
             found.append(call._replace(text=command))
     return found
 
