@@ -1,7 +1,5 @@
 """Turn Anthropic, OpenAI and Gemini messages into events. Most runtimes keep one of these in a wrapper."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
@@ -36,7 +34,7 @@ class Stamp(NamedTuple):
     key: str
     timestamp: str
 
-    def part(self, name: object) -> Stamp:
+    def part(self, name: object) -> "Stamp":
         """Return the stamp for one of several events in a record."""
         return Stamp(f"{self.key}:{name}", self.timestamp)
 

@@ -4,8 +4,6 @@ Version 2 has tables of its own, and versions before 1.2 kept a file for each ro
 shape of version 1's export, a message's `info` and its `parts`, and read as that.
 """
 
-from __future__ import annotations
-
 import heapq
 import json
 import re
@@ -400,7 +398,7 @@ class _Database:
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path) -> Iterator[_Database]:
+    def open(cls, path: Path) -> "Iterator[_Database]":
         try:
             with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
                 connection.text_factory = lambda data: data.decode("utf-8", "replace")

@@ -1,7 +1,5 @@
 """Read a transcript's lines and records from a bookmark on. Crashes and racing writers leave it untidy."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import math

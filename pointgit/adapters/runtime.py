@@ -1,7 +1,5 @@
 """Describe an agent runtime, and find its running Session. Each has a subclass in a module of its own."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -4,8 +4,6 @@ A branch name attaches the Session to that branch. An id, or several revisions, 
 unless --branch is given. The worktree, the Git branch and every Point stay as they are.
 """
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

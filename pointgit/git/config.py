@@ -3,8 +3,6 @@
 dulwich rejects `yes` and `512m`, ignores a global `includeIf` and `git -c`, and misranks `config.worktree`.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
@@ -54,7 +52,7 @@ class Config:
         """Weakest first."""
         self._env = env
 
-    def only(self, *scopes: Scope) -> Config:
+    def only(self, *scopes: Scope) -> "Config":
         return Config((setting for setting in self.settings if setting.scope in scopes), self._env)
 
     def values(self, key: str) -> list[str]:

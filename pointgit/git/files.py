@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -132,6 +131,8 @@ def aborting_on_failure() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        import traceback
+
         for frame, _ in traceback.walk_tb(error.__traceback__):
             temporary = frame.f_locals.get("self")
             if isinstance(temporary, _GitFile) and hasattr(temporary, "_closed"):  # or it was never opened

@@ -1,7 +1,5 @@
 """Read the code's history: a commit by its name, its ancestors, and the files that it changed."""
 
-from __future__ import annotations
-
 import heapq
 import re
 import stat

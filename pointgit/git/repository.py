@@ -4,8 +4,6 @@ dulwich's `Repo` ignores GIT_DIR and GIT_WORK_TREE, fails on config that Git acc
 repositories. So the parts of a repository are opened one by one.
 """
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -184,7 +182,7 @@ class GitRepository:
 
         return Refs(RefTables(*parts, id_bytes), self.files, self.locks, guard)
 
-    def open_other(self, path: Path) -> GitRepository:
+    def open_other(self, path: Path) -> "GitRepository":
         """Open a submodule, or a remote on the same disk."""
         env = {name: self.env[name] for name in self.env.keys() - LOCAL_VARIABLES}
         return GitRepository(path, env, named=True)
@@ -192,7 +190,7 @@ class GitRepository:
     def close(self) -> None:
         self.objects.close()
 
-    def __enter__(self) -> GitRepository:
+    def __enter__(self) -> "GitRepository":
         return self
 
     def __exit__(self, *_: object) -> None:

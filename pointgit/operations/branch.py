@@ -1,7 +1,5 @@
 """Create, move and delete Point Branches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple

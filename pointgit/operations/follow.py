@@ -9,8 +9,6 @@ one of the commits, or if one of its edits is beyond doubt:
 - on another branch, the turn's edits to every file are there whole, as after a squash or a cherry-pick.
 """
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence

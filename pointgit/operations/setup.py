@@ -1,7 +1,5 @@
 """Install and remove the Git hooks, the runtimes' hooks and the Skill."""
 
-from __future__ import annotations
-
 import shlex
 import shutil
 import sys

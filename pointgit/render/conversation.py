@@ -3,8 +3,6 @@
 Events are an open set, so nothing here assumes a shape.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple

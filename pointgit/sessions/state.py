@@ -1,7 +1,5 @@
 """Keep a Session's record on disk: where it stands, where its boundary is, and any save that it began."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence

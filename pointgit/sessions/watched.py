@@ -7,8 +7,6 @@
 Losing these files loses no event: the Session's next hook, or `point import`, still finds it.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

@@ -4,8 +4,6 @@ dulwich's commit skips hooks, stores intent-to-add files as empty, leaves a merg
 a garbage collection that destroys data.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager

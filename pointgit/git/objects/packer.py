@@ -5,8 +5,6 @@ delete before their pack is synced. Here an object's file goes only once a durab
 a pack only once another holds all of it. So a kill, a reader or a `git gc` can come at any step.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator

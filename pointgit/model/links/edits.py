@@ -5,8 +5,6 @@ clone. An adapter whose tools have another shape gives the event `edits`, a list
 `old` and `new`, or `command`, the shell command.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher

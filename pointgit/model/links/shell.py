@@ -1,7 +1,5 @@
 """Read what shell commands did: the files that they wrote, and the commits that they made."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Sequence

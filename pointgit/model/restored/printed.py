@@ -4,8 +4,6 @@ Output from before a `point redact` no longer matches. It is recognised by the t
 that took the secret's place.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -92,7 +90,7 @@ class Line(NamedTuple):
     restored: bool = False
     points: tuple[str, ...] = ()
 
-    def held_by(self, *points: str | None) -> Line:
+    def held_by(self, *points: str | None) -> "Line":
         """Mark the line as restored, if any of `points` was found."""
         found = tuple(filter(None, points))
         return Line(self.text, True, found) if found else self

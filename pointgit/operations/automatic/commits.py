@@ -10,8 +10,6 @@ as a new commit and no replay, and one of these holds:
 Where more commits fit quiet calls than there are such calls, one may be a person's, and none counts.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice

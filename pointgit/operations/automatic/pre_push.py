@@ -1,7 +1,5 @@
 """Check a `git push`: stop one that carries drafts, and see to the context of its code."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

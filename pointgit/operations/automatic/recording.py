@@ -1,7 +1,5 @@
 """Answer the runtimes' hooks: save each turn as a draft, catch up at a start, and brief a new Session."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Match a capture to the code commit that it was prepared for, and make the Commit Point."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
