@@ -1,7 +1,7 @@
 """Serve search, why, blame, show and the project's context to an agent, by MCP on standard input and output.
 
 The tools only read: they change no lineage. `point init --mcp` registers the server with the runtimes.
-It needs Python 3.11 and the extra: pip install 'pointgit[mcp]'
+It needs Python 3.11 and the `mcp` extra.
 """
 
 from __future__ import annotations

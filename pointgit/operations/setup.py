@@ -149,7 +149,7 @@ def automatic(project: Project) -> Automatic:
 
 def require_mcp() -> None:
     if not find_spec("mcp"):
-        how = "pip install 'pointgit[mcp]'" + ", with Python 3.11 or later" * (sys.version_info < (3, 11))
+        how = "pip install 'mcp>=2.4,<3'" + ", with Python 3.11 or later" * (sys.version_info < (3, 11))
         raise PointError("unsupported", "the MCP server needs the mcp package", how)
 
 
