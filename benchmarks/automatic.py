@@ -9,7 +9,7 @@ from functools import partial
 
 import pointgit
 from conversations import Transcript
-from pointgit.operations.automatic import recording
+from pointgit.operations import automatic
 from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import newest_point
 from scratch import expect
@@ -52,7 +52,7 @@ def record(repo, *transcripts):
     with closing(Project(repo.path, repo.env)) as project:
         for transcript in transcripts:
             payload = json.dumps({"session_id": transcript.session, "transcript_path": str(transcript.path)})
-            recording.turn_ended(project, "claude-code", payload.encode())
+            automatic.turn_ended(project, "claude-code", payload.encode())
 
 
 def commit(repo, size, with_hook=False):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from conversations import Conversation, jsonl
 from pointgit.git.repository import GitRepository
-from pointgit.model.point import VERSION
+from pointgit.model.dag import VERSION
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.store.changes import describe
 from scratch import EMAIL, NAME, Repo, environment

@@ -8,9 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 from pointgit.adapters.dialects import iso
-from pointgit.operations.automatic import recording
+from pointgit.operations import automatic
 from pointgit.operations.project import Project
-from pointgit.render import capture
+from pointgit.render import reports
 from support import run
 from transcripts import append, claude_call, claude_result, claude_row
 
@@ -46,10 +46,10 @@ class Hooked:
             return done.stdout and json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
         with closing(Project(self.repo.path, dict(os.environ))) as project:
             if event == "SessionStart":
-                recording.session_started(project, "claude-code", payload, lambda b: not briefs.append(b))
+                automatic.session_started(project, "claude-code", payload, lambda b: not briefs.append(b))
             else:
-                recording.turn_ended(project, "claude-code", payload, may_be_empty=event == "SessionEnd")
-        return "".join(map(capture.brief, briefs))
+                automatic.turn_ended(project, "claude-code", payload, may_be_empty=event == "SessionEnd")
+        return "".join(map(reports.brief, briefs))
 
     def start(self):
         self.brief = self.hook("SessionStart", source="startup")

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from pointgit.adapters import point_log, records
+from pointgit.adapters import given, records
 from pointgit.adapters.interface import Bookmark, Call, Entry, Env, Process, Record, Transcript
 from pointgit.adapters.runtime import Runtime, runs_point, unsure, words
 from pointgit.model.errors import PointError
@@ -168,7 +168,7 @@ def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """Give the visible events after the bookmark, in order. One may come again, under the same key."""
     if not transcript.session:
         raise _unplaced(transcript)
-    return (load(transcript.agent).read if transcript.is_native else point_log.read)(transcript, bookmark)
+    return (load(transcript.agent).read if transcript.is_native else given.read_log)(transcript, bookmark)
 
 
 def _unplaced(transcript: Transcript) -> PointError:

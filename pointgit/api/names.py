@@ -2,9 +2,9 @@
 
 from pointgit.api.repository import Repository, open
 from pointgit.api.session import Recalled, Session
+from pointgit.model.dag import Point
 from pointgit.model.errors import Incomplete, PointError
 from pointgit.model.events import Event
-from pointgit.model.point import Point
 from pointgit.model.recall.selection import Excerpt
 from pointgit.operations.branch import Branch
 from pointgit.operations.commit.capture import Cancelled, Prepared

@@ -81,8 +81,7 @@ class Repository:
 
     def fetch(self, remote: str | None = None, *branches: str, token: str | None = None) -> Fetched:
         """Get a remote's Points. If a branch is refused, `Incomplete` is raised once the others are in."""
-        from pointgit.operations.remote.fetch import fetch
-        from pointgit.operations.remote.receive import Access
+        from pointgit.operations.remote.fetch import Access, fetch
 
         return fetch(self._project, Access(remote, token), branches)
 
@@ -102,8 +101,8 @@ class Repository:
 
         With `delete`, remove that branch from the remote instead.
         """
+        from pointgit.operations.remote.fetch import Access
         from pointgit.operations.remote.push import push
-        from pointgit.operations.remote.receive import Access
 
         sessions = list(self._sessions.values()) or [Identity()]
         return push(

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, get_args, overload
 
-from pointgit.adapters.given import Given
-from pointgit.adapters.messages import Messages
+from pointgit.adapters.given import Given, Messages
 from pointgit.model.errors import PointError
 from pointgit.model.recall.selection import Excerpt
 from pointgit.model.recall.tokens import estimate
@@ -194,8 +193,8 @@ class Session:
         code_branch: str | None = None,
     ) -> Pushed:
         """Publish this Session's branch."""
+        from pointgit.operations.remote.fetch import Access
         from pointgit.operations.remote.push import push
-        from pointgit.operations.remote.receive import Access
 
         access = Access(remote, token)
         return push(

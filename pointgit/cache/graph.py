@@ -9,7 +9,7 @@ from zlib import crc32
 
 from pointgit.cache.database import Database
 from pointgit.git.files import Files
-from pointgit.model.point import Point
+from pointgit.model.dag import Point
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS points (id TEXT PRIMARY KEY, generation INTEGER, record BLOB, checksum INTEGER);

@@ -18,12 +18,12 @@ from zlib import crc32
 from pointgit.cache.database import TIPS_TABLE, Database, read_tips, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
 from pointgit.model import dag
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
 from pointgit.model.links import links
 from pointgit.model.links.actions import Action, Place, read_actions, session_of
 from pointgit.model.links.shell import ANY_FILE, CommitCall
-from pointgit.model.point import Point
 
 T = TypeVar("T")
 

@@ -17,9 +17,9 @@ from typing import NamedTuple, TypeVar
 
 from pointgit.cache.database import TIPS_TABLE, BulkWriter, Database, read_tips, storable, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.links.edits import changed_files
-from pointgit.model.point import Point
 from pointgit.model.recall import ranking
 from pointgit.model.recall.ranking import Candidate, Clause
 

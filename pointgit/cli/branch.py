@@ -8,9 +8,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context
+from pointgit.model.dag import short
 from pointgit.model.errors import PointError
 from pointgit.model.frames import one_line
-from pointgit.model.point import short
 from pointgit.operations import branch
 from pointgit.operations.save.identity import Identity
 

@@ -14,7 +14,7 @@ from pointgit.cli.context import Context, add_message, add_transcript, message_o
 from pointgit.model.errors import PointError
 from pointgit.operations.commit.capture import cancel, finish
 from pointgit.operations.save.identity import Identity
-from pointgit.render import outcomes
+from pointgit.render import reports
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(args: Namespace, context: Context) -> None:
         events = context.segment(args.file)
         prepared = prepare(project, Identity(), events, args.transcript, message_of(args))
         kept = prepared.kept and str(prepared.kept)
-        terminal.report({**prepared._asdict(), "kept": kept}, [outcomes.prepared(prepared)])
+        terminal.report({**prepared._asdict(), "kept": kept}, [reports.prepared(prepared)])
         if kept:
             terminal.note(f"this replaces an earlier capture, whose events are kept in {kept}")
     elif args.file or args.message:
@@ -42,4 +42,4 @@ def run(args: Namespace, context: Context) -> None:
     else:
         cancelled = cancel(project, Identity(), args.transcript)
         kept = cancelled.kept and str(cancelled.kept)
-        terminal.report({"cancelled": cancelled.cancelled, "kept": kept}, [outcomes.cancelled(cancelled)])
+        terminal.report({"cancelled": cancelled.cancelled, "kept": kept}, [reports.cancelled(cancelled)])

@@ -1,12 +1,16 @@
 """Find the command, run it, and turn a failure into a message and an exit status.
 
 A command is a module here with `configure(parser)` and `run(args, context)`. Its docstring is its help.
+
+Turn a refusal by the file system or a runtime's sandbox into an error with a remedy.
 """
 
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,8 +18,8 @@ from pathlib import Path
 from typing import NoReturn
 
 import pointgit
-from pointgit.cli.context import Context
-from pointgit.cli.terminal import Terminal
+from pointgit.adapters import detect
+from pointgit.cli.context import Context, Terminal
 from pointgit.model.errors import PointError
 
 _GROUPS = {
@@ -75,8 +79,6 @@ def dispatch(argv: Sequence[str], env: Mapping[str, str]) -> int:
     except BrokenPipeError:
         return 0  # the reader has all that it wanted
     except (PointError, OSError) as cause:
-        from pointgit.operations.explain import explain
-
         error = explain(cause, env)
         terminal.error(error.kind, error.message, error.hint)
         return 2 if error.kind == "usage" else 1
@@ -127,3 +129,23 @@ def _overview() -> str:
     for title, commands in _GROUPS.items():
         lines += ["", title, *(f"  {name:<10} {summary}" for name, summary in commands.items())]
     return "\n".join([*lines, "", _TERMS])
+
+
+_FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+
+def explain(error: PointError | OSError, env: Mapping[str, str]) -> PointError:
+    """Return the error as it should be reported in this environment."""
+    return detect.explain(_from_system(error) if isinstance(error, OSError) else error, env)
+
+
+def _from_system(error: OSError) -> PointError:
+    name = os.fsdecode(error.filename) if isinstance(error.filename, (str, bytes)) else None
+    message = ": ".join(str(part) for part in (name, error.strerror or error) if part)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return PointError("io", message, "free some space, then run the command again")
+    if error.errno in _FORBIDDEN:
+        return PointError("io", message, "make the Git directory writable, then run the command again")
+    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR):
+        return PointError("io", message, "check the path; if it lies in the Git directory: point doctor")
+    return PointError("io", message, "point doctor")

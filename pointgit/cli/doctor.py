@@ -10,8 +10,8 @@ from argparse import ArgumentParser, Namespace
 from pointgit.cli.context import Context
 from pointgit.model.errors import PointError
 from pointgit.operations.doctor.doctor import doctor
-from pointgit.render import checkup
-from pointgit.render.style import count
+from pointgit.render import reports
+from pointgit.render.reports import count
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def run(args: Namespace, context: Context) -> None:
     terminal = context.terminal
     result = doctor(context.project, fix=args.fix, progress=terminal.progress)
     show = terminal.report_part if result.damage else terminal.report
-    show(checkup.as_json(result), checkup.lines(result, terminal.style))
+    show(reports.checkup_json(result), reports.checkup(result, terminal.style))
     if result.damage:
         message = f"found damage in {count(len(result.damage), 'place')}"
         raise PointError("damaged", message, "mend each as it says, then run point doctor again")

@@ -8,8 +8,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, Show
-from pointgit.operations.remote.fetch import Fetched, fetch
-from pointgit.operations.remote.receive import Access
+from pointgit.operations.remote.fetch import Access, Fetched, fetch
 from pointgit.render import sharing
 
 

@@ -35,12 +35,12 @@ def run(arguments: Sequence[str], env: Mapping[str, str]) -> int:
 def runtime_hook(moment: str, agent: str, env: Mapping[str, str]) -> int:
     """Save drafts for the payload on stdin, or print the brief."""
     from pointgit.adapters import detect
-    from pointgit.operations.automatic import recording
+    from pointgit.operations import automatic
     from pointgit.operations.project import Project
-    from pointgit.render import capture
+    from pointgit.render import reports
 
-    def tell(brief: recording.Brief) -> bool:
-        text = capture.brief(brief)
+    def tell(brief: automatic.Brief) -> bool:
+        text = reports.brief(brief)
         with suppress(BrokenPipeError):  # the runtime has stopped waiting
             sys.stdout.buffer.write(detect.load(agent).brief(text).encode() if text else b"")
             sys.stdout.buffer.flush()
@@ -51,14 +51,14 @@ def runtime_hook(moment: str, agent: str, env: Mapping[str, str]) -> int:
         payload = sys.stdin.buffer.read()
         with (
             closing(Project(Path(), env)) as project,
-            recording.noting_failure(project, f"{agent}'s {moment} hook"),
+            automatic.noting_failure(project, f"{agent}'s {moment} hook"),
         ):
             if moment == "start":
-                recording.session_started(project, agent, payload, tell)
+                automatic.session_started(project, agent, payload, tell)
             elif moment == "prompt":
-                recording.prompt_sent(project, agent, payload, tell)
+                automatic.prompt_sent(project, agent, payload, tell)
             else:
-                recording.turn_ended(project, agent, payload, may_be_empty=moment == "end")
+                automatic.turn_ended(project, agent, payload, may_be_empty=moment == "end")
     except Exception as error:  # noqa: BLE001 (with no repository to record it in, it can only be said)
         _say(f"this turn is not saved yet: {error}")
     return 0
@@ -68,8 +68,8 @@ def post_commit(env: Mapping[str, str]) -> int:
     """Make the Commit Point of a waiting capture. If that is cut off, `finish` completes it."""
     from pointgit.operations.commit.link import after_commit
     from pointgit.operations.project import Project
-    from pointgit.render import outcomes
-    from pointgit.render.style import PLAIN
+    from pointgit.render import reports
+    from pointgit.render.reports import PLAIN
 
     def fail(cause: str) -> int:
         _say(f"this commit has no Point yet: {cause}. Run: point capture finish")
@@ -81,7 +81,7 @@ def post_commit(env: Mapping[str, str]) -> int:
     try:
         with closing(Project(Path(), env)) as project:
             if saved := after_commit(project):
-                _say(outcomes.saved(saved, PLAIN))
+                _say(reports.saved(saved, PLAIN))
     except Exception as error:  # noqa: BLE001 (a traceback has no place in the output of `git commit`)
         return fail(str(error) or repr(error))
     return 0
@@ -89,10 +89,10 @@ def post_commit(env: Mapping[str, str]) -> int:
 
 def pre_push(remote: str | None, env: Mapping[str, str]) -> int:
     """Stop a push that carries drafts. For any other, publish the context of its commits or tell of it."""
-    from pointgit.operations.automatic import pre_push as hook
     from pointgit.operations.project import Project
+    from pointgit.operations.remote import pre_push as hook
     from pointgit.render import sharing
-    from pointgit.render.style import PLAIN
+    from pointgit.render.reports import PLAIN
 
     updates = hook.parse(os.fsdecode(sys.stdin.buffer.read()))
     drafts = hook.from_session_refs(updates)

@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 from pointgit.cli.context import Context
 from pointgit.model.errors import PointError
 from pointgit.operations import setup
-from pointgit.render import capture
+from pointgit.render import reports
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def run(args: Namespace, context: Context) -> None:
         result = setup.init(context.project, manual=args.manual, runtimes=args.runtime, mcp=args.mcp)
     terminal.report(
         {**result._asdict(), "runtimes": [r._asdict() for r in result.runtimes]},
-        capture.setup(result, context.directory.resolve()),
+        reports.setup(result, context.directory.resolve()),
     )
     may_use_codex = not result.runtimes or any(each.agent == "codex" for each in result.runtimes)
     if args.everywhere or (may_use_codex and setup.lacks_agents_line(context.project)):

@@ -15,20 +15,20 @@ from pathlib import Path
 from typing import cast
 
 import pointgit
+from pointgit.cli.commands import explain
 from pointgit.cli.context import Context
+from pointgit.model.dag import DEFAULT_BRANCH
 from pointgit.model.errors import PointError
 from pointgit.model.frames import one_line, printable
-from pointgit.model.point import DEFAULT_BRANCH
 from pointgit.operations import resume, setup
-from pointgit.operations.explain import explain
 from pointgit.operations.project import Project
 from pointgit.operations.query import log, search, why
 from pointgit.operations.save.identity import Identity
-from pointgit.render import pages, passage, recall
+from pointgit.render import conversation, pages, recall
 from pointgit.render import search as render_search
 from pointgit.render import why as render_why
 from pointgit.render.conversation import Layout
-from pointgit.render.style import PLAIN
+from pointgit.render.reports import PLAIN
 
 # Some clients give their model these, and not the tools' own descriptions.
 _INSTRUCTIONS = """\
@@ -134,10 +134,12 @@ class _Tools:
 
     def show(self, revision: str, around: int | None = None, page: int = 1) -> str:
         """Print a Point by its ID, one event ID:N with `around` events on each side, or the events ID:N-M."""
-        name, wanted, reach = passage.parse(revision, None if around is None else max(around, 0))
+        name, wanted, reach = conversation.parse_passage(revision, None if around is None else max(around, 0))
         with self._open() as project:
             listed = log.show(project, Identity(), name or DEFAULT_BRANCH)
-            return _page(passage.text(listed.point, listed.published, wanted, reach, Layout()), page)
+            return _page(
+                conversation.passage_text(listed.point, listed.published, wanted, reach, Layout()), page
+            )
 
     def context(
         self, budget: int = 5000, focus: str | None = None, revision: str | None = None, page: int = 1

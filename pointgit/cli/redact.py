@@ -16,7 +16,7 @@ from getpass import getpass
 from pointgit.cli.context import Context, Show
 from pointgit.model.errors import PointError
 from pointgit.operations.rewrite.redact import MAX_LITERAL, Redacted, redact
-from pointgit.render import redaction
+from pointgit.render import reports
 
 _PIPE_PATIENCE_SECONDS = 1.0
 _MAX_BYTES = 4 * MAX_LITERAL
@@ -39,8 +39,8 @@ def run(args: Namespace, context: Context) -> None:
     literal = _literal(args.stdin, context)
 
     def report(result: Redacted, show: Show) -> None:
-        show(redaction.as_json(result), redaction.lines(result, terminal.style))
-        terminal.notes(redaction.notes(result, literal is not None))
+        show(reports.redacted_json(result), reports.redacted(result, terminal.style))
+        terminal.notes(reports.redacted_notes(result, literal is not None))
 
     context.report_outcome(
         lambda: redact(project, literal, dry_run=args.dry_run, progress=terminal.progress), report

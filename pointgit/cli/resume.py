@@ -18,8 +18,8 @@ from pointgit.cli.context import (
     page_wanted,
     stream,
 )
+from pointgit.model.dag import short
 from pointgit.model.errors import PointError
-from pointgit.model.point import short
 from pointgit.model.recall.selection import Prices
 from pointgit.operations.resume import (
     Budget,
@@ -31,7 +31,7 @@ from pointgit.operations.resume import (
     resume,
 )
 from pointgit.operations.save.identity import Identity
-from pointgit.render import outcomes, pages, recall
+from pointgit.render import pages, recall, reports
 from pointgit.sessions import state
 
 _Budgeting = Callable[[int | None, str | None], Budget | None]
@@ -100,7 +100,7 @@ def _resume(args: Namespace, context: Context, budget: _Budgeting) -> _Read:
     resumed = resume(project, Identity(), args.revisions, budget=budget(args.budget, args.focus), **options)
     has_remote = any(project.git.config.section("remote"))
     again = [] if args.new else _spelled_out(resumed.tips, args.budget, args.focus)
-    return _Read(resumed, again, [*outcomes.resumed_notes(resumed, has_remote), *recall.notes(resumed)])
+    return _Read(resumed, again, [*reports.resumed_notes(resumed, has_remote), *recall.notes(resumed)])
 
 
 def _reread(args: Namespace, context: Context, budget: _Budgeting) -> _Read:

@@ -9,10 +9,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
 from pointgit.cli.context import Context, add_format, add_page, natural, stream
-from pointgit.model.point import short
+from pointgit.model.dag import short
 from pointgit.operations.query.log import Listed, show
 from pointgit.operations.save.identity import Identity
-from pointgit.render import log, passage, streams
+from pointgit.render import conversation, log
 from pointgit.render.conversation import Layout
 
 
@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, context: Context) -> None:
-    revision, wanted, reach = passage.parse(args.revision or "", args.around)
+    revision, wanted, reach = conversation.parse_passage(args.revision or "", args.around)
     listed = show(context.project, Identity(), args.revision if wanted is None else revision or None)
     output, again = _output(listed, wanted, reach, args.format, context), [short(listed.point.id)]
     if wanted:
@@ -40,14 +40,14 @@ def _output(
     listed: Listed, wanted: range | None, reach: int, format: str, context: Context
 ) -> Iterable[str | bytes]:
     point = listed.point
-    shown = None if wanted is None else passage.around(point, wanted, reach)
+    shown = None if wanted is None else conversation.numbers_around(point, wanted, reach)
     if context.terminal.json and shown:
-        return [passage.as_json(point, log.as_json(listed), shown)]
+        return [conversation.passage_json(point, log.as_json(listed), shown)]
     if context.terminal.json:
         facts = {key: value for key, value in log.as_json(listed).items() if key != "manifest"}
-        return [streams.json_point(point, facts), b"\n"]
+        return [conversation.json_point(point, facts), b"\n"]
     if format == "jsonl":
-        return passage.jsonl(point, shown) if shown else [point.segment]
-    return passage.text(
+        return conversation.passage_jsonl(point, shown) if shown else [point.segment]
+    return conversation.passage_text(
         point, listed.published, wanted, reach, Layout(format == "markdown", context.terminal.style)
     )

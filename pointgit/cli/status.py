@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pointgit.cli.context import Context, add_transcript
 from pointgit.operations.query.status import status
 from pointgit.operations.save.identity import Identity
-from pointgit.render import outcomes
+from pointgit.render import reports
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,4 +17,4 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, context: Context) -> None:
     result = status(context.project, Identity(), args.transcript)
     facts = {**result._asdict(), "tips": [tip.id for tip in result.tips], "published": result.published}
-    context.terminal.report(facts, outcomes.status(result, context.terminal.style))
+    context.terminal.report(facts, reports.status(result, context.terminal.style))

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context
 from pointgit.operations import setup
-from pointgit.render import capture
+from pointgit.render import reports
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,5 +20,5 @@ def run(args: Namespace, context: Context) -> None:
         setup.set_global_skill(context.env, False) if args.everywhere else setup.uninstall(context.project)
     )
     context.terminal.report(
-        result._asdict(), capture.setup(result, context.directory.resolve(), removing=True)
+        result._asdict(), reports.setup(result, context.directory.resolve(), removing=True)
     )

@@ -1,11 +1,21 @@
-"""Write files durably inside a Git directory, and keep Point's processes out of each other's way."""
+"""Write files durably inside a Git directory, and keep Point's processes out of each other's way.
+
+Take Git's `.lock` files so that a crash needs no clean-up by hand.
+
+Git cannot tell a dead process's lock from a living one's. So each of ours is a hard link to a note, which has
+a text of its own and names the lock. The holder keeps the note locked, and the system frees it when the
+holder dies. Whoever can lock a note may therefore remove the `.lock` file that has its text, and no other.
+"""
 
 from __future__ import annotations
 
 import os
+import signal
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -181,3 +191,145 @@ def _drop_inherited_locks() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_drop_inherited_locks)
+
+
+STALE_SECONDS = 4.0
+"""Git holds a ref's lock for milliseconds."""
+
+# An editor's `git status` holds index.lock for a moment.
+_PATIENCE_SECONDS = 2.0
+_EMPTY_NOTE_SECONDS = 3600.0
+_TEXT = b"Held by Point. If that has died, its next save or commit removes this file.\n"
+
+_cleanups: list[Callable[[], None]] = []
+
+
+class Locked(PointError):
+    """Say that another process holds one of Git's locks, or has left it."""
+
+    def __init__(self, lock: Path) -> None:
+        super().__init__("busy", f"{lock} exists", "if no git command is running, delete that file")
+
+
+class Locks:
+    def __init__(self, files: Files, notes: Path) -> None:
+        self._files = files
+        self._notes = notes
+
+    @contextmanager
+    def hold(self, path: Path, patience: float | None = None, *, break_stale: bool = False) -> Iterator[Path]:
+        """Keep Git from changing `path`. Yield a free name for its next content, which goes with the lock.
+
+        `break_stale` is for a namespace where nothing holds a lock for long.
+        """
+        lock, note = path.with_name(path.name + ".lock"), self._notes / os.urandom(8).hex()
+        with ExitStack() as held:
+            held.callback(_remove_note, note)
+            file = held.enter_context(self._files.lock(note))
+            held.enter_context(cleaning_up(partial(_release, note)))
+            file.write(_TEXT + os.fsencode(f"{note.name}\n{_relative(lock, self._notes)}"))
+            file.flush()
+            usual = _PATIENCE_SECONDS + STALE_SECONDS * break_stale
+            for _ in attempts(usual if patience is None else patience):
+                if self._take(note, lock, break_stale):
+                    break
+            else:
+                raise Locked(lock)
+            yield note.with_suffix(".new")
+
+    def abandoned(self) -> list[Path]:
+        """Return the locks that killed commands have left."""
+        dead = (note for note in self._all_notes() if not self._files.is_locked(note))
+        return list(filter(None, map(_lock_of, dead)))
+
+    def recover(self) -> None:
+        """Remove the locks that killed commands have left, which would be in Git's way."""
+        for note in self._all_notes():
+            with suppress(FileNotFoundError, PermissionError, PointError):  # gone, not ours, or in use
+                if not note.stat().st_size:  # its holder may be about to lock it
+                    remove_if_older(note, _EMPTY_NOTE_SECONDS)
+                    continue
+                with self._files.lock(note, patience=0):
+                    _release(note)
+                _remove_note(note)
+
+    def _take(self, note: Path, lock: Path, break_stale: bool) -> bool:
+        for _ in range(2):
+            try:
+                self._files.make_directory(lock.parent)
+                system.patiently(partial(self._files.link, note, lock))
+                return True
+            except FileExistsError:
+                self.recover()
+                if break_stale:
+                    remove_if_older(lock, STALE_SECONDS)
+            except FileNotFoundError:
+                continue  # `git pack-refs` removed the directory while it was empty
+        return False
+
+    def _all_notes(self) -> list[Path]:
+        with suppress(FileNotFoundError):
+            return [self._notes / name for name in os.listdir(self._notes) if "." not in name]
+        return []
+
+
+@contextmanager
+def cleaning_up(cleanup: Callable[[], None]) -> Iterator[None]:
+    """Call `cleanup` when the block ends, or before a signal such as SIGTERM ends the process.
+
+    A program's own handlers stay in place. Python lets only the main thread handle signals.
+    """
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            _cleanups.append(cleanup)
+            undo.callback(_cleanups.__delitem__, slice(len(_cleanups) - 1, None))
+            for number in system.ENDING_SIGNALS:
+                if signal.getsignal(number) is signal.SIG_DFL:
+                    signal.signal(number, _end_process)
+                    undo.callback(signal.signal, number, signal.SIG_DFL)
+        undo.callback(cleanup)
+        yield
+
+
+def _end_process(number: int, frame: object) -> None:
+    try:
+        while _cleanups:
+            _cleanups.pop()()
+    finally:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+
+def _relative(path: Path, start: Path) -> str:
+    """Name a path so that the name survives a move of the repository."""
+    with suppress(ValueError):  # on another drive
+        return os.path.relpath(os.path.realpath(path), os.path.realpath(start))
+    return str(path)
+
+
+def _lock_of(note: Path) -> Path | None:
+    """Return the lock that a note stands for, if it is in place."""
+    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        text = note.read_bytes()
+        lock = note.parent.resolve() / os.fsdecode(text.split(b"\n", 2)[-1])
+        # Another's lock on the same path may be a whole index, or private to its user.
+        with suppress(PermissionError), lock.open("rb") as file:
+            return Path(os.path.normpath(lock)) if file.read(len(text) + 1) == text else None
+    return None
+
+
+def _release(note: Path) -> None:
+    note.with_suffix(".new").unlink(missing_ok=True)
+    if lock := _lock_of(note):
+        system.patiently(partial(lock.unlink, missing_ok=True))
+
+
+def _remove_note(note: Path) -> None:
+    """Remove a note, unless its lock could not be removed and is left for a later command."""
+    with suppress(FileNotFoundError, PermissionError):  # on Windows, another command may have it open
+        if not _lock_of(note):
+            note.unlink()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_cleanups.clear)  # a worker's end is not its parent's

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
-from pointgit.git.objects.parsing import TreeEntry, parse_links
+from pointgit.git.objects.reading import TreeEntry, parse_links
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository

@@ -16,9 +16,8 @@ from dulwich.errors import RefFormatError
 from dulwich.objects import ZERO_SHA, ObjectID
 from dulwich.refs import HEADREF, SYMREF, DiskRefsContainer, Ref, SymrefLoop, check_ref_format
 
-from pointgit.git.files import DetourPath, Files, aborting_on_failure, rename, sync_directory
-from pointgit.git.locks import Locks
-from pointgit.git.objects.parsing import Signature
+from pointgit.git.files import DetourPath, Files, Locks, aborting_on_failure, rename, sync_directory
+from pointgit.git.objects.reading import Signature
 from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
 

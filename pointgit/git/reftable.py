@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git.objects.parsing import Signature, pack_varint, read_varint
+from pointgit.git.objects.reading import Signature, pack_varint, read_varint
 from pointgit.model.errors import PointError
 
 REFS, LOGS, _INDEX = b"r", b"g", b"i"

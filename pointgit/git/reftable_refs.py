@@ -20,9 +20,8 @@ from dulwich.objects import ZERO_SHA, ObjectID
 from dulwich.refs import HEADREF, SYMREF, Ref, RefsContainer, is_per_worktree_ref
 
 from pointgit.git import reftable
-from pointgit.git.files import Files, attempts, rename, sync_directory
-from pointgit.git.locks import Locked, Locks
-from pointgit.git.objects.parsing import Signature
+from pointgit.git.files import Files, Locked, Locks, attempts, rename, sync_directory
+from pointgit.git.objects.reading import Signature
 from pointgit.git.reftable import DELETED, ID, LOGS, REFS, SYMBOLIC, LogEntry, Record, Table
 from pointgit.git.system import patiently
 from pointgit.model.errors import PointError

@@ -16,8 +16,7 @@ from dulwich.refs import HEADREF, Ref
 
 from pointgit.git import config as git_config
 from pointgit.git.config import Config
-from pointgit.git.files import Files
-from pointgit.git.locks import Locks
+from pointgit.git.files import Files, Locks
 from pointgit.git.objects.store import Objects
 from pointgit.git.refs import RefFiles, Refs
 from pointgit.git.system import IS_WINDOWS

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 
-from pointgit.model.point import short
+from pointgit.model.dag import short
 
 GUTTER = "╎"
 JOINED = "(?:user|agent|summary|call|result|failed): "

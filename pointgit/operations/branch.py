@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pointgit.model import dag
+from pointgit.model.dag import short
 from pointgit.model.errors import PointError
-from pointgit.model.point import short
 from pointgit.operations.project import Project
 from pointgit.operations.query.log import position, tips_at
 from pointgit.operations.save.identity import Identity

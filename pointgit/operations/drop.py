@@ -12,8 +12,8 @@ from typing import NamedTuple
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Transcript
 from pointgit.model import dag
+from pointgit.model.dag import Point, short
 from pointgit.model.errors import PointError
-from pointgit.model.point import Point, short
 from pointgit.operations import sessions
 from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import caller_for, pass_over

@@ -22,12 +22,12 @@ from pointgit.git.repository import tops
 from pointgit.git.worktree.index import prefixes, read_index
 from pointgit.git.worktree.rules import Rules
 from pointgit.model import dag
+from pointgit.model.dag import Point
 from pointgit.model.errors import Progress
 from pointgit.model.links.actions import GAP, TELLING, Action, Place, fingerprint
 from pointgit.model.links.change import Change
 from pointgit.model.links.links import candidate
 from pointgit.model.links.matching import Match, is_strong, weigh
-from pointgit.model.point import Point
 from pointgit.model.segment import starts_turn
 from pointgit.operations.project import Project
 from pointgit.operations.query.links import Tracer, tracing

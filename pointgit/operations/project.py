@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
+from pointgit.model.dag import short
 from pointgit.model.errors import PointError
-from pointgit.model.point import short
 from pointgit.store.branches import Branches
 from pointgit.store.points import Points
 
 if TYPE_CHECKING:
     from pointgit.model.secrets.redactor import Redactor
-    from pointgit.store.revisions import Revision
+    from pointgit.store.branches import Revision
 
 
 class Project:
@@ -38,15 +38,15 @@ class Project:
 
     def make_redactor(self, literals: Iterable[str] = ()) -> Redactor:
         from pointgit.model.secrets.redactor import Redactor
-        from pointgit.sessions import secrets
+        from pointgit.operations.save import clean
 
         patterns, allowed, tokens = self._rules()
         env = {**self.env, **{f"POINT_TOKEN_{number}": token for number, token in enumerate(tokens)}}
-        known = secrets.fingerprints(self.git)
+        known = clean.fingerprints(self.git)
         redactor = Redactor(
             env=env, patterns=patterns, allowed=allowed, literals=literals, fingerprints=known
         )
-        secrets.learn_env_files(self.git, redactor)
+        clean.learn_env_files(self.git, redactor)
         return redactor
 
     def note_token(self, token: str | None) -> None:
@@ -61,7 +61,7 @@ class Project:
         return self
 
     def resolve(self, revision: str) -> Revision:
-        from pointgit.store.revisions import resolve
+        from pointgit.store.branches import resolve
 
         return resolve(self.git, self.points, self.branches, revision)
 

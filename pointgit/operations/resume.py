@@ -1,16 +1,37 @@
-"""Give a Session the history of some Points, and make them the parents of its next save."""
+"""Give a Session the history of some Points, and make them the parents of its next save.
+
+Read as much of a history as a budget needs.
+
+Tell whose code is in this checkout, quickly enough for every resume.
+
+Git's own state settles most Points. Only work that it places outside HEAD's history is looked for in the
+files, since a squash, a rebase or a change of branch may have brought it here all the same.
+"""
 
 from __future__ import annotations
 
+import os
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.adapters.interface import Entry
+from pointgit.cache.digests import DigestCache
+from pointgit.git.history import History
 from pointgit.model import dag
+from pointgit.model.dag import DEFAULT_BRANCH, Point, short
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.point import DEFAULT_BRANCH, Point, short
+from pointgit.model.events import Event
+from pointgit.model.links.actions import MAX_TEXT, TELLING, fingerprints, read_actions, session_of
+from pointgit.model.recall import budget
+from pointgit.model.recall.digest import Digest, digest
+from pointgit.model.recall.selection import Prices
 from pointgit.model.segment import turn_start
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
@@ -23,7 +44,7 @@ from pointgit.store.branches import HEADS, meant_for
 
 if TYPE_CHECKING:
     from pointgit.model.recall.budget import Focus
-    from pointgit.model.recall.selection import Excerpt, Prices
+    from pointgit.model.recall.selection import Excerpt
 
 
 class Selection(NamedTuple):
@@ -197,7 +218,6 @@ def _read(
         return resumed
     if budget is None:
         return replace(resumed, points=only or dag.oldest_first(project.load, resumed.tips))
-    from pointgit.operations.query.recall import recall
 
     def focus() -> Focus | None:
         if not budget.focus:
@@ -255,3 +275,105 @@ def _remember(session: OpenSession, resumed: Resumed, given: _Given, last: Readi
     write(session.record, project.git.files, last._replace(focus=focus, outlined=trimmed))
     state = session.state._replace(branch=resumed.branch, tips=resumed.tips, delivered=whole)
     session.write(state._replace(budget=last.budget, unreported=None, drafts=(), brief=()))
+
+
+# A line of history is searched this far for Points that are on offer.
+_DEPTH = 2000
+
+
+def recall(
+    project: Project,
+    tips: Sequence[str],
+    only: Sequence[Point] | None,
+    tokens: int,
+    prices: Prices,
+    focus: Callable[[], budget.Focus | None],
+) -> budget.Fitted:
+    """Fit the history of `tips` into `tokens`, or if `only` is given, those of its Points, oldest first."""
+    offered = {point.id for point in only or ()}
+    known: dict[str, Digest] = {}
+
+    def line(tip: Point) -> Iterator[Point]:
+        history = dag.newest_first(project.load, [tip.id])
+        return history if only is None else (p for p in islice(history, _DEPTH) if p.id in offered)
+
+    @lru_cache(maxsize=32)
+    def events(point: Point) -> Sequence[Event]:
+        return point.events
+
+    def read_ahead(points: Sequence[Point]) -> None:
+        known.update(digests.get([point.id for point in points if point.id not in known]))
+        for point in points:
+            if point.id not in known:
+                known[point.id] = digest(point, events(point))
+                digests.add(point.id, known[point.id])
+
+    def digest_of(point: Point) -> Digest:
+        if point.id not in known:
+            read_ahead([point])
+        return known[point.id]
+
+    present = partial(code_in_checkout, project)
+    points = dag.newest_first(project.load, tips) if only is None else reversed(only)
+    # The newest Point on offer leads, even where its tip is not on offer.
+    heads = {*map(project.load, tips)} if only is None else {*only[-1:], *(p for p in only if p.id in tips)}
+    lines = [line(tip) for tip in sorted(heads, key=lambda tip: (tip.generation, tip.id), reverse=True)]
+    with closing(DigestCache(project.points.cache_dir, project.git.files)) as digests:
+        source = budget.Source(
+            points, lines, events, digest_of, read_ahead, present, partial=only is not None
+        )
+        return budget.fit(source, tokens, prices, focus)
+
+
+# Older work is left in doubt.
+_MAX_COMMITS, _MAX_PIECES_OF_WORK = 1000, 20
+_PRESENT, _ABSENT = 0.5, 0.1
+
+
+def code_in_checkout(project: Project, points: Iterable[Point]) -> dict[str, bool]:
+    """Map Points to whether their code is here. Those with no code, and those in doubt, are left out."""
+    git, head = project.git, project.git.refs.head()
+    states = [(point, point.manifest["git"]) for point in points]
+    wanted = {str(id) for _, state in states if (id := state.get("commit") or state.get("head"))}
+    if not head.commit or not git.worktree or not wanted:
+        return {}
+    history, found = set(), {}
+    for commit in islice(History(git).newest_first([head.commit]), _MAX_COMMITS):
+        history.add(commit)
+        wanted.discard(commit)
+        if not wanted:
+            break
+    away: dict[tuple[str, str], list[Point]] = defaultdict(list)
+    for point, state in sorted(states, key=lambda pair: -pair[0].generation):
+        commit, branch = state.get("commit"), state.get("branch")
+        if str(commit) in history:
+            found[point.id] = True
+        elif (commit and len(history) < _MAX_COMMITS) or (branch and branch != head.branch):
+            away[session_of(point), str(branch)].append(point)
+    text = cache(partial(_file_text, git.worktree))
+    for own in islice(away.values(), _MAX_PIECES_OF_WORK):
+        found |= _look_for(own, text)
+    return found
+
+
+def _look_for(points: Sequence[Point], text: Callable[[str], str]) -> dict[str, bool]:
+    """Judge one Session's work on one branch, newest first. If a part is here, the rest led to it."""
+    absent = {}
+    for point in points:
+        edits = (edit for edit in read_actions(point, list).edits if edit.kind != "script")
+        lines = [line in text(edit.path) for edit in edits for line in edit.written if len(line) >= TELLING]
+        if lines and sum(lines) >= _PRESENT * len(lines):
+            return {point.id: True}
+        if lines and sum(lines) <= _ABSENT * len(lines):
+            absent[point.id] = False
+    return absent
+
+
+def _file_text(top: Path, named: str) -> str:
+    """Return the fingerprint of the file that a path from any machine means: its longest ending here."""
+    parts = named.split("/")
+    for start in range(len(parts)):
+        if ".." not in parts[start:] and os.path.isfile(file := top.joinpath(*parts[start:])):
+            with file.open(encoding="utf-8", errors="replace", newline="") as opened:
+                return "".join(fingerprints(opened.read(MAX_TEXT)))
+    return ""

@@ -9,8 +9,8 @@ from pointgit.adapters import detect
 from pointgit.adapters.interface import Transcript
 from pointgit.git.repository import tops
 from pointgit.model import dag
+from pointgit.model.dag import DEFAULT_BRANCH, Point
 from pointgit.model.errors import PointError
-from pointgit.model.point import DEFAULT_BRANCH, Point
 from pointgit.model.segment import text_of, title_from
 from pointgit.operations.project import Project
 from pointgit.operations.save.session import looking
@@ -156,7 +156,7 @@ def accept(
     project: Project, sessions: Sequence[str] = (), *, all: bool = False, branch: str | None = None
 ) -> list[Accepted]:
     """Put the drafts of the named Sessions, or of `all`, on `branch` or the one that they were meant for."""
-    from pointgit.operations.automatic.recording import save_missed
+    from pointgit.operations.automatic import save_missed
 
     if bool(sessions) == all:
         raise PointError("usage", "name Sessions, or give --all", "point sessions")

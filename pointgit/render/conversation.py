@@ -1,17 +1,29 @@
 """Print Points with their events, as text or Markdown, inside the frame that marks them as a record.
 
 Events are an open set, so nothing here assumes a shape.
+
+Print Points with their events, for programs. Stored lines pass through unchanged.
+
+Print a Point, or some of its events with those around them.
 """
 
+from __future__ import annotations
+
 import json
+import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from pointgit.model import frames
+from pointgit.model.dag import Manifest, Point, short
+from pointgit.model.errors import PointError
 from pointgit.model.events import Event
-from pointgit.model.point import Manifest, Point, short
+from pointgit.model.recall.digest import clip
 from pointgit.model.segment import text_of
-from pointgit.render.style import PLAIN, Style, published_or_local
+from pointgit.render.reports import PLAIN, Style, count, published_or_local
 
 # These go into the label, or only tie events together.
 _NOT_IN_BODY = {"type", "role", "name", "is_error", "content", "arguments", "id", "call_id", "timestamp"}
@@ -123,3 +135,116 @@ def listed_facts(facts: Iterable[object], separator: str = " · ") -> str:
 def _fenced(*lines: str) -> str:
     """Put lines in a fence. Each starts with the gutter, so none can close it."""
     return "\n".join(("```", *lines, "```\n\n"))
+
+
+_LARGE_SEGMENT = 16_000
+
+
+def jsonl(points: Iterable[Point]) -> Iterator[bytes]:
+    """Yield for each Point a header line and then its `events` stored lines."""
+    for point, segment in _with_segments(points):
+        yield b'{"type":"point","id":"%s","manifest":%s}\n' % (point.id.encode(), _manifest(point))
+        yield segment if segment[-1:] in b"\n" else segment + b"\n"
+
+
+def json_point(point: Point, more: Mapping[str, object] | None = None) -> bytes:
+    head = json.dumps({"id": point.id, "title": point.title, "summary": point.summary, **(more or {})})
+    return with_events(b'%s, "manifest": %s}' % (head[:-1].encode(), _manifest(point)), point.lines)
+
+
+def with_events(head: bytes, events: Iterable[bytes]) -> bytes:
+    """Add events, one a line, to the JSON object `head`."""
+    return b'%s, "events": [\n%s\n]}' % (head[:-1], b",\n".join(events))
+
+
+def json_history(points: Iterable[Point], facts: Mapping[str, object]) -> Iterator[bytes]:
+    return with_points(facts, map(json_point, points))
+
+
+def with_points(facts: Mapping[str, object], points: Iterable[bytes]) -> Iterator[bytes]:
+    yield json.dumps(facts).encode()[:-1] + b', "points": [\n'
+    for index, point in enumerate(points):
+        yield b",\n" * bool(index) + point
+    yield b"\n]}\n"
+
+
+def _with_segments(points: Iterable[Point]) -> Iterator[tuple[Point, bytes]]:
+    """Read segments, large ones two at a time: inflating is most of the work, and frees the interpreter."""
+    remaining, large = iter(points), False
+    for point in remaining:
+        following = next(remaining, None) if large else None
+        if following is None:
+            yield point, (segment := point.segment)
+        else:
+            ahead: list[bytes] = []
+            reader = threading.Thread(target=_read_into, args=(following, ahead))
+            reader.start()
+            yield point, point.segment
+            reader.join()
+            yield following, (segment := ahead[0] if ahead else following.segment)
+        large = len(segment) > _LARGE_SEGMENT
+
+
+def _read_into(point: Point, result: list[bytes]) -> None:
+    with suppress(PointError, OSError):  # the main thread then reads it again, and raises in order
+        result.append(point.segment)
+
+
+def _manifest(point: Point) -> bytes:
+    """Put a manifest on one line. JSON has line ends only between its tokens."""
+    return point.manifest_json.replace(b"\n", b"").replace(b"\r", b"")
+
+
+_NEIGHBOUR_WIDTH = 1500
+
+
+def parse_passage(revision: str, around: int | None) -> tuple[str, range | None, int]:
+    """Split `REV`, `REV:N` or `REV:N-M` into the revision, the events wanted, and how many to show around."""
+    place = re.fullmatch(r"(.*):([0-9]{1,18})(?:-([0-9]{1,18}))?", revision)
+    if not place and around is not None:
+        raise PointError("usage", "--around needs an event", "point show ID:N --around 5")
+    if not place:
+        return revision, None, 0
+    reach = around if around is not None else 0 if place[3] else 3
+    return place[1], range(int(place[2]), int(place[3] or place[2]) + 1), reach
+
+
+def numbers_around(point: Point, wanted: range, reach: int) -> range:
+    """Return the numbers of the events to show."""
+    if not wanted:
+        first, last = wanted.start, wanted.stop - 1
+        raise PointError(
+            "usage", f"{first}-{last} runs backwards", f"point show {short(point.id)}:{last}-{first}"
+        )
+    if not 1 <= wanted.start <= point.event_count:
+        message = f"{short(point.id)} has {count(point.event_count, 'event')}, numbered from 1"
+        raise PointError("revision", message, f"point show {short(point.id)}")
+    return range(max(1, wanted.start - reach), min(point.event_count + 1, wanted.stop + reach))
+
+
+def passage_text(
+    point: Point, published: bool, wanted: range | None, reach: int, layout: Layout
+) -> Iterator[str]:
+    """Print all of a Point, or the wanted events whole and those around them perhaps shortened."""
+    if wanted is None:
+        return framed([whole(point, layout, published)], layout)
+    shown, events = numbers_around(point, wanted, reach), point.events
+    top = [
+        layout.heading(point.id, facts(point, published), point.message),
+        layout.remark(f"Events {shown[0]} to {shown[-1]} of {point.event_count}."),
+    ]
+    kept = ((n, events[n - 1] if n in wanted else clip(events[n - 1], _NEIGHBOUR_WIDTH)) for n in shown)
+    return framed(chain(top, (event(point.id, *each, layout) for each in kept)), layout)
+
+
+def passage_jsonl(point: Point, shown: range) -> Iterator[bytes]:
+    return (line + b"\n" for line in _lines(point, shown))
+
+
+def passage_json(point: Point, facts: dict[str, object], shown: range) -> bytes:
+    head = json.dumps({"id": point.id, "title": point.title, **facts, "numbers": list(shown)}).encode()
+    return with_events(head, _lines(point, shown)) + b"\n"
+
+
+def _lines(point: Point, shown: range) -> list[bytes]:
+    return point.lines[shown.start - 1 : shown.stop - 1]

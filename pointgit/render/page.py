@@ -17,12 +17,11 @@ from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING, NamedTuple
 
+from pointgit.model.dag import Point, short
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.point import Point, short
-from pointgit.render import lanes
-from pointgit.render.article import Article, Limits, Roots, rank
-from pointgit.render.markup import Prose, clipped, escape
-from pointgit.render.style import count
+from pointgit.render import log
+from pointgit.render.article import Article, Limits, Prose, Roots, clipped, escape, rank
+from pointgit.render.reports import count
 
 if TYPE_CHECKING:
     from pointgit.operations.query.view import Contents, Shown
@@ -178,9 +177,7 @@ def _index(history: Contents, articles: Sequence[_Packed]) -> dict[str, object]:
     rows = {point.id: row for row, point in enumerate(points)}
     sessions = _sessions(points)
     session_of = {point.id: number for number, own in enumerate(sessions) for point in own}
-    places = lanes.on_a_page(
-        [p._replace(parents=tuple(filter(rows.__contains__, p.parents))) for p in points]
-    )
+    places = log.on_a_page([p._replace(parents=tuple(filter(rows.__contains__, p.parents))) for p in points])
     sizes = (article.characters for article in articles)
     return {
         "commitUrl": history.commit_url,

@@ -10,13 +10,21 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, Literal
 
 from pointgit.model import frames
+from pointgit.model.dag import Point, short
 from pointgit.model.events import Event, encode
-from pointgit.model.point import Point, short
 from pointgit.model.recall.selection import Cost, Excerpt, Heading, Prices
 from pointgit.model.recall.tokens import CUT, estimate
-from pointgit.render import conversation, streams
-from pointgit.render.conversation import Layout, listed_facts
-from pointgit.render.style import PLAIN, Style, count
+from pointgit.render import conversation
+from pointgit.render.conversation import (
+    Layout,
+    json_history,
+    json_point,
+    jsonl,
+    listed_facts,
+    with_events,
+    with_points,
+)
+from pointgit.render.reports import PLAIN, Style, count
 
 if TYPE_CHECKING:
     from pointgit.operations.resume import Resumed
@@ -32,10 +40,10 @@ def output(resumed: Resumed, format: Format, style: Style = PLAIN) -> Iterator[s
     excerpts, layout = resumed.excerpts, Layout(format == "markdown", style)
     if excerpts is None:
         if format == "json":
-            return streams.json_history(resumed, _facts(resumed))
-        return streams.jsonl(resumed) if format == "jsonl" else conversation.history(resumed.points, layout)
+            return json_history(resumed, _facts(resumed))
+        return jsonl(resumed) if format == "jsonl" else conversation.history(resumed.points, layout)
     if format == "json":
-        return streams.with_points({**_facts(resumed), "note": _notice(resumed)}, map(_object, excerpts))
+        return with_points({**_facts(resumed), "note": _notice(resumed)}, map(_object, excerpts))
     if format == "jsonl":
         return (_jsonl(excerpt, None if at else _notice(resumed)) for at, excerpt in enumerate(excerpts))
     return conversation.framed(_text(excerpts, resumed, layout), layout)
@@ -176,10 +184,10 @@ def _json_prices(lines: bool, facts: Mapping[str, object], notice: str) -> Price
         widest = excerpt._replace(skipped=_WIDEST_GAP, counted=False)
         return estimate(b"%s,\n%d" % ((_jsonl if lines else _object)(widest), excerpt.point.event_count))
 
-    noted = [encode({"note": notice})] if lines else streams.with_points({**facts, "note": notice}, [])
+    noted = [encode({"note": notice})] if lines else with_points({**facts, "note": notice}, [])
     return Prices(
-        frame=0 if lines else sum(map(estimate, streams.with_points(facts, []))) - estimate(b",\n"),
-        whole=lambda point, _: streams.jsonl([point]) if lines else [streams.json_point(point) + b",\n"],
+        frame=0 if lines else sum(map(estimate, with_points(facts, []))) - estimate(b",\n"),
+        whole=lambda point, _: jsonl([point]) if lines else [json_point(point) + b",\n"],
         trimmed_frame=sum(map(estimate, noted)),
         heading=lambda _: Cost(0),
         point=point,
@@ -196,7 +204,7 @@ def _jsonl(excerpt: Excerpt, note: str | None = None) -> bytes:
 def _object(excerpt: Excerpt) -> bytes:
     # Spaced as in a complete history, which is how a transcript's copy of it is recognised.
     header = json.dumps(_header(excerpt), ensure_ascii=False).encode("utf-8", "backslashreplace")
-    return streams.with_events(header, map(encode, excerpt.events))
+    return with_events(header, map(encode, excerpt.events))
 
 
 def _header(excerpt: Excerpt, note: str | None = None) -> dict[str, Any]:

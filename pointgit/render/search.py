@@ -11,7 +11,7 @@ from pointgit.model.events import as_spoken, repeats
 from pointgit.model.recall import query
 from pointgit.render import conversation
 from pointgit.render.conversation import Layout, day_and_agent, label, listed_facts
-from pointgit.render.style import Style, count
+from pointgit.render.reports import Style, count
 
 if TYPE_CHECKING:
     from pointgit.operations.query.search import Found, Hit

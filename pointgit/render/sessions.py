@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from pointgit.model.dag import short
 from pointgit.model.frames import one_line
-from pointgit.model.point import short
-from pointgit.render.outcomes import join_command, unknown_records
-from pointgit.render.style import Style, count
+from pointgit.render.reports import Style, count, join_command, unknown_records
 
 if TYPE_CHECKING:
     from pointgit.operations.drop import Dropped

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from pointgit.model.dag import Point, short
 from pointgit.model.frames import one_line
-from pointgit.model.point import Point, short
-from pointgit.render.outcomes import join_command
-from pointgit.render.style import Style, count
+from pointgit.render.reports import Style, count, join_command
 
 if TYPE_CHECKING:
     from pointgit.operations.remote.fetch import Fetched

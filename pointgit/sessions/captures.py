@@ -25,7 +25,7 @@ from pointgit.git.files import remove_if_older, remove_temporary_files, sync_dir
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
-from pointgit.sessions.ledger import Ledger
+from pointgit.sessions.state import Ledger
 
 LIFETIME_SECONDS = 3600
 _LAUNCHER = "launch"

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from pointgit.adapters.interface import Transcript
 from pointgit.git.files import remove_if_older
 from pointgit.git.repository import GitRepository
-from pointgit.sessions.ledger import key_for
+from pointgit.sessions.state import key_for
 
 KEPT = 64
 """How many Sessions stay watched. It bounds the work of a start, however many the repository has had."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pointgit.git.history import Difference, differences
-from pointgit.git.objects.parsing import GITLINK, CommitRecord
+from pointgit.git.objects.reading import GITLINK, CommitRecord
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.links.change import Change, CodeCommit, Digests, FileChange, digest_file, hash_title

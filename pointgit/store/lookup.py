@@ -11,7 +11,7 @@ from pointgit.git.repository import GitRepository
 from pointgit.model import dag, events
 from pointgit.model.errors import PointError
 from pointgit.model.restored.printed import Surroundings, Token, surroundings_in, untrimmed
-from pointgit.sessions.ledger import Ledger
+from pointgit.sessions.state import Ledger
 from pointgit.store.branches import Branches
 from pointgit.store.points import Points
 

@@ -7,22 +7,22 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pointgit.git.objects.parsing import FILE, Signature, TreeEntry
+from pointgit.git.objects.reading import FILE, Signature, TreeEntry
 from pointgit.git.objects.store import Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model import events
-from pointgit.model.dag import Load
-from pointgit.model.errors import PointError
-from pointgit.model.point import (
+from pointgit.model.dag import (
     MANIFEST_FILE,
     MAX_MANIFEST_BYTES,
     SEGMENT_FILE,
+    Load,
     Manifest,
     Point,
     damaged,
     parse_manifest,
 )
-from pointgit.model.validation import manifest_problem, parse_event
+from pointgit.model.errors import PointError
+from pointgit.model.events import manifest_problem, parse_event
 
 if TYPE_CHECKING:
     from pointgit.cache.graph import GraphCache

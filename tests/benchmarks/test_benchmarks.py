@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import pointgit
-from pointgit.model.validation import manifest_problem
+from pointgit.model.events import manifest_problem
 from support import ROOT, Repo, run
 
 

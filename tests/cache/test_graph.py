@@ -2,7 +2,7 @@ from contextlib import closing
 
 from pointgit.cache.database import Database
 from pointgit.cache.graph import GraphCache
-from pointgit.model.point import Point
+from pointgit.model.dag import Point
 
 
 def test_a_run_of_misses_asks_rarely_and_then_finds_what_is_cached(repo, tmp_path, monkeypatch):

@@ -12,8 +12,8 @@ import pytest
 import pointgit
 from pointgit.cli.commands import dispatch
 from pointgit.cli.hook import post_commit, runtime_hook
+from pointgit.model.events import manifest_problem, parse_event
 from pointgit.model.secrets.redactor import Redactor
-from pointgit.model.validation import manifest_problem, parse_event
 
 CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link", "os.utime", "os.truncate"}
 

@@ -34,7 +34,7 @@ def test_objects_pruned_before_their_ref_moves_are_written_again(
     repo, forked, command, monkeypatch, when, spilled
 ):
     if spilled:
-        monkeypatch.setattr("pointgit.git.objects.gc_safety._MEMORY_BYTES", 0)
+        monkeypatch.setattr("pointgit.git.objects.disk._MEMORY_BYTES", 0)
     moment = {
         "objects": lambda step, path: step == "rename" and "/objects/" in path and "/pack/" not in path,
         "intent": lambda step, path: step == "rename" and path.endswith("state.json"),

@@ -109,7 +109,7 @@ def test_running_out_of_memory_does_not_hide_that_the_commit_was_made(repo, api,
 @needs_ref_files
 @pytest.mark.parametrize("age", ["old", "fresh", "from the future"])
 def test_a_stale_lock_on_a_point_ref_is_broken(repo, api, monkeypatch, age):
-    monkeypatch.setattr("pointgit.git.locks.STALE_SECONDS", 0.1)
+    monkeypatch.setattr("pointgit.git.files.STALE_SECONDS", 0.1)
     lock = repo.write(f".git/{MASTER}.lock", "")
     if age != "fresh":
         os.utime(lock, (0, 0) if age == "old" else (2**32, 2**32))
@@ -119,7 +119,7 @@ def test_a_stale_lock_on_a_point_ref_is_broken(repo, api, monkeypatch, age):
 
 @needs_ref_files
 def test_the_locks_of_git_neither_stop_a_save_nor_are_removed(repo, api, monkeypatch):
-    monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("pointgit.git.files._PATIENCE_SECONDS", 0)
     session = api.session("s")
     session.resume(session.stash([message("root")]).point)
     session.stash([message("detached")])
@@ -135,7 +135,7 @@ def test_the_locks_of_git_neither_stop_a_save_nor_are_removed(repo, api, monkeyp
 
 @needs_ref_files
 def test_a_deletion_that_cannot_lock_packed_refs_uncovers_no_older_value(repo, api, monkeypatch):
-    monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("pointgit.git.files._PATIENCE_SECONDS", 0)
     api.session().stash([message("packed")])
     repo.git("pack-refs", "--all")
     tip = api.session().stash([message("loose")]).point

@@ -107,7 +107,7 @@ def stash_native_transcript(stage):
 @scene
 def stash_chain(stage):
     stage.patch.setattr("pointgit.model.segment.batches.__defaults__", (120,))
-    stage.patch.setattr("pointgit.sessions.ledger._IN_MEMORY", 1)
+    stage.patch.setattr("pointgit.sessions.state._IN_MEMORY", 1)
     return "stash", "--transcript", "../new.jsonl"
 
 

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from pointgit.git.history import History, is_ancestor, shallow
-from pointgit.git.objects.parsing import Signature
+from pointgit.git.objects.reading import Signature
 
 
 def write_history(git, parents, times):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pointgit.git.commit.commit import commit
+from pointgit.git.commit import commit
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from random_worktrees import PATHS, disturb, populate
@@ -188,7 +188,7 @@ def test_a_submodule_with_ignore_all_is_committed_only_by_name(repo, tmp_path, w
 @pytest.mark.parametrize("attributes", ["", "* text=auto", "* filter=count"])
 @pytest.mark.parametrize("line", [b"\0\r\n", b"text\n"])
 def test_a_large_file_is_never_held_in_memory(repo, monkeypatch, attributes, line):
-    monkeypatch.setattr("pointgit.git.worktree.checkout.LARGE_BYTES", 1000)
+    monkeypatch.setattr("pointgit.git.worktree.status.LARGE_BYTES", 1000)
     repo.git("config", "filter.count.clean", shutil.which("wc", path=os.defpath) + " -c")
     repo.write(".git/info/attributes", attributes)
     size = repo.write("large", line * 2**21).stat().st_size
@@ -207,7 +207,7 @@ def test_a_large_file_is_never_held_in_memory(repo, monkeypatch, attributes, lin
 
 
 def test_a_large_file_still_gets_its_line_ends_converted(repo, monkeypatch):
-    monkeypatch.setattr("pointgit.git.worktree.checkout.LARGE_BYTES", 10)
+    monkeypatch.setattr("pointgit.git.worktree.status.LARGE_BYTES", 10)
     repo.git("config", "core.autocrlf", "input")
     repo.write("large", "text\r\n" * 10)
     assert_like_git(repo, paths=["large"])
@@ -498,7 +498,7 @@ def test_a_branch_that_moved_meanwhile_is_not_overwritten(edited):
 @needs_ref_files
 @pytest.mark.parametrize("name", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
 def test_a_lock_of_git_is_never_removed(edited, name, monkeypatch):
-    monkeypatch.setattr("pointgit.git.locks._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("pointgit.git.files._PATIENCE_SECONDS", 0)
     lock = edited.write(f".git/{name}", "")
     os.utime(lock, (1, 1))
     assert_refused(edited, re.escape(name), all=True)

@@ -98,7 +98,7 @@ def test_safe_bare_repository_is_ignored(repo):
         assert found.bare
 
 
-# git/config.py, git/commit/identity.py
+# git/config.py, git/identity.py
 
 
 def test_yes_is_no_boolean(repo):
@@ -280,7 +280,7 @@ def test_the_gc_after_a_commit_deletes_what_only_a_reflog_keeps(repo):
     assert repo.run_git("cat-file", "-e", older, check=False).returncode
 
 
-# git/refs.py, git/locks.py, and `DetourPath` in git/files.py
+# git/refs.py, and the locks and `DetourPath` in git/files.py
 
 KILLED_WHILE_WRITING = """
 import os, signal, sys

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pointgit.git.objects.parsing import FILE, Signature, TreeEntry
+from pointgit.git.objects.reading import FILE, Signature, TreeEntry
 from pointgit.git.objects.store import MissingObject
 from pointgit.model.errors import PointError
 from support import Repo

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from pointgit.git.objects import packs as module
-from pointgit.git.objects.packs import Packs
+from pointgit.git.objects import reading as module
+from pointgit.git.objects.reading import Packs
 from support import Repo
 
 

@@ -12,8 +12,8 @@ import pytest
 
 import pointgit
 from pointgit.git import reflog, reftable
-from pointgit.git.commit.commit import commit
-from pointgit.git.objects.parsing import Signature
+from pointgit.git.commit import commit
+from pointgit.git.objects.reading import Signature
 from pointgit.git.reftable import ID, LOGS, REFS, Record, Table
 from pointgit.model.errors import PointError
 from support import GIT, GIT_VERSION, Repo, message, needs_reftable
@@ -182,7 +182,7 @@ def test_no_update_is_lost_while_git_writes_and_compacts(repo):
 @needs_reftable
 def test_the_lock_of_a_running_git_is_waited_for_and_never_broken(repo, monkeypatch):
     monkeypatch.setattr("pointgit.git.reftable_refs._LOCK_SECONDS", 0.05)
-    monkeypatch.setattr("pointgit.git.locks.STALE_SECONDS", 0)
+    monkeypatch.setattr("pointgit.git.files.STALE_SECONDS", 0)
     tip, pipes = repo.git("rev-parse", "HEAD"), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([GIT, "update-ref", "--stdin"], cwd=repo.path, text=True, **pipes) as git:
         print(f"start\ncreate refs/x/a {tip}\nprepare", file=git.stdin, flush=True)

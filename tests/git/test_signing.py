@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-from pointgit.git.commit.commit import commit
+from pointgit.git.commit import commit
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 from support import Repo, run

@@ -6,9 +6,8 @@ import shutil
 
 import pytest
 
-from pointgit.git.worktree.checkout import Checkout
 from pointgit.git.worktree.index import read_index
-from pointgit.git.worktree.status import is_dirty
+from pointgit.git.worktree.status import Checkout, is_dirty
 from pointgit.model.errors import PointError
 from random_worktrees import disturb, populate
 from support import Repo

@@ -2,7 +2,7 @@ import random
 from types import SimpleNamespace
 
 from pointgit.model import dag
-from pointgit.model.point import damaged
+from pointgit.model.dag import damaged
 
 
 def loader(graph, reads=None):

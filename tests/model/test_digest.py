@@ -1,4 +1,4 @@
-from pointgit.model.point import Point
+from pointgit.model.dag import Point
 from pointgit.model.recall.digest import digest
 from support import message
 

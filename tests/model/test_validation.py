@@ -5,7 +5,7 @@ import json
 
 from jsonschema import Draft202012Validator
 
-from pointgit.model.validation import manifest_problem
+from pointgit.model.events import manifest_problem
 from support import ROOT
 
 SCHEMA = json.loads((ROOT / "pointgit/model/schemas/manifest.json").read_text())

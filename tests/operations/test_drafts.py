@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from claude_sessions import Claude
-from pointgit.model.validation import manifest_problem
+from pointgit.model.events import manifest_problem
 from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import catch_up, newest_point, note_brief, published_tips
 from support import chain, forge, message

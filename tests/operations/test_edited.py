@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from agent_work import BASE, LAST_LINE, OTHER, RETRY, TOP, Team, append, call, edit, shell, write
-from pointgit.model.point import Point
+from pointgit.model.dag import Point
 from pointgit.operations.project import Project
-from pointgit.operations.query.checkout import code_in_checkout
+from pointgit.operations.resume import code_in_checkout
 from pointgit.render.why import as_json, markdown
 from support import GIT, ROOT, forge, run
 

@@ -11,7 +11,7 @@ import pytest
 import pointgit
 from claude_sessions import Claude
 from pointgit.adapters import detect
-from pointgit.sessions.ledger import key_for
+from pointgit.sessions.state import key_for
 from support import Repo
 from transcripts import RUNTIMES, claude_call, claude_result, claude_row, events, install
 

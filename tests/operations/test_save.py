@@ -13,7 +13,7 @@ from claude_sessions import Claude
 from pointgit import PointError
 from pointgit.cli.commands import dispatch
 from pointgit.model import segment
-from pointgit.model.validation import manifest_problem
+from pointgit.model.events import manifest_problem
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity
 from pointgit.operations.save.save import stash

@@ -315,6 +315,6 @@ def test_values_that_sqlite_refuses_are_indexed(repo, find):
 def test_a_slow_index_reports_progress_to_a_pipe(repo, monkeypatch, capfd):
     forge(repo, chain(3))
     clock = count(step=4)
-    monkeypatch.setattr("pointgit.cli.terminal.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr("pointgit.cli.context.time", SimpleNamespace(monotonic=lambda: next(clock)))
     assert dispatch(["-C", str(repo.path), "search", "1"], dict(os.environ)) == 0
     assert "note: Indexing: 0 of 3 Points" in capfd.readouterr().err

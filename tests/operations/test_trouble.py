@@ -3,8 +3,8 @@ import os
 
 import pytest
 
+from pointgit.cli.commands import explain
 from pointgit.model.errors import PointError
-from pointgit.operations.explain import explain
 
 CODEX = {"CODEX_THREAD_ID": "t", "CODEX_SANDBOX_NETWORK_DISABLED": "1"}
 GEMINI = {"GEMINI_CLI": "1"}

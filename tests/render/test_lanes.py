@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pointgit.render.lanes import on_a_page
+from pointgit.render.log import on_a_page
 
 
 def nodes(parents):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pointgit.render import markup
-from pointgit.render.markup import Prose
+from pointgit.render import article
+from pointgit.render.article import Prose
 
 TAGS = """p br a em strong s code pre ul ol li hr blockquote span h1 h2 h3 h4 h5 h6
 table thead tbody tr th td"""
@@ -80,7 +80,7 @@ def test_markdown_that_the_parser_would_set_badly_stays_plain(text):
 
 
 def test_messages_stay_plain_once_the_room_for_markdown_is_used(monkeypatch):
-    monkeypatch.setattr(markup, "MAX_MARKDOWN", 4)
+    monkeypatch.setattr(article, "MAX_MARKDOWN", 4)
     prose = Prose()
     assert [prose("*a*"), prose("*b*")] == ["<p><em>a</em></p>\n", '<p class="plain">*b*</p>']
     assert prose.left_plain == 1

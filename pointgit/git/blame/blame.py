@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from pointgit.git.blame.linediff import kept_lines
 from pointgit.git.history import History, differences
-from pointgit.git.objects.parsing import TreeEntry
+from pointgit.git.objects.reading import TreeEntry
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError

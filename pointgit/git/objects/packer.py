@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pointgit.git.files import remove_temporary_files
-from pointgit.git.objects.gc_safety import MERGEABLE, kept_pack
-from pointgit.git.objects.parsing import DIRECTORY, GITLINK
+from pointgit.git.objects.disk import MERGEABLE, kept_pack
+from pointgit.git.objects.reading import DIRECTORY, GITLINK
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 

@@ -18,12 +18,13 @@ from dulwich.object_format import ObjectFormat
 from dulwich.objects import Commit, ObjectID, ShaFile, Tree
 
 from pointgit.git.files import Files, sync_directory
-from pointgit.git.objects import packs
-from pointgit.git.objects.gc_safety import Fresh, kept_pack, sweep
-from pointgit.git.objects.packs import KINDS, Packs
-from pointgit.git.objects.parsing import (
+from pointgit.git.objects import reading
+from pointgit.git.objects.disk import Fresh, kept_pack, sweep
+from pointgit.git.objects.reading import (
     DIRECTORY,
+    KINDS,
     CommitRecord,
+    Packs,
     Signature,
     TreeEntry,
     parse_commit,
@@ -146,7 +147,7 @@ class Objects:
         """Return the bytes that reading an object would take, without reading it."""
         try:
             with suppress(FileNotFoundError), open(self._loose_path(id), "rb") as file:
-                return packs.of_loose(file)
+                return reading.of_loose(file)
             with self._lock:
                 if (size := self._packs.size(id)) is None and self._packs.scan():
                     size = self._packs.size(id)

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import count
 
 from pointgit.git.history import History
-from pointgit.git.objects.parsing import GITLINK, TreeEntry
+from pointgit.git.objects.reading import GITLINK, TreeEntry
 from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError

@@ -19,9 +19,8 @@ from dulwich import errors, pack
 from dulwich.object_format import ObjectFormat
 from dulwich.objects import RawObjectID
 
-from pointgit.git.objects.disk import IndexEntry, KeptPack
-from pointgit.git.objects.gc_safety import kept_pack
-from pointgit.git.objects.packs import KINDS, LONGEST_HEADER, entry_header, of_delta
+from pointgit.git.objects.disk import IndexEntry, KeptPack, kept_pack
+from pointgit.git.objects.reading import KINDS, LONGEST_HEADER, entry_header, of_delta
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError, Progress

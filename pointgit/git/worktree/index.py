@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from dulwich.object_format import ObjectFormat
 
-from pointgit.git.objects.parsing import DIRECTORY, canonical_mode, pack_varint, read_varint
+from pointgit.git.objects.reading import DIRECTORY, canonical_mode, pack_varint, read_varint
 from pointgit.git.objects.store import Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError

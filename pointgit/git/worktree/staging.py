@@ -9,9 +9,8 @@ from shlex import quote
 from typing import BinaryIO
 
 from pointgit.git import hooks, system
-from pointgit.git.objects.parsing import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
+from pointgit.git.objects.reading import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository
-from pointgit.git.worktree.checkout import Checkout, stat_bytes
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
     INTENT_TO_ADD,
@@ -23,6 +22,7 @@ from pointgit.git.worktree.index import (
     prefixes,
     updated,
 )
+from pointgit.git.worktree.status import Checkout, stat_bytes
 from pointgit.model.errors import PointError
 
 _Changes = dict[bytes, Entry | None]

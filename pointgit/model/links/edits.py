@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
+from pointgit.model.dag import Manifest
 from pointgit.model.events import Event, strings
-from pointgit.model.point import Manifest
 
 # Keys are compared in lower case and without underscores.
 _PATHS = ("filepath", "notebookpath", "targetfile", "path", "file")

@@ -14,8 +14,8 @@ from functools import reduce
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from pointgit.model.dag import Point
 from pointgit.model.links.change import Change, CodeCommit, FileChange, add_patches, hash_title, read_change
-from pointgit.model.point import Point
 
 Kind = Literal["exact", "rewritten", "squashed", "edited"]
 

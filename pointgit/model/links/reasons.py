@@ -10,11 +10,11 @@ from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from pointgit.model import dag
+from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, stands_alone
 from pointgit.model.links.actions import Place, fingerprint, session_of
 from pointgit.model.links.edits import commands_of, edits_of, split_edits
 from pointgit.model.links.shell import commit_calls, event_time, runs_tests
-from pointgit.model.point import Point
 from pointgit.model.segment import text_of
 
 _MAX_WALK = 500

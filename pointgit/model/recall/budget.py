@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple, TypeVar
 
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event, as_spoken
-from pointgit.model.point import Point
 from pointgit.model.recall.digest import WIDTH, Digest, Note, clip, condense, picks
 from pointgit.model.recall.selection import Excerpt, Full, Outline, Prices, Said, Selection, Turn, outlines
 from pointgit.model.recall.tokens import estimate

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any, Literal, NamedTuple
 
+from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, repeats, stands_alone
 from pointgit.model.links.edits import changed_files
-from pointgit.model.point import Point
 from pointgit.model.recall.tokens import CUT
 from pointgit.model.segment import text_of
 

@@ -13,9 +13,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, repeats
 from pointgit.model.links.edits import changed_files
-from pointgit.model.point import Point
 from pointgit.model.recall.query import (
     Query,
     Term,

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
+from pointgit.model.dag import Point
 from pointgit.model.events import Event
-from pointgit.model.point import Point
 from pointgit.model.recall.digest import Digest, Note, shorten
 
 # A shorter answer, such as "Committed.", is no outcome if the Session has a longer one.

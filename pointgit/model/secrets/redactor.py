@@ -15,8 +15,8 @@ from sys import byteorder
 from typing import Any, NamedTuple
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
+from pointgit.model.dag import Manifest
 from pointgit.model.errors import PointError
-from pointgit.model.point import Manifest
 from pointgit.model.secrets import formats, records, values
 from pointgit.model.secrets.assignments import find_named
 from pointgit.model.secrets.text import EDGE, MARK, SHAPE, Find, Signs, View, compiled, long_words, views

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from pointgit.git.commit import commit as committing
+from pointgit.git import commit as committing
 from pointgit.hooks import launcher
 from pointgit.model.errors import PointError
 from pointgit.operations.commit import capture

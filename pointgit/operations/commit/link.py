@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pointgit.git import reflog
 from pointgit.git.repository import GitRepository
-from pointgit.model.point import short
+from pointgit.model.dag import short
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity, caller_of, identify_if_possible
 from pointgit.operations.save.session import OpenSession, Saved, holding

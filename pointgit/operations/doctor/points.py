@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from pointgit.git.objects import packs
+from pointgit.git.objects import reading
 from pointgit.git.refs import StoredRef, is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
+from pointgit.model.dag import MAX_MANIFEST_BYTES, short
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.point import MAX_MANIFEST_BYTES, short
 from pointgit.operations.doctor.findings import UPGRADE, Problem, is_id, quoted
 from pointgit.operations.project import Project
 from pointgit.sessions.state import all_records
@@ -24,7 +24,7 @@ from pointgit.store.points import Points, Walk, verify_contents
 
 
 def pack_problems(git: GitRepository) -> Iterator[Problem]:
-    for pack in packs.mismatched(git.objects.path, git.objects.format.oid_length):
+    for pack in reading.mismatched(git.objects.path, git.objects.format.oid_length):
         index = quoted(pack.with_suffix(".idx"))
         hint = (
             f"if only its index is damaged: rm -f {index} && git index-pack {quoted(pack)}\n"

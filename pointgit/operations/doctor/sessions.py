@@ -8,10 +8,9 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from pointgit.model.dag import is_readable
+from pointgit.model.dag import is_readable, short
 from pointgit.model.errors import PointError
-from pointgit.model.point import short
-from pointgit.model.validation import parse_event
+from pointgit.model.events import parse_event
 from pointgit.operations.commit.capture import keep_given
 from pointgit.operations.commit.link import link
 from pointgit.operations.doctor.findings import MALFORMED, UPGRADE, Problem, is_id, is_in_use, quoted

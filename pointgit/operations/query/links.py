@@ -17,8 +17,9 @@ from typing import NamedTuple, TypeVar
 from pointgit.cache.links import LinkIndex, using_link_index
 from pointgit.git.blame.blame import FileHistory, FileRevision
 from pointgit.git.history import History, is_ancestor, shallow
-from pointgit.git.objects.parsing import CommitRecord
+from pointgit.git.objects.reading import CommitRecord
 from pointgit.git.objects.store import MissingObject
+from pointgit.model.dag import short
 from pointgit.model.errors import Progress
 from pointgit.model.links import links
 from pointgit.model.links.actions import (
@@ -33,7 +34,6 @@ from pointgit.model.links.actions import (
 from pointgit.model.links.matching import Match, Versions, Work, line_writers, match_edits, may_match
 from pointgit.model.links.reasons import Conversations
 from pointgit.model.links.shell import ANY_FILE
-from pointgit.model.point import short
 from pointgit.operations.project import Project
 from pointgit.store.changes import examine
 

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from pointgit.model import dag
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError
-from pointgit.model.point import Point
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity, identify_if_possible
 from pointgit.operations.save.session import OpenSession, looking

@@ -11,9 +11,9 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple, TypeVar
 
 from pointgit.cache.search import FIRST_OF_A_POINT, IN_NO_TURN, Filters, Reader, SearchIndex, using_index
+from pointgit.model.dag import Point, damaged
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
-from pointgit.model.point import Point, damaged
 from pointgit.model.recall import query, ranking
 from pointgit.model.recall.budget import Focus
 from pointgit.model.recall.query import Query

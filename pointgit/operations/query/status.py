@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pointgit.hooks import installer
 from pointgit.model import dag
-from pointgit.model.point import Point
+from pointgit.model.dag import Point
 from pointgit.operations import setup
 from pointgit.operations.project import Project
 from pointgit.operations.query.log import current_tips

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from pointgit.git.history import History, differences
 from pointgit.git.transport import remotes
 from pointgit.model import dag
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.point import Point
 from pointgit.operations.project import Project
 from pointgit.operations.query import log
 from pointgit.operations.query.links import points_behind

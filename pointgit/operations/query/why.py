@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from pointgit.git.blame.blame import FileRevision, Version
 from pointgit.git.blame.linediff import split_lines
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.links import links
 from pointgit.model.links.actions import Place, fingerprint
 from pointgit.model.links.edits import committed_files
 from pointgit.model.links.matching import Match
 from pointgit.model.links.reasons import Account, Reasons, totals
-from pointgit.model.point import Point
 from pointgit.operations.project import Project
 from pointgit.operations.query.links import Link, Tracer, tracing
 

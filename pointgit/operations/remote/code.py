@@ -16,7 +16,7 @@ from pointgit.git.transport.remotes import Remote
 from pointgit.model import dag
 from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
-from pointgit.operations.remote.receive import GIT_BRANCHES, OpenRemote
+from pointgit.operations.remote.fetch import GIT_BRANCHES, OpenRemote
 from pointgit.store.branches import ROOT
 
 _BEHIND = "the remote branch has commits that yours lacks (not a fast-forward)"

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pointgit.git.files import attempts
 from pointgit.model import dag
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError
-from pointgit.model.point import Point
 from pointgit.operations.project import Project
-from pointgit.operations.remote.receive import OpenRemote, Receiver, track
+from pointgit.operations.remote.fetch import OpenRemote, Receiver, track
 from pointgit.operations.rewrite import scan
 from pointgit.store.branches import diverged_name, meant_for
 from pointgit.store.points import verify

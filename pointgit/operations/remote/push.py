@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes
 from pointgit.model import dag
+from pointgit.model.dag import Point, short
 from pointgit.model.errors import Incomplete, PointError
-from pointgit.model.point import Point, short
-from pointgit.operations.automatic.recording import save_missed
+from pointgit.operations.automatic import save_missed
 from pointgit.operations.follow import Chosen, Followed, accept_behind
 from pointgit.operations.project import Project
 from pointgit.operations.remote.code import CodePush, code_to_push, push_code, remedy
-from pointgit.operations.remote.fetch import families_named, naming_branches
+from pointgit.operations.remote.fetch import Access, OpenRemote, Receiver, families_named, naming_branches
 from pointgit.operations.remote.publish import Publisher
-from pointgit.operations.remote.receive import Access, OpenRemote, Receiver
 from pointgit.operations.rewrite.author import SET_IDENTITY, give_author, lacks_author
 from pointgit.operations.save.identity import Identity, PathLike, identify
 from pointgit.operations.save.session import looking

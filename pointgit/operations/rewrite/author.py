@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 
-from pointgit.git.commit import identity
+from pointgit.git import identity
 from pointgit.model import dag
-from pointgit.model.point import NO_AUTHOR, Point
+from pointgit.model.dag import NO_AUTHOR, Point
 from pointgit.operations.project import Project
 from pointgit.operations.rewrite import scan
-from pointgit.operations.rewrite.files import Scrubber
 from pointgit.operations.rewrite.points import Replaced, Replacements, Unchecked
-from pointgit.operations.rewrite.refs import Relocation
+from pointgit.operations.rewrite.refs import Relocation, Scrubber
 from pointgit.store.lookup import ReplacedLog
 
 SET_IDENTITY = (

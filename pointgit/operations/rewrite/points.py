@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
+from pointgit.model.dag import Manifest, Point, damaged
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.point import Manifest, Point, damaged
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Line, suggested_title
 from pointgit.operations.project import Project
 from pointgit.operations.rewrite import scan
-from pointgit.sessions import secrets
+from pointgit.operations.save import clean
 from pointgit.store.lookup import ReplacedLog
 from pointgit.store.points import Walk
 
@@ -100,7 +100,7 @@ class Replacements:
                 with self._unchecked.noting():
                     self._replace(self._project.points.read(id), id in suspects)
         if not self._dry_run:  # transcripts still hold the secrets, and output that quotes them
-            secrets.remember(self._project.git, self._redactor.known)
+            clean.remember(self._project.git, self._redactor.known)
         if len(self.replaced) > earlier:
             # Transcripts still name the old Points, which a prune will remove once the refs have moved.
             made = [each for each in islice(self.replaced.values(), earlier, None) if each.new]

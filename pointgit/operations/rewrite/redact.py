@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from pointgit.model.dag import short
 from pointgit.model.errors import Incomplete, Kind, PointError, Progress
-from pointgit.model.point import short
 from pointgit.operations.project import Project
 from pointgit.operations.rewrite import scan
-from pointgit.operations.rewrite.files import Scrubber
 from pointgit.operations.rewrite.points import Exposed, Replaced, Replacements, Unchecked
-from pointgit.operations.rewrite.refs import Relocation
+from pointgit.operations.rewrite.refs import Relocation, Scrubber
 from pointgit.operations.save import session
 from pointgit.sessions.state import all_records
 

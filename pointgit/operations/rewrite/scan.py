@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 from pointgit.model import dag
+from pointgit.model.dag import Point, short
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.point import Point, short
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.secrets.text import EDGE, exact_view
 from pointgit.operations.project import Project
-from pointgit.sessions.ledger import Ledger
+from pointgit.sessions.state import Ledger
 
 ROTATE = (
     "rotate the secret: revoke it where it was issued, since others may have a copy\n"

@@ -8,7 +8,7 @@ from typing import Any
 from pointgit.adapters.interface import Transcript
 from pointgit.git import reflog
 from pointgit.model import dag
-from pointgit.model.point import Point
+from pointgit.model.dag import Point
 from pointgit.model.segment import Run, gathered, with_commits
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project

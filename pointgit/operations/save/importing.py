@@ -1,11 +1,19 @@
-"""Import this repository's past Sessions: catch up with each transcript that a runtime has kept."""
+"""Import this repository's past Sessions: catch up with each transcript that a runtime has kept.
 
+Share a long import between processes, since parsing and scanning for secrets keep one core busy.
+
+A fork and its origin hold the same events, and only one may store them. So a worker claims a Session's
+keys before it writes, and claims are granted in the order of the list.
+"""
+
+import multiprocessing
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import NamedTuple
+from multiprocessing.connection import Connection
+from typing import NamedTuple, TypeVar
 
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Bookmark, Transcript
@@ -13,7 +21,7 @@ from pointgit.adapters.records import DAMAGED
 from pointgit.git.objects.packer import pack_if_due
 from pointgit.git.repository import tops
 from pointgit.model.errors import Incomplete, PointError, Progress
-from pointgit.operations.automatic.recording import save_missed
+from pointgit.operations.automatic import save_missed
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Message, clean
 from pointgit.operations.save.drafts import caller_for, describe_drafts, read_turns, save_drafts
@@ -22,8 +30,7 @@ from pointgit.operations.save.new_events import NewEvents
 from pointgit.operations.save.save import plan_contents
 from pointgit.operations.save.session import OpenSession, Saved, all_slots, cursor_name, holding, looking
 from pointgit.sessions import captures
-from pointgit.sessions.ledger import key_for
-from pointgit.sessions.state import all_records, record_for
+from pointgit.sessions.state import all_records, key_for, record_for
 from pointgit.store.branches import ROOT
 from pointgit.store.points import Walk
 
@@ -116,8 +123,6 @@ def _import_all(
     names = Counter(caller.session for caller in left)
     shared = [each for each in left if names[each.session] == 1 and not _has_record(project, each)]
     if workers > 1 and len(shared) >= _WORTH_SHARING and not dry_run:
-        from pointgit.operations.save.workers import share_out
-
         project.close()  # a worker must not share the position in an open pack, or a cache's connection
         for caller, outcome in share_out(shared, partial(_import_one, project, saved, False), workers):
             del left[caller]
@@ -204,3 +209,67 @@ def _busy_sessions(project: Project, transcripts: Sequence[Transcript]) -> list[
     sessions = {running and running.session, *(capture.session for capture in waiting)}
     captured = {name for capture in waiting for name in capture.cursors}
     return [each.session for each in transcripts if each.session in sessions or cursor_name(each) in captured]
+
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Claim = Callable[[Collection[str]], bool]
+"""Asks for keys, and tells whether no earlier item had any of them."""
+
+
+def share_out(
+    items: Sequence[Item], work: Callable[[Item, Claim], Result | None], workers: int
+) -> Iterator[tuple[Item, Result]]:
+    """Run `work` on each item in forks of this process, and give the results that are not None, in order.
+
+    `work` claims once, or not at all. An item whose worker fails is left out, and so are that worker's later
+    ones. The caller does those itself, and meets the error there.
+    """
+    if "fork" not in multiprocessing.get_all_start_methods():
+        return
+    context, lines, processes = multiprocessing.get_context("fork"), list[Connection](), []
+    try:
+        for number in range(workers):
+            ours, theirs = context.Pipe()
+            lines.append(ours)
+            processes.append(
+                context.Process(target=_serve, args=(items[number::workers], work, theirs, lines))
+            )
+            processes[-1].start()
+            theirs.close()
+        claimed: set[str] = set()
+        for at in range(len(items) + workers):
+            line = lines[at % workers]
+            with suppress(EOFError, ConnectionError):
+                if at >= workers and (result := line.recv()) is not None:
+                    yield items[at - workers], result
+                if at < len(items):
+                    keys = line.recv()
+                    line.send(claimed.isdisjoint(keys))
+                    claimed.update(keys)
+    finally:
+        for line in lines:
+            line.close()
+        for process in processes:
+            process.join()
+
+
+def _serve(
+    items: Sequence[Item], work: Callable[[Item, Claim], object], line: Connection, parents: list[Connection]
+) -> None:
+    for end in parents:  # or the worker would not notice that its parent has died
+        end.close()
+    asked = 0
+
+    def claim(keys: Collection[str]) -> bool:
+        nonlocal asked
+        asked += 1
+        line.send(keys)
+        return bool(line.recv())
+
+    with suppress(PointError, OSError, EOFError, KeyboardInterrupt):
+        for number, item in enumerate(items, 1):
+            result = work(item, claim)
+            if asked < number:
+                claim(())
+            line.send(result)

@@ -17,8 +17,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from pointgit.adapters import detect, given, messages, point_log
-from pointgit.adapters.given import Given
+from pointgit.adapters import detect, given
+from pointgit.adapters.given import CURSOR, Given, Messages, cursor_for
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.model import dag, events, frames
 from pointgit.model.errors import PointError
@@ -28,7 +28,7 @@ from pointgit.model.segment import Cutter, Line, Run, merged
 from pointgit.operations.project import Project
 from pointgit.operations.save.session import OpenSession, cursor_name, fork_marks, imported_by_first_release
 from pointgit.sessions import captures
-from pointgit.sessions.ledger import key_for
+from pointgit.sessions.state import key_for
 from pointgit.store.lookup import Lookup, ReplacedLog
 
 _MEMORY_BYTES = 2**23
@@ -239,7 +239,7 @@ def fingerprint(data: bytes) -> str:
 
 def _cursor(transcript: Transcript, cursors: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     own = cursors.get(cursor_name(transcript), {})
-    return dict(own if transcript.is_native else point_log.cursor_for(transcript, own, cursors.values()))
+    return dict(own if transcript.is_native else cursor_for(transcript, own, cursors.values()))
 
 
 def _with_given(session: OpenSession, captured: NewEvents, segment: Given) -> NewEvents:
@@ -253,13 +253,11 @@ def _with_given(session: OpenSession, captured: NewEvents, segment: Given) -> Ne
 
     lines = Spool(session.project.git.state_dir, read())
     history, start = _replayed(session, lines), 0
-    if isinstance(segment, messages.Messages):  # they may hold the whole conversation again
+    if isinstance(segment, Messages):  # they may hold the whole conversation again
         cursors = {**session.state.cursors, **captured.cursors}
-        start, cursor = segment.first_new(cursors.get(messages.CURSOR, {}))
+        start, cursor = segment.first_new(cursors.get(CURSOR, {}))
         history = history if session.state.delivered else ()
-        captured = captured._replace(
-            cursors={**captured.cursors, messages.CURSOR: cursor}, unknown=segment.unknown
-        )
+        captured = captured._replace(cursors={**captured.cursors, CURSOR: cursor}, unknown=segment.unknown)
 
     def new() -> Iterator[Line]:
         restored = RestoredText(session.project)

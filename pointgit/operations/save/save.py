@@ -8,14 +8,13 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from pointgit.adapters import detect
-from pointgit.adapters.given import Given
-from pointgit.adapters.messages import Messages
-from pointgit.git.commit import identity
+from pointgit.adapters.given import Given, Messages
+from pointgit.git import identity
 from pointgit.git.objects.packer import pack_if_due
 from pointgit.git.worktree.status import is_dirty
 from pointgit.model import dag
+from pointgit.model.dag import NO_AUTHOR, VERSION, Manifest
 from pointgit.model.errors import PointError
-from pointgit.model.point import NO_AUTHOR, VERSION, Manifest
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Piece, Run, batches, counting_title, suggested_title
 from pointgit.operations.project import Project

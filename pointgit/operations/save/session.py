@@ -22,8 +22,16 @@ from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Caller
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Slot
-from pointgit.sessions.ledger import AnyOf, StagedKeys, key_for
-from pointgit.sessions.state import Record, State, all_records, find_origin, record_for
+from pointgit.sessions.state import (
+    AnyOf,
+    Record,
+    StagedKeys,
+    State,
+    all_records,
+    find_origin,
+    key_for,
+    record_for,
+)
 from pointgit.store.branches import HEADS, pin_ref
 
 _NO_SESSION = ""

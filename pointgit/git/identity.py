@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from pointgit.git.config import Config
-from pointgit.git.objects.parsing import Signature, parse_signature
+from pointgit.git.objects.reading import Signature, parse_signature
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
 

@@ -10,11 +10,11 @@ from pointgit.adapters import detect
 from pointgit.git.history import is_ancestor, resolve_commit
 from pointgit.model import dag
 from pointgit.model.errors import PointError
-from pointgit.operations.automatic.recording import save_missed
+from pointgit.operations.automatic import save_missed
 from pointgit.operations.follow import drafts_behind
 from pointgit.operations.project import Project
+from pointgit.operations.remote.fetch import Access
 from pointgit.operations.remote.push import Pushed, push
-from pointgit.operations.remote.receive import Access
 from pointgit.operations.save.identity import Identity
 from pointgit.store.branches import PINS, ROOT
 

@@ -1,1 +1,0 @@
-"""Make a code commit as `git commit` does."""
