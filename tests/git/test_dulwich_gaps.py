@@ -183,7 +183,7 @@ def test_a_file_that_is_only_promised_goes_into_the_tree(repo):
     assert staged_tree(repo) != repo.git("write-tree")
 
 
-# git/worktree/status.py, checkout.py, conversion.py
+# git/worktree/status.py, conversion.py
 
 
 def is_dirty(repo):
@@ -220,7 +220,7 @@ def test_staging_skips_a_conversion(repo, attribute, content):
     assert repo.git("rev-parse", ":new") != repo.git("hash-object", "new")
 
 
-# git/commit/, git/worktree/staging.py, git/hooks.py
+# git/commit.py, git/worktree/staging.py, git/hooks.py
 
 
 def commit(repo, message=b"Change"):
