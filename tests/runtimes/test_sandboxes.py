@@ -40,7 +40,7 @@ def test_codex_is_told_the_rule_that_lets_it_save(start, project, remote):
 
 def test_the_narrower_rule_in_the_docs_lets_codex_save_but_not_publish(start, project, remote):
     codex = start("codex", strict=True)
-    *_, rule = re.findall(r"prefix_rule.*", (ROOT / "docs/skill.md").read_text("utf-8"))
+    *_, rule = re.findall(r"prefix_rule.*", (ROOT / "docs/adapters.md").read_text("utf-8"))
     codex.home.write(".codex/rules/point.rules", rule)
     codex.ask(project, "Save and publish.", shell(SAVE, "point push"))
     (_, saved), (_, refused) = codex.model.outputs
