@@ -17,8 +17,9 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -83,10 +84,13 @@ def parse_commit(id: str, content: bytes) -> CommitRecord:
 
 
 def parse_tree(content: bytes, id_bytes: int) -> list[TreeEntry]:
-    found = re.findall(rb"(?s)([0-7]+) ([^\0]+)\0(.{%d})" % id_bytes, content)
-    if sum(len(mode) + len(name) for mode, name, _ in found) + len(found) * (id_bytes + 2) != len(content):
+    entries, size = [], 0
+    for mode, name, id in re.findall(rb"(?s)([0-7]+) ([^\0]+)\0(.{%d})" % id_bytes, content):
+        entries.append(TreeEntry(name, int(mode, 8), id.hex()))
+        size += len(mode) + len(name) + id_bytes + 2
+    if size != len(content):
         raise ValueError("an entry is cut short or garbled")
-    return [TreeEntry(name, int(mode, 8), id.hex()) for mode, name, id in found]
+    return entries
 
 
 def parse_signature(line: str) -> Signature:
@@ -130,6 +134,8 @@ _LARGE_OFFSET = 1 << 31
 _CACHE_BYTES = 8 * 2**20
 _CACHE_ENTRY_BYTES = 200
 _SCANNED_IDS = 128
+# Listing this many entries of an index takes about as long as compressing one object again.
+_LISTED_PER_OBJECT = 100
 _CHUNK = 2**20
 # A copy command's bits say which bytes follow it: four of the start, then three of the length.
 _COPY_SHIFTS = [[8 * bit for bit in range(7) if bits >> bit & 1] for bits in range(128)]
@@ -165,6 +171,17 @@ class Packs:
         """Return the paths of the indexes that list an object."""
         binary = bytes.fromhex(id)
         return [path for path, pack in self._open.items() if pack.find(binary)]
+
+    def entries(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Yield those of `ids` that can go into another pack without being inflated, each with its entry."""
+        rest = set(ids)
+        for pack in self._open.values():
+            if pack.count <= _LISTED_PER_OBJECT * len(rest):
+                # What damage keeps from being copied is read later, and that names the fault.
+                with suppress(IndexError, struct.error):
+                    for id, entry in pack.entries(rest):
+                        rest.remove(id)
+                        yield id, entry
 
     def scan(self) -> bool:
         """Open new packs and let go of deleted ones. True if any is new."""
@@ -234,10 +251,27 @@ class _Pack:
         if at < 0 or misaligned or len(id) != length:
             return 0
         offset: int = _uint32(index, self._offsets + 4 * position)[0]
-        if offset >= _LARGE_OFFSET:
-            at = self._offsets + 4 * self.count + 8 * (offset - _LARGE_OFFSET)
-            return int.from_bytes(index[at : at + 8], "big")
-        return offset
+        return offset if offset < _LARGE_OFFSET else self._large_offset(offset)
+
+    def entries(self, wanted: Container[str]) -> Iterator[tuple[str, bytes]]:
+        """Yield the wanted entries whose CRCs match. A delta needs a wanted base, and names it by id."""
+        index, data, length, count = self._index, self._data, self._oid_length, self.count
+        ids = index[_IDS_START : _IDS_START + count * length].hex(" ", length).split()
+        crcs, offsets = (struct.unpack_from(f">{count}I", index, self._offsets - n) for n in (4 * count, 0))
+        starts = [each if each < _LARGE_OFFSET else self._large_offset(each) for each in offsets]
+        going = {start: (id, crc) for start, id, crc in zip(starts, ids, crcs, strict=False) if id in wanted}
+        bases = {id for id, _ in going.values()}
+        for start, end in pairwise([*sorted(starts), len(data) - length]):
+            if start not in going or zlib.crc32(entry := data[start:end]) != going[start][1]:
+                continue
+            if entry[0] >> 4 & 7 not in KINDS:
+                _, _, base, body = entry_header(data, start, length)
+                base_id = base.hex() if isinstance(base, bytes) else going.get(base or 0, [""])[0]
+                if base_id not in bases:
+                    continue
+                size = entry[1 : next(at for at, byte in enumerate(entry, 1) if byte < 128)]
+                entry = bytes([entry[0] | _ID_DELTA << 4]) + size + bytes.fromhex(base_id) + data[body:end]
+            yield going[start][0], entry
 
     def read(self, offset: int) -> tuple[str, bytes] | None:
         cache, key = self._cache, self._key
@@ -273,6 +307,10 @@ class _Pack:
             return size
         starts = range(offset + length, len(self._data), _HEAD_BYTES)
         return max(size, of_delta(_inflated_start(self._data[at : at + _HEAD_BYTES] for at in starts)))
+
+    def _large_offset(self, listed: int) -> int:
+        at = self._offsets + 4 * self.count + 8 * (listed - _LARGE_OFFSET)
+        return int.from_bytes(self._index[at : at + 8], "big")
 
     def _entry(self, offset: int) -> tuple[int, int | None, bytes]:
         """Return an entry's type, the offset of a delta's base if this pack has it, and the content."""

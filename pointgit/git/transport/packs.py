@@ -9,18 +9,17 @@ from __future__ import annotations
 import mmap
 import struct
 import zlib
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 from dulwich import errors, pack
-from dulwich.object_format import ObjectFormat
 from dulwich.objects import RawObjectID
 
 from pointgit.git.objects.disk import IndexEntry, KeptPack, kept_pack
-from pointgit.git.objects.reading import KINDS, LONGEST_HEADER, entry_header, of_delta
+from pointgit.git.objects.reading import KIND_NUMBERS, KINDS, LONGEST_HEADER, Packs, entry_header, of_delta
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError, Progress
@@ -44,15 +43,12 @@ _CORRUPT = (
 _CHUNK = 2**20
 _SMALL_DELTA = 256
 _SHORTEST_DELTA = 4  # that Git can read
-_TYPES = {kind: number for number, kind in KINDS.items()}
 # A socket's time-out covers one whole write, however well the data flows.
 _LONGEST_WRITE = 2**16
 # Past this much content, compressing each object again costs more than one more pack does.
 _UNPACK_BYTES = 2**23
 # This much of what arrives stays in memory, since its checks are about to read it.
 _REMEMBERED_BYTES = 2**25
-# Listing this many entries of an index takes about as long as compressing one object again.
-_INDEX_ENTRIES_PER_OBJECT = 32
 
 
 class BadObjects(PointError):
@@ -307,38 +303,16 @@ def _pieces(data: bytes) -> list[bytes]:
 
 
 def _entries(objects: Objects, ids: Sequence[str], limited: bool) -> Iterator[tuple[str, bytes]]:
-    """Yield each id and its entry. Copy what is packed already, even a delta if its base goes along."""
+    """Yield each id and its entry. Copy what is packed already, and compress the rest."""
     rest = dict.fromkeys(ids)
-    for source in objects.store.packs:
-        # `git gc` may have moved its objects. Those that are not copied are looked for again below.
-        with suppress(pack.PackFileDisappeared, FileNotFoundError, *_CORRUPT):
-            if len(source.index) <= _INDEX_ENTRIES_PER_OBJECT * len(rest):
-                for id, entry in _copies(objects.format, source, rest):
-                    del rest[id]
-                    yield id, entry
+    with closing(Packs(objects.path, objects.format.oid_length)) as stored:
+        stored.scan()
+        for id, entry in stored.entries(ids):
+            del rest[id]
+            yield id, entry
     for id in rest:
         if limited and (size := objects.size(id)) > MAX_OBJECT_BYTES:
             raise _too_big(f"object {id}", size)
         kind, content = objects.read(id)
-        chunks = pack.pack_object_chunks(_TYPES[kind], [content], objects.format, compression_level=1)
+        chunks = pack.pack_object_chunks(KIND_NUMBERS[kind], [content], objects.format, compression_level=1)
         yield id, b"".join(chunks)
-
-
-def _copies(format: ObjectFormat, source: pack.Pack, ids: Container[str]) -> Iterator[tuple[str, bytes]]:
-    """Yield the entries of those of `ids` that can go as they lie in a pack, without inflating them."""
-    index = sorted((offset, id.hex(), crc) for id, offset, crc in source.index.iterentries())
-    going = {offset: id for offset, id, _ in index if id in ids}
-    bases = set(going.values())
-    with open(source.data.path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        ends = [*(offset for offset, _, _ in index[1:]), len(data) - format.oid_length]
-        for (offset, id, crc), end in zip(index, ends, strict=True):
-            if offset not in going or zlib.crc32(entry := data[offset:end]) != crc:
-                continue  # there may be a sound copy, and if not, reading it names the fault
-            if entry[0] >> 4 & 7 in KINDS:
-                yield id, entry
-                continue
-            _, size, base, body = entry_header(entry, 0, format.oid_length)
-            base_id = base.hex() if isinstance(base, bytes) else going.get(offset + (base or 0), "")
-            if base_id in bases:
-                header = pack.pack_object_header(pack.REF_DELTA, bytes.fromhex(base_id), size, format)
-                yield id, bytes(header) + entry[body:]
