@@ -3,14 +3,15 @@
 import json
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
-from typing import NamedTuple, overload
+from datetime import datetime, timezone
+from typing import Any, NamedTuple, overload
 
 from pointgit.model.events import MAX_SEGMENT_BYTES, Event
 
 _TITLE_WIDTH = 72
 _ENOUGH_BYTES = 100_000  # about what a Session adds between two commits
 _PAUSE_SECONDS = 3600
+_TOKEN_KINDS = ("input", "cached", "output")
 
 
 class Line(NamedTuple):
@@ -240,12 +241,40 @@ def gathered(turns: Iterable[Run]) -> list[Run]:
     return list(map(merged, groups))
 
 
-def seconds(timestamp: object) -> int | None:
-    """Convert an event's time to seconds since 1970, if it is a valid one."""
-    try:
-        found = int(datetime.fromisoformat(str(timestamp).replace("Z", "+00:00")).timestamp())
-    except (ValueError, OverflowError):
+def totals(sources: Iterable[Mapping[str, Any]]) -> tuple[list[str], dict[str, int]]:
+    """List the `models` of these sources and add up their `usage`. A fetched one may have any shape."""
+    models: dict[str, None] = {}
+    usage: Counter[str] = Counter()
+    for source in sources:
+        if isinstance(names := source.get("models"), list):
+            models |= dict.fromkeys(map(str, names))
+        if isinstance(used := source.get("usage"), dict):
+            usage.update({kind: used[kind] for kind in _TOKEN_KINDS if type(used.get(kind)) is int})
+    return list(models), dict(usage)
+
+
+def parse_time(value: object) -> float | None:
+    """Convert an ISO date and time to seconds since 1970, if it is a valid one. With no zone it is in UTC."""
+    if not isinstance(value, str) or ":" not in value:
         return None
+    # Python 3.10 reads neither `Z` nor a fraction of any length.
+    whole, _, rest = value.replace("Z", "+00:00").partition(".")
+    zone = rest.lstrip("0123456789")
+    try:
+        time = datetime.fromisoformat(whole + zone)
+    except ValueError:
+        return None
+    fraction = float(f"0.{rest.removesuffix(zone)}")
+    return (time if time.tzinfo else time.replace(tzinfo=timezone.utc)).timestamp() + fraction
+
+
+def event_time(event: Event) -> float | None:
+    return parse_time(event.get("timestamp"))
+
+
+def seconds(timestamp: object) -> int | None:
+    """Convert an event's time to a date that Git can store: whole seconds, after the start of 1970."""
+    found = int(parse_time(timestamp) or 0)
     return found if found > 0 else None
 
 

@@ -205,7 +205,7 @@ def _carry_out(
     refs = [(HEADS + name, local[name], tip) for name, tip in moved.items()]
     for ref, old, new in [*refs, *((PINS + name, tip, None) for name, tip in pins.items())]:
         # With core.logAllRefUpdates=always, it would keep the Points from being pruned.
-        (project.git.common_dir / "logs" / ref).unlink(missing_ok=True)
+        project.git.refs.delete_log(ref)
         if not branches.move(ref, old, new):
             raise PointError("busy", f"{ref} moved while this command ran", "run it again")
 

@@ -11,7 +11,7 @@ from pointgit.git.repository import tops
 from pointgit.model import dag
 from pointgit.model.dag import DEFAULT_BRANCH, Point
 from pointgit.model.errors import PointError
-from pointgit.model.segment import text_of, title_from
+from pointgit.model.segment import text_of, title_from, totals
 from pointgit.operations.project import Project
 from pointgit.operations.save.session import looking
 from pointgit.store.branches import HEADS
@@ -78,13 +78,13 @@ def list_sessions(project: Project) -> list[SessionSummary]:
             title=first.title,
             tip=tip.id,
             points=len(points),
-            usage=_total(manifest["source"].get("usage") for manifest in manifests),
+            usage=totals(manifest["source"] for manifest in manifests)[1],
             state="published" if tip.id in published else "draft" if is_draft else "local",
             updated=str(newest.get("created")),
         )
     for new in unsaved_sessions(project):
         old = found.get(new.id) or new._replace(unsaved=0, usage={})
-        usage, updated = _total([old.usage, new.usage]), max(old.updated, new.updated)
+        usage, updated = totals([old._asdict(), new._asdict()])[1], max(old.updated, new.updated)
         found[new.id] = old._replace(unsaved=old.unsaved + new.unsaved, usage=usage, updated=updated)
     return sorted(found.values(), key=lambda each: (each.updated, each.id), reverse=True)
 
@@ -219,12 +219,3 @@ def _take_history(waiting: dict[str, Point], tip: str) -> list[str]:
 
 def _age(point: Point, manifest: Mapping[str, object]) -> tuple[str, int]:
     return str(manifest.get("created")), point.generation
-
-
-def _total(usages: Iterable[object]) -> dict[str, int]:
-    """Add up token counts, which in a fetched Point may be of any shape."""
-    total: Counter[str] = Counter()
-    for usage in usages:
-        if isinstance(usage, Mapping):
-            total.update({key: value for key, value in usage.items() if isinstance(value, int)})
-    return dict(total)

@@ -10,7 +10,6 @@ import base64
 import hashlib
 import json
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.model.dag import Point, short
 from pointgit.model.errors import PointError, Progress
+from pointgit.model.segment import totals
 from pointgit.render import log
 from pointgit.render.article import Article, Limits, Prose, Roots, clipped, escape, rank
 from pointgit.render.reports import count
@@ -207,16 +207,9 @@ def _sessions(points: Sequence[Point]) -> list[list[Point]]:
 
 
 def _session_entry(points: Sequence[Point]) -> tuple[object, ...]:
-    """Sum up a Session. Plain git fetches a manifest unchecked, so its `source` may have any shape."""
-    sources = [point.manifest["source"] for point in points]
-    models: dict[str, None] = {}
-    usage: Counter[str] = Counter()
-    for source in sources:
-        if isinstance(names := source.get("models"), list):
-            models.update(dict.fromkeys(map(clipped, names)))
-        if isinstance(tokens := source.get("usage"), dict):
-            usage.update({clipped(kind): n for kind, n in tokens.items() if type(n) is int})
-    return points[0].session and clipped(points[0].session), list(models), usage
+    """Describe a Session: its id, its models and its tokens."""
+    models, usage = totals(point.manifest["source"] for point in points)
+    return points[0].session and clipped(points[0].session), list(map(clipped, models)), usage
 
 
 def _entry(listed: Shown, rows: Mapping[str, int]) -> tuple[object, ...]:

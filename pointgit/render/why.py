@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ from pointgit.model.events import as_spoken, repeats
 from pointgit.model.frames import one_line
 from pointgit.model.links.reasons import Moment, TestRun
 from pointgit.model.recall.digest import shorten
+from pointgit.model.segment import totals
 from pointgit.render.conversation import Layout, body, day_and_agent, framed, label, listed_facts
 from pointgit.render.reports import Style, count
 
@@ -212,13 +212,8 @@ def _listed(commits: Sequence[Why], work: SessionWork | None, layout: Layout, mo
 
 
 def _totals(sessions: Sequence[SessionWork]) -> dict[str, Any]:
-    usage = Counter[str]()
-    for session in sessions:
-        usage.update(session.usage)
-    return {
-        "models": list(dict.fromkeys(name for each in sessions for name in each.models)),
-        "usage": dict(usage),
-    }
+    models, usage = totals(session._asdict() for session in sessions)
+    return {"models": models, "usage": usage}
 
 
 def _tokens(usage: Mapping[str, int]) -> str:

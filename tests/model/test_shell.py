@@ -1,7 +1,8 @@
 import pytest
 
 from pointgit.model.links.edits import Edit
-from pointgit.model.links.shell import commit_calls, parse_time, runs_tests, shell_edits
+from pointgit.model.links.shell import commit_calls, runs_tests, shell_edits
+from pointgit.model.segment import parse_time
 
 ID = "3f2a1c9" + "0" * 33
 PRINTED = "[main 3f2a1c9] Bound retries\n 1 file changed"

@@ -18,7 +18,8 @@ from zlib import crc32
 from pointgit.model.dag import Point
 from pointgit.model.events import Event, is_request, strings
 from pointgit.model.links.edits import Edit, Kind, calls_made, commands_of, edits_of
-from pointgit.model.links.shell import CommitCall, commit_calls, event_time, parse_time, shell_edits
+from pointgit.model.links.shell import CommitCall, commit_calls, shell_edits
+from pointgit.model.segment import event_time, parse_time
 
 TELLING = 3
 """A line with fewer words and signs, such as `else:`, says nothing by itself."""

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
@@ -14,8 +13,8 @@ from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, stands_alone
 from pointgit.model.links.actions import Place, fingerprint, session_of
 from pointgit.model.links.edits import commands_of, edits_of, split_edits
-from pointgit.model.links.shell import commit_calls, event_time, runs_tests
-from pointgit.model.segment import text_of
+from pointgit.model.links.shell import commit_calls, runs_tests
+from pointgit.model.segment import event_time, text_of
 
 _MAX_WALK = 500
 _MAX_NESTING = 8
@@ -251,21 +250,6 @@ class Conversations:
 
     def _read(self, point: str) -> list[Moment]:
         return [Moment(point, *numbered) for numbered in enumerate(self._load(point).events, 1)]
-
-
-def totals(points: Iterable[Point]) -> tuple[list[str], dict[str, int]]:
-    """Return the models of these Points, and the sum of the tokens that their runtimes recorded."""
-    models: dict[str, None] = {}
-    usage = Counter[str]()
-    for point in points:
-        source = point.manifest["source"]
-        if isinstance(source.get("models"), list):
-            models |= dict.fromkeys(map(str, source["models"]))
-        if isinstance(used := source.get("usage"), dict):
-            usage.update(
-                {key: used[key] for key in ("input", "cached", "output") if type(used.get(key)) is int}
-            )
-    return list(models), dict(usage)
 
 
 def _is_request(moment: Moment) -> bool:

@@ -3,11 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
 from typing import NamedTuple
 
 from pointgit.model.events import Event, strings
 from pointgit.model.links.edits import Edit, commands_of, unescape
+from pointgit.model.segment import event_time
 
 ANY_FILE = "*"
 """Stands in an edit's path for what a pattern, a variable or another program chose."""
@@ -82,23 +82,6 @@ def commit_calls(events: Sequence[Event]) -> list[CommitCall]:
                 times = event_time(events[call]), event_time(event)
                 found.append(CommitCall(call + 1, at + 1, *times, ids, text, is_direct))
     return found
-
-
-def event_time(event: Event) -> float | None:
-    """Return an event's `timestamp` in seconds since 1970, if it has one."""
-    return parse_time(event.get("timestamp"))
-
-
-def parse_time(value: object) -> float | None:
-    """Read an ISO time. One with no zone is in UTC."""
-    # Python 3.10 reads neither `Z` nor a fraction of any length.
-    if not (parts := re.fullmatch(r"(.{19})(\.\d+)?(?:Z|([+-]\d\d:\d\d))?", str(value))):
-        return None
-    try:
-        whole = datetime.fromisoformat(parts[1] + (parts[3] or ""))
-    except ValueError:
-        return None
-    return whole.replace(tzinfo=whole.tzinfo or timezone.utc).timestamp() + float(parts[2] or 0)
 
 
 def shell_edits(command: str) -> list[Edit]:

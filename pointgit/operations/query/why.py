@@ -18,7 +18,8 @@ from pointgit.model.links import links
 from pointgit.model.links.actions import Place, fingerprint
 from pointgit.model.links.edits import committed_files
 from pointgit.model.links.matching import Match
-from pointgit.model.links.reasons import Account, Reasons, totals
+from pointgit.model.links.reasons import Account, Reasons
+from pointgit.model.segment import totals
 from pointgit.operations.project import Project
 from pointgit.operations.query.links import Link, Tracer, tracing
 
@@ -279,7 +280,7 @@ class _Explainer:
             account.test and account.test.result,
         ]
         published = all(map(self._project.is_published, {moment.point for moment in quoted if moment}))
-        models, usage = totals(map(self._load, ids))
+        models, usage = totals(self._load(id).manifest["source"] for id in ids)
         session = first.manifest["source"].get("session")
         return SessionWork(session, first, account, commits, bool(edits), models, usage, published)
 
