@@ -227,3 +227,19 @@ def test_submodules_and_their_ignore_settings(repo, tmp_path, change):
                 outer.git("config", "-f", file, key, value)
                 dirty(outer)
             outer.git("config", "-f", file, "--unset", key)
+
+
+def test_a_clean_worktree_needs_no_rules(repo, monkeypatch):
+    for name in (".gitignore", "README.md", "src/deep/a.py"):
+        os.utime(repo.write(name, "build/\n"), (1, 1))
+    repo.git("add", "-A")
+    repo.commit()
+    monkeypatch.delattr(Checkout, "rules")
+    assert not dirty(repo)
+
+
+def test_a_new_file_in_an_ignored_directory_is_ignored_beside_a_tracked_one(repo):
+    repo.git("add", repo.write("build/deep/kept", ""))
+    repo.commit(files={".gitignore": "/build/\n!new\n"})
+    repo.write("build/deep/new", "")
+    assert not dirty(repo)

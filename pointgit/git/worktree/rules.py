@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -21,24 +21,30 @@ _States = list[tuple[bytes, Value]]
 
 
 class Rules:
+    """Look up the ignore rules, the attributes and the sparse patterns of one worktree."""
+
     def __init__(self, git: GitRepository, top: Path, index: Index) -> None:
         self._git = git
         self._top = top
         self._index = index
-        self.fold: Callable[[bytes], bytes] = (
-            bytes.lower if git.config.boolean("core.ignoreCase") else _unchanged
-        )
+        self._fold = bytes.lower if git.config.boolean("core.ignoreCase") else bytes
         self._ignores: dict[bytes, PatternList[bool]] = {}
+        self._ignored_directories = {b"": False}
         self._attributes: dict[bytes, PatternList[_States]] = {}
         self._macros: dict[bytes, _States] = {b"binary": [(b"text", False)]}
 
     def ignores(self, path: bytes, is_directory: bool) -> bool:
-        """Tell whether a pattern excludes this very path. The directories above it do not count."""
-        return next(self._ignores_in(parent(path)).matching(self.fold(path), is_directory), False)
+        """Tell whether a pattern excludes a path, or a directory above it."""
+        above = parent(path)
+        if above not in self._ignored_directories:
+            self._ignored_directories[above] = self.ignores(above[:-1], True)
+        if self._ignored_directories[above]:
+            return True
+        return next(self._ignores_in(above).matching(self._fold(path), is_directory), False)
 
     def is_in_sparse_checkout(self, path: bytes) -> bool:
         """Tell whether a file is wanted, by the nearest of itself and its directories that has a pattern."""
-        path = self.fold(path)
+        path = self._fold(path)
         levels = [*((prefix[:-1], True) for prefix in prefixes(path) if prefix), (path, False)]
         return next((says for level in levels[::-1] for says in self._sparse.matching(*level)), False)
 
@@ -54,14 +60,14 @@ class Rules:
 
         inherited = self._attributes_in(parent(path))  # read first, since a later macro beats an earlier one
         for rules in (self._info_attributes, inherited):
-            for states in rules.matching(self.fold(path), False):
+            for states in rules.matching(self._fold(path), False):
                 apply(states)
         return found
 
     @cached_property
     def _sparse(self) -> PatternList[bool]:
         file = self._git.git_dir / "info" / "sparse-checkout"
-        return PatternList(list(_ignore_rules(self.fold(_read(file)) if file.exists() else b"*", b"")))
+        return PatternList(list(_ignore_rules(self._fold(_read(file)) if file.exists() else b"*", b"")))
 
     @cached_property
     def _info_attributes(self) -> PatternList[_States]:
@@ -72,7 +78,7 @@ class Rules:
             contents = [self._in_worktree(prefix + b".gitignore", staged_if=SKIP_WORKTREE)]
             if not prefix:
                 contents[:0] = self._personal("core.excludesFile", "ignore"), self._info("exclude")
-            own = [rule for text in contents for rule in _ignore_rules(self.fold(text), self.fold(prefix))]
+            own = [rule for text in contents for rule in _ignore_rules(self._fold(text), self._fold(prefix))]
             above = self._ignores_in(parent(prefix)) if prefix else None
             self._ignores[prefix] = above if above and not own else PatternList(own, above)
         return self._ignores[prefix]
@@ -100,7 +106,7 @@ class Rules:
                 text, *words = line.split()
             states = list(map(_state, words))
             if not text.startswith(b"[attr]"):
-                yield Pattern(self.fold(text), prefix), states
+                yield Pattern(self._fold(text), prefix), states
             elif not prefix:
                 self._macros[text.removeprefix(b"[attr]")] = states
 
@@ -122,10 +128,6 @@ class Rules:
     def _system_attributes(self) -> bytes:
         off = parse_boolean(self._git.env.get("GIT_ATTR_NOSYSTEM", ""), "GIT_ATTR_NOSYSTEM")
         return b"" if off else b"\n".join(map(_read, system.git_system_files("gitattributes", self._git.env)))
-
-
-def _unchanged(text: bytes) -> bytes:
-    return text
 
 
 def _ignore_rules(content: bytes, prefix: bytes) -> Iterator[tuple[Pattern, bool]]:

@@ -19,7 +19,6 @@ from pointgit.git.worktree.index import (
     STAGE,
     Entry,
     Index,
-    prefixes,
     updated,
 )
 from pointgit.git.worktree.status import Checkout, stat_bytes
@@ -222,11 +221,7 @@ def _is_reserved(path: bytes, mode: int) -> bool:
 
 def _unmatched(checkout: Checkout, path: bytes, given: str) -> PointError:
     stat = checkout.stat(path)
-    is_directory = bool(stat and canonical_mode(stat.st_mode) == DIRECTORY)
-    above = (prefix[:-1] for prefix in prefixes(path) if prefix)
-    if stat and (
-        checkout.rules.ignores(path, is_directory) or any(checkout.rules.ignores(d, True) for d in above)
-    ):
+    if stat and checkout.rules.ignores(path, canonical_mode(stat.st_mode) == DIRECTORY):
         return PointError("commit", f"{given!r} is ignored", "to commit it anyway, stage it with git add -f")
     return PointError(
         "commit", f"{given!r} matches no file of this repository", "name files or directories, not patterns"

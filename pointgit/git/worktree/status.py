@@ -1,8 +1,7 @@
-"""Tell whether `git status` would list anything.
-
-Compare the files of a worktree with its index. Nothing here writes, or runs a program.
+"""Compare a worktree with its index and HEAD, as `git status` does. Nothing here writes, or runs a program.
 
 dulwich's status rewrites the index, runs filters, misses a change of mode and takes seconds.
+Every save asks this, so ignore rules and attributes are loaded only once a file is new or may have changed.
 """
 
 from __future__ import annotations
@@ -30,7 +29,6 @@ from pointgit.git.objects.reading import (
 from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository, locate
 from pointgit.git.system import IS_MACOS, IS_WINDOWS
-from pointgit.git.worktree.conversion import Conversion
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
     INTENT_TO_ADD,
@@ -44,12 +42,13 @@ from pointgit.git.worktree.index import (
     read_index,
     tree_entries,
 )
-from pointgit.git.worktree.rules import Rules
 from pointgit.model.errors import PointError
 
 if TYPE_CHECKING:
     from hashlib import _Hash
 
+    from pointgit.git.worktree.conversion import Conversion
+    from pointgit.git.worktree.rules import Rules
 
 _STAT = struct.Struct(">4I4xI12xI")
 _SECOND = 10**9
@@ -60,12 +59,15 @@ LARGE_BYTES = 2**25
 
 
 class Checkout:
+    """Look at the files of one worktree, by the paths and entries of its index."""
+
     def __init__(self, git: GitRepository, top: Path, index: Index) -> None:
         self.git = git
         self.top = top
         self._root = os.path.join(os.fsencode(top), b"")
         self._real_directories = {b"": True}
         self._conversions: dict[object, Conversion] = {}
+        self._fold = bytes.lower if git.config.boolean("core.ignoreCase") else bytes
         self._file_mode = git.config.boolean("core.fileMode", True)
         self._symlinks = git.config.boolean("core.symlinks", True)
         # Git for Windows records no inode, and Python there gives the time of creation as ctime.
@@ -75,7 +77,12 @@ class Checkout:
         if self._is_sparse and not git.config.boolean("sparse.expectFilesOutsideOfPatterns"):
             index = index._replace(entries=list(self._noticing_present(index.entries)))
         self.index = index
-        self.rules = Rules(git, top, index)
+
+    @cached_property
+    def rules(self) -> Rules:
+        from pointgit.git.worktree.rules import Rules
+
+        return Rules(self.git, self.top, self.index)
 
     def stat(self, path: bytes) -> os.stat_result | None:
         """Look at a path. Return None if nothing is there, or it lies beyond a symbolic link."""
@@ -101,6 +108,7 @@ class Checkout:
         return mode
 
     def is_wanted(self, path: bytes) -> bool:
+        """Tell whether a file belongs in this worktree, which a sparse checkout may deny."""
         return not self._is_sparse or self.rules.is_in_sparse_checkout(path)
 
     def racy_entries(self) -> Iterator[Entry]:
@@ -168,6 +176,8 @@ class Checkout:
         return objects.blob(entry.id) if entry and entry.mode != GITLINK and entry.id in objects else b""
 
     def conversion(self, path: bytes) -> Conversion:
+        from pointgit.git.worktree.conversion import Conversion
+
         attributes = self.rules.attributes(path)
         key = tuple(attributes.items())
         if key not in self._conversions:
@@ -199,7 +209,7 @@ class Checkout:
     def untracked(self, within: Collection[bytes] = (b"",)) -> Iterator[bytes]:
         """Yield the files and nested repositories within some paths that are neither tracked nor ignored."""
         on_the_way = {prefix for path in within for prefix in prefixes(path)}
-        fold, tracked = self.rules.fold, self._tracked
+        fold, tracked = self._fold, self._tracked
         pending = [(b"", b"" in within)]
         while pending:
             prefix, is_inside = pending.pop()
@@ -210,30 +220,34 @@ class Checkout:
                 if (mode and (mode == GITLINK or not is_directory)) or fold(item.name) == b".git":
                     continue
                 chosen = is_inside or path in within
-                if not (chosen or path + b"/" in on_the_way) or self.rules.ignores(path, is_directory):
+                if not (chosen or path + b"/" in on_the_way):
                     continue
-                if not is_directory:
+                if is_directory and self.index.span(path + b"/"):
+                    pending.append((path + b"/", chosen))
+                elif self.rules.ignores(path, is_directory):
+                    continue
+                elif not is_directory:
                     if chosen and (item.is_symlink() or item.is_file()):
                         yield path
-                elif self.index.span(path + b"/") or not _holds_repository(self.top / os.fsdecode(path)):
+                elif not _holds_repository(self.top / os.fsdecode(path)):
                     pending.append((path + b"/", chosen))
                 elif chosen:
                     yield path
 
     def spelled_as_tracked(self, path: bytes) -> bytes:
         """Put a new file into a tracked directory that differs only in case, under core.ignoreCase."""
-        known = (self._directories.get(self.rules.fold(prefix), b"") for prefix in prefixes(path))
+        known = (self._directories.get(self._fold(prefix), b"") for prefix in prefixes(path))
         directory = max(known, key=len)
         return directory + path[len(directory) :]
 
     @cached_property
     def _directories(self) -> dict[bytes, bytes]:
         holding = {parent(entry.path) for entry in self.index.entries}
-        return {self.rules.fold(prefix): prefix for directory in holding for prefix in prefixes(directory)}
+        return {self._fold(prefix): prefix for directory in holding for prefix in prefixes(directory)}
 
     @cached_property
     def _tracked(self) -> dict[bytes, int]:
-        return {self.rules.fold(entry.path): entry.mode for entry in self.index.entries}
+        return {self._fold(entry.path): entry.mode for entry in self.index.entries}
 
     @cached_property
     def _composes(self) -> bool:
