@@ -122,7 +122,7 @@ for number in range(8):
 def test_the_locks_of_a_killed_commit_go_with_the_next_save(repo):
     script = """
 import os, pathlib
-from pointgit.git.commit.commit import commit
+from pointgit.git.commit import commit
 from pointgit.git.repository import GitRepository
 commit(GitRepository(pathlib.Path(), os.environ), "Change", all=True, before_write=lambda *_: os._exit(0))
 """

@@ -515,7 +515,7 @@ def test_a_file_system_without_hard_links(edited, monkeypatch):
 
 KILLED_AT_STEP = """
 import os, pathlib, signal, sys
-from pointgit.git.commit.commit import commit
+from pointgit.git.commit import commit
 from pointgit.git.repository import GitRepository
 
 steps = iter(range(int(sys.argv[1])))
