@@ -30,6 +30,7 @@ class Quill(Runtime):
     transcripts = ("*.jsonl",)
     reader = QuillReader
     shell_tools = ("shell",)
+    edit_tools = {"amend": {"path": "page", "old": "was", "new": "now"}}
 
     def recognise(self, path, record):
         return Transcript(self.agent, record["id"], path) if "quill" in record else None

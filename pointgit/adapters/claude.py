@@ -288,6 +288,12 @@ class ClaudeCode(Runtime):
     transcripts = ("projects/*/*.jsonl", "projects/*/*/subagents/**/agent-*.jsonl")
     reader = _Reader
     shell_tools = ("Bash", "PowerShell")
+    edit_tools = {
+        "Edit": {"path": "file_path", "old": "old_string", "new": "new_string"},
+        "MultiEdit": {"path": "file_path", "parts": "edits", "old": "old_string", "new": "new_string"},
+        "Write": {"path": "file_path", "whole": "content"},
+        "NotebookEdit": {"path": "notebook_path", "new": "new_source"},
+    }
     skill_folder = ".claude/skills"
     declined = (
         r"(?:The user doesn't want to proceed|Permission for this tool use was denied)[^\n]*he user said:\s"

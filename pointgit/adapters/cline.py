@@ -65,6 +65,10 @@ class Cline(Runtime):
     home_variable = "CLINE_DIR"
     reader = _Reader
     shell_tools = ("run_commands",)
+    edit_tools = {
+        "editor": {"path": "path", "old": "old_text", "new": "new_text"},
+        "apply_patch": {"patch": "input"},
+    }
 
     def files(self, env: Env) -> list[Path]:
         return list(self._sessions(env).glob(f"*/*{_ENDING}"))

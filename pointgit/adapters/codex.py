@@ -251,6 +251,8 @@ class Codex(Runtime):
     home_variable = "CODEX_HOME"
     session_variable = "CODEX_THREAD_ID"
     reader = _Reader
+    edit_tools = {"apply_patch": {"patch": "input"}, "exec_command": {"command": "cmd"}}
+    hides_skill_descriptions = True
     trust = (
         "a question whether you trust this folder, then a review of the hooks (/hooks); "
         "until then it skips them"

@@ -97,6 +97,11 @@ class CopilotCli(Runtime):
     transcripts = ("session-state/*/events.jsonl", "session-state/*.jsonl")
     reader = _Reader
     shell_tools = ("bash", "powershell")
+    edit_tools = {
+        "edit": {"path": "path", "old": "old_str", "new": "new_str"},
+        "create": {"path": "path", "whole": "file_text"},
+        "apply_patch": {"patch": "input"},
+    }
     declined = r"The user rejected this tool call\. User feedback: (.*)"
     trust = "a question whether you trust this folder; until then it skips the hooks"
 

@@ -52,6 +52,11 @@ class Cursor(Runtime):
     folder = ".cursor"
     session_variable = "CURSOR_CONVERSATION_ID"
     reader = _Reader
+    edit_tools = {
+        "StrReplace": {"path": "path", "old": "old_string", "new": "new_string"},
+        "Write": {"path": "path", "whole": "contents"},
+        "EditNotebook": {"path": "target_notebook", "old": "old_string", "new": "new_string"},
+    }
     trust = "a question whether you trust this workspace"
 
     def recognise(self, path: Path, record: Record) -> Transcript | None:

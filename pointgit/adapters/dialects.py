@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ _REASONING = ("thinking", "redacted_thinking", "reasoning", "think")
 _MEDIA = re.compile(r"(input_|local_?)?(image|document|file|audio|video)(_url)?", re.I)
 _SPACE = " \t\r\n"
 _ROOM_FOR_OTHER_FIELDS = 100_000
+_TOKENS = ("input", "cached", "output")
 
 
 class Stamp(NamedTuple):
@@ -219,6 +220,45 @@ class Reader:
                 yield stamp.attachment(media.get("mimeType"))
             else:
                 yield from (self.replied if role == "model" else self.said)(stamp, part_text(part))
+
+
+def with_usage(found: Iterable[Entry | Spent], bookmark: Bookmark) -> Iterator[Entry]:
+    """Give each entry once, with the tokens that were reported after it.
+
+    Tokens ride on an entry so that they are stored exactly when it is: a fork's copy is dropped with its
+    tokens. Those that are reported before a read's first entry go to that one, or wait in the cursor.
+    """
+    seen: set[str] = set()
+    counted: dict[str, Sequence[int]] = {}
+    held: Entry | None = None
+    model, owed = "", [0, 0, 0]
+
+    def billed(entry: Entry) -> Entry:
+        if not model and not any(owed):
+            return entry
+        return entry._replace(model=model, usage=dict(zip(_TOKENS, owed, strict=True)) if any(owed) else None)
+
+    for index, item in enumerate(found):
+        if not index:  # Only now is it known whether the cursor still fits.
+            counted.update(bookmark.cursor.get("counted", {}))
+            model, owed = bookmark.cursor.pop("owed", (model, owed))
+        if isinstance(item, Spent):
+            request, before = str(item.request), counted.get(str(item.request))
+            now = counted[request] = list(map(max, item[2:], before or (0, 0, 0)))
+            if now != before:
+                bookmark.cursor["counted"] = {request: now}
+                model = item.model if item.model and isinstance(item.model, str) else model
+                owed = [due + new - old for due, new, old in zip(owed, now, before or (0, 0, 0), strict=True)]
+        elif item.key not in seen:
+            seen.add(item.key)
+            if held:
+                yield billed(held)
+                model, owed = "", [0, 0, 0]
+            held = item
+    if held:
+        yield billed(held)
+    elif any(owed):
+        bookmark.cursor["owed"] = [model, owed]
 
 
 def placeholder(media_type: object) -> str:

@@ -62,6 +62,12 @@ class Droid(Runtime):
     transcripts = ("sessions/*/*.jsonl", "sessions/*.jsonl")
     reader = _Reader
     shell_tools = ("Execute",)
+    edit_tools = {
+        "Edit": {"path": "file_path", "old": "old_str", "new": "new_str"},
+        "MultiEdit": {"path": "file_path", "parts": "changes", "old": "old_str", "new": "new_str"},
+        "Create": {"path": "file_path", "whole": "content"},
+        "ApplyPatch": {"patch": "input"},
+    }
     project_variable = "FACTORY_PROJECT_DIR"
 
     def home(self, env: Env) -> Path:

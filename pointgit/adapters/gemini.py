@@ -197,6 +197,10 @@ class GeminiCli(Runtime):
     folder = ".gemini"
     reader = _Reader
     shell_tools = ("run_shell_command",)
+    edit_tools = {
+        "replace": {"path": "file_path", "old": "old_string", "new": "new_string"},
+        "write_file": {"path": "file_path", "whole": "content"},
+    }
     declined = r"Plan rejected\. User feedback: (.*?)(?:\n\nThe plan is stored at: .*)?$"
     # Headless, a start hook's text goes in front of the prompt. Gemini then ignores that prompt: a resume
     # drops it, and another start deletes the chat as empty if no answer has come yet.

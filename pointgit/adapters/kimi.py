@@ -3,12 +3,14 @@
 import html
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from pointgit.adapters import records
 from pointgit.adapters.dialects import Found, Reader, Stamp, counts, digest, iso, sidecar
 from pointgit.adapters.interface import Env, Record, Spent, Started, Transcript
 from pointgit.adapters.runtime import HOOK_SECONDS, Commands, Moment, Runtime
+from pointgit.model.events import Event
 
 # Bookkeeping, and other copies of what `context.append_*` holds.
 _HIDDEN = re.compile(
@@ -90,8 +92,17 @@ class KimiCode(Runtime):
     transcripts = ("sessions/*/*/agents/*/wire.jsonl",)
     reader = _Reader
     shell_tools = ("Bash",)
+    edit_tools = {
+        "Edit": {"path": "path", "old": "old_string", "new": "new_string"},
+        "Write": {"path": "path", "whole": "content"},
+    }
     brief_moment = "prompt"  # The model sees nothing that a start hook prints.
     declined = r"[^\n]*user rejected the approval request\. Reason: (.*)"
+
+    def roles(self, call: Event) -> Mapping[str, str] | None:
+        if call["name"] == "Write" and call["arguments"].get("mode") == "append":
+            return {"path": "path", "new": "content"}
+        return super().roles(call)
 
     def recognise(self, path: Path, record: Record) -> Transcript | None:
         kind = str(record.get("type"))

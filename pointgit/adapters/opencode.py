@@ -261,6 +261,12 @@ class OpenCode(Runtime):
     pid_variable = "OPENCODE_PID"
     reader = _Reader
     shell_tools = ("bash", "shell")
+    edit_tools = {
+        "edit": {"path": "filePath", "old": "oldString", "new": "newString"},
+        "multiedit": {"path": "filePath", "parts": "edits", "old": "oldString", "new": "newString"},
+        "write": {"path": "filePath", "whole": "content"},
+        "apply_patch": {"patch": "patchText"},
+    }
     declined = r"The user rejected permission [^\n]*? with the following feedback: (.*)"
 
     def home(self, env: Env) -> Path:

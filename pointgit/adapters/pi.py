@@ -92,6 +92,10 @@ class Pi(Runtime):
     session_variable = "PI_SESSION_ID"
     reader = _Reader
     shell_tools = ("bash", "powershell")
+    edit_tools = {
+        "edit": {"path": "path", "parts": "edits", "old": "oldText", "new": "newText"},
+        "write": {"path": "path", "whole": "content"},
+    }
     trust = "a question whether you trust this project; until then it skips the hooks and the Skill"
 
     def home(self, env: Env) -> Path:

@@ -89,6 +89,11 @@ class QwenCode(Runtime):
     transcripts = ("projects/*/chats/*.jsonl", "projects/*/subagents/*/agent-*.jsonl")
     reader = _Reader
     shell_tools = ("run_shell_command",)
+    edit_tools = {
+        "edit": {"path": "file_path", "old": "old_string", "new": "new_string"},
+        "write_file": {"path": "file_path", "whole": "content"},
+        "notebook_edit": {"path": "notebook_path", "new": "new_source"},
+    }
     project_variable = "QWEN_PROJECT_DIR"
 
     def home(self, env: Env) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pointgit.adapters import records
-from pointgit.adapters.dialects import Reader, Stamp, iso
+from pointgit.adapters.dialects import Found, Reader, Stamp, iso, with_usage
 from pointgit.adapters.interface import (
     Bookmark,
     Call,
@@ -22,7 +22,7 @@ from pointgit.adapters.interface import (
     Transcript,
 )
 from pointgit.model.errors import PointError
-from pointgit.model.events import strings
+from pointgit.model.events import Event, strings
 
 GONE_SECONDS = 86400
 """A Session that has written nothing for this long is not running."""
@@ -40,7 +40,6 @@ HOOK_SECONDS = 60
 
 _LAG_SECONDS = 1.5  # A call may reach the disk after its command has started.
 _STALE_SECONDS = 3600  # A runtime that crashed leaves its call running for ever.
-_TOKENS = ("input", "cached", "output")
 
 
 class McpSettings(NamedTuple):
@@ -75,7 +74,11 @@ class Runtime:
     pid_variable = ""
     """The variable that holds its process id, which finds it under any name."""
     shell_tools: tuple[str, ...] = ()
+    edit_tools: Mapping[str, Mapping[str, str]] = {}
+    """The `Roles` of each one's arguments. A shell tool belongs here if its command is not in `command`."""
     skill_folder = ".agents/skills"
+    hides_skill_descriptions = False
+    """It shows its model only the names of skills, so AGENTS.md has to point to Point's."""
     declined = ""
     """A pattern for the result of a call that the user refused. Its group holds the words that they typed."""
     trust = ""
@@ -223,21 +226,27 @@ class Runtime:
 
     def read(self, transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
         """Give the visible events after the bookmark, in order. It may repeat an earlier read's."""
-        return _with_usage(self._with_refusals(self.reader(transcript, bookmark)), bookmark)
+        return with_usage(self._completed(self.reader(transcript, bookmark)), bookmark)
 
-    def _with_refusals(self, found: Iterable[Entry | Spent]) -> Iterator[Entry | Spent]:
-        """Move the words with which the user refused a call out of its result, into a message."""
+    def roles(self, call: Event) -> Mapping[str, str] | None:
+        """Say what the arguments of a call hold, if it is to one of `edit_tools`."""
+        return self.edit_tools.get(str(call.get("name")))
+
+    def _completed(self, found: Iterable[Entry | Spent]) -> Found:
+        """Add what a reader of the Point, who may not know this runtime, could not tell from its events."""
         for entry in found:
             event = entry.event if isinstance(entry, Entry) else {}
+            if event.get("type") == "tool_call" and (roles := self.roles(event)):
+                from pointgit.model.links.edits import needs_roles  # Many saves hold no edit.
+
+                if needs_roles(event, roles):
+                    event["roles"] = dict(roles)
             failed = self.declined and event.get("type") == "tool_result" and event.get("is_error")
             if failed and (said := re.match(self.declined, event["content"], re.S)) and said[1].strip():
+                # The words with which the user refused a call move out of its result, into a message.
                 event["content"] = event["content"][: said.start(1)].rstrip()
-                yield entry
-                yield (
-                    Stamp(event["id"], event.get("timestamp", ""))
-                    .part("said")
-                    .message("user", said[1].strip())
-                )
+                stamp = Stamp(event["id"], event.get("timestamp", "")).part("said")
+                yield from (entry, stamp.message("user", said[1].strip()))
             else:
                 yield entry
 
@@ -250,45 +259,6 @@ def hook_settings(
     return {
         "hooks": {event: [{"hooks": [{**handler, "command": commands[at]}]}] for event, at in events.items()}
     }
-
-
-def _with_usage(found: Iterable[Entry | Spent], bookmark: Bookmark) -> Iterator[Entry]:
-    """Give each entry once, with the tokens that were reported after it.
-
-    Tokens ride on an entry so that they are stored exactly when it is: a fork's copy is dropped with its
-    tokens. Those that are reported before a read's first entry go to that one, or wait in the cursor.
-    """
-    seen: set[str] = set()
-    counted: dict[str, Sequence[int]] = {}
-    held: Entry | None = None
-    model, owed = "", [0, 0, 0]
-
-    def billed(entry: Entry) -> Entry:
-        if not model and not any(owed):
-            return entry
-        return entry._replace(model=model, usage=dict(zip(_TOKENS, owed, strict=True)) if any(owed) else None)
-
-    for index, item in enumerate(found):
-        if not index:  # Only now is it known whether the cursor still fits.
-            counted.update(bookmark.cursor.get("counted", {}))
-            model, owed = bookmark.cursor.pop("owed", (model, owed))
-        if isinstance(item, Spent):
-            request, before = str(item.request), counted.get(str(item.request))
-            now = counted[request] = list(map(max, item[2:], before or (0, 0, 0)))
-            if now != before:
-                bookmark.cursor["counted"] = {request: now}
-                model = item.model if item.model and isinstance(item.model, str) else model
-                owed = [due + new - old for due, new, old in zip(owed, now, before or (0, 0, 0), strict=True)]
-        elif item.key not in seen:
-            seen.add(item.key)
-            if held:
-                yield billed(held)
-                model, owed = "", [0, 0, 0]
-            held = item
-    if held:
-        yield billed(held)
-    elif any(owed):
-        bookmark.cursor["owed"] = [model, owed]
 
 
 def user_home(env: Env) -> Path:

@@ -42,8 +42,7 @@ def run(args: Namespace, context: Context) -> None:
         {**result._asdict(), "runtimes": [r._asdict() for r in result.runtimes]},
         reports.setup(result, context.directory.resolve()),
     )
-    may_use_codex = not result.runtimes or any(each.agent == "codex" for each in result.runtimes)
-    if args.everywhere or (may_use_codex and setup.lacks_agents_line(context.project)):
+    for title in setup.needing_agents_line(None if args.everywhere else context.project, result):
         terminal.note(
-            f"for Codex, which sees only the names of skills, add this to AGENTS.md:\n{setup.AGENTS_LINE}"
+            f"for {title}, which sees only the names of skills, add this to AGENTS.md:\n{setup.AGENTS_LINE}"
         )

@@ -1,6 +1,6 @@
 """Save the Session's new events as a Point.
 
-In the shell of Claude Code, Codex, Gemini CLI or OpenCode, Point finds the transcript itself.
+In the shell of a supported agent runtime, Point finds the transcript itself.
 Elsewhere, give the new events as JSONL, or name a growing log with --transcript.
 """
 

@@ -162,10 +162,13 @@ def global_skill_places(env: Mapping[str, str]) -> list[Path]:
     return sorted({each.user_skill_folder(env) / "point" for each in detect.runtimes()})
 
 
-def lacks_agents_line(project: Project) -> bool:
-    """Tell whether AGENTS.md lacks the pointer that Codex needs, which shows its model only skills' names."""
-    file = (project.git.worktree or project.git.git_dir) / "AGENTS.md"
-    return not file.is_file() or b"`point` skill" not in file.read_bytes()
+def needing_agents_line(project: Project | None, setup: Setup) -> list[str]:
+    """Name the runtimes that may be in use and need `AGENTS_LINE`, unless the project's AGENTS.md has it."""
+    file = project and (project.git.worktree or project.git.git_dir) / "AGENTS.md"
+    if file and file.is_file() and b"`point` skill" in file.read_bytes():
+        return []
+    in_use = [detect.load(each.agent) for each in setup.runtimes] or detect.runtimes()
+    return [each.title for each in in_use if each.hides_skill_descriptions]
 
 
 def _install_hooks(git: GitRepository, runtime: Runtime) -> Recorder:

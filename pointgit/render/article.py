@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pointgit.model.dag import Point, short
 from pointgit.model.events import Event, as_spoken, is_declined, is_request
 from pointgit.model.frames import printable
-from pointgit.model.links.edits import Diff, committed_files, edits_of, split_edits
+from pointgit.model.links.edits import Diff, committed_files, diffs_of, edits_of, path_of
 from pointgit.model.segment import text_of
 from pointgit.render import conversation
 from pointgit.render.reports import count
@@ -126,8 +126,8 @@ def _cell(_renderer: object, tokens: Sequence[Token], index: int, *_: Any) -> st
 
 
 _TALK = ("message", "task", "report")
-_PATHS = ("file_path", "filePath", "path")
-_SUBJECTS = ("command", "cmd", "pattern", "query", *_PATHS, "url", "description", "input")
+_SUBJECTS = ("command", "cmd", "pattern", "query")
+_LESSER_SUBJECTS = ("url", "description", "input")
 _LINE_TAGS = {"+": "ins", "-": "del", " ": "span", "@": "i"}
 _MAX_OPEN_DIFF = 40
 
@@ -163,7 +163,7 @@ class Roots:
             if event.get("type") != "tool_call":
                 continue
             edited = [edit.path for edit in edits_of(event)]
-            for path in edited or [_subject(event.get("arguments"), _PATHS)]:
+            for path in edited or [path_of(event)]:
                 root, rest = next((cut for cut in _cuts(path) if cut[1] in self._files), ("", ""))
                 # Any folder may hold a README.md, so a bare name counts only if the agent changed it.
                 if root and (edited or "/" in rest):
@@ -224,7 +224,7 @@ class Article:
         name, arguments = clipped(event.get("name", "tool"), 60), event.get("arguments")
         edits: list[Diff] = []
         if isinstance(arguments, dict):
-            edits, arguments = split_edits(name, arguments)
+            edits, arguments = diffs_of(event)
         rest, outcome = conversation.body({**event, "arguments": arguments}), _outcome(results)
         body = self._diffs(edits) + self._block(rest, self._limits[0 if outcome else 1])
         body += "".join(self._block(conversation.body(r), self._limits[rank(r)], "out") for r in results)
@@ -236,8 +236,8 @@ class Article:
             others = f" and {len(edits) - 1} more" if len(edits) > 1 else ""
             subject = f"{self._path(edits[0].path, others)} {tally}"
             return _folded(name, subject, body, outcome, opened=not outcome and len(signs) <= _MAX_OPEN_DIFF)
-        about = _subject(arguments, _SUBJECTS)
-        is_path = about and about == _subject(arguments, _PATHS)
+        about = _subject(arguments, _SUBJECTS) or path_of(event) or _subject(arguments, _LESSER_SUBJECTS)
+        is_path = about and about == path_of(event)
         return _folded(name, self._path(about) if is_path else _brief(about or rest), body, outcome)
 
     def _path(self, path: str, after: str = "") -> str:

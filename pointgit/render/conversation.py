@@ -26,7 +26,18 @@ from pointgit.model.segment import text_of
 from pointgit.render.reports import PLAIN, Style, count, published_or_local
 
 # These go into the label, or only tie events together.
-_NOT_IN_BODY = {"type", "role", "name", "is_error", "content", "arguments", "id", "call_id", "timestamp"}
+_NOT_IN_BODY = {
+    "type",
+    "role",
+    "name",
+    "is_error",
+    "content",
+    "arguments",
+    "id",
+    "call_id",
+    "timestamp",
+    "roles",
+}
 
 
 def label(event: Event) -> str:

@@ -9,11 +9,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pointgit.adapters import detect
+from pointgit.adapters.dialects import Stamp
+from pointgit.adapters.interface import Bookmark
 from pointgit.adapters.runtime import Moment
 from pointgit.model.errors import PointError
 from pointgit.model.events import encode
 from pointgit.model.links.edits import commands_of, edits_of
-from transcripts import AGENTS, DATABASES, FIXTURES, RUNTIMES, Follower, events, having, install, outline
+from transcripts import (
+    AGENTS,
+    DATABASES,
+    FIXTURES,
+    RUNTIMES,
+    Follower,
+    append,
+    events,
+    having,
+    install,
+    outline,
+)
 
 SCENARIOS = [(path.parent.name, path.name) for path in sorted(FIXTURES.glob("*/*")) if path.is_dir()]
 LOGS = [scenario for scenario in SCENARIOS if scenario[0] not in (*DATABASES, "cline")]
@@ -76,6 +89,30 @@ def test_the_same_work_gives_the_same_story(sessions, runtime, tmp_path):
     assert "oops" in failure["content"]
     assert "exit 3" in json.dumps(calls[failure["call_id"]]["arguments"])
     assert results[-1]["content"].strip() == "probe second done"
+
+
+@pytest.mark.parametrize("known", detect.runtimes(), ids=lambda known: known.agent)
+def test_each_edit_tool_is_read_by_someone_who_does_not_know_the_runtime(known, monkeypatch):
+    patch = "*** Begin Patch\n*** Add File: a.py\n+x\n*** End Patch"
+    values = {"path": "a.py", "old": "w\n", "new": "x\n", "whole": "x\n", "patch": patch}
+    calls = []
+    for tool, roles in known.edit_tools.items():
+        arguments = {name: values[role] for role, name in roles.items() if role in values}
+        if "parts" in roles:
+            arguments = {roles["path"]: arguments.pop(roles["path"]), roles["parts"]: [arguments]}
+        calls += [Stamp(tool, "").call(tool, tool, arguments)] * bool(arguments)
+    monkeypatch.setattr(known, "reader", lambda *_: calls)
+    stored = [json.loads(encode(entry.event)) for entry in known.read(None, Bookmark())]
+    assert stored and all([(e.path, e.new) for e in edits_of(call)] == [("a.py", "x\n")] for call in stored)
+    unusual = {"droid": ["MultiEdit"], "cursor": ["EditNotebook"]}.get(known.agent, [])
+    assert [call["name"] for call in stored if "roles" in call] == unusual
+
+
+def test_kimis_write_may_append(home, tmp_path):
+    call = {"type": "tool.call", "toolCallId": "c", "name": "Write"}
+    call["args"] = {"path": "a.py", "content": "x", "mode": "append"}
+    path = append(tmp_path / "wire.jsonl", {"type": "context.append_loop_event", "time": 1, "event": call})
+    assert edits_of(*events(path)) == [("a.py", "", "x", "replace")]
 
 
 @pytest.mark.parametrize(("runtime", "scenario"), SCENARIOS)

@@ -1,8 +1,12 @@
 """The adapter in `examples/adapter`, as if it were installed."""
 
+import json
+import time
+
 import pytest
 
 import pointgit
+from pointgit.adapters.dialects import iso
 from support import ROOT, jsonl
 from transcripts import append, claude_row
 
@@ -44,6 +48,27 @@ def test_another_packages_runtime_is_detected_recognised_and_imported(repo, home
             "Bound the retries.",
             2,
         )
+
+
+def test_its_edits_are_linked_where_the_package_is_not_installed(repo, home, point):
+    old, new = "retries = 0", "retries = min(attempts_left, MAX_RETRIES)"
+    repo.write("retry.py", f"{old}\n")
+    repo.git("add", "retry.py")
+    repo.git("commit", "-m", "Start")
+    amend = {"name": "amend", "arguments": json.dumps({"page": "retry.py", "was": old, "now": new})}
+    chats = [
+        {"role": "user", "content": "Bound the retries."},
+        {"role": "assistant", "tool_calls": [{"id": "c", "function": amend}]},
+    ]
+    at = iso(time.time() * 1000 - 2000)
+    header = {"quill": 1, "id": "s1", "cwd": str(repo.path), "at": at}
+    rows = ({"n": n, "at": at, "chat": chat} for n, chat in enumerate(chats))
+    point("stash", "--transcript", append(home / ".quill/s1.jsonl", header, *rows))
+    repo.write("retry.py", f"{new}\n")
+    repo.git("commit", "-am", "In a person's own words")
+    done = repo.point("why", "retry.py:1", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "Bound the retries." in done.stdout and f"+{new}" in done.stdout
+    assert "importlib.metadata" not in done.stderr
 
 
 def test_a_save_that_does_not_need_it_does_not_look_for_it(repo, home, point, tmp_path):

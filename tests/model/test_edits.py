@@ -2,7 +2,15 @@ import json
 
 import pytest
 
-from pointgit.model.links.edits import Diff, changed_files, split_edits
+from pointgit.model.links.edits import (
+    Diff,
+    Edit,
+    call_results,
+    changed_files,
+    commands_of,
+    diffs_of,
+    edits_of,
+)
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep\n-x = 0\n+x = 3\n*** End Patch\n"
 OLD, NEW = "keep\nx = 0", "keep\nx = 3"
@@ -22,16 +30,16 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_each_runtime_s_edit_gives_the_same_diff(call):
-    diffs, rest = split_edits(*call)
+@pytest.mark.parametrize("tool", CALLS.values(), ids=CALLS)
+def test_each_runtime_s_edit_gives_the_same_diff(tool):
+    diffs, rest = diffs_of(call(tool[0], **tool[1]))
     assert diffs == [Diff("a.py", [" keep", "-x = 0", "+x = 3"])]
     assert "x = " not in str(rest)
 
 
 @pytest.mark.parametrize("key", ["file_path", "filePath"])
 def test_a_written_file_is_all_new_lines(key):
-    assert split_edits("write", {key: "a", "content": "1\n\n2\n"}) == ([Diff("a", ["+1", "+", "+2"])], {})
+    assert diffs_of(call("write", **{key: "a"}, content="1\n\n2\n")) == ([Diff("a", ["+1", "+", "+2"])], {})
 
 
 def test_a_patch_may_add_move_and_delete_files():
@@ -39,7 +47,7 @@ def test_a_patch_may_add_move_and_delete_files():
         "*** Begin Patch\n*** Add File: new\n+é😀\\n\n*** Update File: old\n*** Move to: moved\n"
         "@@ def f\n-a\n*** Delete File: gone\n*** End Patch"
     )
-    diffs, rest = split_edits("exec", {"input": f"tools.apply_patch({json.dumps(patch)}); check()"})
+    diffs, rest = diffs_of(call("exec", input=f"tools.apply_patch({json.dumps(patch)}); check()"))
     assert diffs == [
         Diff("new", ["+é😀\\n"]),
         Diff("old", ["@Move to: moved", "@def f", "-a"]),
@@ -59,7 +67,7 @@ def test_a_patch_may_add_move_and_delete_files():
     ],
 )
 def test_a_call_that_is_no_edit_keeps_all_its_arguments(arguments):
-    assert split_edits("tool", arguments) == ([], arguments)
+    assert diffs_of(call("tool", **arguments)) == ([], arguments)
 
 
 def call(name, **arguments):
@@ -92,3 +100,40 @@ def test_a_committed_file_is_listed_once_and_a_failed_edit_not_at_all():
 def test_a_patch_names_both_ends_of_a_move_and_a_windows_path_whole():
     patch = "*** Begin Patch\n*** Update File: src\\new.py\n*** Move to: b.py\n*** End Patch"
     assert changed_files({}, [call("apply_patch", input=patch)]) == ["src/new.py", "b.py"]
+
+
+@pytest.mark.parametrize(
+    ("event", "edit"),
+    [
+        (call("NotebookEdit", notebook_path="a", new_source="x", cell_id="1"), Edit("a", "", "x")),
+        (call("write", target_file="a", contents="x"), Edit("a", "", "x", "write")),
+        (call("str_replace_editor", command="create", path="a", file_text="x"), Edit("a", "", "x", "write")),
+        (call("edit_file", path="a", edits=[{"oldText": "w", "newText": "x"}]), Edit("a", "w", "x")),
+    ],
+)
+def test_a_call_with_no_roles_is_read_by_the_usual_names(event, edit):
+    assert (edits_of(event), commands_of(event)) == ([edit], [])
+
+
+def test_roles_say_what_unusual_arguments_hold():
+    roles = {"path": "page", "parts": "steps", "old": "was", "new": "now"}
+    event = {**call("amend", page="a", steps=[{"was": "w", "now": "x"}], why="speed"), "roles": roles}
+    assert diffs_of(event) == ([Diff("a", ["-w", "+x"])], {"why": "speed"})
+    assert changed_files({}, [event]) == ["a"]
+    assert changed_files({}, [{**call("amend", text=PATCH), "roles": {"patch": "text"}}]) == ["a.py"]
+    assert commands_of({**call("run", line="make"), "roles": {"command": "line"}}) == ["make"]
+
+
+@pytest.mark.parametrize("roles", [{"path": []}, {"path": "n", "new": "n"}, {"path": "p", "parts": "p"}, 7])
+def test_roles_that_fit_nothing_give_no_edit(roles):
+    event = {**call("amend", p="a", n=1), "roles": roles}
+    assert (edits_of(event), commands_of(event), diffs_of(event)[0]) == ([], [], [])
+
+
+def test_a_result_answers_the_call_with_its_id_or_else_its_name_or_else_the_last():
+    calls = [{"call_id": "1", "name": "a"}, {"name": "a"}, {"name": "b"}, {"call_id": "2"}]
+    results = [{"call_id": "1"}, {"name": "a"}, {}, {"call_id": "3"}]
+    events = [{**each, "type": "tool_call"} for each in calls] + [
+        {**r, "type": "tool_result"} for r in results
+    ]
+    assert list(call_results(events)) == [(0, 4), (1, 5), (2, 6)]

@@ -1,23 +1,20 @@
-"""Read what tool calls did to files.
+"""Read what tool calls did to files, from the calls alone, so that a Point reads alike in every clone.
 
-A call is read by the shape of its arguments and not by its runtime, so that a Point reads alike in every
-clone. An adapter whose tools have another shape gives the event `edits`, a list of objects with `path`,
-`old` and `new`, or `command`, the shell command.
+Most agents and frameworks name a tool's arguments in the usual way, which `_usual_roles` knows. A call that
+would be misread so has `roles`, which its runtime's adapter added when it was saved.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
 from pointgit.model.dag import Manifest
 from pointgit.model.events import Event, strings
 
-# Keys are compared in lower case and without underscores.
-_PATHS = ("filepath", "notebookpath", "targetfile", "path", "file")
-_OLD = ("oldstring", "oldstr", "oldtext", "old")
-_NEW = ("newstring", "newstr", "newtext", "new")
-_CONTENTS = ("content", "contents", "filetext", "newsource", *_NEW)
+# The usual names of arguments, in lower case and without underscores.
+_PATHS = ("filepath", "path", "file")
+_OLD, _NEW = ([age + noun for noun in ("string", "str", "text", "source", "")] for age in ("old", "new"))
+_WHOLE = ("content", "contents", "filetext")
 _EDITING_NAME = r"(?i)write|create|edit|replace|patch|delete"
 _BEGIN, _END = "*** Begin Patch", "*** End Patch"
 _MOVED, _DELETED = "@Move to: ", "@deleted"
@@ -25,6 +22,17 @@ _MOVED, _DELETED = "@Move to: ", "@deleted"
 _MAX_MATCHED_LINES = 400
 
 Kind = Literal["replace", "write", "script", "delete", "discard"]
+
+Roles = Mapping[str, str]
+"""Names the argument of a tool that plays each of these roles:
+
+- `path`: the file.
+- `old` and `new`: the text that is replaced, and what replaces it. With no `old`, the text is inserted.
+- `whole`: all that the file now holds.
+- `parts`: a list of objects, each with its own `old` and `new`.
+- `patch`: a patch in the format of OpenAI's `apply_patch`.
+- `command`: a shell command.
+"""
 
 
 class Edit(NamedTuple):
@@ -49,25 +57,32 @@ class Diff(NamedTuple):
 
 def edits_of(call: Event) -> list[Edit]:
     """Return the edits of a call to an edit tool, or of the patches in any call."""
-    if isinstance(given := call.get("edits"), list):
-        return [edit for each in given if isinstance(each, dict) for edit in _tool_edits("edit", each)[0]]
-    name, arguments = str(call.get("name")), call.get("arguments")
-    if isinstance(arguments, dict) and (edits := _tool_edits(name, arguments)[0]):
-        return edits
-    return [edit for diff in _patches_of(name, arguments) for edit in _hunks(diff)]
+    return _tool_edits(call, _roles(call)) or [edit for diff in _patches_of(call) for edit in _hunks(diff)]
+
+
+def path_of(call: Event) -> str:
+    """Return the file that a call names, to read it or to edit it. Empty if it names none."""
+    path = _arguments(call).get(_roles(call).get("path"))
+    return path if isinstance(path, str) else ""
 
 
 def commands_of(event: Event) -> list[str]:
     """Return the shell commands of a call. The result of one step of a script names that step's."""
-    arguments = event.get("arguments")
-    if not isinstance(arguments, dict) or _key(arguments, _PATHS):
-        arguments = {}
-    given = event.get("command") or arguments.get("command") or arguments.get("cmd")
+    roles = _roles(event)
+    # An edit tool may have a `command` too, such as `view`.
+    arguments = {} if "path" in roles else _arguments(event)
+    given = event.get("command") or arguments.get(roles.get("command", "command")) or arguments.get("cmd")
     if isinstance(given, list):
         words = list(map(str, given))
         given = words[-1] if len(words) == 3 and re.fullmatch(r"-\w*c", words[1]) else " ".join(words)
     commands = [given] if given else arguments.get("commands")
     return [each for each in commands if isinstance(each, str)] if isinstance(commands, list) else []
+
+
+def needs_roles(call: Event, roles: Roles) -> bool:
+    """Tell whether these roles show edits or commands in a call that would be read otherwise without them."""
+    read = commands_of if "command" in roles else edits_of
+    return read({**call, "roles": roles}) not in ([], read(call))
 
 
 def changed_files(manifest: Manifest, events: Sequence[Event]) -> list[str]:
@@ -87,33 +102,47 @@ def committed_files(manifest: Manifest) -> list[str]:
     return [str(file.get("path")) for file in files if isinstance(file, dict)]
 
 
+def call_results(events: Sequence[Event]) -> Iterator[tuple[int, int]]:
+    """Give the indexes of each tool result's call and of that result.
+
+    It answers the last call before it that has its `call_id`. With no ids it goes by the tool's `name`, and
+    with no name either it answers the last call that has no id.
+    """
+    latest: dict[tuple[str, str], int] = {}
+    for at, event in enumerate(events):
+        if (kind := event.get("type")) not in ("tool_call", "tool_result"):
+            continue
+        call_id = event.get("call_id")
+        key = ("name", str(event.get("name") or "")) if call_id is None else ("id", str(call_id))
+        if kind == "tool_call":
+            latest[key] = at
+            if call_id is None:
+                latest["name", ""] = at
+        elif key in latest:
+            yield latest[key], at
+
+
 def calls_made(events: Sequence[Event]) -> list[int]:
     """Return the indexes of the tool calls, less those whose results all failed."""
-    latest: dict[str, int] = {}
-    calls, failed, worked = [], set[int | None](), set[int | None]()
-    for at, event in enumerate(events):
-        call_id = event.get("call_id")
-        if event.get("type") == "tool_call":
-            calls.append(at)
-            latest[str(call_id)] = at
-        elif event.get("type") == "tool_result" and call_id is not None:
-            # A result names its command when that is one step of a script, whose edits may have worked.
-            is_refusal = event.get("is_error") and "command" not in event
-            (failed if is_refusal else worked).add(latest.get(str(call_id)))
-    return [at for at in calls if at in worked or at not in failed]
+    failed, worked = set[int](), set[int]()
+    for call, result in call_results(events):
+        # A result names its command when that is one step of a script, whose edits may have worked.
+        is_refusal = events[result].get("is_error") and "command" not in events[result]
+        (failed if is_refusal else worked).add(call)
+    refused = failed - worked
+    return [at for at, event in enumerate(events) if event.get("type") == "tool_call" and at not in refused]
 
 
-def split_edits(name: str, arguments: Mapping[str, Any]) -> tuple[list[Diff], dict[str, Any]]:
+def diffs_of(call: Event) -> tuple[list[Diff], dict[Any, Any]]:
     """Return a call's edits as diffs, and the arguments that those do not show."""
-    edits, shown = _tool_edits(name, arguments)
-    if edits:
+    roles, rest = _roles(call), dict(_arguments(call))
+    if edits := _tool_edits(call, roles):
         lines = [line for edit in edits for line in ("@", *_compared(_lines(edit.old), _lines(edit.new)))]
-        rest = {key: value for key, value in arguments.items() if key not in shown and value is not False}
+        rest = {key: value for key, value in rest.items() if key not in roles.values() and value is not False}
         return [Diff(edits[0].path, lines[1:])], rest
-    rest = dict(arguments)
-    for key, script in arguments.items():
+    for key, script in rest.items():
         script = " ".join(map(str, script)) if isinstance(script, list) else script
-        if isinstance(script, str) and ("patch" in name.lower() or "apply_patch" in script):
+        if isinstance(script, str) and _applies_patches(call, [script]):
             diffs, around = _patches(script)
             if diffs:
                 rest[key] = "…".join(around)
@@ -134,44 +163,70 @@ def unescape(literal: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _key(arguments: Mapping[str, Any], names: Sequence[str]) -> str:
-    """Find the key of the text argument that has one of these names. Empty if there is none."""
-    keys = {key.lower().replace("_", ""): key for key, value in arguments.items() if isinstance(value, str)}
+def _arguments(call: Event) -> Mapping[Any, Any]:
+    return arguments if isinstance(arguments := call.get("arguments"), dict) else {}
+
+
+def _roles(call: Event) -> Roles:
+    """Return the roles that a call was saved with, or else those that the names of its arguments suggest."""
+    if isinstance(saved := call.get("roles"), dict):
+        return {role: name for role, name in saved.items() if isinstance(name, str)}
+    return _usual_roles(str(call.get("name")), _arguments(call))
+
+
+def _usual_roles(tool: str, arguments: Mapping[str, Any]) -> Roles:
+    """Recognise a file's path, with a replacement, a list of them, an insertion or the whole text."""
+    keys, is_editing = _text_keys(arguments), re.search(_EDITING_NAME, tool)
+    paths = [key for name, key in keys.items() if is_editing and name.endswith(_PATHS)]
+    if not (path := _first(keys, _PATHS) or (paths[0] if len(paths) == 1 else "")):
+        return {}
+    roles = {"path": path}
+    if isinstance(parts := arguments.get("edits"), list):
+        roles["parts"], keys = "edits", _text_keys(parts[0] if parts else None)
+    old, new, whole = _first(keys, _OLD), _first(keys, _NEW), _first(keys, _WHOLE)
+    if old and new:
+        roles.update(old=old, new=new)
+    elif is_editing and (whole or new):
+        roles["whole" if whole or re.search("(?i)write|create", tool) else "new"] = whole or new
+    return roles
+
+
+def _text_keys(arguments: object) -> dict[str, str]:
+    """Map the names of the arguments that are text, in lower case and without underscores, to their keys."""
+    items = arguments.items() if isinstance(arguments, dict) else ()
+    return {key.lower().replace("_", ""): key for key, value in items if isinstance(value, str)}
+
+
+def _first(keys: Mapping[str, str], names: Sequence[str]) -> str:
     return next((keys[name] for name in names if name in keys), "")
 
 
-def _tool_edits(name: str, arguments: Mapping[str, Any]) -> tuple[list[Edit], set[str]]:
-    """Read a replacement, a list of them or a whole file, and say which arguments gave it."""
-    if not (path := _key(arguments, _PATHS)):
-        return [], set()
-    listed = isinstance(arguments.get("edits"), list)
-    edits, used = [], {path, "edits"}
-    for part in arguments["edits"] if listed else [arguments]:
+def _tool_edits(call: Event, roles: Roles) -> list[Edit]:
+    """Read the arguments that have these roles. If one is missing or is not text, the call edits nothing."""
+    arguments, edits = _arguments(call), []
+    path = arguments.get(roles.get("path"))
+    parts = arguments.get(roles["parts"]) if "parts" in roles else [arguments]
+    if not isinstance(path, str) or not isinstance(parts, list):
+        return []
+    for part in parts:
         if not isinstance(part, dict):
-            return [], set()
-        if (old := _key(part, _OLD)) and (new := _key(part, _NEW)):
-            edits.append(Edit(arguments[path], part[old], part[new]))
-        elif (new := _key(part, _CONTENTS)) and re.search(_EDITING_NAME, name):
-            # An edit tool that is given no old text inserts, or fills one cell of a notebook.
-            is_whole = re.search("(?i)write|create", name) or new != _key(part, ("newsource", *_NEW))
-            edits.append(Edit(arguments[path], "", part[new], "write" if is_whole else "replace"))
-        else:
-            return [], set()
-        used |= {old, new}
-    return edits, used
+            return []
+        old, new = part.get(roles.get("old")) or "", part.get(roles.get("whole") or roles.get("new"))
+        if not isinstance(old, str) or not isinstance(new, str):
+            return []
+        edits.append(Edit(path, old, new, "write" if "whole" in roles else "replace"))
+    return edits
 
 
 def _edited_paths(call: Event) -> Iterator[str]:
-    name, arguments = str(call.get("name")), call.get("arguments")
-    if isinstance(arguments, dict) and (key := _key(arguments, _PATHS)) and re.search(_EDITING_NAME, name):
-        if arguments.get("command") != "view":
-            yield arguments[key]
-    elif diffs := _patches_of(name, arguments):
-        for path, lines in diffs:
-            yield path
-            yield from (line.removeprefix(_MOVED) for line in lines[:1] if line.startswith(_MOVED))
-    elif "edits" in call:
-        yield from (edit.path for edit in edits_of(call))
+    is_editing = "roles" in call or re.search(_EDITING_NAME, str(call.get("name")))
+    if is_editing and (named := path_of(call)):
+        if _arguments(call).get("command") != "view":
+            yield named
+        return
+    for path, lines in _patches_of(call):
+        yield path
+        yield from (line.removeprefix(_MOVED) for line in lines[:1] if line.startswith(_MOVED))
 
 
 def _lines(text: str) -> list[str]:
@@ -181,6 +236,8 @@ def _lines(text: str) -> list[str]:
 def _compared(old: list[str], new: list[str]) -> list[str]:
     steps = [("replace", 0, len(old), 0, len(new))]
     if old and len(old) + len(new) <= _MAX_MATCHED_LINES:
+        from difflib import SequenceMatcher  # Slow to load, and no save needs it.
+
         steps = list(SequenceMatcher(None, old, new, autojunk=False).get_opcodes())
     lines = []
     for step, old_start, old_end, new_start, new_end in steps:
@@ -190,13 +247,17 @@ def _compared(old: list[str], new: list[str]) -> list[str]:
     return lines
 
 
-def _patches_of(name: str, arguments: object) -> list[Diff]:
-    """Read the patches that a call applies. One that it only prints or passes on does not count."""
-    texts = list(strings(arguments))
-    if not any(_BEGIN in text for text in texts):
-        return []
-    applies = "patch" in name.lower() or any("apply_patch" in text for text in texts)
-    return [diff for text in texts for diff in _patches(text)[0]] if applies else []
+def _patches_of(call: Event) -> list[Diff]:
+    texts = list(strings(call.get("arguments")))
+    if any(_BEGIN in text for text in texts) and _applies_patches(call, texts):
+        return [diff for text in texts for diff in _patches(text)[0]]
+    return []
+
+
+def _applies_patches(call: Event, texts: Sequence[str]) -> bool:
+    """Tell a call that applies the patches in its `texts` from one that only prints or passes them on."""
+    is_patch_tool = "patch" in str(call.get("name")).lower() or "patch" in _roles(call)
+    return is_patch_tool or any("apply_patch" in text for text in texts)
 
 
 def _patches(script: str) -> tuple[list[Diff], list[str]]:

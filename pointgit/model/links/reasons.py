@@ -12,7 +12,7 @@ from pointgit.model import dag
 from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, stands_alone
 from pointgit.model.links.actions import Place, fingerprint, session_of
-from pointgit.model.links.edits import commands_of, edits_of, split_edits
+from pointgit.model.links.edits import commands_of, diffs_of, edits_of
 from pointgit.model.links.shell import commit_calls, runs_tests
 from pointgit.model.segment import event_time, text_of
 
@@ -296,8 +296,7 @@ def _last_test(moments: Sequence[Moment]) -> TestRun | None:
 
 def _diff_around(call: Event, wanted: Collection[str]) -> list[str]:
     """Cut a call's diff down to the part around the first of the wanted lines."""
-    arguments = call.get("arguments")
-    diffs = split_edits(str(call.get("name")), arguments)[0] if isinstance(arguments, dict) else []
+    diffs = diffs_of(call)[0]
     changed = [(lines, at) for _, lines in diffs for at, line in enumerate(lines) if line[:1] in ("+", "-")]
     if not changed:
         return []

@@ -16,7 +16,7 @@ from pointgit.model.events import Event, as_spoken, strings
 
 MAX_TERMS = 64
 
-_NOT_TEXT = {"type", "role", "id", "call_id", "timestamp", "content"}
+_NOT_TEXT = {"type", "role", "id", "call_id", "timestamp", "content", "roles"}
 _NOT_TEXT_OR_NAME = {*_NOT_TEXT, "name"}
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where words have no spaces or take endings without one.
 _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\U00020000-\U0003ffff])"
