@@ -126,6 +126,8 @@ def calls_made(events: Sequence[Event]) -> list[int]:
     """Return the indexes of the tool calls, less those whose results all failed."""
     failed, worked = set[int](), set[int]()
     for call, result in call_results(events):
+        if events[result].get("call_id") is None:
+            continue  # It may be another call's, and doubt must not hide an edit.
         # A result names its command when that is one step of a script, whose edits may have worked.
         is_refusal = events[result].get("is_error") and "command" not in events[result]
         (failed if is_refusal else worked).add(call)
