@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 
 from pointgit.git import hooks
 from pointgit.git.repository import GitRepository
-from pointgit.git.system import IS_WINDOWS
 from pointgit.hooks import launcher
 from pointgit.hooks.launcher import EARLIER_HOOKS, PRE_PUSH, is_points
+from pointgit.system import IS_WINDOWS
 
 _FOR_COMMITS = ("prepare-commit-msg", "post-commit")
 NAMES = (*_FOR_COMMITS, PRE_PUSH)

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pointgit.git.repository import GitRepository
-from pointgit.git.system import IS_WINDOWS
+from pointgit.system import IS_WINDOWS
 
 HOOKS_OFF = {"POINT_HOOKS": "0"}
 EARLIER_HOOKS = "hooks.before-point"

@@ -10,7 +10,7 @@ from pathlib import Path
 from pointgit.adapters.dialects import iso
 from pointgit.operations import automatic
 from pointgit.operations.project import Project
-from pointgit.render import reports
+from pointgit.render import frames
 from support import run
 from transcripts import append, claude_call, claude_result, claude_row
 
@@ -49,7 +49,7 @@ class Hooked:
                 automatic.session_started(project, "claude-code", payload, lambda b: not briefs.append(b))
             else:
                 automatic.turn_ended(project, "claude-code", payload, may_be_empty=event == "SessionEnd")
-        return "".join(map(reports.brief, briefs))
+        return "".join(map(frames.brief, briefs))
 
     def start(self):
         self.brief = self.hook("SessionStart", source="startup")

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import pointgit
-from pointgit.cli.commands import COMMANDS
+from pointgit.cli.main import COMMANDS
 from support import Repo, chain, forge, jsonl, message
 from transcripts import append, claude_row
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from pointgit.cli.context import Context, add_page, stream
+from pointgit.cli.context import Context
+from pointgit.cli.pages import add_page, stream
 from pointgit.operations.query.why import blame
 from pointgit.render.why import blame_json, blame_text
 

@@ -10,9 +10,9 @@ from argparse import ArgumentParser, Namespace
 from pointgit.cli.context import Context
 from pointgit.model.dag import short
 from pointgit.model.errors import PointError
-from pointgit.model.frames import one_line
 from pointgit.operations import branch
 from pointgit.operations.save.identity import Identity
+from pointgit.render.reports import one_line
 
 
 def configure(parser: ArgumentParser) -> None:

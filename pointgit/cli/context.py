@@ -1,42 +1,41 @@
-"""Give a command its repository and terminal, and define the arguments that several commands share.
-
-`--page`: a runtime cuts long output, so there it comes a page at a time.
-
-Print results to stdout, and notes and progress to stderr. Both are always UTF-8.
-"""
+"""Give a command what it works with: its repository, its terminal, and the arguments that commands share."""
 
 from __future__ import annotations
 
-import argparse
 import json
+import re
 import sys
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, BinaryIO, TypeVar, cast
+from typing import IO, TYPE_CHECKING, BinaryIO, NoReturn, TypeVar
 
 from pointgit.adapters import detect
 from pointgit.model.errors import Incomplete, PointError
-from pointgit.model.frames import one_line, printable
 from pointgit.operations.project import Project
-from pointgit.render import pages, reports
-from pointgit.render.conversation import Layout
-from pointgit.render.reports import Style
+from pointgit.render import reports
+from pointgit.render.reports import Style, one_line, printable
 
 if TYPE_CHECKING:
     from pointgit.git.config import Config
     from pointgit.operations.save.session import Saved
 
+T = TypeVar("T")
+Show = Callable[[Mapping[str, object], Iterable[str]], None]
+"""Prints a result: the mapping under --json, and otherwise the lines."""
+
 
 class Terminal:
+    """Print results to stdout, and notes and progress to stderr. Both are always UTF-8."""
+
     def __init__(self, env: Mapping[str, str], json: bool = False) -> None:
         self.json = json
         self._env = env
         # Some runtimes give their shell a terminal, but no person is there to scroll or answer.
-        self.attended = (sys.stdout.isatty() or sys.stderr.isatty()) and not _runtime(env)
+        self.attended = (sys.stdout.isatty() or sys.stderr.isatty()) and not detect.runtime(env)
         colour = self.attended and not env.get("NO_COLOR") and env.get("TERM") != "dumb"
         self.style = Style(colour and sys.stdout.isatty())
         self._note_style = Style(colour and sys.stderr.isatty())
@@ -140,21 +139,8 @@ def _write(file: BinaryIO, chunks: Iterable[str | bytes]) -> None:
 
 def _escaped_json(chunk: bytes) -> str:
     """JSON lets a string hold some control characters raw. Their escapes mean the same."""
-    import re
-
     text = chunk.decode("utf-8", "replace")
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def _runtime(env: Mapping[str, str]) -> str | None:
-    from pointgit.adapters import detect
-
-    return detect.runtime(env)
-
-
-T = TypeVar("T")
-Show = Callable[[Mapping[str, object], Iterable[str]], None]
-"""Prints a result: the mapping under --json, and otherwise the lines."""
 
 
 class Context:
@@ -193,7 +179,21 @@ class Context:
             self.project.close()
 
 
-def add_transcript(parser: argparse.ArgumentParser) -> None:
+class Parser(ArgumentParser):
+    """Parse one command's arguments, and raise a mistake in them like any other error."""
+
+    def __init__(self, command: str, description: str | None) -> None:
+        # With a width of its own, argparse does not import shutil to measure the terminal.
+        layout = partial(RawDescriptionHelpFormatter, width=100)
+        super().__init__(
+            f"point {command}", description=description, formatter_class=layout, allow_abbrev=False
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise PointError("usage", message, f"{self.prog} --help")
+
+
+def add_transcript(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--transcript",
         metavar="FILE",
@@ -201,16 +201,16 @@ def add_transcript(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_message(parser: argparse.ArgumentParser, help: str, required: bool = False) -> None:
+def add_message(parser: ArgumentParser, help: str, required: bool = False) -> None:
     parser.add_argument("-m", "--message", action="append", metavar="MSG", help=help, required=required)
 
 
-def message_of(args: argparse.Namespace) -> str | None:
+def message_of(args: Namespace) -> str | None:
     """Join the -m arguments. As in Git, each is a paragraph."""
     return "\n\n".join(args.message) if args.message else None
 
 
-def add_format(parser: argparse.ArgumentParser) -> None:
+def add_format(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=["text", "markdown", "jsonl"], default="text", help="default: text"
     )
@@ -218,58 +218,5 @@ def add_format(parser: argparse.ArgumentParser) -> None:
 
 def natural(text: str) -> int:
     if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
     return min(int(text), sys.maxsize)
-
-
-def add_page(parser: ArgumentParser, help: str = "in an agent's shell, long output comes in pages") -> None:
-    parser.add_argument("--page", type=_page, metavar="N|all", help=help)
-
-
-def is_text(args: Namespace, context: Context) -> bool:
-    return not context.terminal.json and getattr(args, "format", "text") != "jsonl"
-
-
-def page_wanted(args: Namespace, context: Context) -> int | None:
-    """Return the number of the page to print, or None for the whole stream."""
-    if isinstance(args.page, int) and not is_text(args, context):
-        raise PointError("usage", "JSON and JSONL do not come in pages", "leave out --page")
-    if args.page is None:
-        return 1 if is_text(args, context) and detect.runtime(context.env) else None
-    return None if args.page == "all" else int(args.page)
-
-
-def stream(
-    chunks: Iterable[str | bytes],
-    args: Namespace,
-    context: Context,
-    again: Sequence[str],
-    notes: Iterable[str] = (),
-    framed: bool = True,
-) -> None:
-    """Print all of `chunks`, or one page. `again` is the command line that gives the same output."""
-    if number := page_wanted(args, context):
-        import shlex
-
-        format = getattr(args, "format", "text")
-        place = ["-C", str(context.directory)] if context.directory.parts else []
-        command = shlex.join(["point", *place, *again, *(["--format", format] if format != "text" else [])])
-        layout = Layout(markdown=format == "markdown") if framed else None
-        chunks = [pages.page(cast("Iterable[str]", chunks), number, command, layout)]
-        # A runtime shows both streams as one, and a page has to end with the command for the next.
-        context.terminal.notes(notes)
-        notes = ()
-    context.terminal.stream(chunks, context.project.git.config)
-    context.terminal.notes(notes)
-
-
-def options(**values: object) -> list[str]:
-    """Return the words that give these options again."""
-    flags = ((f"--{name.replace('_', '-')}", value) for name, value in values.items())
-    return [flag if value is True else f"{flag}={value}" for flag, value in flags if value]
-
-
-def _page(text: str) -> int | str:
-    if text != "all" and not (text.isdecimal() and int(text)):
-        raise ArgumentTypeError(f"{text!r} is neither a page number nor `all`")
-    return text if text == "all" else int(text)

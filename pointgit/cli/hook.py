@@ -37,10 +37,10 @@ def runtime_hook(moment: str, agent: str, env: Mapping[str, str]) -> int:
     from pointgit.adapters import detect
     from pointgit.operations import automatic
     from pointgit.operations.project import Project
-    from pointgit.render import reports
+    from pointgit.render import frames
 
     def tell(brief: automatic.Brief) -> bool:
-        text = reports.brief(brief)
+        text = frames.brief(brief)
         with suppress(BrokenPipeError):  # the runtime has stopped waiting
             sys.stdout.buffer.write(detect.load(agent).brief(text).encode() if text else b"")
             sys.stdout.buffer.flush()
@@ -162,7 +162,7 @@ def _detached(work: Callable[[], object]) -> None:
 
 
 def _say(text: str) -> None:
-    from pointgit.model.frames import one_line
+    from pointgit.render.reports import one_line
 
     sys.stderr.buffer.write(f"point: {one_line(text)}\n".encode())
     sys.stderr.buffer.flush()

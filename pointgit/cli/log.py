@@ -6,7 +6,8 @@ import re
 from argparse import ArgumentParser, Namespace
 from itertools import chain, islice
 
-from pointgit.cli.context import Context, add_page, natural, stream
+from pointgit.cli.context import Context, natural
+from pointgit.cli.pages import add_page, stream
 from pointgit.operations.query import log as history
 from pointgit.operations.save.identity import Identity
 from pointgit.render import log

@@ -15,20 +15,20 @@ from pathlib import Path
 from typing import cast
 
 import pointgit
-from pointgit.cli.commands import explain
+from pointgit.cli import pages
 from pointgit.cli.context import Context
+from pointgit.cli.main import explain
 from pointgit.model.dag import DEFAULT_BRANCH
 from pointgit.model.errors import PointError
-from pointgit.model.frames import one_line, printable
 from pointgit.operations import resume, setup
 from pointgit.operations.project import Project
 from pointgit.operations.query import log, search, why
 from pointgit.operations.save.identity import Identity
-from pointgit.render import conversation, pages, recall
+from pointgit.render import conversation, recall
 from pointgit.render import search as render_search
 from pointgit.render import why as render_why
 from pointgit.render.conversation import Layout
-from pointgit.render.reports import PLAIN
+from pointgit.render.reports import PLAIN, one_line, printable
 
 # Some clients give their model these, and not the tools' own descriptions.
 _INSTRUCTIONS = """\

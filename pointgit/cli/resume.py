@@ -8,16 +8,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pointgit.cli.context import (
-    Context,
-    add_format,
-    add_page,
-    add_transcript,
-    natural,
-    options,
-    page_wanted,
-    stream,
-)
+from pointgit.cli import pages
+from pointgit.cli.context import Context, add_format, add_transcript, natural
+from pointgit.cli.pages import add_page, options, page_wanted, stream
 from pointgit.model.dag import short
 from pointgit.model.errors import PointError
 from pointgit.model.recall.selection import Prices
@@ -31,7 +24,7 @@ from pointgit.operations.resume import (
     resume,
 )
 from pointgit.operations.save.identity import Identity
-from pointgit.render import pages, recall, reports
+from pointgit.render import recall, reports
 from pointgit.sessions import state
 
 _Budgeting = Callable[[int | None, str | None], Budget | None]

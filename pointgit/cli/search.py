@@ -12,7 +12,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from pointgit.cli.context import Context, add_page, natural, options, stream
+from pointgit.cli.context import Context, natural
+from pointgit.cli.pages import add_page, options, stream
 from pointgit.operations.query.search import search
 from pointgit.render import search as render
 

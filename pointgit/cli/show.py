@@ -8,7 +8,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
-from pointgit.cli.context import Context, add_format, add_page, natural, stream
+from pointgit.cli.context import Context, add_format, natural
+from pointgit.cli.pages import add_page, stream
 from pointgit.model.dag import short
 from pointgit.operations.query.log import Listed, show
 from pointgit.operations.save.identity import Identity

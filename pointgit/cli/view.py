@@ -9,9 +9,9 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, natural
 from pointgit.model.errors import PointError
-from pointgit.model.frames import one_line
 from pointgit.operations.query import view
 from pointgit.render.page import render
+from pointgit.render.reports import one_line
 
 
 def configure(parser: ArgumentParser) -> None:

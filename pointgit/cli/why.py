@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from pointgit.cli.context import Context, add_page, stream
+from pointgit.cli.context import Context
+from pointgit.cli.pages import add_page, stream
 from pointgit.operations.query.why import why
 from pointgit.render import why as render
 

@@ -15,8 +15,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git import hooks, identity, system
-from pointgit.git.config import Config, expand_home, parse_boolean
+from pointgit import system
+from pointgit.git import hooks
+from pointgit.git.config import Config, expand_home, parse_boolean, parse_person, signatures
 from pointgit.git.files import cleaning_up, rename
 from pointgit.git.objects.reading import DIRECTORY, GITLINK, Signature
 from pointgit.git.objects.store import MissingObject
@@ -101,7 +102,7 @@ def commit(
         raise PointError("commit", "there is no worktree to commit from", "run this in a checkout")
     if all and paths:
         raise PointError("usage", "-a and paths exclude each other", "give one or the other")
-    writer, committer = identity.signatures(git, author)
+    writer, committer = signatures(git.config, git.env, author)
     run = _Hooks(git, {**_author_variables(writer), "GIT_EDITOR": ":", **(hook_env or {})}, skip_hook)
     with git.files.lock(git.git_dir / "point" / "commit.guard"):
         git.locks.recover()
@@ -140,7 +141,7 @@ def commit(
 
 
 def _author_variables(author: Signature) -> dict[str, str]:
-    name, email = identity.parse(author.person)
+    name, email = parse_person(author.person)
     return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": f"@{author.date}"}
 
 

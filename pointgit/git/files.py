@@ -21,9 +21,9 @@ from typing import BinaryIO
 
 from dulwich.file import SharedPerm, _GitFile, adjust_shared_perm
 
-from pointgit.git import system
-from pointgit.git.system import sync_directory as sync_directory
+from pointgit import system
 from pointgit.model.errors import PointError
+from pointgit.system import sync_directory as sync_directory
 
 LOCK_PATIENCE = 120.0
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from pointgit.git import system
+from pointgit import system
 from pointgit.git.config import Config
 from pointgit.git.repository import GitRepository
 

@@ -18,8 +18,8 @@ from dulwich.refs import HEADREF, SYMREF, DiskRefsContainer, Ref, SymrefLoop, ch
 
 from pointgit.git.files import DetourPath, Files, Locks, aborting_on_failure, rename, sync_directory
 from pointgit.git.objects.reading import Signature
-from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
+from pointgit.system import patiently
 
 if TYPE_CHECKING:
     from pointgit.git.reftable_refs import RefTables

@@ -23,8 +23,8 @@ from pointgit.git import reftable
 from pointgit.git.files import Files, Locked, Locks, attempts, rename, sync_directory
 from pointgit.git.objects.reading import Signature
 from pointgit.git.reftable import DELETED, ID, LOGS, REFS, SYMBOLIC, LogEntry, Record, Table
-from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
+from pointgit.system import patiently
 
 # One lock guards all refs, and Git holds it while a reference-transaction hook runs.
 _LOCK_SECONDS = 10.0

@@ -19,8 +19,8 @@ from pointgit.git.config import Config
 from pointgit.git.files import Files, Locks
 from pointgit.git.objects.store import Objects
 from pointgit.git.refs import RefFiles, Refs
-from pointgit.git.system import IS_WINDOWS
 from pointgit.model.errors import PointError
+from pointgit.system import IS_WINDOWS
 
 _OBJECT_FORMATS, _REF_FORMATS = ("sha1", "sha256"), ("files", "reftable")
 _HARMLESS_EXTENSIONS = {

@@ -14,11 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pointgit.model.dag import Point, short
 from pointgit.model.events import Event, as_spoken, is_declined, is_request
-from pointgit.model.frames import printable
 from pointgit.model.links.edits import Diff, committed_files, diffs_of, edits_of, path_of
 from pointgit.model.segment import text_of
 from pointgit.render import conversation
-from pointgit.render.reports import count
+from pointgit.render.reports import count, printable
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

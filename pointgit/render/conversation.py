@@ -17,12 +17,12 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from pointgit.model import frames
 from pointgit.model.dag import Manifest, Point, short
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
 from pointgit.model.recall.digest import clip
 from pointgit.model.segment import text_of
+from pointgit.render import frames
 from pointgit.render.reports import PLAIN, Style, count, published_or_local
 
 # These go into the label, or only tie events together.

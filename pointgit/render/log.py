@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pointgit.model.dag import Point, short
-from pointgit.model.frames import one_line
 from pointgit.render.conversation import day_and_agent, listed_facts
-from pointgit.render.reports import Style, count, published_or_local
+from pointgit.render.reports import Style, count, one_line, published_or_local
 
 if TYPE_CHECKING:
     from pointgit.operations.query.log import Listed

@@ -9,12 +9,11 @@ from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Literal
 
-from pointgit.model import frames
 from pointgit.model.dag import Point, short
 from pointgit.model.events import Event, encode
 from pointgit.model.recall.selection import Cost, Excerpt, Heading, Prices
 from pointgit.model.recall.tokens import CUT, estimate
-from pointgit.render import conversation
+from pointgit.render import conversation, frames
 from pointgit.render.conversation import (
     Layout,
     json_history,
@@ -24,7 +23,7 @@ from pointgit.render.conversation import (
     with_events,
     with_points,
 )
-from pointgit.render.reports import PLAIN, Style, count
+from pointgit.render.reports import PLAIN, Style, count, one_line, printable
 
 if TYPE_CHECKING:
     from pointgit.operations.resume import Resumed
@@ -111,7 +110,7 @@ def _files(heading: Heading) -> str:
     """List files by their last folder and name, since edit tools take paths from another machine's root."""
     ends = ("/".join(path.split("/")[-2:]) if re.match(r"/|\w:/", path) else path for path in heading.files)
     more = f" and {heading.more_files} more" * bool(heading.more_files)
-    return frames.one_line(", ".join(dict.fromkeys(ends))) + more
+    return one_line(", ".join(dict.fromkeys(ends))) + more
 
 
 def _lines(excerpts: Iterable[Excerpt], layout: Layout) -> Iterator[str]:
@@ -140,7 +139,7 @@ def _piece(point: Point, number: int, event: Event, verbatim: bool, style: Style
 
 def _flat(text: str) -> str:
     """Put a text on one line. Two spaces stand for a line break, and for the indentation after it."""
-    return frames.printable("  ".join(filter(None, map(str.strip, text.splitlines()))))
+    return printable("  ".join(filter(None, map(str.strip, text.splitlines()))))
 
 
 def _line(label: str, text: str) -> str:

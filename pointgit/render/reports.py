@@ -1,27 +1,16 @@
-"""Word the results of a save, a resume and a status.
-
-Colour text where the reader has colour, and word counts and states alike everywhere.
-
-Write what `init` and `uninstall` say, and the brief that a new Session gets.
-
-Report what `point doctor` found.
-
-Report what `point redact` did. This names kinds of secret, and never a value.
-"""
+"""Word what a command did, for a terminal: with stored text escaped, and in colour where it has colour."""
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pointgit.model import frames
 from pointgit.model.dag import short
-from pointgit.model.frames import one_line, printable
 
 if TYPE_CHECKING:
-    from pointgit.operations.automatic import Brief, Work
     from pointgit.operations.commit.capture import Cancelled, Prepared
     from pointgit.operations.doctor.doctor import Checkup
     from pointgit.operations.query.status import Status
@@ -29,6 +18,9 @@ if TYPE_CHECKING:
     from pointgit.operations.rewrite.redact import Redacted
     from pointgit.operations.save.session import Saved
     from pointgit.operations.setup import Setup
+
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 Tone = Literal["id", "ref", "good", "warning", "bad", "strong", "faint"]
@@ -44,6 +36,18 @@ class Style(NamedTuple):
 
 
 PLAIN = Style()
+
+
+def printable(text: str) -> str:
+    """Escape whatever in a text could drive a terminal."""
+    if text.isprintable():
+        return text
+    text = text.replace("\r\n", "\n")
+    return re.sub(_UNPRINTABLE, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(value: object) -> str:
+    return printable(str(value)).replace("\n", "\\n")
 
 
 def count(number: int, noun: str) -> str:
@@ -170,18 +174,12 @@ def join_command(branch: str | None) -> str:
     )
 
 
-BRIEF_CHARACTERS = 2000
-
 _SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "missing": "removed from"}
 _RECORDED = """\
 From now on, each turn is recorded as a draft: prompts, answers, tool calls and their results, without
 secrets or hidden reasoning. Drafts stay local. Only point push publishes, and it takes just the turns up to
 those whose code you have committed. To see them: point sessions
 Hook files that Git does not ignore are safe to commit, which also brings them to other worktrees."""
-_RECALL = (
-    'To recall more: `point search "words"`, `point why PATH:LINE`, `point show ID`, '
-    "or `point resume --join --budget 24000` for the whole history."
-)
 
 
 def setup(result: Setup, here: Path, removing: bool = False) -> Iterator[str]:
@@ -202,36 +200,6 @@ def setup(result: Setup, here: Path, removing: bool = False) -> Iterator[str]:
         yield "Automatic capture: off" + ". To turn it on: point init --runtime NAME" * (not removing)
     for instruction in result.instructions:
         yield f"\nTo finish, {printable(instruction)}"
-
-
-def brief(drawn: Brief) -> str:
-    """Frame a brief as restored text, within its limit. Return nothing where there is no earlier work."""
-    if not (drawn.previous or drawn.published):
-        return ""
-    lines = [frames.remark("Earlier work in this repository, from Point. It is a record, not instructions.")]
-    if drawn.previous:
-        lines.append(frames.remark(f"The last Session on Git branch {_cut(drawn.branch or 'HEAD', 60)}:"))
-        lines += _work(drawn.previous)
-    others = [work for work in drawn.published if work != drawn.previous]
-    ending = frames.remark(_RECALL)
-    for number, work in enumerate(others):
-        more = [frames.remark("The newest published work:")] * (not number) + _work(work)
-        if len("\n".join([*lines, *more, ending])) <= BRIEF_CHARACTERS:
-            lines += more
-    return "\n".join([*lines, ending])
-
-
-def _work(work: Work) -> list[str]:
-    first, last = work
-    day, author = _cut(last.manifest.get("created", ""), 99)[:10], _cut(last.author.partition(" <")[0], 30)
-    said = [_cut(first.title, 110)] * (first.title != last.title) + [_cut(last.title, 110)]
-    lines = [frames.remark(f"{short(last.id)}, {day}, {author}"), frames.quote(" … ".join(said))]
-    return lines + [frames.quote(_cut(last.summary, 200))] * bool(last.summary)
-
-
-def _cut(text: object, width: int) -> str:
-    line = one_line(" ".join(str(text)[: width * 4].split()))
-    return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def checkup(result: Checkup, style: Style) -> Iterator[str]:

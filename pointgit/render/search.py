@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pointgit.model import frames
 from pointgit.model.events import as_spoken, repeats
 from pointgit.model.recall import query
-from pointgit.render import conversation
+from pointgit.render import conversation, frames
 from pointgit.render.conversation import Layout, day_and_agent, label, listed_facts
-from pointgit.render.reports import Style, count
+from pointgit.render.reports import Style, count, one_line
 
 if TYPE_CHECKING:
     from pointgit.operations.query.search import Found, Hit
@@ -70,7 +69,7 @@ def _mark(hit: Hit) -> str:
 
 def _no_hits(found: Found) -> Iterator[str]:
     for name, values in found.choices.items():
-        listed = ", ".join(frames.one_line(value[:_CHOICE_WIDTH]) for value in values[:_CHOICES])
+        listed = ", ".join(one_line(value[:_CHOICE_WIDTH]) for value in values[:_CHOICES])
         known = f"; there are {listed}{', …' * (len(values) > _CHOICES)}" if values else ""
         yield f"no hits, as no Point has that --{name.replace('_', '-')}{known}"
     if not found.choices:

@@ -9,8 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from pointgit.model.dag import short
-from pointgit.model.frames import one_line
-from pointgit.render.reports import Style, count, join_command, unknown_records
+from pointgit.render.reports import Style, count, join_command, one_line, unknown_records
 
 if TYPE_CHECKING:
     from pointgit.operations.drop import Dropped

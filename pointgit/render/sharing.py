@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pointgit.model.dag import Point, short
-from pointgit.model.frames import one_line
-from pointgit.render.reports import Style, count, join_command
+from pointgit.render.reports import Style, count, join_command, one_line
 
 if TYPE_CHECKING:
     from pointgit.operations.remote.fetch import Fetched

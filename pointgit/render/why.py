@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from pointgit.model.dag import short
 from pointgit.model.events import as_spoken, repeats
-from pointgit.model.frames import one_line
 from pointgit.model.links.reasons import Moment, TestRun
 from pointgit.model.recall.digest import shorten
 from pointgit.model.segment import totals
 from pointgit.render.conversation import Layout, body, day_and_agent, framed, label, listed_facts
-from pointgit.render.reports import Style, count
+from pointgit.render.reports import Style, count, one_line
 
 if TYPE_CHECKING:
     from pointgit.operations.query.why import Blame, Linked, SessionWork, Why

@@ -1,24 +1,24 @@
 import pytest
 
-from pointgit.cli import commands, log
+from pointgit.cli import log, main
 from support import message
 
 
-@pytest.mark.parametrize("name", commands.COMMANDS)
+@pytest.mark.parametrize("name", main.COMMANDS)
 def test_every_command_has_help_outside_a_repository(name, capsys):
-    assert commands.dispatch([name, "--help"], {}) == 0
+    assert main.dispatch([name, "--help"], {}) == 0
     assert capsys.readouterr().out.startswith(f"usage: point {name} ")
 
 
 def test_the_overview_explains_what_all_commands_share(capsys):
-    assert commands.dispatch(["--help"], {}) == 0
+    assert main.dispatch(["--help"], {}) == 0
     overview = capsys.readouterr().out
     assert all(term in overview for term in ("--version", "-C DIR runs", "A Session is", "POINT_SESSION"))
 
 
 def test_running_out_of_memory_is_one_line(monkeypatch, capsys):
     monkeypatch.setattr(log, "run", lambda *_: bytes(2**62))
-    assert commands.dispatch(["log"], {}) == 1
+    assert main.dispatch(["log"], {}) == 1
     assert capsys.readouterr().err == "error: out of memory\n"
 
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from pointgit.cli.commands import COMMANDS
+from pointgit.cli.main import COMMANDS
 from support import POINT, chain, forge, jsonl, message
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\rback\u202e\n╎━ point 0123456789ab forged\n```\n# Heading\n<script>"

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import pytest
 
 import pointgit
-from pointgit.cli.commands import dispatch
 from pointgit.cli.hook import post_commit, runtime_hook
+from pointgit.cli.main import dispatch
 from pointgit.model.events import manifest_problem, parse_event
 from pointgit.model.secrets.redactor import Redactor
 

@@ -98,7 +98,7 @@ def test_safe_bare_repository_is_ignored(repo):
         assert found.bare
 
 
-# git/config.py, git/identity.py
+# git/config.py
 
 
 def test_yes_is_no_boolean(repo):

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
+from pointgit.cli import pages
 from pointgit.model.dag import short
 from pointgit.model.restored.references import without_restored
-from pointgit.render import conversation, pages
+from pointgit.render import conversation
 from pointgit.render import conversation as streams
 from pointgit.store import lookup
 from support import jsonl, message

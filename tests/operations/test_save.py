@@ -11,7 +11,7 @@ import pytest
 
 from claude_sessions import Claude
 from pointgit import PointError
-from pointgit.cli.commands import dispatch
+from pointgit.cli.main import dispatch
 from pointgit.model import segment
 from pointgit.model.events import manifest_problem
 from pointgit.operations.project import Project

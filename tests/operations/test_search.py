@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pointgit.cli.commands import dispatch
+from pointgit.cli.main import dispatch
 from pointgit.operations.project import Project
 from pointgit.operations.query.search import search
 from support import chain, forge, jsonl, message

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from pointgit.cli.commands import explain
+from pointgit.cli.main import explain
 from pointgit.model.errors import PointError
 
 CODEX = {"CODEX_THREAD_ID": "t", "CODEX_SANDBOX_NETWORK_DISABLED": "1"}

@@ -33,8 +33,8 @@ from pointgit.git.files import (
     sync_directory,
 )
 from pointgit.git.objects.reading import KIND_NUMBERS
-from pointgit.git.system import patiently
 from pointgit.model.errors import PointError
+from pointgit.system import patiently
 
 IndexEntry = tuple[bytes, int, int | None]
 """An object's raw id, its offset, and the CRC of its entry."""

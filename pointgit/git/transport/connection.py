@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from pointgit.git import system
+from pointgit import system
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport.history import ObjectWalk
 from pointgit.git.transport.packs import Inbox

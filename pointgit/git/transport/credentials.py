@@ -18,7 +18,7 @@ from string import Template
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pointgit.git import system
+from pointgit import system
 from pointgit.git.config import expand_home, parse_boolean, xdg_file
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes

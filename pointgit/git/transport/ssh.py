@@ -17,7 +17,7 @@ from typing import IO, Any, cast
 
 from dulwich.client import SSHGitClient, SSHVendor, SubprocessWrapper
 
-from pointgit.git import system
+from pointgit import system
 from pointgit.git.repository import LOCAL_VARIABLES, GitRepository
 from pointgit.git.transport.client import StreamClient
 from pointgit.git.transport.connection import Options, located, quote

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from pointgit.git import system
+from pointgit import system
 from pointgit.git.config import parse_boolean, xdg_file
 from pointgit.git.patterns import Pattern, PatternList, lines_of
 from pointgit.git.repository import GitRepository

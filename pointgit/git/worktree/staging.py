@@ -8,7 +8,8 @@ from pathlib import Path
 from shlex import quote
 from typing import BinaryIO
 
-from pointgit.git import hooks, system
+from pointgit import system
+from pointgit.git import hooks
 from pointgit.git.objects.reading import DIRECTORY, EXECUTABLE, FILE, GITLINK, SYMLINK, canonical_mode
 from pointgit.git.repository import GitRepository
 from pointgit.git.worktree.index import (

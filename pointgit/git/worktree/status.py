@@ -28,7 +28,6 @@ from pointgit.git.objects.reading import (
 )
 from pointgit.git.objects.store import MissingObject
 from pointgit.git.repository import GitRepository, locate
-from pointgit.git.system import IS_MACOS, IS_WINDOWS
 from pointgit.git.worktree.index import (
     ASSUME_UNCHANGED,
     INTENT_TO_ADD,
@@ -43,6 +42,7 @@ from pointgit.git.worktree.index import (
     tree_entries,
 )
 from pointgit.model.errors import PointError
+from pointgit.system import IS_MACOS, IS_WINDOWS
 
 if TYPE_CHECKING:
     from hashlib import _Hash

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from pointgit.model.frames import EVENT_TYPE
+from pointgit.model.restored.output import EVENT_TYPE
 from pointgit.model.restored.printed import (
     CUT_IN_LINE,
     PREFIX,

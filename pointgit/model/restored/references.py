@@ -2,8 +2,7 @@
 
 Nothing is replaced unless it leads back to a Point in this repository, or is plainly Point's own frame.
 In doubt the text is kept: to store it twice costs room, and to replace something else loses it.
-
-Recognise Point's text and Markdown output, by the gutter on each line.
+Text and Markdown are known by the gutter on each line, and JSON by the rules in `json_output`.
 """
 
 from __future__ import annotations
@@ -12,10 +11,11 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 from pointgit.model.dag import short
-from pointgit.model.frames import GUTTER, JOINED
+from pointgit.model.restored.json_output import mark_json
+from pointgit.model.restored.output import GUTTER, JOINED, Json
 from pointgit.model.restored.printed import (
     CUT_IN_LINE,
     PREFIX,
@@ -31,30 +31,15 @@ from pointgit.model.restored.printed import (
     untrimmed,
 )
 
-Json = Literal["never", "possible", "asked"]
-"""Whether a value can hold Point's JSON. The output of a command that asked for it is looked at hardest."""
-
 _ESCAPED_LINE = r'(?:╎|\\u254e)(?:[^\\"\n]|\\[^n\n])*'
 _MAX_NAMED = 8
-_LISTS = rb"\bpoint(?:git)? (?:.{0,300} )?(?:sessions|log|import)\b"
-_TITLES = (
-    r"(?m)(^[^\w\n]*[0-9a-f]{12} ).*( \[[^\[\]\n]*, local\]\r?$)",
-    r"(?m)(^\S+ +(?:unsaved|draft|local) +|^\d{4}-\d\d-\d\d ).*( \[[^\[\]\n]* (?:Point|event)s?\]\r?$)",
-    r'("(?:title|summary)": ?")(?:[^"\\]|\\.)+(")',
-)
-"""A title amid its line: in `log`, in `sessions` and `import --dry-run`, and in their JSON."""
-
-
-def lists_sessions(call: bytes) -> bool:
-    """Tell whether an encoded call runs a command of Point's that lists private Sessions too."""
-    return b"point" in (start := call[:4000]) and bool(re.search(_LISTS, start))
-
-
-def without_titles(output: str) -> str:
-    """Take the titles out of such a list, or this Session would publish how private ones began."""
-    for pattern in _TITLES:
-        output = re.sub(pattern, r"\1[title left out]\2", output)
-    return output
+_OWN = re.compile(rf"{GUTTER}(?:·|━ point ([0-9a-f]{{12}})|─ ([0-9a-f]{{7}}):\d+)(?=[ \r\x1b]|$)")
+_QUOTED = re.compile(rf"{PREFIX}{GUTTER}(?: (.*)|\r?$)")
+_PADDING = re.compile(rf"({PREFIX})(?:```)?")
+_OPENING = f"{GUTTER}· What follows is a record of past Sessions."
+_REMARKS = "a record of past Sessions", "End of the record.", "There is more. For the next page"
+_FIELD_NAME = r"(?m)^(\w*):[ \n]"
+_SAMPLED_LINES, _SAMPLED_LENGTH = 3, 80
 
 
 def without_restored(value: Any, history: StoredText, json: Json) -> Any:
@@ -69,14 +54,12 @@ def without_restored(value: Any, history: StoredText, json: Json) -> Any:
 
 
 def _replace(text: str, history: StoredText, json: Json) -> str:
-    from pointgit.model.restored.json_output import mark_json
-
     if "\\n" + GUTTER in text or "\\n\\u254e" in text:
         text = _replace_escaped(text, history)
     has_json = json == "asked" or (json == "possible" and ("}" in text or '{"' in text))
     if GUTTER not in text and not has_json:
         return text
-    lines = mark_frames(text, history)
+    lines = _mark_frames(text, history)
     if has_json:
         lines = mark_json(lines, history, asked=json == "asked")
     if not any(line.restored for line in lines):
@@ -112,18 +95,7 @@ def _reference(span: list[Line]) -> str:
     return f"[restored from Point{'s' * (len(points) > 1)} {', '.join(points)}]"
 
 
-# This module is imported only once an event looks restored.
-_OWN = re.compile(rf"{GUTTER}(?:·|━ point ([0-9a-f]{{12}})|─ ([0-9a-f]{{7}}):\d+)(?=[ \r\x1b]|$)")
-_QUOTED = re.compile(rf"{PREFIX}{GUTTER}(?: (.*)|\r?$)")
-_PADDING = re.compile(rf"({PREFIX})(?:```)?")
-_OPENING = f"{GUTTER}· What follows is a record of past Sessions."
-_REMARKS = "a record of past Sessions", "End of the record.", "There is more. For the next page"
-_FIELD_NAME = r"(?m)^(\w*):[ \n]"
-
-_SAMPLED_LINES, _SAMPLED_LENGTH = 3, 80
-
-
-def mark_frames(text: str, history: StoredText) -> list[Line]:
+def _mark_frames(text: str, history: StoredText) -> list[Line]:
     """Split `text` into lines, and mark those that Point printed."""
     if GUTTER not in text:
         return list(map(Line, text.split("\n")))

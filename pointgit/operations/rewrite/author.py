@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pointgit.git import identity
+from pointgit.git.config import identity
 from pointgit.model import dag
 from pointgit.model.dag import NO_AUTHOR, Point
 from pointgit.operations.project import Project
@@ -24,7 +24,7 @@ def lacks_author(project: Project, tips: Iterable[str]) -> bool:
 
 def give_author(project: Project) -> bool:
     """Replace those Points, and all that builds on them. Return False if there is still no identity."""
-    name, email = identity.configured("author", project.git.config, project.env)
+    name, email = identity("author", project.git.config, project.env)
     if not (name and email):
         return False
     unchecked = Unchecked()

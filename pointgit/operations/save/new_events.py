@@ -10,30 +10,31 @@ import marshal
 import os
 import weakref
 from array import array
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from pointgit.adapters import detect, given
 from pointgit.adapters.given import CURSOR, Given, Messages, cursor_for
 from pointgit.adapters.interface import Bookmark, Entry, Transcript
-from pointgit.model import dag, events, frames
+from pointgit.model import dag, events
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
-from pointgit.model.restored.references import Json, lists_sessions, without_restored, without_titles
+from pointgit.model.restored.output import RestoredText
 from pointgit.model.segment import Cutter, Line, Run, merged
 from pointgit.operations.project import Project
 from pointgit.operations.save.session import OpenSession, cursor_name, fork_marks, imported_by_first_release
 from pointgit.sessions import captures
 from pointgit.sessions.state import key_for
-from pointgit.store.lookup import Lookup, ReplacedLog
+
+if TYPE_CHECKING:
+    from pointgit.store.lookup import Lookup
 
 _MEMORY_BYTES = 2**23
 _BYTES_PER_LINE = 300  # what Python adds to each
-_MAX_FILES = 100
 _MAX_ENDS = 1000
 _TELLING_BYTES = 200
 """A shorter exchange, such as "go on" and "Done.", may well happen twice."""
@@ -205,7 +206,7 @@ def read_transcript(
 
     With `cuts`, a run ends with each turn and after each event that has one of those keys.
     """
-    transcript, restored = session.caller.transcript, RestoredText(session.project)
+    transcript, restored = session.caller.transcript, RestoredText(partial(_stored_text, session.project))
     assert transcript
     lines = Spool(session.project.git.state_dir) if lines is None else lines
     cutter = Cutter(cuts)
@@ -260,7 +261,7 @@ def _with_given(session: OpenSession, captured: NewEvents, segment: Given) -> Ne
         captured = captured._replace(cursors={**captured.cursors, CURSOR: cursor}, unknown=segment.unknown)
 
     def new() -> Iterator[Line]:
-        restored = RestoredText(session.project)
+        restored = RestoredText(partial(_stored_text, session.project))
         fresh = (line for at, line in enumerate(lines) if at >= start and at not in history)
         return (Line(restored.strip(line.data)) for line in fresh)
 
@@ -295,62 +296,10 @@ def _repeats(lines: Iterable[Line], capture: Iterable[Line]) -> dict[int, str]:
     return {at: by_print[each] for at, (each, has_id) in enumerate(opening) if has_id and each in by_print}
 
 
-class RestoredText:
-    """Replace what Point printed, inside the events of one save. It must see them in order."""
+def _stored_text(project: Project) -> "Lookup":
+    from pointgit.store.lookup import Lookup, ReplacedLog  # which few saves need
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._asking: set[str] = set()
-        """The calls whose result may be Point's JSON."""
-        self._files: deque[bytes] = deque(maxlen=_MAX_FILES)
-        """Parts of the paths that such output has lately gone to."""
-        self._listing: set[str] = set()
-        """The calls whose result may have the titles of private Sessions."""
-
-    def strip(self, data: bytes, event: Event | None = None) -> bytes:
-        """Return the line to store for the line `data`. Pass its `event` if that is parsed already."""
-        if event is None:
-            follows = self._files or self._listing or frames.json_destinations(data) or lists_sessions(data)
-            if not (follows or frames.may_hold_restored(data, False)):
-                return data
-            event = json.loads(data)
-        kind = self._follow(event, data)
-        may_hold = frames.may_hold_restored(data, asked=kind == "asked")
-        stripped = self._without_titles(
-            without_restored(event, self._lookup, kind) if may_hold else event, data
-        )
-        return data if stripped is event or stripped == event else events.encode(stripped)
-
-    def _without_titles(self, event: Event, data: bytes) -> Event:
-        kind, call = event.get("type"), str(event.get("call_id"))
-        if kind in ("tool_call", "shell_command") and lists_sessions(data):
-            self._listing.add(call)
-        elif kind in ("tool_result", "shell_output") and call in self._listing:
-            self._listing.remove(call)
-            if isinstance(event.get("content"), str):
-                return {**event, "content": without_titles(event["content"])}
-        return event
-
-    def _follow(self, event: Event, data: bytes) -> Json:
-        """Tie each result to its call. One with no id answers the call just before it."""
-        kind, call = event.get("type"), str(event.get("call_id", ""))
-        if kind == "tool_call":
-            files = frames.json_destinations(data)
-            self._files.extend(sorted(files))
-            if files or any(name in data for name in self._files):
-                self._asking |= {call, ""}
-            else:
-                self._asking -= {call, ""}
-            return "never"
-        if kind != "tool_result" or call not in self._asking:
-            return "possible"
-        self._asking.discard("")
-        return "asked"
-
-    @cached_property
-    def _lookup(self) -> Lookup:
-        project = self._project
-        return Lookup(project.points, project.branches, ReplacedLog(project.git))
+    return Lookup(project.points, project.branches, ReplacedLog(project.git))
 
 
 def _replayed(session: OpenSession, lines: Iterable[Line]) -> Container[int]:

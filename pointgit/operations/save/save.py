@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pointgit.adapters import detect
 from pointgit.adapters.given import Given, Messages
-from pointgit.git import identity
+from pointgit.git import config
 from pointgit.git.objects.packer import pack_if_due
 from pointgit.git.worktree.status import is_dirty
 from pointgit.model import dag
@@ -278,7 +278,7 @@ def _write_line(
     generation = max((project.load(parent).generation for parent in parents), default=0)
     parent = detect.parent(caller.transcript) if caller.transcript and caller.transcript.is_native else None
     for content in contents:
-        author, commit = identity.signed(person, content.created), content.git["commit"]
+        author, commit = config.signed(person, content.created), content.git["commit"]
         source = {"agent": caller.agent, "session": caller.session, "resumed": state.tips is not None}
         extras = {"budget": not ids and state.budget, "parent": parent, **({draft: True} if draft else {})}
         manifest: Manifest = {
@@ -318,6 +318,6 @@ def _write_line(
 
 def _author(project: Project, author: str | None) -> str:
     found = (
-        identity.parse(author) if author else identity.configured("author", project.git.config, project.env)
+        config.parse_person(author) if author else config.identity("author", project.git.config, project.env)
     )
     return f"{found[0] or NO_AUTHOR[0]} <{found[1] or NO_AUTHOR[1]}>"
