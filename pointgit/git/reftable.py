@@ -23,6 +23,8 @@ DELETED, ID, _PEELED, SYMBOLIC = range(4)
 """The types of a ref's record. A log's has only the first two."""
 
 _BLOCK_BYTES, _RESTART_INTERVAL = 4096, 16
+_BLOCK_OVERHEAD = 64
+"""At most this much of a block with one record is headers and lengths."""
 _MAPPED_BYTES = 2**20
 _LAST_UPDATE = 2**64 - 1
 _POSITIONS = struct.Struct(">5Q")
@@ -37,6 +39,11 @@ class Record(NamedTuple):
     number: int = 0
     """The update that wrote a ref. In an index, the position of the block that ends with this key."""
 
+    @property
+    def fits_a_block(self) -> bool:
+        """Tell whether Git could copy this into a table of its own. If not, it can change no ref at all."""
+        return len(self.key) + len(self.value) + _BLOCK_OVERHEAD <= _BLOCK_BYTES
+
 
 class LogEntry(NamedTuple):
     update: int
@@ -47,6 +54,8 @@ class LogEntry(NamedTuple):
 
 
 class Table:
+    """Read the records of one file."""
+
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             self.size = os.fstat(file.fileno()).st_size
@@ -81,6 +90,10 @@ class Table:
             yield from self._scan(section, position, start)
         except (ValueError, IndexError, struct.error, zlib.error):
             raise self._damaged() from None
+
+    def find(self, section: bytes, key: bytes) -> Record | None:
+        record = next(self.records(section, key), None)
+        return record if record and record.key == key else None
 
     def _kind(self, position: int) -> bytes:
         at = position or self._header_bytes  # the first block includes the file's header
@@ -134,7 +147,8 @@ class Table:
 def serialize(refs: list[Record], logs: list[Record], updates: tuple[int, int], id_bytes: int) -> bytes:
     """Return a table of sorted records, which covers a range of updates."""
     longest = max((len(record.key) + len(record.value) for record in refs + logs), default=0)
-    block_bytes = max(_BLOCK_BYTES, 2 * longest + 128)  # an index gets smaller only with two keys to a block
+    # An index gets smaller only with two keys to a block.
+    block_bytes = max(_BLOCK_BYTES, 2 * (longest + _BLOCK_OVERHEAD))
     version, hash_name = (b"\2", b"s256") if id_bytes == 32 else (b"\1", b"")
     header = b"REFT" + version + block_bytes.to_bytes(3, "big") + struct.pack(">QQ", *updates) + hash_name
     writer = _Writer(header, block_bytes)
@@ -144,6 +158,8 @@ def serialize(refs: list[Record], logs: list[Record], updates: tuple[int, int], 
 
 
 class _Writer:
+    """Lay records out in blocks, each section followed by its index."""
+
     def __init__(self, header: bytes, block_bytes: int) -> None:
         self.output = bytearray()
         self._header, self._block_bytes = header, block_bytes
@@ -201,7 +217,8 @@ def log_key(name: bytes, update: int) -> bytes:
 
 
 def log_record(name: bytes, update: int, ids: bytes, who: Signature, message: bytes) -> Record:
-    """Make a log entry. `ids` are the old and the new one, raw."""
+    """Make a log entry. `ids` are the old and the new one, raw. As in Git, a long message is cut."""
+    message = message[: _BLOCK_BYTES // 2]
     person, _, address = os.fsencode(who.person).removesuffix(b">").partition(b" <")
     zone = int(who.date.split()[1])  # Git stores +0530 as 530, though its documentation says minutes
     when = pack_varint(who.time) + zone.to_bytes(2, "big", signed=True)

@@ -64,6 +64,8 @@ class Stack:
 
 
 class RefTables(RefsContainer):
+    """Read and change the refs that all worktrees share, and those of one worktree, such as HEAD."""
+
     def __init__(self, common_dir: Path, git_dir: Path, files: Files, locks: Locks, id_bytes: int) -> None:
         super().__init__()
         self._shared = Stack(common_dir)
@@ -101,7 +103,7 @@ class RefTables(RefsContainer):
 
     def read_loose_ref(self, name: Ref) -> bytes | None:
         for table in reversed(self._stack(name).tables().values()):
-            if (record := next(table.records(REFS, name), None)) and record.key == name:
+            if record := table.find(REFS, name):
                 return None if record.type == DELETED else self._content(record)
         return None
 
@@ -175,6 +177,9 @@ class RefTables(RefsContainer):
             ]
             changes = {stack: _Change(stack.tables()) for stack in stacks}
             yield changes
+            if not all(record.fits_a_block for each in changes.values() for record in each.refs + each.logs):
+                message = "the name of this ref or of its committer is too long for a reftable"
+                raise PointError("name", message, "choose a shorter one")
             for (stack, change), temporary in zip(changes.items(), temporaries, strict=True):
                 if change.refs or change.logs:
                     updates = change.update, change.update
@@ -204,18 +209,14 @@ class RefTables(RefsContainer):
     def _merge(self, stack: Stack) -> None:
         """Merge the newest tables until the one below is twice their size, so that they stay few."""
         tables = stack.tables()
-        names, total = list(tables), 0
-        start = len(names)
-        while start and (not total or tables[names[start - 1]].size < 2 * total):
-            start, total = start - 1, total + tables[names[start - 1]].size
-        chosen = names[start:]
+        names, found = list(tables), list(tables.values())
+        start, total = len(found), 0
+        while start and (not total or found[start - 1].size < 2 * total):
+            start, total = start - 1, total + found[start - 1].size
+        chosen, older, parts = names[start:], found[:start], found[start:]
         if len(names) <= _UNMERGED_TABLES or len(chosen) < 2:
             return
-        parts = [tables[name] for name in chosen]
-        # A deletion has done its work once no older table is left.
-        refs, logs = (
-            [r for r in _merged(parts, kind, b"") if start or r.type != DELETED] for kind in (REFS, LOGS)
-        )
+        refs, logs = (list(_still_needed(parts, older, section)) for section in (REFS, LOGS))
         updates = parts[0].first_update, parts[-1].last_update
         content = reftable.serialize(refs, logs, updates, self._id_bytes)
         with self._locks.hold(stack.list_file, 0) as temporary:
@@ -238,6 +239,16 @@ class _Change:
         self.update = max((table.last_update for table in tables.values()), default=0) + 1
         self.refs: list[Record] = []
         self.logs: list[Record] = []
+
+
+def _still_needed(tables: list[Table], older: list[Table], section: bytes) -> Iterator[Record]:
+    """Yield the newest record for each key, but a deletion only while it hides a record of an older table.
+
+    Each draft deletes the ref of the one before. Kept, those deletions would slow every listing.
+    """
+    for record in _merged(tables, section, b""):
+        if record.type != DELETED or any(table.find(section, record.key) for table in older):
+            yield record
 
 
 def _merged(tables: list[Table], section: bytes, prefix: bytes) -> Iterator[Record]:

@@ -199,3 +199,30 @@ def test_a_damaged_table_is_named(repo):
     path.write_bytes(path.read_bytes()[:-1])
     assert path.name in repo.error("stash", "-", input='{"type":"x"}')["message"]
     assert path.name in repo.point("doctor", check=False).stdout
+
+
+@needs_reftable
+def test_git_can_still_write_after_a_long_title_or_name(repo):
+    repo.write("README.md", "changed\n")
+    made = commit(repo.open(), "word " * 2000, all=True)
+    with pytest.raises(PointError, match="too long"):
+        repo.open().refs.swap("refs/x/" + "n" * 4090, None, made.id)
+    assert repo.open().refs.swap("refs/x/" + "n" * 3900, None, made.id)
+    repo.git("pack-refs")
+    assert repo.git("log", "-g", "-1", "--format=%H %gs").startswith(f"{made.id} commit: word word")
+    repo.commit("Third")
+
+
+@needs_reftable
+def test_merging_keeps_only_the_deletions_that_hide_something(repo):
+    tip = repo.git("rev-parse", "HEAD")
+    repo.git("update-ref", "--stdin", input="".join(f"create refs/old/{n} {tip}\n" for n in range(2000)))
+    with repo.open() as git:
+        assert git.refs.swap("refs/old/7", tip, None)
+        for number in range(20):
+            assert git.refs.swap(f"refs/x/{number}", None, tip) and git.refs.swap(
+                f"refs/x/{number}", tip, None
+            )
+    newer = [Table(repo.path / ".git/reftable" / name) for name in tables(repo)[1:]]
+    assert b"refs/x/0" not in [record.key for table in newer for record in table.records(REFS)]
+    assert repo.refs("refs/x/") == {} and len(repo.refs("refs/old/")) == 1999
