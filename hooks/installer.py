@@ -12,7 +12,7 @@ from pointgit.git import hooks
 from pointgit.git.repository import GitRepository
 from pointgit.hooks import launcher
 from pointgit.hooks.launcher import EARLIER_HOOKS, PRE_PUSH, is_points
-from pointgit.system import IS_WINDOWS
+from pointgit.system import HAS_SYMLINKS
 
 _FOR_COMMITS = ("prepare-commit-msg", "post-commit")
 NAMES = (*_FOR_COMMITS, PRE_PUSH)
@@ -122,7 +122,7 @@ def _set_aside(git: GitRepository, name: str, path: Path) -> None:
     for neighbour in path.parent.iterdir():
         link = earlier / neighbour.name
         if link.name not in (*NAMES, path.name) and link.suffix != ".sample" and not os.path.lexists(link):
-            with suppress(OSError if IS_WINDOWS else FileExistsError):  # there, links take a privilege
+            with suppress(FileExistsError if HAS_SYMLINKS else OSError):
                 link.symlink_to(_sibling(link.name))
     if os.path.lexists(earlier / name):  # something overwrote Point's hook, and so retired this one
         (earlier / name).replace(earlier / f"{name}.retired-{os.urandom(4).hex()}")

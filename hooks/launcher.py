@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pointgit.git.repository import GitRepository
-from pointgit.system import IS_WINDOWS
+from pointgit.system import HAS_SH
 
 HOOKS_OFF = {"POINT_HOOKS": "0"}
 EARLIER_HOOKS = "hooks.before-point"
@@ -47,7 +47,7 @@ def runtime_command(agent: str, moment: str, project_variable: str = "") -> str:
 
     On Windows it is bash, PowerShell or cmd, which agree only on plain words.
     """
-    if IS_WINDOWS:
+    if not HAS_SH:
         return f"point {RUN_HOOK} .git{MARK}{agent} {moment}"
     enter = f'cd "${{{project_variable}:-.}}"; ' if project_variable else ""
     return shlex.join(["sh", "-c", enter + _FIND_AND_RUN % agent, "point", moment])

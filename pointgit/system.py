@@ -1,4 +1,7 @@
-"""Hide what differs between operating systems: locks, signals, processes, and where Git is installed."""
+"""Hold all that differs between Linux, macOS and Windows: files, locks, processes and where Git is installed.
+
+This lies below every layer, and imports nothing of Point's.
+"""
 
 from __future__ import annotations
 
@@ -15,15 +18,31 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-IS_WINDOWS, IS_MACOS = sys.platform == "win32", sys.platform == "darwin"
+_IS_WINDOWS, _IS_MACOS = sys.platform == "win32", sys.platform == "darwin"
+
+HAS_FORK = HAS_SH = not _IS_WINDOWS
+HAS_SYMLINKS = not _IS_WINDOWS
+"""On Windows, making one takes a privilege."""
+HAS_INODES = not _IS_WINDOWS
+"""Git for Windows records no inode, and Python there gives the time of creation as ctime."""
+DELETES_OPEN_FILES = not _IS_WINDOWS
+"""Windows deletes no name of a file while the file is open, even under another name."""
+DECOMPOSES_NAMES = _IS_MACOS
+"""macOS may list `é` as a letter and an accent."""
+
 _SHARING_PAUSES = (0.001, 0.002, 0.005, *[0.02] * 100)
+_PROC = "/proc"
+_MAX_ANCESTORS = 64
+_APPLE_PREFIXES = (
+    "/Applications/Xcode.app/Contents/Developer/usr",
+    "/Library/Developer/CommandLineTools/usr",
+)
 
 if sys.platform == "win32":
     import msvcrt
 
     ENDING_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGTERM, signal.SIGBREAK)
     DETACHED: dict[str, Any] = {"creationflags": 0x08000200}  # CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP
-    """Keywords for `subprocess`, which leave a child no terminal to prompt on."""
     _TERMINAL = ("CONIN$", "CONOUT$")
 
     def kill(pid: int, *, detached: bool) -> None:
@@ -54,11 +73,25 @@ if sys.platform == "win32":
     def sync_directory(path: Path) -> None:
         """Do nothing: Windows cannot open a directory, and needs no such step."""
 
+    def is_users(path: Path, env: Mapping[str, str]) -> bool:
+        """Say yes, since Python does not show a file's owner on Windows."""
+        return True
+
+    def is_readable_soon(descriptor: int, seconds: float) -> bool:
+        """Say yes only for a file, since Python cannot wait for a pipe on Windows."""
+        return os.path.isfile(descriptor)
+
+    def run_detached(work: Callable[[], object], seconds: float) -> None:
+        """Do `work` in this process, however long it takes."""
+        work()
+
 else:
     import fcntl
+    import select
 
     ENDING_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
     DETACHED: dict[str, Any] = {"start_new_session": True}
+    """Keywords for `subprocess`, which leave a child no terminal to prompt on."""
     _TERMINAL = ("/dev/tty", "/dev/tty")
 
     def kill(pid: int, *, detached: bool) -> None:
@@ -67,6 +100,7 @@ else:
             (os.killpg if detached else os.kill)(pid, signal.SIGKILL)
 
     def try_lock(descriptor: int, shared: bool = False) -> bool:
+        """Lock an open file until `unlock` or the end of the process. Return False if another holds it."""
         try:
             fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
@@ -84,39 +118,49 @@ else:
         finally:
             os.close(descriptor)
 
+    def is_users(path: Path, env: Mapping[str, str]) -> bool:
+        """Tell whether a file belongs to this user, or to the one who became root through sudo."""
+        owner, user = path.lstat().st_uid, os.geteuid()
+        return owner == user or (user == 0 and str(owner) == env.get("SUDO_UID"))
 
-_APPLE_PREFIXES = (
-    "/Applications/Xcode.app/Contents/Developer/usr",
-    "/Library/Developer/CommandLineTools/usr",
-)
+    def is_readable_soon(descriptor: int, seconds: float) -> bool:
+        """Wait briefly for input or its end, and tell whether either came."""
+        return bool(select.select([descriptor], [], [], seconds)[0])
+
+    def run_detached(work: Callable[[], object], seconds: float) -> None:
+        """Do `work` in a process of its own, and pass on its output for at most `seconds`.
+
+        That process finishes even if its caller exits or the terminal closes.
+        """
+        pipes = {stream: os.pipe() for stream in (1, 2)}
+        if not os.fork():
+            os.setsid()
+            for stream, (source, sink) in pipes.items():
+                os.dup2(sink, stream)
+                os.close(source)
+                os.close(sink)
+            work()
+            os.close(1)  # or the caller would wait while this process is taken apart
+            os.close(2)
+            os._exit(0)
+        streams = {source: stream for stream, (source, _) in pipes.items()}
+        for _, sink in pipes.values():
+            os.close(sink)
+        deadline = time.monotonic() + seconds
+        while streams and (ready := select.select(streams, [], [], max(0, deadline - time.monotonic()))[0]):
+            if output := os.read(ready[0], 65536):
+                os.write(streams[ready[0]], output)
+            else:
+                del streams[ready[0]]
 
 
 def patiently(action: Callable[[], T]) -> T:
     """Do something to a file. Windows refuses while another process has it open, so there try for a while."""
-    for pause in _SHARING_PAUSES if IS_WINDOWS else ():
+    for pause in _SHARING_PAUSES if _IS_WINDOWS else ():
         with suppress(PermissionError):
             return action()
         time.sleep(pause)
     return action()
-
-
-def script_command(script: Path, env: Mapping[str, str]) -> list[str]:
-    """Return the arguments that run a hook's file. On Windows, `#!` names a program on the PATH."""
-    if not IS_WINDOWS:
-        return [str(script)]
-    with script.open("rb") as file:
-        line = os.fsdecode(file.readline(200))
-    words = [word.rpartition("/")[2] for word in line[2:].split()] if line.startswith("#!") else []
-    name = next((word for word in words if word != "env" and not word.startswith("-")), None)
-    return (
-        [find_program(name, env, _shell_directories(env)) or name, script.as_posix()]
-        if name
-        else [str(script)]
-    )
-
-
-def _shell_directories(env: Mapping[str, str]) -> list[Path]:
-    return [git_prefix(env) / "bin", git_prefix(env) / "usr/bin"]
 
 
 def ask_terminal(prompt: str) -> str:
@@ -126,9 +170,51 @@ def ask_terminal(prompt: str) -> str:
         return os.fsdecode(keys.readline()).strip()
 
 
+def after_fork(action: Callable[[], object]) -> None:
+    """Have each fork of this process call `action` first."""
+    if HAS_FORK:
+        os.register_at_fork(after_in_child=action)
+
+
+def ancestry() -> Iterator[tuple[str, list[str]]]:
+    """Yield the id and arguments of this process and its ancestors. Windows and some sandboxes show none."""
+    if _IS_WINDOWS:
+        return
+    pid, describe = str(os.getpid()), _from_proc if os.path.exists(_PROC + "/self") else _from_ps().get
+    for _ in range(_MAX_ANCESTORS):
+        if not (found := describe(pid)):
+            return
+        parent, arguments = found
+        yield pid, arguments
+        pid = parent
+
+
+def _from_proc(pid: str) -> tuple[str, list[str]] | None:
+    """Return a process's parent and arguments, as Linux shows them."""
+    try:
+        with open(f"{_PROC}/{pid}/cmdline", "rb") as cmdline, open(f"{_PROC}/{pid}/stat", "rb") as stat:
+            parent = stat.read().rpartition(b")")[2].split()[1].decode()
+            return parent, os.fsdecode(cmdline.read()).rstrip("\0").split("\0")
+    except (OSError, IndexError):
+        return None
+
+
+def _from_ps() -> dict[str, tuple[str, list[str]]]:
+    """Return each process's parent and words, as macOS shows them. A sandbox may forbid that."""
+    import subprocess
+
+    command = ["/bin/ps", "-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "args="]
+    try:
+        listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    except OSError:
+        return {}
+    rows = (os.fsdecode(line).split() for line in listing.splitlines())
+    return {row[0]: (row[1], row[2:]) for row in rows if len(row) > 2}
+
+
 def find_program(name: str, env: Mapping[str, str], also_in: Sequence[Path] = ()) -> str | None:
     """Look for a program in `also_in`, then on the PATH. `shutil.which` would try the current directory."""
-    endings = env.get("PATHEXT", ".EXE;.CMD;.BAT").lower().split(";") if IS_WINDOWS else [""]
+    endings = env.get("PATHEXT", ".EXE;.CMD;.BAT").lower().split(";") if _IS_WINDOWS else [""]
     for directory in filter(os.path.isabs, [*map(str, also_in), *env.get("PATH", "").split(os.pathsep)]):
         for ending in [""] if os.path.splitext(name)[1].lower() in endings else endings:
             if os.path.isfile(path := os.path.join(directory, name + ending)) and os.access(path, os.X_OK):
@@ -136,17 +222,35 @@ def find_program(name: str, env: Mapping[str, str], also_in: Sequence[Path] = ()
     return None
 
 
+def script_command(script: Path, env: Mapping[str, str]) -> list[str]:
+    """Return the arguments that run a hook's file. On Windows, `#!` names a program on the PATH."""
+    if not _IS_WINDOWS:
+        return [str(script)]
+    with script.open("rb") as file:
+        line = os.fsdecode(file.readline(200))
+    words = [word.rpartition("/")[2] for word in line[2:].split()] if line.startswith("#!") else []
+    name = next((word for word in words if word != "env" and not word.startswith("-")), None)
+    if name is None:
+        return [str(script)]
+    return [find_program(name, env, _shell_directories(env)) or name, script.as_posix()]
+
+
 def through_shell(command: str, args: Sequence[str], env: Mapping[str, str]) -> list[str]:
     """Return the arguments that run a line of shell as Git does. With no shell, only split it into words."""
-    shell = find_program("sh", env, _shell_directories(env)) if IS_WINDOWS else "/bin/sh"
+    shell = "/bin/sh" if HAS_SH else find_program("sh", env, _shell_directories(env))
     if shell is None:
         return [*shlex.split(command), *args]
     return [shell, "-c", command + ' "$@"' * bool(args), command, *args]
 
 
+def _shell_directories(env: Mapping[str, str]) -> list[Path]:
+    """Return where Git for Windows keeps its sh, which is seldom on the PATH."""
+    return [git_prefix(env) / "bin", git_prefix(env) / "usr/bin"]
+
+
 def git_exec_paths(env: Mapping[str, str]) -> list[Path]:
     """Return the directories in which the user's Git may keep its helpers, such as git-credential-*."""
-    prefixes = [*_git_prefixes(env), *map(Path, _APPLE_PREFIXES if IS_MACOS else ())]
+    prefixes = [*_git_prefixes(env), *map(Path, _APPLE_PREFIXES if _IS_MACOS else ())]
     below = ("libexec/git-core", "lib/git-core", "libexec/git", "mingw64/libexec/git-core", "mingw64/bin")
     named = [Path(path) for path in [env.get("GIT_EXEC_PATH")] if path]
     return named or [path for prefix in prefixes for rest in below if (path := prefix / rest).is_dir()]
@@ -165,7 +269,7 @@ def git_system_files(name: str, env: Mapping[str, str]) -> list[Path]:
         if (file := prefix / "etc" / name).is_file():
             return [file]
     # Apple's Git reads a file of its own before the usual one.
-    apples = (Path(prefix, "share/git-core", name) for prefix in _APPLE_PREFIXES if IS_MACOS)
+    apples = (Path(prefix, "share/git-core", name) for prefix in _APPLE_PREFIXES if _IS_MACOS)
     return [*[file for file in apples if file.is_file()][:1], Path("/etc", name)]
 
 

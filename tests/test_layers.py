@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import re
 
 import pytest
 
@@ -55,3 +56,10 @@ def test_every_package_is_in_the_wheel():
         "pointgit",
         *(f"pointgit.{name}" for name in found),
     }
+
+
+def test_one_module_tells_the_systems_apart():
+    asks = r"sys\.platform|os\.name|os\.fork|at_fork|geteuid|fcntl|msvcrt|\"/proc|/bin/ps"
+    assert [path.name for path in SOURCES if re.search(asks, path.read_text(encoding="utf-8"))] == []
+    own = imports(ast.parse((ROOT / "pointgit/system.py").read_text(encoding="utf-8")))
+    assert not [name for name in own if name.startswith("pointgit")]

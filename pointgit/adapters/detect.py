@@ -13,6 +13,7 @@ from pointgit.adapters import given, records
 from pointgit.adapters.interface import Bookmark, Call, Entry, Env, Process, Record, Transcript
 from pointgit.adapters.runtime import Runtime, runs_point, unsure, words
 from pointgit.model.errors import PointError
+from pointgit.system import ancestry
 
 
 class _Listed(NamedTuple):
@@ -48,8 +49,6 @@ _RUNTIMES = {
 _KEYS = {agent: frozenset(listed.keys.split()) for agent, listed in _RUNTIMES.items()}
 _EVENTS = ("message", "tool_call", "tool_result")
 _NO_RUNTIMES = ("POINT_", "XDG_", "DBUS_", "DESKTOP_", "TERM_", "ITERM_", "SESSION_MANAGER")
-_PROC = "/proc"
-_MAX_ANCESTORS = 64
 
 
 def load(agent: str) -> Runtime:
@@ -248,39 +247,6 @@ def _trace(env: Env, cwd: Path, agents: list[str]) -> tuple[Process, str | None]
                 return Process(env, cwd, commands, traced=True), agent
         commands.append(arguments)
     return Process(env, cwd, commands or [sys.orig_argv]), None
-
-
-def ancestry() -> Iterator[tuple[str, list[str]]]:
-    """Give the id and arguments of this process and of each ancestor, as far as the system shows them."""
-    pid, describe = str(os.getpid()), _from_proc if os.path.exists(_PROC + "/self") else _from_ps().get
-    for _ in range(_MAX_ANCESTORS):
-        if not (found := describe(pid)):
-            return  # The top of the tree, the edge of a sandbox, or a system that shows no processes.
-        yield pid, found[1]
-        pid = found[0]
-
-
-def _from_proc(pid: str) -> tuple[str, list[str]] | None:
-    """Return a process's parent and arguments, as Linux shows them."""
-    try:
-        with open(f"{_PROC}/{pid}/cmdline", "rb") as cmdline, open(f"{_PROC}/{pid}/stat", "rb") as stat:
-            parent = stat.read().rpartition(b")")[2].split()[1].decode()
-            return parent, os.fsdecode(cmdline.read()).rstrip("\0").split("\0")
-    except (OSError, IndexError):
-        return None
-
-
-def _from_ps() -> dict[str, tuple[str, list[str]]]:
-    """Return each process's parent and words, as macOS shows them. A sandbox may forbid that."""
-    import subprocess
-
-    command = ["/bin/ps", "-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "args="]
-    try:
-        listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    except OSError:
-        return {}
-    rows = (os.fsdecode(line).split() for line in listing.splitlines())
-    return {row[0]: (row[1], row[2:]) for row in rows if len(row) > 2}
 
 
 def _program(arguments: list[str]) -> str:

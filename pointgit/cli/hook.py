@@ -6,16 +6,17 @@ Each hook imports only its own work, since most of its time goes to starting Pyt
 from __future__ import annotations
 
 import os
-import select
 import sys
 import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from pointgit import system
+
 _COMMIT_SECONDS = 10
 _AGENT_SECONDS = 8
+"""A save that takes longer, as a first one may, goes on without the agent."""
 _REFUSED = 3
 """The one exit status for which the pre-push launcher stops a push."""
 
@@ -28,7 +29,7 @@ def run(arguments: Sequence[str], env: Mapping[str, str]) -> int:
         return _without_launcher(arguments[2], arguments[1].rpartition("/")[2], env)
     if arguments[0] == "pre-push":
         return pre_push(arguments[1] if arguments[1:] else None, env)
-    _detached(lambda: runtime_hook(arguments[0], arguments[1], env))
+    system.run_detached(lambda: runtime_hook(arguments[0], arguments[1], env), _AGENT_SECONDS)
     return 0
 
 
@@ -129,36 +130,6 @@ def _without_launcher(moment: str, agent: str, env: Mapping[str, str]) -> int:
             return run([moment, agent], env)
     sys.stdin.buffer.read()
     return 0
-
-
-def _detached(work: Callable[[], object]) -> None:
-    """Do `work` in a process of its own, and pass on its output for as long as an agent may wait.
-
-    That process finishes even if the runtime exits or the terminal closes, or a first save takes minutes.
-    """
-    if not hasattr(os, "fork"):
-        work()
-        return
-    pipes = {stream: os.pipe() for stream in (1, 2)}
-    if not os.fork():
-        os.setsid()
-        for stream, (source, sink) in pipes.items():
-            os.dup2(sink, stream)
-            os.close(source)
-            os.close(sink)
-        work()
-        os.close(1)  # or the runtime would wait while this process is taken apart
-        os.close(2)
-        os._exit(0)
-    streams = {source: stream for stream, (source, _) in pipes.items()}
-    for _, sink in pipes.values():
-        os.close(sink)
-    deadline = time.monotonic() + _AGENT_SECONDS
-    while streams and (ready := select.select(streams, [], [], max(0, deadline - time.monotonic()))[0]):
-        if output := os.read(ready[0], 65536):
-            os.write(streams[ready[0]], output)
-        else:
-            del streams[ready[0]]
 
 
 def _say(text: str) -> None:

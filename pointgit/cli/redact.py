@@ -7,8 +7,6 @@ A Point that is published, or that a push may have sent, is never changed: rotat
 from __future__ import annotations
 
 import os
-import select
-import stat
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from getpass import getpass
@@ -17,7 +15,9 @@ from pointgit.cli.context import Context, Show
 from pointgit.model.errors import PointError
 from pointgit.operations.rewrite.redact import MAX_LITERAL, Redacted, redact
 from pointgit.render import reports
+from pointgit.system import is_readable_soon
 
+# An agent's shell may pass on a pipe that nobody closes.
 _PIPE_PATIENCE_SECONDS = 1.0
 _MAX_BYTES = 4 * MAX_LITERAL
 
@@ -68,7 +68,7 @@ def _typed() -> str:
 def _piped(wait: bool, context: Context) -> str:
     data = b""
     while len(data) <= _MAX_BYTES:
-        if not (wait or _is_readable_soon()):
+        if not (wait or is_readable_soon(sys.stdin.fileno(), _PIPE_PATIENCE_SECONDS)):
             if not data:
                 context.terminal.note(
                     "stdin stayed silent, so no string was read. To wait for one, add --stdin"
@@ -81,10 +81,3 @@ def _piped(wait: bool, context: Context) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise PointError("input", "the string on stdin is not UTF-8", "give it as UTF-8") from None
-
-
-def _is_readable_soon() -> bool:
-    """Wait briefly, since an agent's shell may pass on a pipe that nobody closes. Windows cannot ask one."""
-    if sys.platform == "win32":
-        return stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
-    return bool(select.select([sys.stdin], [], [], _PIPE_PATIENCE_SECONDS)[0])

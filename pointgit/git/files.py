@@ -77,7 +77,7 @@ class Files:
 
     def link(self, source: Path, path: Path) -> None:
         """Make a new file that has the content of `source` from its first moment, where that can be done."""
-        if not system.IS_WINDOWS:  # which deletes no name of a file while it is open under another
+        if system.DELETES_OPEN_FILES:
             with suppress(OSError):  # it exists, which `create` finds too, or this file system has no links
                 return os.link(source, path)
         return self.create(path, source.read_bytes())
@@ -189,8 +189,7 @@ def _drop_inherited_locks() -> None:
             os.dup2(nothing.fileno(), _locked_descriptors.pop(), inheritable=False)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_drop_inherited_locks)
+system.after_fork(_drop_inherited_locks)
 
 
 STALE_SECONDS = 4.0
@@ -331,5 +330,4 @@ def _remove_note(note: Path) -> None:
             note.unlink()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_cleanups.clear)  # a worker's end is not its parent's
+system.after_fork(_cleanups.clear)  # a worker's end is not its parent's

@@ -14,13 +14,13 @@ from dulwich.file import SharedPerm
 from dulwich.object_format import SHA1, SHA256
 from dulwich.refs import HEADREF, Ref
 
+from pointgit import system
 from pointgit.git import config as git_config
 from pointgit.git.config import Config
 from pointgit.git.files import Files, Locks
 from pointgit.git.objects.store import Objects
 from pointgit.git.refs import RefFiles, Refs
 from pointgit.model.errors import PointError
-from pointgit.system import IS_WINDOWS
 
 _OBJECT_FORMATS, _REF_FORMATS = ("sha1", "sha256"), ("files", "reftable")
 _HARMLESS_EXTENSIONS = {
@@ -214,12 +214,11 @@ def _worktree(location: Location, start: Path, config: Config, env: Mapping[str,
 
 def _check_owner(location: Location, config: Config, env: Mapping[str, str]) -> None:
     """Refuse another user's repository unless `safe.directory` lists it, since it can run programs."""
-    if env.get("GIT_DIR") or IS_WINDOWS:
+    if env.get("GIT_DIR"):
         return
-    trusted = {str(os.geteuid()), env.get("SUDO_UID") if os.geteuid() == 0 else None}
     directory = location.top or location.git_dir
     paths = [directory, location.git_dir, *([location.top / ".git"] if location.top else [])]
-    if all(str(path.lstat().st_uid) in trusted for path in paths):
+    if all(system.is_users(path, env) for path in paths):
         return
     safe = False
     for entry in config.only("system", "global", "command").values("safe.directory"):
@@ -301,7 +300,7 @@ def create(path: Path, env: Mapping[str, str]) -> None:
         path,
         config=StackedConfig([]),  # with the user's own, dulwich would trip over values that Git accepts
         default_branch=branch,
-        symlinks=not IS_WINDOWS,
+        symlinks=system.HAS_SYMLINKS,
         format=1 if has_tables else None,
         object_format=object_format,
     ) as made:

@@ -387,6 +387,6 @@ def test_gemini_in_its_macos_sandbox_is_found_under_the_cache(running, home, pro
 @needs_ancestry
 def test_with_no_proc_the_same_ancestors_come_from_ps(monkeypatch):
     shown = [(pid, " ".join(arguments).split()[:1]) for pid, arguments in detect.ancestry()]
-    monkeypatch.setattr(detect, "_PROC", "/nonexistent")
+    monkeypatch.setattr("pointgit.system._PROC", "/nonexistent")
     assert [(pid, arguments[:1]) for pid, arguments in detect.ancestry()] == shown
     assert shown[1][0] == str(os.getppid())

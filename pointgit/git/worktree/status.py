@@ -42,7 +42,7 @@ from pointgit.git.worktree.index import (
     tree_entries,
 )
 from pointgit.model.errors import PointError
-from pointgit.system import IS_MACOS, IS_WINDOWS
+from pointgit.system import DECOMPOSES_NAMES, HAS_INODES
 
 if TYPE_CHECKING:
     from hashlib import _Hash
@@ -70,8 +70,7 @@ class Checkout:
         self._fold = bytes.lower if git.config.boolean("core.ignoreCase") else bytes
         self._file_mode = git.config.boolean("core.fileMode", True)
         self._symlinks = git.config.boolean("core.symlinks", True)
-        # Git for Windows records no inode, and Python there gives the time of creation as ctime.
-        self._trust_inode = git.config.get("core.checkStat") != "minimal" and not IS_WINDOWS
+        self._trust_inode = git.config.get("core.checkStat") != "minimal" and HAS_INODES
         self._trust_ctime = self._trust_inode and git.config.boolean("core.trustCtime", True)
         self._is_sparse = git.config.boolean("core.sparseCheckout")
         if self._is_sparse and not git.config.boolean("sparse.expectFilesOutsideOfPatterns"):
@@ -251,7 +250,7 @@ class Checkout:
 
     @cached_property
     def _composes(self) -> bool:
-        return IS_MACOS and self.git.config.boolean("core.precomposeUnicode")
+        return DECOMPOSES_NAMES and self.git.config.boolean("core.precomposeUnicode")
 
     def _list(self, prefix: bytes) -> list[os.DirEntry[bytes]]:
         try:
@@ -299,7 +298,7 @@ class Checkout:
 def stat_bytes(stat: os.stat_result) -> bytes:
     """Pack what an entry stores of its file."""
     times = (*divmod(stat.st_ctime_ns, _SECOND), *divmod(stat.st_mtime_ns, _SECOND))
-    place = (0, 0) if IS_WINDOWS else (stat.st_dev, stat.st_ino)
+    place = (stat.st_dev, stat.st_ino) if HAS_INODES else (0, 0)
     fields = (*times, *place, stat.st_mode, stat.st_uid, stat.st_gid, stat.st_size)
     return struct.pack(">10I", *(field & _WORD for field in fields))
 

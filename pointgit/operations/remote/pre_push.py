@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from pointgit.adapters import detect
+from pointgit import system
 from pointgit.git.history import is_ancestor, resolve_commit
 from pointgit.model import dag
 from pointgit.model.errors import PointError
@@ -85,7 +85,7 @@ def publish(project: Project, remote: str, updates: Sequence[Update]) -> Pushed 
 def _is_dry_run() -> bool:
     """Tell by its command line whether the push is a trial, since Git runs the hook and does not say."""
     pushes = (
-        words for _, words in detect.ancestry() if os.path.basename(words[0]) == "git" and "push" in words
+        words for _, words in system.ancestry() if os.path.basename(words[0]) == "git" and "push" in words
     )
     return any(re.fullmatch(r"--dr[a-z-]*|-[a-np-z46]*n\w*", word) for word in next(pushes, ()))
 

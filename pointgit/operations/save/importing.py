@@ -33,6 +33,7 @@ from pointgit.sessions import captures
 from pointgit.sessions.state import all_records, key_for, record_for
 from pointgit.store.branches import ROOT
 from pointgit.store.points import Walk
+from pointgit.system import HAS_FORK
 
 _WORTH_SHARING = 16
 _EVENT_ID = re.compile(rb'(?m)^\{"type": ?"[^"]*", ?"id": ?"([^"\\]*)"')
@@ -225,7 +226,7 @@ def share_out(
     `work` claims once, or not at all. An item whose worker fails is left out, and so are that worker's later
     ones. The caller does those itself, and meets the error there.
     """
-    if "fork" not in multiprocessing.get_all_start_methods():
+    if not HAS_FORK:
         return
     context, lines, processes = multiprocessing.get_context("fork"), list[Connection](), []
     try:
