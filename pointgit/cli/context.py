@@ -197,7 +197,7 @@ def add_transcript(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--transcript",
         metavar="FILE",
-        help="a growing log, native or Point JSONL, whose boundary Point tracks",
+        help="a runtime's transcript or a JSONL log; only its unsaved events are taken",
     )
 
 

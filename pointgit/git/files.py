@@ -1,11 +1,4 @@
-"""Write files durably inside a Git directory, and keep Point's processes out of each other's way.
-
-Take Git's `.lock` files so that a crash needs no clean-up by hand.
-
-Git cannot tell a dead process's lock from a living one's. So each of ours is a hard link to a note, which has
-a text of its own and names the lock. The holder keeps the note locked, and the system frees it when the
-holder dies. Whoever can lock a note may therefore remove the `.lock` file that has its text, and no other.
-"""
+"""Write files durably inside a Git directory, and lock them against Git and other Point processes."""
 
 from __future__ import annotations
 
@@ -26,8 +19,15 @@ from pointgit.model.errors import PointError
 from pointgit.system import sync_directory as sync_directory
 
 LOCK_PATIENCE = 120.0
+STALE_SECONDS = 4.0
+"""Git holds a ref's lock for milliseconds."""
+# An editor's `git status` holds index.lock for a moment.
+_PATIENCE_SECONDS = 2.0
+_EMPTY_NOTE_SECONDS = 3600.0
+_TEXT = b"Held by Point. If that has died, its next save or commit removes this file.\n"
 
 _locked_descriptors: set[int] = set()
+_cleanups: list[Callable[[], None]] = []
 
 
 class Files:
@@ -192,17 +192,6 @@ def _drop_inherited_locks() -> None:
 system.after_fork(_drop_inherited_locks)
 
 
-STALE_SECONDS = 4.0
-"""Git holds a ref's lock for milliseconds."""
-
-# An editor's `git status` holds index.lock for a moment.
-_PATIENCE_SECONDS = 2.0
-_EMPTY_NOTE_SECONDS = 3600.0
-_TEXT = b"Held by Point. If that has died, its next save or commit removes this file.\n"
-
-_cleanups: list[Callable[[], None]] = []
-
-
 class Locked(PointError):
     """Say that another process holds one of Git's locks, or has left it."""
 
@@ -211,6 +200,13 @@ class Locked(PointError):
 
 
 class Locks:
+    """Take Git's `.lock` files so that a crash needs no clean-up by hand.
+
+    Git cannot tell a dead process's lock from a living one's. So each of ours is a hard link to a note, which
+    has a text of its own and names the lock. The holder keeps the note locked, and the system frees it when
+    the holder dies. Whoever can lock a note may therefore remove the `.lock` file that has its text.
+    """
+
     def __init__(self, files: Files, notes: Path) -> None:
         self._files = files
         self._notes = notes

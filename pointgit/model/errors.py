@@ -1,7 +1,4 @@
-"""Define the one error type.
-
-How long work says where it stands.
-"""
+"""Define the one error type, and the callback by which long work reports its progress."""
 
 from __future__ import annotations
 

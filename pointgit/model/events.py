@@ -1,6 +1,6 @@
-"""Encode and decode events, and tell who speaks in one, whatever its shape.
+"""Encode, decode and validate events and manifests, and tell who speaks in an event, whatever its shape.
 
-Check what comes from outside against the schemas. jsonschema is slow, so it loads on first use.
+jsonschema is slow to load, so that waits for the first input from outside.
 """
 
 from __future__ import annotations
@@ -27,15 +27,16 @@ MAX_SEGMENT_BYTES = 48_000_000
 MAX_OBJECT_BYTES = 100_000_000
 """Limits anything that is fetched or pushed, since hosts refuse more."""
 
+# Of `change.files[].path`. The manifest's schema looks no deeper.
+_SCHEMA_DEPTH = 4
+_SHORTEST_EXAMPLE = "2000-01-01T00:00:00Z"
 _SHRINK = "shorten that event or leave it out, then save again"
 # How runtimes pass on the words that a person typed when declining a call. Stored results hold them so.
 _DECLINING = (
     r"(?:Error: )?(?:The user doesn't want to|Permission for this tool use was denied|The user rejected"
     r"|Plan rejected)"
 )
-_DECLINED = re.compile(
-    f"(?s){_DECLINING}.{{0,300}}?(?:the user said|feedback):(?!.The user wants to clarify)"
-)
+_DECLINED = f"(?s){_DECLINING}.{{0,300}}?(?:the user said|feedback):(?!.The user wants to clarify)"
 _AFTER_DECLINING = r"\n(?:Note: The user's next message|The plan is stored at: )"
 _AGREEING = frozenset(
     """yes yeah yep yup y no nope nah n ok okay k sure lgtm agreed correct right fine good great nice perfect
@@ -119,7 +120,7 @@ def as_spoken(event: Event) -> Event:
     kind, content, words = event.get("type"), event.get("content"), ""
     if kind == "command" and isinstance(content, str) and len(content.split(None, 1)) > 1:
         words = content
-    elif kind == "tool_result" and isinstance(content, str) and (found := _DECLINED.match(content)):
+    elif kind == "tool_result" and isinstance(content, str) and (found := re.match(_DECLINED, content)):
         words = re.split(_AFTER_DECLINING, content[found.end() :])[0]
     return {"type": "message", "role": "user", "content": words.strip()} if words.strip() else event
 
@@ -175,11 +176,6 @@ def _role(event: Event) -> object:
     return None if silent else event.get("role") or event.get("type")
 
 
-# Of `change.files[].path`. The manifest's schema looks no deeper.
-_SCHEMA_DEPTH = 4
-_SHORTEST_EXAMPLE = "2000-01-01T00:00:00Z"
-
-
 def parse_event(line: bytes, where: str) -> Event:
     """Return the event on a line, or raise an error that starts with `where`."""
     return as_event(decode(line, where), where)
@@ -197,7 +193,7 @@ def as_event(value: object, where: str) -> Event:
 
 
 def manifest_problem(manifest: object) -> str | None:
-    """jsonschema takes as long as all the other checks of a small Point, so it judges each form once."""
+    """Say how a manifest breaks the schema, if it does. jsonschema is slow, so it judges each form once."""
     form = marshal.dumps(_form(manifest), 2)  # a key for the cache, made in a quarter of JSON's time
     return None if _is_valid_form(form) else _problem("manifest", manifest)
 

@@ -1,22 +1,10 @@
-"""Answer the runtimes' hooks: save each turn as a draft, catch up at a start, and brief a new Session.
-
-Find the commits that a Session's own calls made, from its transcript and the reflogs.
-
-Nothing runs at the commit itself, so this works where Git's hooks are off. A commit counts if Git logged it
-as a new commit and no replay, and one of these holds:
-
-1. The call printed its id.
-2. A quiet `git commit` succeeded, names its title, and ran when it was made.
-3. A quiet `git commit` takes its message from elsewhere, and ran when it was made.
-
-Where more commits fit quiet calls than there are such calls, one may be a person's, and none counts.
-"""
+"""Answer the runtimes' hooks: save each turn as a draft, catch up at a start, and brief a new Session."""
 
 import json
 import os
-import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -26,16 +14,16 @@ from pointgit.adapters.interface import Entry, Record, Transcript
 from pointgit.git import reflog
 from pointgit.git.files import attempts
 from pointgit.git.objects.packer import pack_if_due
-from pointgit.git.repository import LOCAL_VARIABLES, GitRepository, git_dirs
+from pointgit.git.repository import LOCAL_VARIABLES
 from pointgit.model import dag
 from pointgit.model.dag import Point
 from pointgit.model.errors import PointError
-from pointgit.model.events import Event, is_reply, is_request
-from pointgit.model.links.edits import commands_of
-from pointgit.model.links.shell import CommitCall, commit_calls
+from pointgit.model.events import is_reply
 from pointgit.model.segment import seconds
+from pointgit.operations.commit.evidence import own_commits
 from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import (
+    all_unsaved,
     branches_left,
     caller_for,
     catch_up,
@@ -43,7 +31,6 @@ from pointgit.operations.save.drafts import (
     note_brief,
     published_tips,
 )
-from pointgit.operations.save.new_events import unsaved_entries
 from pointgit.operations.save.session import Saved, looking
 from pointgit.sessions import watched
 from pointgit.sessions.watched import Watched
@@ -164,25 +151,19 @@ def _save_family(project: Project, session: Watched, when: _When) -> tuple[Watch
             noting_failure(project, f"Session {transcript.session}"),
             _project_at(project, session.directory) as there,
         ):
-            entries = _unsaved(there, transcript)
-            # Some runtimes write the first prompt before they start a Session. It belongs with its answer.
-            if when == "start" and not any(is_reply(e.event) or "call_id" in e.event for e in entries):
+            if when == "start" and _has_only_a_prompt(there, transcript):
                 continue
-            relation = _head_then(there, session, entries) if entries and when != "turn" else {}
-            commits = own_commits(there, transcript, entries)
+            commits = partial(own_commits, there, transcript)
+            relation = None if when == "turn" else partial(_head_then, there, session)
             drafts.append(catch_up(there, transcript, commits=commits, relation=relation))
             looks[transcript.session] = now
     return session._replace(saved=looks), list(filter(None, drafts))
 
 
-def _unsaved(project: Project, transcript: Transcript) -> list[Entry]:
-    """Read a transcript's unsaved entries. Refuse one of which nothing at all is understood."""
-    unsaved = unsaved_entries(looking(project, caller_for(project, transcript)))
-    read_all = not unsaved.bookmark.cursor
-    entries = list(unsaved.entries)
-    if not entries and unsaved.bookmark.unknown and (read_all or unsaved.bookmark.restarted):
-        raise PointError("input", f"cannot read the records in {transcript.path}", "upgrade pointgit")
-    return entries
+def _has_only_a_prompt(project: Project, transcript: Transcript) -> bool:
+    """Tell whether nothing unsaved is answered. Some runtimes write a prompt before their start hook."""
+    entries = all_unsaved(looking(project, caller_for(project, transcript))).entries
+    return not any(is_reply(entry.event) or "call_id" in entry.event for entry in entries)
 
 
 def _head_then(project: Project, session: Watched, missed: Sequence[Entry]) -> dict[str, str | None]:
@@ -254,131 +235,3 @@ def _project_at(project: Project, directory: str) -> Iterator[Project]:
             other = Project(Path(directory), env)
     with closing(other) if other else nullcontext():
         yield other if other and other.git.common_dir == project.git.common_dir else project
-
-
-_NEW_COMMIT = re.compile(r"commit(?: \((?:initial|amend|merge)\))?: (?!Revert \")(.*)")
-_MESSAGE_ELSEWHERE = (
-    r"--no-edit|--file|--fixup|--reuse-message|\s-\w*F|commit\b.*\s-C"
-    r"""|(?:-\w*m|--message=?)\s*\\?"?[$`](?!\(cat <<)"""
-)
-_MADE_NONE = r"nothing to commit|no changes added to commit|nothing added to commit|Changes to be committed"
-_SHOWS_REVERT = r'[0-9a-f]{7}\] Revert "'
-_ONLY_MENTIONS = (
-    r"""(?:^|[\n;&|(])\s*(?:echo|printf|grep|rg)\s(?:'[^']*'|"[^"]*"|[^\n;&|'"])*|\scommit\s+--dry-run"""
-)
-_POINTS_IN_A_TURN = 10
-_CLOCK_TICK = 0.01
-
-
-class _Made(NamedTuple):
-    """Describe a commit as a reflog does."""
-
-    id: str
-    title: str
-    time: int
-
-
-def own_commits(project: Project, transcript: Transcript, unsaved: Sequence[Entry]) -> list[tuple[str, str]]:
-    """Pair each commit of the turns with `unsaved` entries with the key of its call's result."""
-    keys, events = [entry.key for entry in unsaved], [entry.event for entry in unsaved]
-    if events and not is_request(events[0]):
-        earlier = _saved_part_of_turn(project, transcript)
-        keys, events = [*(str(event.get("id")) for event in earlier), *keys], [*earlier, *events]
-    if not (calls := commit_calls(events)):
-        return []
-    git = project.git
-    made = sorted(_new_commits(git), key=lambda commit: commit.time)
-    found = {c.id: call for call in reversed(calls) for c in made if call.ids and call.made(*c, c.time)}
-    quiet = _maybe_quiet(calls, events)
-    for titled in (True, False):
-        left = [commit for commit in made if commit.id not in found]
-        found |= _pair(git, [call for call in quiet if titled or call not in found.values()], left, titled)
-    ordered = sorted((commit.id for commit in made if commit.id in found), key=lambda id: found[id].result)
-    return [(keys[found[id].result - 1], id) for id in dict.fromkeys(ordered) if id in git.objects]
-
-
-def _maybe_quiet(calls: Sequence[CommitCall], events: Sequence[Event]) -> list[CommitCall]:
-    """Select the successful calls that may have committed quietly, each with its command as `text`."""
-    found = []
-    for call in calls:
-        result = events[call.result - 1]
-        command = "\n".join(commands_of(result) or commands_of(events[call.call - 1]))
-        commits = re.findall(r"\bgit\b[^\n;&|]*?\scommit\b", re.sub(_ONLY_MENTIONS, "", command))
-        output = str(result.get("content"))
-        has_more = len(commits) > len(call.ids) + len(re.findall(_SHOWS_REVERT, output))
-        if has_more and not result.get("is_error") and not re.search(_MADE_NONE, output):
-            found.append(call._replace(text=command))
-    return found
-
-
-def _pair(
-    git: GitRepository, calls: Sequence[CommitCall], made: Sequence[_Made], titled: bool
-) -> dict[str, CommitCall]:
-    """Pair quiet calls and commits in order: by their titles, or else by time alone."""
-
-    def fits(call: CommitCall, commit: _Made, exactly: bool) -> bool:
-        if not (call.start and call.end and int(call.start) <= commit.time <= call.end):
-            return False
-        if not (_names(call.text, commit.title) if titled else re.search(_MESSAGE_ELSEWHERE, call.text)):
-            return False
-        written = _written_at(git, commit.id) if exactly else None
-        return written is None or call.start - _CLOCK_TICK <= written <= call.end + _CLOCK_TICK
-
-    groups: dict[str, list[_Made]] = {}
-    for commit in made:
-        if any(fits(call, commit, False) for call in calls):
-            groups.setdefault(commit.title if titled else "", []).append(commit)
-    found: dict[str, CommitCall] = {}
-    for group in groups.values():
-        exactly = not titled or len(group) > 1
-        commits = [commit for commit in group if any(fits(call, commit, exactly) for call in calls)]
-        makers = [call for call in calls if any(fits(call, commit, exactly) for commit in commits)]
-        for commit in commits if len(commits) <= len(makers) else ():
-            if maker := next((call for call in makers if fits(call, commit, exactly)), None):
-                found[commit.id] = maker
-                makers.remove(maker)
-    return found
-
-
-def _written_at(git: GitRepository, id: str) -> float | None:
-    """Return when a loose object was written, which is more exact than the reflog's whole seconds."""
-    try:
-        return (git.objects.path / id[:2] / id[2:]).stat().st_mtime
-    except FileNotFoundError:
-        return None
-
-
-def _names(command: str, title: str) -> bool:
-    """Tell whether a whole quoted text, line or word of the command is this title, however it is escaped."""
-    words = r"\W*".join(map(re.escape, re.findall(r"\w+", title) or [title]))
-    opening, closing = r"""(?:["'\n]|\\n|-\w*m\s*|--message[=\s]\s*)""", r"""(?:["'\n;&|>]|\\n|\s-|\s\d>|$)"""
-    return bool(title) and bool(re.search(rf"{opening}[^\w\n]*{words}[^\w\n]*?{closing}", command))
-
-
-def _saved_part_of_turn(project: Project, transcript: Transcript) -> list[Event]:
-    """Return the events of a turn that a save has cut in two, as far as they are in Points already."""
-    events: list[Event] = []
-    newest = newest_point(project, transcript.session)
-    for point in islice(dag.readable_history(project.load, [newest.id] if newest else []), _POINTS_IN_A_TURN):
-        if newest and point.manifest["source"].get("session") == newest.manifest["source"].get("session"):
-            events[:0] = point.events
-            if starts := [at for at, event in enumerate(events) if is_request(event)]:
-                return events[starts[-1] :]
-    return events
-
-
-def _new_commits(git: GitRepository) -> Iterator[_Made]:
-    """List the latest commits of every worktree that are no replay. With no reflog, that is HEAD at most."""
-    if reflog.position(git) is None and (head := git.refs.head().commit):
-        commit = git.objects.commit(head)
-        if logged := _NEW_COMMIT.match(f"commit: {commit.message}"):
-            yield _Made(head, logged[1], commit.author.time)
-    for git_dir in git_dirs(git):
-        rebasing = False
-        for entry in reflog.latest(git_dir):
-            if step := re.match(r"(?:rebase|pull)[^:]* \((start|finish|abort)\)", entry.message):
-                rebasing = step[1] == "start"
-            elif entry.message.startswith("checkout: "):
-                rebasing = False  # after `git rebase --quit`
-            elif not rebasing and (logged := _NEW_COMMIT.match(entry.message)):
-                yield _Made(entry.new, logged[1], entry.time)

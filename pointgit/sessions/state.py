@@ -1,6 +1,4 @@
-"""Keep a Session's record on disk: where it stands, where its boundary is, and any save that it began.
-
-Keep an append-only set of keys in a file.
+"""Keep a Session's record on disk: where it stands, which events it has saved, and any save that it began.
 
 A Session's ledger holds the key of each event that is behind its boundary. That, and not a position
 in the transcript, is what stores each event once through rewrites, forks and crashes.
@@ -25,9 +23,15 @@ from pointgit.model.errors import PointError
 
 # Searching the file's bytes is quicker than building a set, up to about this many questions.
 _FEW_QUESTIONS = 200
+_IN_MEMORY = 20_000
+_VERSION = 1
+_RECENT_SESSIONS = 100
+_ANONYMOUS = "anonymous"
 
 
 class Ledger:
+    """Keep a set of keys in a file that only grows."""
+
     def __init__(self, path: Path, files: Files) -> None:
         self.path = path
         self._files = files
@@ -66,9 +70,6 @@ def key_for(name: str) -> str:
     return hashlib.sha256(name.encode("utf-8", "backslashreplace")).hexdigest()[:20]
 
 
-_IN_MEMORY = 20_000
-
-
 class AnyOf:
     """Hold whatever one of several sets of keys holds."""
 
@@ -102,12 +103,9 @@ class StagedKeys:
             self._file.path.unlink()
 
 
-_VERSION = 1
-_RECENT_SESSIONS = 100
-_ANONYMOUS = "anonymous"
-
-
 class State(NamedTuple):
+    """Say where a Session stands."""
+
     branch: str | None = DEFAULT_BRANCH
     """None when detached."""
     tips: Sequence[str] | None = None

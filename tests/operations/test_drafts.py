@@ -93,7 +93,9 @@ def test_each_commit_gets_one_draft_commit_point(repo, project, agent):
     agent.turn("chat").add(claude_row("u", "user", "Commit both."))
     agent.add(*(row for n in "12" for row in (claude_call(n, "git commit"), claude_result(n, "ok"))))
     commits = [("1-result", one), ("2-result", two)]
-    saved = catch_up(project, agent.add(claude_row("end", "assistant", "Done.")).transcript, commits=commits)
+    saved = catch_up(
+        project, agent.add(claude_row("end", "assistant", "Done.")).transcript, commits=lambda _: commits
+    )
     points = [project.load(id) for id in saved.points]
     assert [(p.title, p.event_count, p.manifest["git"]["commit"]) for p in points] == [
         ("chat", 2, None),
@@ -101,15 +103,17 @@ def test_each_commit_gets_one_draft_commit_point(repo, project, agent):
         ("Two", 3, two),
     ]
     assert points[1].manifest["git"]["head"] == base and "change" in points[1].manifest
-    assert catch_up(project, agent.transcript, commits=commits) is None
-    late = catch_up(project, agent.transcript, commits=[("2-result", repo.commit("Three"))])
+    assert catch_up(project, agent.transcript, commits=lambda _: commits) is None
+    late = catch_up(project, agent.transcript, commits=lambda _: [("2-result", repo.commit("Three"))])
     assert (late.type, late.events, late.parents) == ("commit", 0, [saved.point])
 
 
 def test_a_commit_that_the_handshake_linked_gets_no_second_point(repo, api, project, agent):
     api.session().prepare(transcript=agent.add(claude_call("c", "git commit")).path)
     commit = repo.commit()
-    saved = catch_up(project, agent.add(claude_result("c", "ok")).transcript, commits=[("c-result", commit)])
+    saved = catch_up(
+        project, agent.add(claude_result("c", "ok")).transcript, commits=lambda _: [("c-result", commit)]
+    )
     assert (saved.type, saved.events, repo.manifest(MASTER)["git"]["commit"]) == ("stash", 1, commit)
 
 

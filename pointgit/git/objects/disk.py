@@ -1,11 +1,7 @@
-"""Write loose objects and packs through dulwich, and mend what it leaves unsafe.
-
-A command that only reads never loads this module.
-
-Keep new objects from `git gc --prune=now` until a ref reaches them.
+"""Write loose objects and packs through dulwich, and keep them from `git gc` until a ref reaches them.
 
 A loose object can be deleted at any moment, so `Fresh` holds a copy. A pack is left alone while a `.keep`
-file lies beside it.
+file lies beside it. A command that only reads never loads this module.
 """
 
 from __future__ import annotations
@@ -42,6 +38,10 @@ IndexEntry = tuple[bytes, int, int | None]
 # Higher levels take twice as long on transcripts, for a few percent. Git uses this level too.
 _COMPRESSION = 1
 _PATIENCE_SECONDS = 10.0
+MERGEABLE = "pack-" + b"point".hex()
+"""How the names of some packs start. Some tools accept only a name of the usual length and digits."""
+_MARK = b"point: in transit\n"
+_MEMORY_BYTES = 2**24
 
 
 class DiskStore(DiskObjectStore):
@@ -201,13 +201,6 @@ def _copied_entries(format: ObjectFormat, paths: list[Path]) -> Iterator[pack.Un
                 yield copy
 
 
-MERGEABLE = "pack-" + b"point".hex()
-"""How the names of some packs start. Some tools accept only a name of the usual length and digits."""
-
-_MARK = b"point: in transit\n"
-_MEMORY_BYTES = 2**24
-
-
 @contextmanager
 def kept_pack(
     directory: Path, format: ObjectFormat, files: Files, *, mergeable: bool = False
@@ -216,7 +209,6 @@ def kept_pack(
 
     The packer may later merge a `mergeable` one into another.
     """
-
     sweep(directory, files)
     # A name of its own, since two commands may write the same pack and each removes its copy.
     start = MERGEABLE if mergeable else "pack-"

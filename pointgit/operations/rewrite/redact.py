@@ -14,6 +14,7 @@ from pointgit.operations.rewrite import scan
 from pointgit.operations.rewrite.points import Exposed, Replaced, Replacements, Unchecked
 from pointgit.operations.rewrite.refs import Relocation, Scrubber
 from pointgit.operations.save import session
+from pointgit.operations.save.clean import make_redactor
 from pointgit.sessions.state import all_records
 
 MIN_LITERAL, MAX_LITERAL = 4, 100_000
@@ -39,7 +40,7 @@ def redact(
     project: Project, literal: str | None = None, *, dry_run: bool = False, progress: Progress | None = None
 ) -> Redacted:
     """Remove every secret that can be removed, then raise `Incomplete` if one may remain."""
-    redactor, unchecked = project.make_redactor(_forms_of(literal)), Unchecked()
+    redactor, unchecked = make_redactor(project, _forms_of(literal)), Unchecked()
     scrubber = Scrubber(project.git, redactor, dry_run)
     with nullcontext() if dry_run else scan.guard(project):
         points = Replacements(project, redactor, unchecked, dry_run, progress)

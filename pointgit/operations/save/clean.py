@@ -1,9 +1,7 @@
 """Remove the secrets from a save's events and message, before any of them reaches an object or a capture.
 
-Keep what saves have learnt about secrets, and read those of the worktree's `.env` files.
-
-None of it holds a copy of a secret, and it lies in the Git directory, which no push carries. Fingerprints
-serve every Session, since forks and sub-agents pass values on under other ids.
+What a save learns is kept for later ones, as fingerprints that hold no copy of a secret. They serve every
+Session, since forks and sub-agents pass values on under other ids, and no push carries them.
 """
 
 from __future__ import annotations
@@ -12,12 +10,12 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from pointgit.git.repository import GitRepository
-from pointgit.git.worktree.index import Index, prefixes, read_index
-from pointgit.git.worktree.rules import Rules
+from pointgit.git.worktree.index import Index, read_index
 from pointgit.model import events
 from pointgit.model.errors import PointError
 from pointgit.model.secrets.records import Asking
@@ -29,6 +27,10 @@ from pointgit.sessions.state import Ledger, Record
 _SCAN_BYTES = 2**20
 _MAX_MESSAGE = 100_000
 _MAX_COMMIT_TITLE = 1000
+# Every save looks for `.env` files, so it looks only this far, nearest the top first.
+_MAX_DIRECTORIES, _MAX_ENTRIES, _MAX_BYTES = 300, 5000, 200_000
+_NOT_OURS = {"node_modules", "venv", "vendor", "target", "dist", "build", "__pycache__"}
+_EXAMPLES = ("example", "sample", "template", ".dist")
 
 
 class Message(NamedTuple):
@@ -61,7 +63,7 @@ def clean(project: Project, record: Record | None, lines: Iterable[Line], messag
     It is None in a dry run, which writes nothing.
     """
     redactor = project.redactor
-    asking = read_asking(record) if record else {}
+    asking = _read_asking(record) if record else {}
     asked = dict(asking)
     # A secret may be recognised only after it was used, so all is scanned before any line is given out.
     scans = [_scan(redactor, batch, asking) for batch in batches(lines, _SCAN_BYTES)]
@@ -69,8 +71,27 @@ def clean(project: Project, record: Record | None, lines: Iterable[Line], messag
     if record:
         remember(project.git, redactor.known)
         if asking != asked:
-            write_asking(project.git, record, asking)
+            project.git.files.replace(record.directory / "asking.json", json.dumps(asking).encode())
     return Cleaned(_marked(redactor, lines, scans), message, redactor)
+
+
+def make_redactor(project: Project, literals: Iterable[str] = ()) -> Redactor:
+    """Make a redactor that knows the secrets of the environment, earlier saves and private `.env` files."""
+    git, (patterns, allowed, tokens) = project.git, project.secret_settings()
+    env = {**project.env, **{f"POINT_TOKEN_{number}": token for number, token in enumerate(tokens)}}
+    redactor = Redactor(
+        env=env, patterns=patterns, allowed=allowed, literals=literals, fingerprints=_fingerprints(git)
+    )
+    for path in _private_env_files(git, git.worktree) if git.worktree else ():
+        with suppress(FileNotFoundError, PermissionError), path.open("rb") as file:
+            redactor.text(file.read(_MAX_BYTES).decode("utf-8-sig", "replace"))
+    return redactor
+
+
+def remember(git: GitRepository, known: Known) -> None:
+    """Store the fingerprints of newly found secrets, for later saves."""
+    _fingerprints(git).add(known.unsaved)
+    known.unsaved.clear()
 
 
 def clean_message(redactor: Redactor, message: Message) -> Message:
@@ -113,28 +134,11 @@ def _marked(redactor: Redactor, lines: Iterable[Line], scans: list[_Scan]) -> It
         yield from batch
 
 
-# Every save looks for `.env` files, so it looks only this far, nearest the top first.
-_MAX_DIRECTORIES, _MAX_ENTRIES, _MAX_BYTES = 300, 5000, 200_000
-_NOT_OURS = {"node_modules", "venv", "vendor", "target", "dist", "build", "__pycache__"}
-_EXAMPLES = ("example", "sample", "template", ".dist")
-
-
-def fingerprints(git: GitRepository) -> Ledger:
+def _fingerprints(git: GitRepository) -> Ledger:
     return Ledger(git.state_dir / "fingerprints", git.files)
 
 
-def learn_env_files(git: GitRepository, redactor: Redactor) -> None:
-    for path in _private_env_files(git, git.worktree) if git.worktree else ():
-        with suppress(FileNotFoundError, PermissionError), path.open("rb") as file:
-            redactor.text(file.read(_MAX_BYTES).decode("utf-8-sig", "replace"))
-
-
-def remember(git: GitRepository, known: Known) -> None:
-    fingerprints(git).add(known.unsaved)
-    known.unsaved.clear()
-
-
-def read_asking(record: Record) -> Asking:
+def _read_asking(record: Record) -> Asking:
     """Return the Session's calls that asked for a secret, whose results a later save may bring."""
     # Only a hand can damage the file, and that must not stop every save of the Session.
     with suppress(FileNotFoundError, ValueError, TypeError):
@@ -142,20 +146,14 @@ def read_asking(record: Record) -> Asking:
     return {}
 
 
-def write_asking(git: GitRepository, record: Record, asking: Asking) -> None:
-    git.files.replace(record.directory / "asking.json", json.dumps(asking).encode())
+def _private_env_files(git: GitRepository, top: Path) -> list[Path]:
+    """List those that are ignored, or at least not tracked. A tracked one's values are no secret here."""
+    if not (names := {path: os.fsencode(path.relative_to(top).as_posix()) for path in _env_files(top)}):
+        return []
+    from pointgit.git.worktree.rules import Rules  # which most saves do not need
 
-
-def _private_env_files(git: GitRepository, top: Path) -> Iterator[Path]:
-    """Yield those that are ignored, or at least not tracked. A tracked one's values are no secret here."""
-    rules, index = Rules(git, top, Index([], {})), None
-    for path in _env_files(top):
-        name = os.fsencode(path.relative_to(top).as_posix())
-        if not (rules.ignores(name, False) or any(rules.ignores(p[:-1], True) for p in prefixes(name) if p)):
-            index = index or read_index(git)
-            if index.find(name):
-                continue
-        yield path
+    rules, index = Rules(git, top, Index([], {})), cache(partial(read_index, git))
+    return [path for path, name in names.items() if rules.ignores(name, False) or not index().find(name)]
 
 
 def _env_files(top: Path) -> Iterator[Path]:

@@ -1,20 +1,21 @@
 """Catch up with a transcript: save its unsaved events as drafts, which only their Session's ref keeps."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import dropwhile
 from typing import Any
 
-from pointgit.adapters.interface import Transcript
+from pointgit.adapters.interface import Entry, Transcript
 from pointgit.git import reflog
 from pointgit.model import dag
 from pointgit.model.dag import Point
+from pointgit.model.errors import PointError
 from pointgit.model.segment import Run, gathered, with_commits
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Cleaned, Message, clean, commit_title
 from pointgit.operations.save.identity import Caller
-from pointgit.operations.save.new_events import NewEvents, read_transcript, unsaved_entries
+from pointgit.operations.save.new_events import NewEvents, Unsaved, read_transcript, unsaved_entries
 from pointgit.operations.save.save import Details, git_relation, move_ref, write_points
 from pointgit.operations.save.session import OpenSession, Saved, commit_key, holding, looking
 from pointgit.sessions.state import record_for
@@ -27,20 +28,35 @@ def catch_up(
     project: Project,
     transcript: Transcript,
     *,
-    commits: Iterable[tuple[str, str]] = (),
-    relation: Mapping[str, Any] = {},
+    commits: Callable[[Sequence[Entry]], Iterable[tuple[str, str]]] = lambda _: (),
+    relation: Callable[[Sequence[Entry]], Mapping[str, Any]] | None = None,
 ) -> Saved | None:
     """Save each unsaved turn of a transcript as a draft. Return None if there is nothing new.
 
-    `commits` are those that the Session made, oldest first, each after the key of the event that shows it.
-    Each gets a draft Commit Point, unless the Session has made its Point already. `relation` has what was
-    different in the manifest's `git` when the turns ended.
+    Both functions get the unsaved entries. `commits` lists those that the Session made, oldest first, each
+    after the key of the event that shows it. Each gets a draft Commit Point, unless it has its Point already.
+    `relation` gives what was different in the manifest's `git` when the turns ended.
     """
     with holding(project, caller_for(project, transcript)) as session:
         settle(session)
-        behind = session.boundary()
-        unlinked = [(key, commit) for key, commit in commits if commit_key(commit) not in behind]
-        return save_drafts(session, read_turns(session, unlinked), relation=relation)
+        unsaved, behind = all_unsaved(session), session.boundary()
+        entries = list(unsaved.entries)
+        unlinked = [(key, commit) for key, commit in commits(entries) if commit_key(commit) not in behind]
+        new = read_transcript(session, unsaved, cuts={key for key, _ in unlinked})
+        new = new._replace(runs=with_commits(new.runs, unlinked))
+        return save_drafts(session, new, relation=relation(entries) if relation and entries else {})
+
+
+def all_unsaved(session: OpenSession) -> Unsaved:
+    """Read a transcript's unsaved entries to the end. Refuse one of which nothing at all is understood."""
+    unsaved = unsaved_entries(session)
+    bookmark, from_start = unsaved.bookmark, not unsaved.bookmark.cursor
+    entries = list(unsaved.entries)
+    if not entries and bookmark.unknown and (from_start or bookmark.restarted):
+        assert session.caller.transcript
+        path = session.caller.transcript.path
+        raise PointError("input", f"cannot read the records in {path}", "upgrade pointgit")
+    return unsaved._replace(entries=entries)
 
 
 def caller_for(project: Project, transcript: Transcript, author: str | None = None) -> Caller:
@@ -50,16 +66,10 @@ def caller_for(project: Project, transcript: Transcript, author: str | None = No
 
 
 def read_turns(
-    session: OpenSession,
-    commits: Sequence[tuple[str, str]] = (),
-    *,
-    limit: int | None = None,
-    elsewhere: Container[str] = (),
+    session: OpenSession, *, limit: int | None = None, elsewhere: Container[str] = ()
 ) -> NewEvents:
-    """Read the transcript's unsaved events, or the first `limit`, with a run for each draft to be."""
-    unsaved = unsaved_entries(session, elsewhere=elsewhere)
-    new = read_transcript(session, unsaved, cuts={key for key, _ in commits}, limit=limit)
-    return new._replace(runs=with_commits(new.runs, commits))
+    """Read the transcript's unsaved events, or the first `limit`, with a run for each turn."""
+    return read_transcript(session, unsaved_entries(session, elsewhere=elsewhere), cuts=(), limit=limit)
 
 
 def save_drafts(
@@ -128,9 +138,8 @@ def newest_point(project: Project, session: str) -> Point | None:
 def branches_left(entries: Iterable[reflog.ReflogEntry]) -> Iterator[tuple[int, str | None]]:
     """Yield the time of each switch among these entries, and the Git branch that it left, if any."""
     for entry in entries:
-        if (moved := re.fullmatch(r"checkout: moving from (\S+) to (\S+)", entry.message)) and moved[
-            1
-        ] != moved[2]:
+        moved = re.fullmatch(r"checkout: moving from (\S+) to (\S+)", entry.message)
+        if moved and moved[1] != moved[2]:
             yield entry.time, None if moved[1] == entry.old else moved[1]
 
 

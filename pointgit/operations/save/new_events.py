@@ -109,7 +109,7 @@ class NewEvents(NamedTuple):
 class Unsaved(NamedTuple):
     """Hold one read of a transcript. `bookmark` and `passed` are complete once `entries` is exhausted."""
 
-    entries: Iterator[Entry]
+    entries: Iterable[Entry]
     bookmark: Bookmark
     passed: list[str]
 

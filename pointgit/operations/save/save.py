@@ -88,7 +88,7 @@ def nothing_new(session: OpenSession, new: NewEvents) -> PointError:
         message = f"there are no new events, only records that this version of Point does not know: {kinds}"
         return PointError("empty", message, "if the agent was upgraded, upgrade Point too")
     if session.caller.transcript:
-        return PointError("empty", "the transcript has no new events since the last boundary", "point log")
+        return PointError("empty", "the transcript has no new events: all are saved already", "point log")
     return PointError("empty", "the segment is empty: it holds no events", "give at least one JSON line")
 
 
