@@ -14,7 +14,7 @@ from hashlib import sha1
 
 import pytest
 
-from pointgit.git.transport.packs import Inbox
+from pointgit.git.transport.incoming import Inbox
 from pointgit.model.errors import PointError
 from pointgit.store.points import Points, verify
 from support import OUTER_ENV, Repo, forge, run

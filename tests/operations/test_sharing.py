@@ -480,7 +480,7 @@ def test_a_code_branch_may_be_a_full_name(repo, remote):
 
 
 def test_the_limit_on_fetched_objects_does_not_hold_for_pushed_code(repo, remote, monkeypatch):
-    monkeypatch.setattr("pointgit.git.transport.packs.MAX_OBJECT_BYTES", 1000)
+    monkeypatch.setattr("pointgit.git.transport.incoming.MAX_OBJECT_BYTES", 1000)
     commit = repo.commit("Big", {"big": bytes(2000)})
     call(repo, "push", code=True)
     assert remote.git("rev-parse", "main") == commit

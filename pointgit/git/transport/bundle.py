@@ -19,7 +19,6 @@ from pointgit.git.files import Files
 from pointgit.git.history import shallow
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import packs
 from pointgit.git.transport.connection import (
     Choose,
     Connection,
@@ -29,7 +28,7 @@ from pointgit.git.transport.connection import (
     check_format,
     file_errors,
 )
-from pointgit.git.transport.history import ObjectWalk
+from pointgit.git.transport.outgoing import ObjectWalk, pack_records
 from pointgit.model.errors import PointError
 
 _SIGNATURES = (b"# v2 git bundle\n", b"# v3 git bundle\n")
@@ -118,7 +117,7 @@ class _Contents:
     def __init__(self, git: GitRepository, ids: list[str], options: Options) -> None:
         self.object_format = git.objects.format
         self._count = len(ids)
-        self._records = packs.records(git.objects, ids, options.progress)
+        self._records = pack_records(git.objects, ids, options.progress)
 
     def __len__(self) -> int:
         return self._count

@@ -25,7 +25,6 @@ from dulwich.refs import Ref
 
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import packs
 from pointgit.git.transport.connection import (
     Choose,
     Connection,
@@ -39,8 +38,8 @@ from pointgit.git.transport.connection import (
     quote,
     stalled,
 )
-from pointgit.git.transport.history import ObjectWalk
-from pointgit.git.transport.packs import RETRY_OR_CHECK, BadObjects
+from pointgit.git.transport.incoming import RETRY_OR_CHECK, BadObjects
+from pointgit.git.transport.outgoing import ObjectWalk, build_pack, pack_records
 from pointgit.git.transport.remotes import Address
 from pointgit.model.errors import PointError
 
@@ -163,7 +162,7 @@ class Client(GitClient):
 
     def pack_data(self, *_: Any, **__: Any) -> tuple[int, Iterator[UnpackedObject]]:
         ids = self.sending or []
-        return len(ids), packs.records(self._git.objects, ids, self._options.progress)
+        return len(ids), pack_records(self._git.objects, ids, self._options.progress)
 
     def checked(self, data: bytes, size: int) -> bytes:
         """Look at a packet, or at its length, before dulwich does. `size` is how much it asked for."""
@@ -188,7 +187,7 @@ class Client(GitClient):
         if data[4:].startswith(ZERO_SHA + b" "):  # the old id of a new ref
             return [pkt_line(b"0" * self._git.objects.format.hex_length + data[4 + len(ZERO_SHA) :])]
         if data == pkt_line(None):
-            return chain([data], packs.build(self._git.objects, self.sending, self._options.progress))
+            return chain([data], build_pack(self._git.objects, self.sending, self._options.progress))
         return [data]
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Define what every kind of remote can do, and what they have in common."""
+"""Connect to a remote, and define what every kind of remote can do."""
 
 from __future__ import annotations
 
@@ -7,18 +7,24 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from pointgit import system
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport.history import ObjectWalk
-from pointgit.git.transport.packs import Inbox
+from pointgit.git.transport import remotes
+from pointgit.git.transport.incoming import Inbox
+from pointgit.git.transport.outgoing import ObjectWalk
 from pointgit.model.errors import PointError, Progress
 
 Choose = Callable[[dict[str, str]], Iterable[str]]
+"""From a remote's refs, the ids to download."""
 Plan = Callable[[dict[str, str]], Mapping[str, str | None]]
+"""From a remote's refs, the new value of each that is to change."""
 
+_DEFAULT_TIMEOUT = 60
 _LONGEST_QUOTE = 4000
 
 
@@ -95,6 +101,7 @@ class Connection(ABC):
         """
 
     def close(self) -> None:
+        """Stop shielding what has arrived from `git gc`."""
         with file_errors():
             self._inbox.close()
 
@@ -104,6 +111,62 @@ class Connection(ABC):
         return ObjectWalk(self._git).missing([update.new for update in updates if update.new], haves)
 
 
+@contextmanager
+def connect(
+    git: GitRepository,
+    remote: remotes.Remote,
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    interactive: bool = False,
+    progress: Progress | None = None,
+) -> Iterator[Connection]:
+    """Open a connection to one of the remote's URLs, by default the first.
+
+    `progress` gets single lines of plain text. `interactive` allows prompts on the terminal.
+    """
+    timeout = git.config.integer("point.timeout", _DEFAULT_TIMEOUT)
+    if not 0 <= timeout < 10**6:
+        raise PointError("config", f"bad value for point.timeout: {timeout}", "give seconds, or 0 for none")
+    url = url or remote.urls[0]
+    entitled = remotes.parse(remote.urls[0]).may_share_with(remotes.parse(url))
+    token = (token or git.env.get("POINT_TOKEN", "")).strip() if entitled else None
+    options = Options(
+        remotes.redact(url), remote.configured, token or None, interactive, timeout or None, progress
+    )
+    with ExitStack() as stack:
+        with file_errors():
+            git.objects.sweep()  # after commands that were killed
+            git.refs.recover()
+            connection = _open(git, options, url, stack)
+        yield stack.enter_context(closing(connection))
+
+
+def _open(git: GitRepository, options: Options, url: str, stack: ExitStack) -> Connection:
+    """Connect by the kind of URL. Each loads only here, since dulwich's clients and urllib3 load slowly."""
+    address = remotes.parse(url)
+    if remotes.is_bundle(url):
+        from pointgit.git.transport.bundle import BundleFile
+
+        return BundleFile(git, options, Path(address.path))
+    if address.scheme == "file":
+        from pointgit.git.transport.local import LocalRemote, open_repository
+
+        return LocalRemote(git, options, stack.enter_context(open_repository(git, address.path)))
+    from pointgit.git.transport.client import DaemonClient, Server
+
+    if address.scheme == "git":
+        return Server(git, options, address.path, partial(DaemonClient, git, options, address))
+    if address.scheme == "ssh":
+        from pointgit.git.transport.ssh import SshClient
+
+        return Server(git, options, address.path, partial(SshClient, git, options, address))
+    from pointgit.git.transport.http import HttpClient, Site
+
+    site = stack.enter_context(closing(Site(git, address, options)))
+    return Server(git, options, "", partial(HttpClient, git, options, site))
+
+
 def planned(plan: Plan, refs: dict[str, str]) -> tuple[list[Update], dict[str, Refusal | None]]:
     """Return the updates that change something, and a result in which the others are accepted."""
     updates = [Update(ref, refs.get(ref), new) for ref, new in plan(dict(refs)).items()]
@@ -111,6 +174,7 @@ def planned(plan: Plan, refs: dict[str, str]) -> tuple[list[Update], dict[str, R
 
 
 def check_format(git: GitRepository, theirs: str, where: str) -> None:
+    """Refuse a remote that uses another hash function."""
     if theirs != (ours := git.objects.format.name):
         raise PointError(
             "unsupported",
@@ -127,6 +191,7 @@ def quote(words: bytes | str) -> str:
 
 
 def stalled(where: str, timeout: float | None) -> PointError:
+    """Make the error for a time-out."""
     return PointError(
         "transport",
         f"{where} timed out: nothing moved for {timeout} s",
@@ -147,6 +212,7 @@ def located(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
 
 @contextmanager
 def file_errors() -> Iterator[None]:
+    """Turn an OSError into a PointError."""
     try:
         yield
     except OSError as error:

@@ -18,7 +18,6 @@ from pointgit.git.history import is_ancestor, shallow
 from pointgit.git.objects.store import MissingObject
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import packs
 from pointgit.git.transport.connection import (
     Choose,
     Connection,
@@ -31,7 +30,8 @@ from pointgit.git.transport.connection import (
     planned,
     quote,
 )
-from pointgit.git.transport.history import ObjectWalk
+from pointgit.git.transport.incoming import BadObjects, Inbox
+from pointgit.git.transport.outgoing import ObjectWalk, build_pack
 from pointgit.model.errors import PointError, Progress
 
 
@@ -88,10 +88,10 @@ class LocalRemote(Connection):
     def _their_pack(self, wants: list[str], offers: list[str]) -> Iterator[bytes]:
         try:
             ids = ObjectWalk(self._other).missing(wants, offers)
-            yield from packs.build(self._other.objects, ids, self._options.progress, limited=True)
+            yield from build_pack(self._other.objects, ids, self._options.progress, limited=True)
         except PointError as error:
             where = self._other.git_dir
-            raise packs.BadObjects("transport", f"in {where}, {error}", f"git -C {where} fsck") from None
+            raise BadObjects("transport", f"in {where}, {error}", f"git -C {where} fsck") from None
 
 
 class _Reception:
@@ -111,9 +111,9 @@ class _Reception:
     def run(self, updates: list[Update]) -> dict[str, Refusal | None]:
         if not self._screen(updates):
             return {ref: self._refusal("pre-receive hook declined") for ref, _, _ in updates}
-        with closing(packs.Inbox(self._git, limited=False)) as inbox:
+        with closing(Inbox(self._git, limited=False)) as inbox:
             if self._ids:
-                inbox.receive(packs.build(self._source.objects, self._ids, self._progress))
+                inbox.receive(build_pack(self._source.objects, self._ids, self._progress))
             result = {update.ref: self._objection(update) for update in updates}
             result |= {update.ref: self._swap(update) for update in updates if not result[update.ref]}
         if done := [update for update in updates if not result[update.ref]]:
@@ -135,9 +135,9 @@ class _Reception:
             }
             with (
                 GitRepository(self._git.start, {**self._git.env, **env}) as quarantine,
-                closing(packs.Inbox(quarantine, limited=False)) as inbox,
+                closing(Inbox(quarantine, limited=False)) as inbox,
             ):
-                inbox.receive(packs.build(self._source.objects, self._ids, None))
+                inbox.receive(build_pack(self._source.objects, self._ids, None))
             return self._hook("pre-receive", [], updates, env)
 
     def _objection(self, update: Update) -> Refusal | None:

@@ -11,7 +11,7 @@ from pointgit.git import hooks
 from pointgit.git.history import is_ancestor, shallow
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport.history import ObjectWalk
+from pointgit.git.transport.outgoing import ObjectWalk
 from pointgit.git.transport.remotes import Remote
 from pointgit.model import dag
 from pointgit.model.errors import PointError

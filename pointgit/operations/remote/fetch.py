@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import connect, remotes
-from pointgit.git.transport.connection import Choose, Connection
-from pointgit.git.transport.packs import BadObjects
+from pointgit.git.transport import remotes
+from pointgit.git.transport.connection import Choose, Connection, connect
+from pointgit.git.transport.incoming import BadObjects
 from pointgit.model import dag
 from pointgit.model.dag import Point, short
 from pointgit.model.errors import Incomplete, PointError, Progress

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from pointgit.git.repository import GitRepository
-from pointgit.git.transport import connect
+from pointgit.git.transport.connection import connect
 from pointgit.git.transport.remotes import resolve
 from servers import serve
 from support import Repo

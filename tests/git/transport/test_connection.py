@@ -3,8 +3,10 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+from dulwich import client
 
 from pointgit.model.errors import PointError
 from servers import NETWORK, TRANSPORTS, install_hook
@@ -162,7 +164,8 @@ def test_the_keep_file_of_a_killed_fetch_is_cleared_and_no_other(ours, theirs):
     script = f"""if True:
         import os, pathlib
         from pointgit.git.repository import GitRepository
-        from pointgit.git.transport import connect, remotes
+        from pointgit.git.transport import remotes
+        from pointgit.git.transport.connection import connect
         git = GitRepository(pathlib.Path("."), os.environ)
         with connect(git, remotes.resolve(git, {str(theirs.path)!r}, "fetch")) as link:
             link.fetch("refs/", dict.values, [])
@@ -333,3 +336,20 @@ def test_a_directory_inside_a_repository_is_no_remote(ours):
     os.makedirs(ours.path / "sub/.git")
     with pytest.raises(PointError, match="no Git repository"):
         ours.fetch("./sub")
+
+
+@pytest.mark.parametrize("transport", ["http", "git", "ssh"])
+def test_dulwichs_client_carries_both_directions(transport, start, ours, side):
+    server, other, tip = start(transport), side("other"), ours.grow()
+    carrier = {
+        "http": client.AbstractHttpGitClient,
+        "git": client.TCPGitClient,
+        "ssh": client.SSHGitClient,
+    }[transport]
+    with (
+        mock.patch.object(carrier, "send_pack", autospec=True, side_effect=carrier.send_pack) as send,
+        mock.patch.object(carrier, "fetch_pack", autospec=True, side_effect=carrier.fetch_pack) as fetch,
+    ):
+        assert ours.push(server.url, server.env) == {"master": None}
+        assert other.fetch(server.url, server.env) == {MASTER: tip}
+    assert send.call_count == fetch.call_count == 1

@@ -132,7 +132,8 @@ def test_the_terminal_is_asked_only_when_interactive(interactive, server, ours):
     program = f"""if True:
         import fcntl, os, pathlib, termios
         from pointgit.git.repository import GitRepository
-        from pointgit.git.transport import connect, remotes
+        from pointgit.git.transport import remotes
+        from pointgit.git.transport.connection import connect
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         git = GitRepository(pathlib.Path("."), os.environ)
         remote = remotes.resolve(git, {server.plain_url!r}, "fetch")

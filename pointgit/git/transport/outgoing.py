@@ -1,6 +1,7 @@
-"""Find what one side has and the other lacks, at a cost in proportion to the difference.
+"""Find the objects that the other side lacks, and give them to dulwich's pack writer.
 
-dulwich walks all history behind each ref that the other side holds.
+The cost is in proportion to the difference. dulwich walks all history behind each ref that the other side
+holds, and takes several times as long to copy a packed object (benchmarks/plain_dulwich.py).
 """
 
 from __future__ import annotations
@@ -8,17 +9,25 @@ from __future__ import annotations
 import heapq
 import stat
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import lru_cache
 from itertools import count
 
-from pointgit.git.history import History
-from pointgit.git.objects.reading import GITLINK, TreeEntry
-from pointgit.git.objects.store import MissingObject
-from pointgit.git.repository import GitRepository
-from pointgit.model.errors import PointError
+from dulwich import pack
 
+from pointgit.git.history import History
+from pointgit.git.objects.reading import GITLINK, KIND_NUMBERS, Packs, TreeEntry
+from pointgit.git.objects.store import MissingObject, Objects
+from pointgit.git.repository import GitRepository
+from pointgit.git.transport.incoming import too_big
+from pointgit.model.errors import PointError, Progress
+from pointgit.model.events import MAX_OBJECT_BYTES
+
+# How far below a remote's former tip a commit is offered, in case the remote was rewound.
 _REWOUND = (4, 32)
+# A socket's time-out covers one whole write, however well the data flows.
+_LONGEST_WRITE = 2**16
 
 
 class ObjectWalk:
@@ -85,7 +94,7 @@ class ObjectWalk:
         for depth, id in enumerate(others):
             if id in are_tips or depth % (1 << max(depth.bit_length() - 4, 0)) == 0:
                 yield id
-        for id in moved:  # in case the remote was put back to an earlier state
+        for id in moved:
             for depth in range(1, _REWOUND[-1] + 1):
                 if not (parents := self.parents(id)) or not self.holds(id := parents[0]):
                     break
@@ -93,7 +102,7 @@ class ObjectWalk:
                     yield id
 
     def new_commits(self, wants: list[str], haves: Iterable[str]) -> list[str]:
-        """Walk down from both sides, until every path from `wants` has met the other side's history.
+        """List the commits that `wants` reach and `haves` do not, by walking down from both sides.
 
         A commit is left out only when it is proven to be had. Times only choose what to read next. Since
         they can mislead, the other side's history is also read breadth first, and faster than ours.
@@ -175,3 +184,44 @@ class ObjectWalk:
             return self._tree(tree)
         except MissingObject:
             return []
+
+
+def build_pack(
+    objects: Objects, ids: Sequence[str], progress: Progress | None, *, limited: bool = False
+) -> Iterator[bytes]:
+    """Yield a pack of `ids`, piece by piece. `limited` refuses an object that is too big to fetch."""
+    records = pack_records(objects, ids, progress, limited=limited)
+    return iter(pack.PackChunkGenerator(objects.format, len(ids), records))
+
+
+def pack_records(
+    objects: Objects, ids: Sequence[str], progress: Progress | None, *, limited: bool = False
+) -> Iterator[pack.UnpackedObject]:
+    """Yield `ids` in the form that dulwich's pack writer takes."""
+    for number, (id, entry) in enumerate(_entries(objects, ids, limited), 1):
+        # dulwich writes these chunks as the whole entry, so they include its header.
+        record = pack.UnpackedObject(entry[0] >> 4 & 7, sha=bytes.fromhex(id))
+        record.comp_chunks = [entry] if len(entry) <= _LONGEST_WRITE else _pieces(entry)
+        yield record
+        if progress and (number % 64 == 0 or number == len(ids)):
+            progress(f"Packing objects: {number}/{len(ids)}")
+
+
+def _entries(objects: Objects, ids: Sequence[str], limited: bool) -> Iterator[tuple[str, bytes]]:
+    """Yield each id and its entry. Copy what is packed already, and compress the rest."""
+    rest = dict.fromkeys(ids)
+    with closing(Packs(objects.path, objects.format.oid_length)) as stored:
+        stored.scan()
+        for id, entry in stored.entries(ids):
+            del rest[id]
+            yield id, entry
+    for id in rest:
+        if limited and (size := objects.size(id)) > MAX_OBJECT_BYTES:
+            raise too_big(f"object {id}", size)
+        kind, content = objects.read(id)
+        chunks = pack.pack_object_chunks(KIND_NUMBERS[kind], [content], objects.format, compression_level=1)
+        yield id, b"".join(chunks)
+
+
+def _pieces(data: bytes) -> list[bytes]:
+    return [data[at : at + _LONGEST_WRITE] for at in range(0, len(data), _LONGEST_WRITE)]

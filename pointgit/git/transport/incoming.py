@@ -1,7 +1,6 @@
-"""Make the packs that leave, and check and store those that arrive.
+"""Check the packs that arrive, and store them.
 
-dulwich writes the packs. It does not read the ones that arrive, because it inflates an entry of any size,
-inflates each three times, syncs nothing, and leaves the pack open to pruning.
+dulwich's indexer inflates an entry of any size, syncs nothing, and leaves the pack open to pruning.
 """
 
 from __future__ import annotations
@@ -9,7 +8,7 @@ from __future__ import annotations
 import mmap
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -19,10 +18,10 @@ from dulwich import errors, pack
 from dulwich.objects import RawObjectID
 
 from pointgit.git.objects.disk import IndexEntry, KeptPack, kept_pack
-from pointgit.git.objects.reading import KIND_NUMBERS, KINDS, LONGEST_HEADER, Packs, entry_header, of_delta
+from pointgit.git.objects.reading import KINDS, LONGEST_HEADER, entry_header, of_delta
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
-from pointgit.model.errors import PointError, Progress
+from pointgit.model.errors import PointError
 from pointgit.model.events import MAX_OBJECT_BYTES
 
 RETRY_OR_CHECK = "try again; if it stays so, check the remote"
@@ -43,8 +42,6 @@ _CORRUPT = (
 _CHUNK = 2**20
 _SMALL_DELTA = 256
 _SHORTEST_DELTA = 4  # that Git can read
-# A socket's time-out covers one whole write, however well the data flows.
-_LONGEST_WRITE = 2**16
 # Past this much content, compressing each object again costs more than one more pack does.
 _UNPACK_BYTES = 2**23
 # This much of what arrives stays in memory, since its checks are about to read it.
@@ -55,38 +52,20 @@ class BadObjects(PointError):
     """Report that what was asked of a remote is damaged or too big. Its other tips may be sound."""
 
 
-def build(
-    objects: Objects, ids: Sequence[str], progress: Progress | None, *, limited: bool = False
-) -> Iterator[bytes]:
-    """Yield a pack of `ids`, piece by piece."""
-    return iter(pack.PackChunkGenerator(objects.format, len(ids), records(objects, ids, progress, limited)))
-
-
-def records(
-    objects: Objects, ids: Sequence[str], progress: Progress | None, limited: bool = False
-) -> Iterator[pack.UnpackedObject]:
-    """Yield `ids` for dulwich's pack writer. `limited` refuses an object that is too big to fetch."""
-    for number, (id, entry) in enumerate(_entries(objects, ids, limited), 1):
-        # dulwich writes these chunks as the whole entry, so they include its header.
-        record = pack.UnpackedObject(entry[0] >> 4 & 7, sha=bytes.fromhex(id))
-        record.comp_chunks = [entry] if len(entry) <= _LONGEST_WRITE else _pieces(entry)
-        yield record
-        if progress and (number % 64 == 0 or number == len(ids)):
-            progress(f"Packing objects: {number}/{len(ids)}")
-
-
 class Inbox:
     """Take packs into a repository, and shield them from `git gc` until closed."""
 
     def __init__(self, git: GitRepository, *, limited: bool = True) -> None:
         """Start empty. Only the user's own push is not `limited` in the size of an object."""
         self.arrived: set[str] = set()
+        """The ids of all objects that came in."""
         self._git = git
         self._limited = limited
         self._held = ExitStack()
-        self._small: dict[Path, list[str]] = {}
+        self._small_packs: dict[Path, list[str]] = {}
 
     def receive(self, chunks: Iterable[bytes]) -> None:
+        """Check and store the pack that `chunks` make up."""
         with self.receiving() as write:
             for chunk in chunks:
                 write(chunk)
@@ -109,11 +88,12 @@ class Inbox:
                 self._store(*begin())
 
     def close(self) -> None:
+        """Let `git gc` have the packs, and turn the small ones into loose objects."""
         self._git.objects.just_received = {}
         self._held.close()
-        while self._small:
+        while self._small_packs:
             with suppress(MissingObject):  # no ref came to name it, and `git gc` has pruned it already
-                self._unpack(*self._small.popitem())
+                self._unpack(*self._small_packs.popitem())
 
     def _store(self, kept: KeptPack, file: BinaryIO) -> None:
         objects, config = self._git.objects, self._git.config
@@ -136,10 +116,10 @@ class Inbox:
         objects.just_received = indexer.contents
         limit = config.integer("fetch.unpackLimit", config.integer("transfer.unpackLimit", 100))
         if len(ids) < limit and indexer.size < _UNPACK_BYTES:
-            self._small[kept.keep] = ids
+            self._small_packs[kept.keep] = ids
 
     def _unpack(self, keep: Path, ids: list[str]) -> None:
-        """Turn a small pack into loose objects. Not earlier, since nothing shields those from pruning."""
+        """Turn a small pack into loose objects. Nothing shields those from pruning, so refs come first."""
         objects = self._git.objects
         for id in ids:
             objects.loosen(id)
@@ -158,16 +138,16 @@ class _Indexer:
         self.borrowed: set[RawObjectID] = set()
         """The bases that are not in the pack."""
         self.size = 0
-        """Of all the objects, once inflated."""
+        """The total size of the objects, once inflated."""
         self.contents: dict[str, tuple[str, bytes]] = {}
         """The kinds and contents of the first objects."""
         self._objects = objects
         self._entries = entries
         self._ids: dict[int, bytes] = {}
         self._deltas: dict[int | bytes, list[int]] = {}
-        """The offsets of those that are yet to be applied, by their base."""
+        """The offsets of the deltas that are yet to be applied, by the offset or id of their base."""
         self._small_deltas: dict[int, bytes] = {}
-        """Those that take no more room than their index entries, to save inflating them again."""
+        """The contents of small deltas by offset, which saves inflating them again."""
 
     def run(self) -> tuple[list[IndexEntry], bytes]:
         """Return the index and the checksum."""
@@ -195,14 +175,14 @@ class _Indexer:
         return digest.digest()
 
     def _scan(self) -> dict[int, int]:
-        """Name each whole object and note each delta. Return the CRCs by offset."""
+        """Hash each whole object and note each delta. Return the CRCs by offset."""
         data, crcs = self._entries.data, {}
         _, count = pack.read_pack_header(data.read)
         offset = data.tell()
         for _ in range(count):
             type, base, content, end = self._entries.at(offset)
             if base is None:
-                self._name(offset, KINDS[type], content)
+                self._add(offset, KINDS[type], content)
             else:
                 self._deltas.setdefault(base, []).append(offset)
                 if len(content) < _SMALL_DELTA:
@@ -224,20 +204,21 @@ class _Indexer:
         self.borrowed.difference_update(self._ids.values())
 
     def _apply(self, offsets: list[int], kind: str, base: bytes) -> list[bytes]:
-        """Name the results of these deltas, and of all that rest on them. Return their ids."""
+        """Apply these deltas to `base`, then all that build on their results. Return the ids made."""
         pending, ids = [(offset, base) for offset in offsets], []
         while pending:
             offset, base = pending.pop()
             delta = self._small_deltas.pop(offset, None) or self._entries.at(offset)[2]
             content = b"".join(pack.apply_delta(base, delta))
-            ids.append(self._name(offset, kind, content))
+            ids.append(self._add(offset, kind, content))
             pending += [(child, content) for child in self._deltas_on(offset, ids[-1])]
         return ids
 
     def _deltas_on(self, offset: int, id: bytes) -> list[int]:
         return self._deltas.pop(offset, []) + self._deltas.pop(id, [])
 
-    def _name(self, offset: int, kind: str, content: bytes) -> bytes:
+    def _add(self, offset: int, kind: str, content: bytes) -> bytes:
+        """Record the object at an offset, and return its raw id."""
         name = self._objects.hash(kind, content)
         id = self._ids[offset] = bytes.fromhex(name)
         self.size += len(content)
@@ -287,32 +268,13 @@ class _PackFile:
 
     def _check(self, size: int) -> None:
         if size > MAX_OBJECT_BYTES and self._limited:
-            raise _too_big("unless the pack that arrived is corrupt, an object in it", size)
+            raise too_big("unless the pack that arrived is corrupt, an object in it", size)
 
 
-def _too_big(what: str, size: int) -> BadObjects:
+def too_big(what: str, size: int) -> BadObjects:
+    """Make the error for an object that is over the limit of a fetch."""
     return BadObjects(
         "input",
         f"{what} takes {size:,} bytes, and Point fetches none over {MAX_OBJECT_BYTES // 10**6} MB",
         "name only the branches that do not hold it",
     )
-
-
-def _pieces(data: bytes) -> list[bytes]:
-    return [data[at : at + _LONGEST_WRITE] for at in range(0, len(data), _LONGEST_WRITE)]
-
-
-def _entries(objects: Objects, ids: Sequence[str], limited: bool) -> Iterator[tuple[str, bytes]]:
-    """Yield each id and its entry. Copy what is packed already, and compress the rest."""
-    rest = dict.fromkeys(ids)
-    with closing(Packs(objects.path, objects.format.oid_length)) as stored:
-        stored.scan()
-        for id, entry in stored.entries(ids):
-            del rest[id]
-            yield id, entry
-    for id in rest:
-        if limited and (size := objects.size(id)) > MAX_OBJECT_BYTES:
-            raise _too_big(f"object {id}", size)
-        kind, content = objects.read(id)
-        chunks = pack.pack_object_chunks(KIND_NUMBERS[kind], [content], objects.format, compression_level=1)
-        yield id, b"".join(chunks)

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from pointgit.git.transport.history import ObjectWalk
+from pointgit.git.transport.outgoing import ObjectWalk, build_pack
 
 
 def objects_of(repo, *revisions):
@@ -49,3 +49,19 @@ def test_a_submodules_commit_is_not_looked_for(ours):
     tip = ours.commit()
     with ours.open() as git:
         assert set(ObjectWalk(git).missing([tip], [])) == objects_of(ours, tip)
+
+
+@pytest.mark.parametrize("bases", ["--delta-base-offset", "--no-delta-base-offset"])
+def test_packed_deltas_are_copied_only_along_with_their_bases(ours, side, bases):
+    text = random.Random(1).randbytes(3000)
+    ids = [ours.git("hash-object", "-w", "--stdin", input=text + bytes(300 * n)) for n in range(4)]
+    ours.git("pack-objects", "-q", bases, ".git/objects/pack/pack", input="\n".join(ids) + "\n")
+    ours.git("prune-packed")
+    for name, going in {"all": ids, "deltas": ids[:2]}.items():
+        with ours.open() as git:
+            data = b"".join(build_pack(git.objects, going, None))
+        (other := side(name)).git("index-pack", "--stdin", "--strict", input=data)
+        assert other.git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)").split() == sorted(
+            going
+        )
+        assert name != "all" or len(data) < 2 * len(text)

@@ -1,4 +1,3 @@
-import random
 import struct
 import zlib
 from contextlib import closing
@@ -6,7 +5,7 @@ from hashlib import sha1
 
 import pytest
 
-from pointgit.git.transport.packs import Inbox, build
+from pointgit.git.transport.incoming import Inbox
 from pointgit.model.errors import PointError
 
 
@@ -93,19 +92,3 @@ def test_a_pack_with_a_sound_checksum_may_still_be_refused(ours, entries):
     with ours.open() as git, closing(Inbox(git)) as inbox, pytest.raises(PointError, match="corrupt"):
         inbox.receive([pack_of(*entries)])
     assert ours.pack_files() == []
-
-
-@pytest.mark.parametrize("bases", ["--delta-base-offset", "--no-delta-base-offset"])
-def test_packed_deltas_are_copied_only_along_with_their_bases(ours, side, bases):
-    text = random.Random(1).randbytes(3000)
-    ids = [ours.git("hash-object", "-w", "--stdin", input=text + bytes(300 * n)) for n in range(4)]
-    ours.git("pack-objects", "-q", bases, ".git/objects/pack/pack", input="\n".join(ids) + "\n")
-    ours.git("prune-packed")
-    for name, going in {"all": ids, "deltas": ids[:2]}.items():
-        with ours.open() as git:
-            data = b"".join(build(git.objects, going, None))
-        (other := side(name)).git("index-pack", "--stdin", "--strict", input=data)
-        assert other.git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)").split() == sorted(
-            going
-        )
-        assert name != "all" or len(data) < 2 * len(text)
