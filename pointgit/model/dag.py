@@ -26,6 +26,9 @@ DEFAULT_BRANCH = "master"
 NO_AUTHOR = "Point", "point@point.invalid"
 """The name and address on a Point that was saved with no Git identity."""
 
+# `json.loads` first guesses the encoding, which adds nearly half to the cost of a short line.
+_parse_json = json.JSONDecoder().decode
+
 
 class Point(NamedTuple):
     """Describe an immutable commit with the new events of a Session. The events are read on demand."""
@@ -54,7 +57,7 @@ class Point(NamedTuple):
     @property
     def manifest(self) -> Manifest:
         """Parse the manifest, anew on each use."""
-        manifest: Manifest = json.loads(self.manifest_json)
+        manifest: Manifest = _parse_json(self.manifest_json.decode())
         return manifest
 
     @property
@@ -86,10 +89,10 @@ class Point(NamedTuple):
     @property
     def events(self) -> list[Event]:
         try:
-            events = [json.loads(line) for line in self.lines]
+            events: list[Event] = list(map(_parse_json, map(bytes.decode, self.lines)))
         except (ValueError, RecursionError) as error:
             raise damaged(self.id, f"an event is not valid JSON: {error}") from None
-        if not all(isinstance(event, dict) for event in events):
+        if not {dict}.issuperset(map(type, events)):
             raise damaged(self.id, "an event is not an object")
         return events
 
@@ -99,7 +102,7 @@ def parse_manifest(id: str, content: bytes, commit_parents: Sequence[str]) -> Ma
     if len(content) > MAX_MANIFEST_BYTES:
         raise damaged(id, f"its manifest is over {MAX_MANIFEST_BYTES // 10**6} MB")
     try:
-        manifest = json.loads(content.decode())
+        manifest = _parse_json(content.decode())
     except (ValueError, RecursionError) as error:
         raise damaged(id, f"its manifest is not valid JSON: {error}") from None
     if not isinstance(manifest, dict) or type(manifest.get("version")) is not int or manifest["version"] < 1:

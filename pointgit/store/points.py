@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -54,23 +55,20 @@ class Points:
 
     def read(self, id: str) -> Point:
         """Read a Point from its objects. Reject a wrong tree, version or list of parents."""
-        commit = self._objects.commit(id)
-        entries = self._objects.tree(commit.tree)
-        if [(entry.name, entry.mode) for entry in entries] != _SHAPE:
+        return self.read_with_manifest(id)[0]
+
+    def read_with_manifest(self, id: str) -> tuple[Point, Manifest]:
+        """Read a Point, and spare a long walk the cost of parsing its manifest a second time."""
+        _, tree, parents, author, message = self._objects.commit(id)
+        kind, entries = self._objects.read(tree)
+        if kind != "tree" or not (files := self._tree_pattern.fullmatch(entries)):
             raise damaged(id, f"its tree is not exactly {MANIFEST_FILE} and {SEGMENT_FILE}")
-        content = self._objects.blob(entries[0].id)
-        manifest = parse_manifest(id, content, commit.parents)
-        return Point(
-            id=id,
-            parents=commit.parents,
-            generation=manifest["generation"],
-            event_count=manifest["events"],
-            author=commit.author.person,
-            message=commit.message,
-            manifest_json=content,
-            segment_id=entries[1].id,
-            read_blob=self._objects.blob,
-        )
+        read_blob = self._objects.blob
+        content = read_blob(files[1].hex())
+        manifest = parse_manifest(id, content, parents)
+        generation, count, segment_id = manifest["generation"], manifest["events"], files[2].hex()
+        point = Point(id, parents, generation, count, author.person, message, content, segment_id, read_blob)
+        return point, manifest
 
     def check_size(self, id: str) -> None:
         """Reject a Point whose files would inflate past their limits, without inflating them."""
@@ -101,6 +99,13 @@ class Points:
                 self._cache.add(self._uncached)
             self._cache.close()
         self._known, self._uncached = {}, []
+
+    @cached_property
+    def _tree_pattern(self) -> re.Pattern[bytes]:
+        """Match a Point's tree and its two ids, in a fifth of the time that parsing any tree takes."""
+        size = self._objects.format.oid_length
+        entries = (rb"0*%o %s\x00(.{%d})" % (mode, re.escape(name), size) for name, mode in _SHAPE)
+        return re.compile(b"".join(entries), re.DOTALL)
 
     @cached_property
     def _cache(self) -> GraphCache:

@@ -19,6 +19,7 @@ import struct
 import zlib
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -66,15 +67,16 @@ class TreeEntry(NamedTuple):
 
 def parse_links(content: bytes, id_length: int) -> tuple[str, list[str], bytes]:
     """Return a commit's tree and parents, and all that follows `author `."""
-    head, _, rest = content.partition(b"\nauthor ")
-    words = head.decode("latin-1").split()
+    if not (found := _links_pattern(id_length).match(content)):
+        raise ValueError("it does not start with a tree, parents and an author")
+    words = found[0].decode().split()
+    return words[1], words[3::2], content[found.end() :]
+
+
+@cache
+def _links_pattern(id_length: int) -> re.Pattern[bytes]:
     # Ids become file names, so nothing but their digits may pass.
-    digits = "".join(words[1::2])
-    if words[::2] != ["tree", *["parent"] * (len(words) // 2 - 1)] or digits.strip("0123456789abcdef"):
-        raise ValueError("it does not start with a tree and parents")
-    if len(digits) != id_length * (len(words) // 2) or not rest or len(words) % 2:
-        raise ValueError("it lacks an id or an author")
-    return words[1], words[3::2], rest
+    return re.compile(rb"tree [0-9a-f]{%d}\n(?:parent [0-9a-f]{%d}\n)*author " % (id_length, id_length))
 
 
 def parse_commit(id: str, content: bytes) -> CommitRecord:
