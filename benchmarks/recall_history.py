@@ -64,7 +64,19 @@ def _words(script):
     return re.findall(r"\b[a-z]{4,}\b", " ".join(text for mark, text in script.lines if mark != "?").lower())
 
 
-class _Writer(Conversation):
+class Speaker(Conversation):
+    """Make messages and tool calls."""
+
+    def said(self, role, text):
+        return self.event("message", role=role, content=text)
+
+    def call(self, name, arguments, output, failed=False):
+        call = {"call_id": self.id(), "name": name}
+        result = self.event("tool_result", **call, content=output, **({"is_error": True} if failed else {}))
+        return [self.event("tool_call", **call, arguments=arguments), result]
+
+
+class _Writer(Speaker):
     """Each turn keeps coming back to the words of its topic."""
 
     def __init__(self, labelled):
@@ -91,14 +103,14 @@ class _Writer(Conversation):
         said = [line for line in script.lines if line[0] in "<>!/"]
         for at, (mark, text) in enumerate(said, 1):
             if mark == "!":
-                events += self._call(
+                events += self.call(
                     "Edit", {"file_path": f"{top}/{script.files[0]}"}, _DECLINED + text, True
                 )
             elif mark != "<":
                 kind = {"type": "command"} if mark == "/" else {"type": "message", "role": "user"}
                 events += [{**kind, "content": text}, *self._looking(top, titles)]
             elif at < len(said):
-                turns.append(([*events, self._said("assistant", text)], {}))
+                turns.append(([*events, self.said("assistant", text)], {}))
                 events = []
             else:
                 added = {path: f"{script.marked('+')[0]}\n{self.code(400)}\n" for path in script.files}
@@ -107,41 +119,33 @@ class _Writer(Conversation):
             self._topic = pick.sample(self._topic, 3) + pick.sample(self._words, 2)
             added = {pick.choice(self._files): self.code(500) + "\n"}
             prompt = pick.choice(["yes", "continue", "fix that", *(self.sentence() for _ in range(3))])
-            work = [self._said("user", prompt), *self._looking(top, titles), *self._edits(top, added)]
+            work = [self.said("user", prompt), *self._looking(top, titles), *self._edits(top, added)]
             turn = [*work, self._answer(self.sentence())], added
             turns.insert(0 if pick.random() < 0.3 else len(turns), turn)
         if pick.random() < 0.5:
-            turns.append(([self._said("user", "commit this"), self._said("assistant", "Committed.")], {}))
+            turns.append(([self.said("user", "commit this"), self.said("assistant", "Committed.")], {}))
         return turns
-
-    def _said(self, role, text):
-        return self.event("message", role=role, content=text)
 
     def _answer(self, text):
         """Put a list of details after the first sentence, as agents do."""
         first, _, rest = text.partition(". ")
         details = "".join(f"- {self.sentence()}\n" for _ in range(self.random.randint(3, 12)))
-        return self._said("assistant", f"{first.rstrip('.')}.\n\n**Changes:**\n{details}\n{rest}".strip())
-
-    def _call(self, name, arguments, output, failed=False):
-        call = {"call_id": self.id(), "name": name}
-        result = self.event("tool_result", **call, content=output, **({"is_error": True} if failed else {}))
-        return [self.event("tool_call", **call, arguments=arguments), result]
+        return self.said("assistant", f"{first.rstrip('.')}.\n\n**Changes:**\n{details}\n{rest}".strip())
 
     def _looking(self, top, titles):
-        events = [self._said("assistant", self.sentence())]
+        events = [self.said("assistant", self.sentence())]
         for _ in range(self.random.randint(1, 5)):
             path = f"{top}/{self.random.choice(self._files)}"
-            events += self._call("Read", {"file_path": path}, self.code(self.random.randint(500, 6000)))
-            events += self._call("Bash", {"command": f"go test ./... # {self.code(200)}"}, self.code(900))
+            events += self.call("Read", {"file_path": path}, self.code(self.random.randint(500, 6000)))
+            events += self.call("Bash", {"command": f"go test ./... # {self.code(200)}"}, self.code(900))
         # Later Sessions see the titles that searches ask for.
         if self.random.random() < 0.3:
-            events += self._call("Bash", {"command": "git log --oneline -5"}, "\n".join(titles[-5:]))
+            events += self.call("Bash", {"command": "git log --oneline -5"}, "\n".join(titles[-5:]))
         return events
 
     def _edits(self, top, added):
         edits = ({"file_path": f"{top}/{p}", "old_string": "", "new_string": new} for p, new in added.items())
-        return [event for arguments in edits for event in self._call("Edit", arguments, "Updated.")]
+        return [event for arguments in edits for event in self.call("Edit", arguments, "Updated.")]
 
 
 class History:

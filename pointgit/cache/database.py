@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import queue
 import sqlite3
 import threading
 import zlib
@@ -16,6 +15,7 @@ from typing import TypeVar
 from pointgit.git.files import Files
 
 T = TypeVar("T")
+_Rows = dict[str, list[Sequence[object]]]
 
 TIPS_TABLE = "CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWID"
 """Where an index notes whose history it holds."""
@@ -97,51 +97,51 @@ class Database:
 
 
 class BulkWriter:
-    """Insert many rows on another thread, while the caller makes more. The connection is its until the end.
+    """Insert many rows on another thread, while the caller makes more. Call `wait` to use the connection.
 
     SQLite frees the interpreter while a statement runs, so each statement takes as many rows as it can.
     """
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self.rows: dict[str, list[Sequence[object]]] = defaultdict(list)
+        self.rows: _Rows = defaultdict(list)
         """By table, with its columns if they are not all. Add to it, then call `count`."""
         self._size = 0
-        self._batches: queue.Queue[dict[str, list[Sequence[object]]] | None] = queue.Queue(2)
+        self._thread: threading.Thread | None = None
         self._failure: Exception | None = None
-        self._thread = threading.Thread(target=self._insert_batches)
 
     def count(self, characters: int) -> None:
         """Count the text of the rows that were added, and hand them over once there is enough."""
         self._size += characters + 100
         if self._size > _BULK_CHARACTERS:
-            self._hand_over()
+            self.wait()
+            self._thread = threading.Thread(target=self._insert_all, args=(self.rows,))
+            self._thread.start()
+            self.rows, self._size = defaultdict(list), 0
+
+    def wait(self) -> None:
+        """Return once the rows that were handed over are in, or raise what went wrong with them."""
+        if self._thread:
+            self._thread.join()
+        if self._failure:
+            raise self._failure
 
     def __enter__(self) -> BulkWriter:
-        self._thread.start()
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
-        self._batches.put({} if kind else self.rows)
-        self._batches.put(None)
-        self._thread.join()
-        if self._failure:
-            raise self._failure
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.wait()
+        if not error_type:
+            self._insert_all(self.rows)
+            self.wait()
 
-    def _hand_over(self) -> None:
-        if self._failure:
-            raise self._failure
-        self._batches.put(self.rows)
-        self.rows, self._size = defaultdict(list), 0
-
-    def _insert_batches(self) -> None:
-        for batch in iter(self._batches.get, None):
-            try:
-                for table, rows in batch.items():
-                    if rows and not self._failure:
-                        self._insert(table, rows)
-            except Exception as error:  # noqa: BLE001 (the caller's thread raises it)
-                self._failure = error
+    def _insert_all(self, tables: _Rows) -> None:
+        try:
+            for table, rows in tables.items():
+                if rows:
+                    self._insert(table, rows)
+        except Exception as error:  # noqa: BLE001 (`wait` raises it, on the caller's thread)
+            self._failure = error
 
     def _insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         marks, most = f"({','.join('?' * len(rows[0]))})", _MAX_VALUES // len(rows[0])

@@ -1,8 +1,10 @@
 """Keep a full-text index of exactly the Points that the refs reach, and ask it. It holds none of their text.
 
 `words` has each event as written, for exact searches. `turns` has each turn, stemmed, for sentences.
-A text's row id is its Point's generation and then a serial number, so the newest matches can be read
-without the rest, and their order does not depend on when the index was built. A turn has its first text's.
+A text's row id is made of its Point's generation, the highest first, and a serial number. So the newest
+matches can be read without the rest, and their order does not depend on when the index was built. It is also
+the order of a walk, which FTS5 needs: it writes out what it holds in memory whenever a row id goes down.
+A turn has its first text's row id.
 """
 
 from __future__ import annotations
@@ -11,13 +13,14 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
+from heapq import heappop, heappush
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from pointgit.cache.database import TIPS_TABLE, BulkWriter, Database, read_tips, storable, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
-from pointgit.model.dag import Point
+from pointgit.model.dag import Manifest, Point
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.links.edits import changed_files
 from pointgit.model.recall import ranking
@@ -26,7 +29,7 @@ from pointgit.model.recall.ranking import Candidate, Clause
 T = TypeVar("T")
 
 _SCHEMA = f"""
--- Change this number when the indexed text of a Point would change: 3
+-- Change this number when the indexed text of a Point would change: 4
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS points (
     n INTEGER PRIMARY KEY, id TEXT UNIQUE, first INTEGER, created, agent, session, git_branch, files, damage
@@ -48,19 +51,19 @@ INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 INSERT INTO turns (turns, rank) VALUES ('hashsize', 16000000)
 """
 _SERIAL_BITS = 26
-_HIGHEST_GENERATION = 2**36
+_HIGHEST_GENERATION = 2**29
 # Ids arrive in no order, so with SQLite's usual 2 MB a long history's are written many times over.
 _WORKING_KIB = 32_000
 _BATCH = 1000
 
 _WEIGHT = "CASE role WHEN 'title' THEN 2 WHEN 'user' THEN 1.6 WHEN 'assistant' THEN 1.3 ELSE 1 END"
-_CANDIDATE = f"row >> {_SERIAL_BITS}, id, number, coalesce(session, id), row"
+_CANDIDATE = f"-(row >> {_SERIAL_BITS}), id, number, coalesce(session, id), row"
 _TEXTS = "texts CROSS JOIN points ON n = point"
 _MATCHING = f"""
 SELECT -bm25(words) * {_WEIGHT}, {_CANDIDATE} FROM words CROSS JOIN {_TEXTS}
-WHERE {{}} AND row = words.rowid AND words MATCH :expression ORDER BY words.rowid DESC
+WHERE {{}} AND row = words.rowid AND words MATCH :expression ORDER BY words.rowid
 """
-_EVERY = f"SELECT 0.0, {_CANDIDATE} FROM {_TEXTS} WHERE {{}} ORDER BY row DESC"
+_EVERY = f"SELECT 0.0, {_CANDIDATE} FROM {_TEXTS} WHERE {{}} ORDER BY row"
 _TURNS = f"""
 SELECT rowid, -bm25(turns, {ranking.TALK_WEIGHT}, {ranking.CALL_WEIGHT}) FROM turns WHERE turns MATCH ?
 """
@@ -102,7 +105,7 @@ class Filters(NamedTuple):
 class Reader(NamedTuple):
     """Give the index its Points."""
 
-    point: Callable[[str], Point]
+    point: Callable[[str], tuple[Point, Manifest]]
     parents: Callable[[str], Sequence[str]]
     """As far as they can be told, even of a damaged Point."""
     progress: Progress
@@ -169,7 +172,7 @@ class SearchIndex:
         totals: dict[int, float] = defaultdict(float)
         for row, score in chain.from_iterable(each.items() for each in scores):
             totals[row] += score
-        rows = sorted(sorted(totals, reverse=True), key=totals.__getitem__, reverse=True)
+        rows = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
         batch: list[tuple[Candidate, bool]] = []
         for start in range(0, len(rows), _BATCH):
             listed = ",".join(map(str, rows[start : start + _BATCH]))
@@ -221,7 +224,8 @@ class _Upkeep:
         if self._mended():
             raise sqlite3.DatabaseError("a Point was indexed while it was damaged")
         before = read_tips(self._connection)
-        self._add(tips - before)
+        with BulkWriter(self._connection) as writer:
+            _Addition(self._connection, self._reader, writer).add(tips - before)
         self._remove_unreached(before - tips, tips)
         write_tips(self._connection, tips)
 
@@ -239,69 +243,10 @@ class _Upkeep:
 
     def _is_sound(self, id: str) -> bool:
         try:
-            self._reader.point(id).events  # noqa: B018
+            self._reader.point(id)[0].events  # noqa: B018
         except PointError:
             return False
         return True
-
-    def _add(self, tips: set[str]) -> None:
-        highest, top = self._run("SELECT (SELECT max(n) FROM points), max(row) FROM texts").fetchone()
-        sound, parents, damage, numbers = self._missing(tips, is_empty=not highest)
-        # FTS5 writes out what it holds in memory whenever a row id goes down.
-        sound.sort(key=lambda point: point.generation)
-        ids = [*(point.id for point in sound), *damage]
-        numbers.update((id, n) for n, id in enumerate(ids, (highest or 0) + 1))
-        free = {g: self._free_row(g, top or 0) for g in {_generation(point) for point in sound}}
-        with BulkWriter(self._connection) as writer:
-            for done, point in enumerate(sound):
-                if done % 10 == 0:
-                    self._reader.progress(f"Indexing: {done:,} of {len(sound):,} Points")
-                generation = _generation(point)
-                try:
-                    _write(writer, point, numbers[point.id], free[generation])
-                    free[generation] += point.event_count + 1
-                except PointError as error:
-                    damage[point.id] = error.message
-            writer.rows["points (n, id, damage)"] += [(numbers[id], id, m) for id, m in damage.items()]
-            edges = {(numbers[id], numbers[parent]) for id in parents for parent in parents[id]}
-            writer.rows["edges"] += sorted(edges)
-
-    def _missing(
-        self, tips: set[str], is_empty: bool
-    ) -> tuple[list[Point], dict[str, Sequence[str]], dict[str, str], dict[str, int]]:
-        """Walk the history that the index lacks.
-
-        Return its sound Points, everyone's parents, the damage, and the numbers of the Points that it meets.
-        """
-        parents: dict[str, Sequence[str]] = {}
-        sound: list[Point] = []
-        damage: dict[str, str] = {}
-        held: dict[str, int] = {}
-        pending = sorted(tips)
-        while pending:
-            id = pending.pop()
-            if id in parents:
-                continue
-            if not is_empty and (n := self.number(id)):
-                held[id] = n
-                continue
-            try:
-                sound.append(self._reader.point(id))
-                parents[id] = sound[-1].parents
-            except PointError as error:
-                parents[id], damage[id] = self._reader.parents(id), error.message
-            pending += parents[id]
-            if len(parents) % 100 == 0:
-                self._reader.progress(f"Indexing: found {len(parents):,} Points")
-        return sound, parents, damage, held
-
-    def _free_row(self, generation: int, top: int) -> int:
-        """Find the first row of a generation that no text has. `top` is the highest row in use."""
-        lowest = generation << _SERIAL_BITS
-        if lowest <= top:
-            beyond = lowest + (1 << _SERIAL_BITS)
-            top = self._run("SELECT max(row) FROM texts WHERE row < ?", (beyond,)).fetchone()[0] or 0
-        return max(lowest, top + 1)
 
     def _remove_unreached(self, former_tips: set[str], tips: set[str]) -> None:
         """Remove each Point that is no tip and has no child left."""
@@ -321,11 +266,11 @@ class _Upkeep:
     def _remove_texts(self, id: str, first: int) -> None:
         """Show a Point's texts to the index again, since one that keeps no text forgets only in this way."""
         try:
-            point = self._reader.point(id)
+            point, manifest = self._reader.point(id)
             events = point.events
         except PointError as error:
             raise sqlite3.DatabaseError("an indexed Point has been pruned") from error
-        texts, turns = ranking.split(point, events, changed_files(point.manifest, events))
+        texts, turns = ranking.split(point, events, changed_files(manifest, events))
         self._run_many(
             "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
             [(first + number, words) for number, words, *_ in texts],
@@ -337,23 +282,89 @@ class _Upkeep:
         self._run("DELETE FROM texts WHERE row BETWEEN ? AND ?", (first, first + point.event_count))
 
 
-def _write(writer: BulkWriter, point: Point, n: int, first: int) -> None:
-    """Add the rows of Point number `n`, whose texts start at row `first`."""
-    events, manifest = point.events, point.manifest
-    files, source = changed_files(manifest, events), manifest["source"]
-    texts, turns = ranking.split(point, events, files)
-    facts = manifest.get("created"), source.get("agent"), source.get("session"), manifest["git"].get("branch")
-    listed = "".join([f"/{path}/\n" for path in files])
-    edited = {turn[0] for turn in turns if turn[3]} if files else ()
-    writer.rows["points"].append((n, point.id, first, *facts, listed, None))
-    stored, indexed, size = writer.rows["texts"], writer.rows["words (rowid, text)"], 0
-    for number, words, role, stored_role, tool, turn in texts:
-        stored.append((first + number, n, number, role, stored_role, tool, turn, int(number in edited)))
-        indexed.append((first + number, words))
-        size += len(words)
-    writer.rows["turns (rowid, talk, calls)"] += [(first + at, talk, calls) for at, talk, calls, _ in turns]
-    writer.count(size)
+class _Addition:
+    """Walk the history that the index lacks, newest first, and write each Point as it is passed."""
 
+    def __init__(self, connection: sqlite3.Connection, reader: Reader, writer: BulkWriter) -> None:
+        self._run, self._reader, self._writer = connection.execute, reader, writer
+        self._last_number: int = self._run("SELECT coalesce(max(n), 0) FROM points").fetchone()[0]
+        (lowest_row,) = self._run("SELECT min(row) FROM texts").fetchone()
+        self._newest_held = 0 if lowest_row is None else _HIGHEST_GENERATION - (lowest_row >> _SERIAL_BITS)
+        # A damaged Point has no rows, so `_newest_held` does not count it.
+        self._numbers: dict[str, int] = dict(self._run("SELECT id, n FROM points WHERE damage IS NOT NULL"))
+        self._free_rows: dict[int, int] = {}
+        self._queue: list[tuple[int, str, tuple[Point, Manifest] | PointError]] = []
 
-def _generation(point: Point) -> int:
-    return max(0, min(point.generation, _HIGHEST_GENERATION))
+    def add(self, tips: set[str]) -> None:
+        for tip in sorted(tips):
+            self._reach(tip)
+        done = 0
+        while self._queue:
+            if done % 10 == 0:
+                left = max(len(self._queue), -self._queue[0][0] - self._newest_held)
+                self._reader.progress(f"Indexing: {done:,} of at least {done + left:,} Points")
+            negated_generation, id, found = heappop(self._queue)
+            n, done = self._numbers[id], done + 1
+            try:
+                if isinstance(found, PointError):
+                    raise found
+                self._write(*found, n, -negated_generation)
+                parents: Sequence[str] = found[0].parents
+            except PointError as error:
+                self._writer.rows["points (n, id, damage)"].append((n, id, error.message))
+                parents = self._reader.parents(id)
+            for parent in dict.fromkeys(parents):
+                self._writer.rows["edges"].append((n, self._reach(parent)))
+
+    def _reach(self, id: str) -> int:
+        """Return a Point's number in the index, and queue the Point if it is new to it."""
+        if n := self._numbers.get(id):
+            return n
+        found: tuple[Point, Manifest] | PointError
+        try:
+            found = self._reader.point(id)
+            generation = max(1, min(found[0].generation, _HIGHEST_GENERATION))
+        except PointError as error:
+            found, generation = error, 0
+        if generation > self._newest_held or not (n := self._ask("SELECT n FROM points WHERE id = ?", id)):
+            n = self._last_number = self._last_number + 1
+            heappush(self._queue, (-generation, id, found))
+        self._numbers[id] = n
+        return n
+
+    def _write(self, point: Point, manifest: Manifest, n: int, generation: int) -> None:
+        events, source, rows = point.events, manifest["source"], self._writer.rows
+        files = changed_files(manifest, events)
+        texts, turns = ranking.split(point, events, files)
+        first = self._free_rows.get(generation) or self._free_row(generation)
+        self._free_rows[generation] = first + len(events) + 1
+        facts = (
+            manifest.get("created"),
+            source.get("agent"),
+            source.get("session"),
+            manifest["git"].get("branch"),
+        )
+        listed = "".join([f"/{path}/\n" for path in files])
+        edited = {turn[0] for turn in turns if turn[3]} if files else ()
+        rows["points"].append((n, point.id, first, *facts, listed, None))
+        stored, indexed, size = rows["texts"], rows["words (rowid, text)"], 0
+        for number, words, role, stored_role, tool, turn in texts:
+            stored.append((first + number, n, number, role, stored_role, tool, turn, int(number in edited)))
+            indexed.append((first + number, words))
+            size += len(words)
+        rows["turns (rowid, talk, calls)"] += [(first + at, talk, calls) for at, talk, calls, _ in turns]
+        self._writer.count(size)
+
+    def _free_row(self, generation: int) -> int:
+        """Find the first row of a generation that no text in the index has."""
+        lowest = (_HIGHEST_GENERATION - generation) << _SERIAL_BITS
+        if generation > self._newest_held:
+            return lowest
+        used = self._ask("SELECT max(row) FROM texts WHERE row < ?", lowest + (1 << _SERIAL_BITS))
+        return max(lowest, used + 1)
+
+    def _ask(self, select: str, value: object) -> int:
+        """Return the number that a query gives, or 0."""
+        self._writer.wait()
+        (found,) = self._run(select, (value,)).fetchone() or (0,)
+        return found or 0

@@ -175,7 +175,7 @@ def test_an_index_that_cannot_be_written_is_caught_up_in_memory(repo, api, find,
         patch.setattr(sqlite3, "connect", read_only)
         patch.setattr("pathlib.Path.unlink", refuse)
         assert len(find("later", progress=said.append)) == len(find("3")) == 1
-    assert said[-1] == "Indexing: 0 of 1 Points"
+    assert said[-1] == "Indexing: 0 of at least 1 Points"
 
 
 def test_matches_past_the_first_batch_are_reached(repo, find):
@@ -317,4 +317,4 @@ def test_a_slow_index_reports_progress_to_a_pipe(repo, monkeypatch, capfd):
     clock = count(step=4)
     monkeypatch.setattr("pointgit.cli.context.time", SimpleNamespace(monotonic=lambda: next(clock)))
     assert dispatch(["-C", str(repo.path), "search", "1"], dict(os.environ)) == 0
-    assert "note: Indexing: 0 of 3 Points" in capfd.readouterr().err
+    assert "note: Indexing: 0 of at least 3 Points" in capfd.readouterr().err

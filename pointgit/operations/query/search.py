@@ -169,7 +169,7 @@ def _searching(
         index.catch_up(set(project.branches.everything().values()), also)
         return work(index)
 
-    reader = Reader(project.points.read, parents, progress or (lambda _: None))
+    reader = Reader(project.points.read_with_manifest, parents, progress or (lambda _: None))
     return using_index(project.points.cache_dir, project.git.files, reader, caught_up)
 
 
