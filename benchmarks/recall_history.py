@@ -103,9 +103,7 @@ class _Writer(Speaker):
         said = [line for line in script.lines if line[0] in "<>!/"]
         for at, (mark, text) in enumerate(said, 1):
             if mark == "!":
-                events += self.call(
-                    "Edit", {"file_path": f"{top}/{script.files[0]}"}, _DECLINED + text, True
-                )
+                events += self.call("Edit", {"file_path": f"{top}/{script.files[0]}"}, _DECLINED + text, True)
             elif mark != "<":
                 kind = {"type": "command"} if mark == "/" else {"type": "message", "role": "user"}
                 events += [{**kind, "content": text}, *self._looking(top, titles)]
