@@ -68,15 +68,19 @@ class Repository:
         return drop(self._project, targets)
 
     def show(self, revision: str | None = None) -> history.Listed:
+        """Return one Point, with its refs."""
         return history.show(self._project, Identity(), revision)
 
     def branches(self) -> list[branch.Branch]:
+        """List the Point Branches."""
         return branch.listing(self._project, Identity())
 
     def create_branch(self, name: str, revision: str | None = None, *, force: bool = False) -> None:
+        """Start a Point Branch at a revision. With `force`, move one that exists."""
         branch.create(self._project, Identity(), name, revision, force)
 
     def delete_branch(self, name: str, *, force: bool = False) -> None:
+        """Delete a Point Branch. It takes `force` if only that branch holds some Points."""
         branch.delete(self._project, name, force)
 
     def fetch(self, remote: str | None = None, *branches: str, token: str | None = None) -> Fetched:
@@ -203,6 +207,7 @@ class Repository:
         return setup.uninstall(self._project)
 
     def close(self) -> None:
+        """Release the repository's open files."""
         self._opened.close()
 
     def __enter__(self) -> Repository:

@@ -1,7 +1,4 @@
-"""Offer one Session's saves and resumes to Python programs.
-
-The outcome of a resume within a budget.
-"""
+"""Offer one Session's saves and resumes to Python programs."""
 
 from __future__ import annotations
 
@@ -55,7 +52,8 @@ class Recalled:
         return len(self.excerpts)
 
 
-def recalled(resumed: Resumed, format: recall.Format) -> Recalled:
+def _recalled(resumed: Resumed, format: recall.Format) -> Recalled:
+    """Render a resume that had a budget, and keep its text beside its excerpts."""
     chunks = recall.output(resumed, format)
     text = "".join(chunk if isinstance(chunk, str) else chunk.decode() for chunk in chunks)
     excerpts = resumed.excerpts or [
@@ -145,7 +143,7 @@ class Session:
             transcript=transcript,
             budget=resume.budget_of(budget, focus, partial(recall.prices, format)),
         )
-        return resumed if budget is None else recalled(resumed, format)
+        return resumed if budget is None else _recalled(resumed, format)
 
     def commit(
         self,
@@ -181,6 +179,7 @@ class Session:
         return capture.finish(self._project, self._identity)
 
     def cancel(self) -> Cancelled:
+        """Give up the capture, as after a failed commit. The next save takes its events."""
         return capture.cancel(self._project, self._identity)
 
     def push(
@@ -202,6 +201,7 @@ class Session:
         )
 
     def status(self) -> status.Status:
+        """Report this Session's branch and parents, and what is unsaved or unpublished."""
         return status.status(self._project, self._identity)
 
 

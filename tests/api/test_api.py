@@ -1,6 +1,7 @@
 """What the API adds to the operations, whose own tests go through it too."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -8,6 +9,13 @@ import pytest
 
 import pointgit
 from support import message, run
+
+
+def test_type_checkers_see_the_same_names_and_each_loads_only_what_it_needs(tmp_path):
+    typed = re.findall(r"from pointgit\.(\S+) import \w+ as (\w+)", Path(pointgit.__file__).read_text())
+    assert {name: module for module, name in typed} == pointgit._MODULES
+    code = "import sys; from pointgit import Event, Session, open; print(*sys.modules)"
+    assert "pointgit.operations.remote.push" not in run([sys.executable, "-c", code], tmp_path).stdout
 
 
 def test_every_name_is_there_and_documented_methods_print_nothing(repo, api, capfd):
