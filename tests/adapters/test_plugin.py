@@ -1,13 +1,17 @@
 """The adapter in `examples/adapter`, as if it were installed."""
 
 import json
+import re
+import sys
 import time
 
 import pytest
 
 import pointgit
+from hooked import Hooked
+from pointgit.adapters import detect
 from pointgit.adapters.dialects import iso
-from support import ROOT, jsonl
+from support import ROOT, jsonl, run
 from transcripts import append, claude_row
 
 QUILL = {"QUILL_SESSION": "s1"}
@@ -69,6 +73,24 @@ def test_its_edits_are_linked_where_the_package_is_not_installed(repo, home, poi
     done = repo.point("why", "retry.py:1", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "Bound the retries." in done.stdout and f"+{new}" in done.stdout
     assert "importlib.metadata" not in done.stderr
+
+
+def test_a_hook_and_a_save_load_one_runtime_and_why_loads_none(repo):
+    repo.point("init", "--runtime", "claude-code")
+    agent, verbose = Hooked(repo, "s1").hear("Bound the retries."), {"PYTHONVERBOSE": "1"}
+    agent.call("", ":", {"name": "Write", "input": {"file_path": "retry.py", "content": "RETRIES = 3"}})
+    repo.commit("Bound retries", {"retry.py": "RETRIES = 3"})
+    modules = {type(each).__module__ for each in detect.runtimes()}
+
+    def loaded(done):
+        return modules.intersection(re.findall(r"import '(\S+)'", done.stderr))
+
+    code = "import os, pointgit.cli.hook as hook; hook.run(['turn', 'claude-code'], os.environ)"
+    hook = run([sys.executable, "-c", code], repo.path, verbose, input=agent.payload())
+    assert repo.points()
+    stash = repo.point("stash", "--transcript", agent.hear("Thanks.").transcript, env=verbose)
+    assert loaded(hook) == loaded(stash) == {"pointgit.adapters.claude"}
+    assert not loaded(repo.point("why", "HEAD", env=verbose))
 
 
 def test_a_save_that_does_not_need_it_does_not_look_for_it(repo, home, point, tmp_path):
