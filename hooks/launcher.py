@@ -2,6 +2,7 @@
 
 A hook names no path, so it is the same on every machine and can be committed. It runs a launcher in the
 Git directory, which names the Python that wrote it. Where there is no launcher, the hook does nothing.
+Windows has no sh for the runtimes. There their hooks run `point run-hook`, which looks for the launcher.
 """
 
 from __future__ import annotations
@@ -15,7 +16,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pointgit.git.repository import GitRepository
-from pointgit.system import HAS_SH
 
 HOOKS_OFF = {"POINT_HOOKS": "0"}
 EARLIER_HOOKS = "hooks.before-point"
@@ -41,19 +41,36 @@ _FIND_AND_RUN = (
     'if [ -O "$point_hook" ]; then . "$point_hook"; else cat >/dev/null; fi; exit 0'
 )
 
+# At the top of a main worktree, the shell can see that capture is off. Anywhere else `point` has to look.
+_ON_WINDOWS = {
+    "powershell": (
+        "if ((Test-Path {launcher}) -or (-not (Test-Path .git/HEAD) -and "
+        "(Get-Command point -CommandType Application -ErrorAction Ignore))) {{ {run} }} "
+        "else {{ [void][Console]::In.ReadToEnd(); exit 0 }}"
+    ),
+    # Without that variable, cmd would take a project's own point.js for the program.
+    "cmd": (
+        '(if exist ".git/HEAD" if not exist "{launcher}" exit 0) & '
+        "set NoDefaultCurrentDirectoryInExePath=1& {run}"
+    ),
+}
+
 
 def runtime_command(agent: str, moment: str, project_variable: str = "") -> str:
-    """Make the command for a runtime's settings. The user's shell runs it, and that may be fish.
-
-    On Windows it is bash, PowerShell or cmd, which agree only on plain words.
-    """
-    if not HAS_SH:
-        return f"point {RUN_HOOK} .git{MARK}{agent} {moment}"
+    """Make the command for a runtime's settings. The user's shell runs it, and that may be fish."""
     enter = f'cd "${{{project_variable}:-.}}"; ' if project_variable else ""
     return shlex.join(["sh", "-c", enter + _FIND_AND_RUN % agent, "point", moment])
 
 
+def windows_command(agent: str, moment: str, shell: str) -> str:
+    """Make that command for Windows. If the shell may be bash, PowerShell or cmd, it is only plain words."""
+    launcher = f".git{MARK}{agent}"
+    run = f"point {RUN_HOOK} {launcher} {moment}"
+    return _ON_WINDOWS[shell].format(launcher=launcher, run=run) if shell else run
+
+
 def for_post_commit() -> bytes:
+    """Make the launcher that lies beside a waiting capture."""
     gone = "point: not installed any more, so this commit has no Point"
     return _script(f"{_python(gone)} </dev/null", f"echo {shlex.quote(gone)} >&2")
 

@@ -1,22 +1,28 @@
 """Point on Windows' Python under Wine, which enforces the rules for open files. See scripts/test-windows.
 
-Linux git is the oracle, on the same directories. There is no Git for Windows here, and so no `sh`.
+Linux git is the oracle, on the same directories. There is no Git for Windows here. MSYS2's sh, which that
+ships, runs under Wine as long as it does not fork.
 """
 
 import json
 import os
+import re
 import shutil
 import subprocess
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from pip._vendor import distlib
 
 import servers
 from support import OUTER_ENV, Repo, jsonl, run
 from transcripts import claude_row
 
-PYTHON = Path(OUTER_ENV.get("POINT_TEST_WINDOWS", "/nowhere"), "python.exe")
+PYTHON = Path(OUTER_ENV.get("POINT_TEST_WINDOWS", "/nowhere"), "python/python.exe")
+SH = PYTHON.parent / "Library/usr/bin/sh.exe"
+POWERSHELL = PYTHON.parent.with_name("powershell") / "bin/pwsh"
 WINE = shutil.which("wine", path=OUTER_ENV.get("PATH"))
 pytestmark = pytest.mark.skipif(not (WINE and PYTHON.exists()), reason="run scripts/test-windows")
 
@@ -28,12 +34,26 @@ def windows(path):
 def wine_env():
     return {
         "PATH": os.defpath,
-        "WINEPREFIX": PYTHON.with_name("wine"),
+        "WINEPREFIX": PYTHON.parent.with_name("wine"),
         "WINEDEBUG": "-all",
         "WINEDLLOVERRIDES": "mscoree=;mshtml=",
-        "WINEPATH": f"{windows(PYTHON.parent)};{windows(PYTHON.parent / 'Library/bin')}",
         "WINEHOME": windows(os.environ["HOME"]),
+        **on_path(),
     }
+
+
+def on_path(*directories):
+    return {"WINEPATH": ";".join(map(windows, [*directories, PYTHON.parent, PYTHON.parent / "Library/bin"]))}
+
+
+def make_program(path, source):
+    """Make an .exe that runs some Python, as pip makes one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    starter = Path(distlib.__file__).with_name("t64.exe").read_bytes()
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("__main__.py", source)
+    path.write_bytes(starter + f'#!"{windows(PYTHON)}"\n'.encode() + path.read_bytes())
+    return path
 
 
 class Windows(Repo):
@@ -56,9 +76,16 @@ def wine_stays_up(tmp_path_factory):
         patch.setenv("HOME", home)
         env = {"HOME": home, **{name: str(value) for name, value in wine_env().items()}}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([WINE, PYTHON, "-uc", "print('up'); open(0).read()"], env=env, **pipes) as idle:
+    with subprocess.Popen(
+        [WINE, PYTHON, "-uc", "print('up'); open(0).read()"], env=env, cwd=home, **pipes
+    ) as idle:
         assert idle.stdout.readline().strip() == b"up"
         yield
+
+
+@pytest.fixture
+def point_exe(tmp_path):
+    return make_program(tmp_path / "Scripts/point.exe", "from pointgit.cli.main import run; run()")
 
 
 @pytest.fixture
@@ -152,21 +179,65 @@ def test_redact_replaces_a_point(repo):
 
 @pytest.mark.parametrize("transport", ["path", "http"])
 def test_points_travel(repo, tmp_path, home, transport):
-    hub, other = repo.clone(tmp_path / "hub.git", "--bare"), Windows.init(tmp_path / "other")
-    tip = repo.stash("one")["point"]
+    hub = repo.clone(tmp_path / "hub.git", "--bare")
     with servers.serve(transport, hub) as server:
-        url = windows(hub.path) if transport == "path" else server.plain_url
         if transport == "http":
             repo.write(home / ".git-credentials", server.url + "\r\n")
             repo.git("config", "--global", "credential.helper", "store")
-        repo.point("push", url)
-        other.point("fetch", url)
+        push_and_fetch(repo, hub, windows(hub.path) if transport == "path" else server.plain_url)
+
+
+def test_a_credential_helper_is_found_where_git_for_windows_keeps_it(repo, tmp_path):
+    hub, git = repo.clone(tmp_path / "hub.git", "--bare"), tmp_path / "Program Files/Git"
+    make_program(git / "cmd/git.exe", "raise SystemExit('Point runs no git')")
+    answer = f"username={servers.USER}\npassword={servers.PASSWORD}"
+    make_program(git / "mingw64/bin/git-credential-manager.exe", f"input(); print({answer!r})")
+    repo.write(git / "etc/gitconfig", "[credential]\r\n\thelper = manager\r\n")
+    with servers.serve("http", hub) as server:
+        push_and_fetch(repo, hub, server.plain_url, {**on_path(git / "cmd"), "GIT_CONFIG_NOSYSTEM": None})
+
+
+SSH = """
+import os, shlex, socket, sys, threading
+service, path = shlex.split(sys.argv[-1])
+assert sys.argv[-2] == "me@forge" and "BatchMode=yes" in sys.argv
+server = socket.create_connection(("127.0.0.1", int(sys.argv[sys.argv.index("-p") + 1])))
+request = f"{service} {path}\\0host=forge\\0".encode()
+server.sendall(b"%04x" % (len(request) + 4) + request)
+
+def send():
+    while data := os.read(0, 65536):
+        server.sendall(data)
+
+threading.Thread(target=send, daemon=True).start()
+while data := server.recv(65536):
+    os.write(1, data)
+os._exit(0)
+"""
+
+
+def test_ssh_exe_carries_a_push_and_a_fetch(repo, tmp_path):
+    """This ssh.exe passes its streams on to a git daemon, since OpenSSH for Windows is not at hand."""
+    hub, program = (
+        repo.clone(tmp_path / "hub.git", "--bare"),
+        make_program(tmp_path / "Open SSH/ssh.exe", SSH),
+    )
+    with servers.serve("git", hub) as server:
+        push_and_fetch(
+            repo, hub, server.url.replace("git://127.0.0.1", "ssh://me@forge"), on_path(program.parent)
+        )
+
+
+def push_and_fetch(repo, hub, url, env=None):
+    other, tip = Windows.init(hub.path.with_name("other")), repo.stash("one")["point"]
+    repo.point("push", url, env=env)
+    other.point("fetch", url, env=env)
     assert other.refs()["heads/master"] == tip
     for each in (repo, Windows(hub.path), other):
         each.assert_sound()
 
 
-def test_a_runtimes_hook_is_plain_words_and_makes_a_draft_and_import_finds_the_rest(repo, home):
+def test_a_runtimes_hook_is_plain_words_and_makes_a_draft_and_import_finds_the_rest(repo, home, point_exe):
     env = {"CLAUDE_CONFIG_DIR": windows(home / ".claude")}
     folder = (
         home
@@ -183,7 +254,7 @@ def test_a_runtimes_hook_is_plain_words_and_makes_a_draft_and_import_finds_the_r
     payload = json.dumps({"session_id": "live", "transcript_path": windows(folder / "live.jsonl")})
     repo.point(*words, input=payload, env={**env, "POINT_HOOKS": "0"})
     assert not repo.refs()
-    repo.point(*words, input=payload, env=env)
+    run([WINE, point_exe, *words], repo.path, {**wine_env(), **env}, payload)
     assert repo.contents() == ["A live request."]
     repo.point("import", env=env)
     assert sorted(repo.contents()) == ["A live request.", "A past request."]
@@ -192,3 +263,67 @@ def test_a_runtimes_hook_is_plain_words_and_makes_a_draft_and_import_finds_the_r
     repo.write(folder / "live.jsonl", jsonl(claude_row("v", "user", "More.") | {"sessionId": "live"}))
     assert not repo.point(*words, input=payload, env=env).stderr and len(repo.points()) == 2
     repo.assert_sound()
+
+
+def test_init_and_doctor_say_when_the_hooks_cannot_find_point(repo, point_exe):
+    assert "PATH" in repo.json("init", "--runtime", "pi")["instructions"][0]
+    assert "PATH" in repo.point("doctor").stdout
+    assert "PATH" not in repo.point("doctor", env=on_path(point_exe.parent)).stdout
+
+
+def test_a_hook_in_cmd_starts_point_only_where_capture_is_on(repo, tmp_path):
+    env = on_path(make_program(tmp_path / "bin/point.exe", "import sys; print(sys.argv[-1], input())").parent)
+    repo.point("init", "--runtime", "pi")
+    command = json.loads(re.search('"turn": (".*")', (repo.path / ".pi/extensions/point.ts").read_text())[1])
+    start = "import subprocess, sys; subprocess.run(sys.argv[1], shell=True, check=True, input=b'payload')"
+    assert repo.python("-c", start, command, env=env).stdout.split() == ["turn", "payload"]
+    repo.point("init", "--manual")
+    assert not repo.python("-c", start, command, env=env).stdout
+
+
+@pytest.mark.parametrize(
+    ("runtime", "file", "key"),
+    [
+        ("gemini", ".gemini/settings.json", "command"),
+        ("codex", ".codex/hooks.json", "commandWindows"),
+        ("copilot", ".github/hooks/point.json", "powershell"),
+    ],
+)
+def test_a_hook_in_powershell_is_silent_where_capture_is_off(repo, tmp_path, runtime, file, key):
+    """Linux's PowerShell runs the command that was written on Windows, as Windows' does not start in Wine."""
+    repo.point("init", "--runtime", runtime)
+    command = json.loads(re.search(f'"{key}": (".* turn .*")', (repo.path / file).read_text())[1])
+    repo.write(tmp_path / "bin/point", '#!/bin/sh\necho "$3" "$(cat)"\n').chmod(0o755)
+    (below := repo.path / "src").mkdir()
+
+    def output(cwd, installed=True):
+        path = f"{tmp_path / 'bin'}:" * installed + os.defpath
+        env = {"PATH": path, "POWERSHELL_TELEMETRY_OPTOUT": 1, "POWERSHELL_UPDATECHECK": "Off"}
+        done = run([POWERSHELL, "-NoProfile", "-NonInteractive", "-Command", command], cwd, env, "payload")
+        return done.stdout + done.stderr
+
+    assert output(repo.path) == output(below) == "turn payload\n"
+    repo.point("init", "--manual")
+    assert output(repo.path) == output(below, installed=False) == ""
+
+
+def test_the_git_hooks_make_a_commit_point_in_the_shell_of_git_for_windows(repo):
+    repo.point("init", "--manual")
+    repo.git("add", repo.write("a.py", "a\r\n"))
+    repo.point("capture", "prepare", "-", input=jsonl("one"))
+    run([WINE, SH, ".git/hooks/prepare-commit-msg"], repo.path, wine_env())
+    assert (repo.path / ".git/point/captures/note").read_text() == "commit\n"
+    repo.git("-c", f"core.hooksPath={os.devnull}", "commit", "-qm", "Add a")
+    launcher = repo.path / ".git/point/captures/launch"
+    launcher.write_text(launcher.read_text().replace("; then '", "; then exec '"))  # it cannot fork in Wine
+    assert "Saved Commit Point" in run([WINE, SH, ".git/hooks/post-commit"], repo.path, wine_env()).stderr
+    assert repo.manifest()["git"]["commit"] == repo.git("rev-parse", "HEAD")
+
+
+def test_a_users_shell_hook_runs_in_the_shell_beside_git(repo, tmp_path):
+    git = make_program(tmp_path / "Git/cmd/git.exe", "raise SystemExit('Point runs no git')")
+    (tmp_path / "Git/usr").symlink_to(SH.parent.parent)
+    repo.write("README.md", "changed\r\n")
+    repo.write(".git/hooks/commit-msg", '#!/bin/sh\nread -r title <"$1"\necho "Checked: $title" >"$1"\n')
+    repo.point("commit", "-am", "Change", "--events", "-", input=jsonl("one"), env=on_path(git.parent))
+    assert repo.git("log", "-1", "--format=%s") == "Checked: Change"

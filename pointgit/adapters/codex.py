@@ -248,6 +248,7 @@ class Codex(Runtime):
     title = "Codex"
     programs = ("codex", "codex-linux-sandbox")  # In the sandbox, the process tree ends at a helper.
     folder = ".codex"
+    windows_shell, windows_key = "powershell", "commandWindows"
     home_variable = "CODEX_HOME"
     session_variable = "CODEX_THREAD_ID"
     reader = _Reader

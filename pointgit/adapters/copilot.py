@@ -92,6 +92,7 @@ class CopilotCli(Runtime):
     title = "GitHub Copilot CLI"
     programs = ("copilot",)
     folder = ".copilot"
+    windows_shell, windows_key = "powershell", "powershell"
     home_variable = "COPILOT_HOME"
     session_variable = "COPILOT_AGENT_SESSION_ID"
     transcripts = ("session-state/*/events.jsonl", "session-state/*.jsonl")

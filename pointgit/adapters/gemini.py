@@ -195,6 +195,7 @@ class GeminiCli(Runtime):
     title = "Gemini CLI"
     programs = ("gemini",)
     folder = ".gemini"
+    windows_shell = "powershell"
     reader = _Reader
     shell_tools = ("run_shell_command",)
     edit_tools = {

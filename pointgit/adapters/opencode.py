@@ -257,6 +257,7 @@ class OpenCode(Runtime):
     title = "OpenCode"
     programs: tuple[str, ...] = ("opencode", "opencode2")
     folder = ".opencode"
+    windows_shell = "cmd"
     session_variable = "OPENCODE_SESSION_ID"
     pid_variable = "OPENCODE_PID"
     reader = _Reader

@@ -89,6 +89,7 @@ class Pi(Runtime):
     title = "Pi"
     programs = ("pi",)
     folder = ".pi"
+    windows_shell = "cmd"
     session_variable = "PI_SESSION_ID"
     reader = _Reader
     shell_tools = ("bash", "powershell")

@@ -89,6 +89,10 @@ class Runtime:
     """Its hook files are one person's, so Git should ignore them."""
     project_variable = ""
     """The variable that names the project, where hooks start in whatever directory the agent moved to."""
+    windows_shell = ""
+    """What runs its hooks on Windows, if that is always `powershell` or always `cmd`."""
+    windows_key = ""
+    """The key under which a hook takes a second command, for Windows."""
 
     def home(self, env: Env) -> Path:
         """Return the folder of the user's own settings and Sessions."""

@@ -1,5 +1,6 @@
 """Install and remove the Git hooks, the runtimes' hooks and the Skill."""
 
+import json
 import shlex
 import shutil
 import sys
@@ -8,8 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
+from pointgit import system
 from pointgit.adapters import detect
 from pointgit.adapters.runtime import Moment, Runtime, user_home
 from pointgit.git.repository import GitRepository, NoRepository, create, locate, tops
@@ -23,6 +25,9 @@ from pointgit.skill import installer as skill
 AGENTS_LINE = (
     "To save, resume, commit or publish a Session or the project context, read and follow the `point` skill."
 )
+_NOT_ON_PATH = "on Windows the runtimes' hooks need `point` on the PATH, and it is not there"
+_UNUSABLE = (ValueError, OSError, RecursionError)
+"""What comes of a settings file that cannot be read, parsed or written."""
 
 
 class Recorder(NamedTuple):
@@ -97,6 +102,8 @@ def init(project: Project, *, manual: bool = False, runtimes: Sequence[str] = ()
             recorders.append(_install_hooks(git, runtime))
         except PointError as error:
             instructions.append(f"{error.hint}: {error.message}")
+    if recorders and not _can_start_point(env):
+        instructions.append(f"add {sysconfig.get_path('scripts')} to the PATH: {_NOT_ON_PATH}")
     _exclude_personal_files(git)
     places = skill_places(top)
     for place in places:
@@ -134,6 +141,8 @@ def automatic(project: Project) -> Automatic:
     failures = watched.failures(git) if on else []
     if not all(launcher.works(git, agent) for agent in on):
         failures.append("the Python that the hooks start is gone (point init)")
+    if on and not _can_start_point(git.env):
+        failures.append(_NOT_ON_PATH)
     for agent in on if git.worktree else ():
         try:
             runtime = detect.load(agent)
@@ -148,6 +157,7 @@ def automatic(project: Project) -> Automatic:
 
 
 def require_mcp() -> None:
+    """Refuse unless the optional package for the MCP server is installed."""
     if not find_spec("mcp"):
         how = "pip install 'mcp>=2.4,<3'" + ", with Python 3.11 or later" * (sys.version_info < (3, 11))
         raise PointError("unsupported", "the MCP server needs the mcp package", how)
@@ -171,16 +181,17 @@ def needing_agents_line(project: Project | None, setup: Setup) -> list[str]:
     return [each.title for each in in_use if each.hides_skill_descriptions]
 
 
+def _can_start_point(env: Mapping[str, str]) -> bool:
+    return system.HAS_SH or bool(system.find_program("point", env))
+
+
 def _install_hooks(git: GitRepository, runtime: Runtime) -> Recorder:
     launcher.install(git, runtime.agent, launcher.for_runtime(runtime.agent))
     for top, (name, content) in product(_tops_read(git, runtime), _contents(runtime).items()):
         path = _path(name, top, git.env)
         try:
-            # A cloned project chooses where its links lead.
-            if not name.startswith("~/") and not path.resolve().is_relative_to(top):
-                raise ValueError("it is a link that leads out of the worktree")
-            settings.install(path, content)
-        except (ValueError, OSError, RecursionError) as error:
+            settings.install(path if name.startswith("~/") else _inside(top, path), content)
+        except _UNUSABLE as error:
             message = f"{runtime.title} is not recorded, because that file cannot take the hooks: {error}"
             raise PointError("config", message, f"mend {path} and run point init again") from None
     return Recorder(runtime.agent, runtime.title, list(_contents(runtime)), runtime.trust)
@@ -195,11 +206,9 @@ def _register_mcp(git: GitRepository, chosen: Sequence[Runtime]) -> tuple[list[s
     runtimes = chosen or [each for each in detect.runtimes() if each.installed(git.env, top)]
     for place in filter(None, (each.mcp_settings([program, "mcp"]) for each in runtimes if git.worktree)):
         try:
-            if not (top / place.file).resolve().is_relative_to(top):
-                raise ValueError("it is a link that leads out of the worktree")
-            settings.add_server(top / place.file, place.key, place.server, place.preamble)
+            settings.add_server(_inside(top, top / place.file), place.key, place.server, place.preamble)
             files.append(place.file)
-        except (ValueError, OSError, RecursionError) as error:
+        except _UNUSABLE as error:
             instructions.append(f"mend {top / place.file} and run point init --mcp again: {error}")
     if not (files or instructions):
         instructions.append(
@@ -214,7 +223,7 @@ def _unregister_mcp(top: Path) -> list[str]:
         try:
             if (top / place.file).resolve().is_relative_to(top):
                 settings.remove_server(top / place.file, place.key)
-        except (ValueError, OSError, RecursionError) as error:
+        except _UNUSABLE as error:
             instructions.append(f"take the server `point` out of {top / place.file}: {error}")
     return instructions
 
@@ -227,7 +236,7 @@ def _remove_hooks(top: Path, env: Mapping[str, str], in_home: bool) -> list[str]
         if name.startswith("~/") == in_home and (in_home or path.resolve().is_relative_to(top)):
             try:
                 settings.uninstall(path, content)
-            except (ValueError, OSError, RecursionError) as error:
+            except _UNUSABLE as error:
                 instructions.append(f"take Point's hooks, which now do nothing, out of {path}: {error}")
     return instructions
 
@@ -246,14 +255,23 @@ def _exclude_personal_files(git: GitRepository) -> None:
 
 
 def _with_hooks() -> list[Runtime]:
+    """List the runtimes that can be recorded automatically."""
     return [each for each in detect.runtimes() if _contents(each)]
 
 
 def _contents(runtime: Runtime) -> Mapping[str, settings.Content]:
-    variable = runtime.project_variable
-    return runtime.hook_files(
-        {at: launcher.runtime_command(runtime.agent, at, variable) for at in get_args(Moment)}
-    )
+    """Return what sets up a runtime's hooks, by file. With a `windows_key`, that suits every system."""
+    moments, agent = get_args(Moment), runtime.agent
+    usual = {at: launcher.runtime_command(agent, at, runtime.project_variable) for at in moments}
+    windows = {at: launcher.windows_command(agent, at, runtime.windows_shell) for at in moments}
+    if not runtime.windows_key:
+        return runtime.hook_files(usual if system.HAS_SH else windows)
+
+    def with_both(hook: dict[str, Any]) -> dict[str, Any]:
+        moment = next((at for at in moments if usual[at] in hook.values()), None)
+        return {**hook, runtime.windows_key: windows[moment]} if moment else hook
+
+    return dict(json.loads(json.dumps(runtime.hook_files(usual)), object_hook=with_both))
 
 
 def _tops_read(git: GitRepository, runtime: Runtime) -> list[Path]:
@@ -264,6 +282,13 @@ def _tops_read(git: GitRepository, runtime: Runtime) -> list[Path]:
 
 def _path(name: str, top: Path, env: Mapping[str, str]) -> Path:
     return user_home(env) / name[2:] if name.startswith("~/") else top / name
+
+
+def _inside(top: Path, path: Path) -> Path:
+    """Return a path, unless it leads out of the worktree: a cloned project chooses where its links lead."""
+    if not path.resolve().is_relative_to(top):
+        raise ValueError("it is a link that leads out of the worktree")
+    return path
 
 
 def _states(places: Iterable[Path]) -> dict[str, str]:

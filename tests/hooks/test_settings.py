@@ -180,3 +180,13 @@ def test_a_hook_finds_its_repository_from_a_subdirectory_of_a_linked_worktree(re
         agent.payload(),
     )
     assert messages(repo) == ["Hello"] and repo.manifest(repo.points()[0])["git"]["branch"] == "side"
+
+
+@pytest.mark.parametrize(
+    ("runtime", "file", "key"),
+    [("codex", ".codex/hooks.json", "commandWindows"), ("copilot", ".github/hooks/point.json", "powershell")],
+)
+def test_a_file_that_takes_a_second_command_suits_windows_too(repo, api, runtime, file, key):
+    api.init(runtimes=[runtime])
+    text = (repo.path / file).read_text()
+    assert text.count(f'"{key}": "if (') == text.count("sh -c") >= 3
