@@ -11,7 +11,7 @@ from pointgit.adapters.dialects import iso
 from pointgit.operations import automatic
 from pointgit.operations.project import Project
 from pointgit.render import frames
-from support import run
+from support import GIT_PATH, run
 from transcripts import append, claude_call, claude_result, claude_row
 
 
@@ -25,7 +25,7 @@ class Hooked:
         self.env = {
             "CLAUDECODE": 1,
             "CLAUDE_CODE_SESSION_ID": id,
-            "PATH": f"{os.environ['PATH']}:{os.defpath}",
+            "PATH": f"{os.environ['PATH']}:{GIT_PATH}",
         }
         self.said = []
 
