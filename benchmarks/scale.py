@@ -30,6 +30,7 @@ from timing import (
 SIZES = {"ten": 10, "1k": 1000, "100k": 100_000}
 # A command is not run again once its runs have taken this many seconds.
 ENOUGH = 2
+BUNDLE = "../points.bundle"
 
 
 class Row(NamedTuple):
@@ -151,6 +152,39 @@ def with_past_session(make):
     return adding
 
 
+def on_new_draft(make):
+    """Each run finds one more Session with a draft, and `make` gets a repository and that Session's id."""
+
+    def drafting(repo):
+        seeds = itertools.count()
+
+        def subject():
+            automatic.record(repo, transcript := Transcript(repo, next(seeds), 3000))
+            return make(repo, transcript.session)()
+
+        return subject
+
+    return drafting
+
+
+def session_command(name, shows):
+    return on_new_draft(lambda repo, id: command(name, id, shows=shows)(repo))
+
+
+def session_call(work):
+    return on_new_draft(lambda repo, id: call(work, lambda _: id)(repo))
+
+
+def with_bundle(make):
+    """`make` gets a new clone, and a bundle of all the Points lies beside it."""
+
+    def bundling(repo):
+        repo.run(POINT, "push", BUNDLE)
+        return in_new_clone(make)(repo)
+
+    return bundling
+
+
 def read_all(opened, points):
     return sum(bool(point.events) for point in opened.session().resume()) == points
 
@@ -200,6 +234,11 @@ COMMANDS = {
     "status": ("`status`", subjects.status, call(lambda r, _: r.session().status())),
     "branch": ("`branch`", command("branch", shows="master"), call(lambda r, _: r.branches())),
     "search": ("`search`, one hit", subjects.search, call(lambda r, _: list(r.search(NEEDLE)))),
+    "sentence": (
+        "`search`, a sentence",
+        subjects.search_sentence,
+        call(lambda r, _: list(r.search(subjects.QUESTION))),
+    ),
     "why-commit": (
         "`why COMMIT`",
         subjects.why,
@@ -209,6 +248,11 @@ COMMANDS = {
         "`why PATH:LINE`",
         partial(subjects.why, line=True),
         call(lambda r, _: r.why(f"{HOT_FILE}:1").points),
+    ),
+    "why-file": (
+        "`why PATH`",
+        command("why", HOT_FILE, shows="commit"),
+        call(lambda r, _: r.why(HOT_FILE).commits),
     ),
     "why-range": (
         "`why A..B`, 5 commits",
@@ -221,6 +265,21 @@ COMMANDS = {
         call(lambda r, _: r.blame(HOT_FILE).lines),
     ),
     "sessions": ("`sessions`", command("sessions", shows="Point"), call(lambda r, _: r.sessions())),
+    "accept": (
+        "`accept`",
+        session_command("accept", "Accepted 1 Point"),
+        session_call(lambda r, id: r.accept(id)),
+    ),
+    "drop": (
+        "`drop`",
+        session_command("drop", "Dropped 1 Point"),
+        session_call(lambda r, id: r.drop(id).points),
+    ),
+    "init": (
+        "`init`",
+        command("init", "--runtime", "claude-code", shows="Hooks: installed"),
+        call(lambda r, _: r.init(runtimes=["claude-code"]).runtimes),
+    ),
     "hook-turn": ("the end-of-turn hook", automatic.turn, None),
     "hook-start": ("the start hook", automatic.start, None),
     "push": (
@@ -237,6 +296,16 @@ COMMANDS = {
         "first `fetch` into a new clone",
         in_new_clone(command("fetch", shows="master: created")),
         in_new_clone(call(lambda r, _: r.fetch().points)),
+    ),
+    "bundle-push": (
+        "`push` of all to a bundle",
+        command("push", BUNDLE, shows="Point"),
+        call(lambda r, _: r.push(BUNDLE).points),
+    ),
+    "bundle-fetch": (
+        "first `fetch` from a bundle",
+        with_bundle(command("fetch", BUNDLE, shows="master: created")),
+        with_bundle(call(lambda r, _: r.fetch(BUNDLE).points)),
     ),
     "import": (
         "`import` of one more Session",

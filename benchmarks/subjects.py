@@ -15,6 +15,7 @@ from timing import POINT, timed
 TRACKING = "refs/points/remotes/origin/master"
 BUDGET = 24_000
 EDITED = "edited.py"
+QUESTION = "why did we change the default value returned for a missing file name"
 
 BY_GIT = {
     "push": ["git", "push", "origin", MASTER],
@@ -222,8 +223,7 @@ def search(repo):
 
 
 def search_sentence(repo):
-    question = "why did we change the default value returned for a missing file name"
-    return plain(repo, POINT, "search", question, shows="lacks some terms")
+    return plain(repo, POINT, "search", QUESTION, shows="lacks some terms")
 
 
 def search_common(repo):

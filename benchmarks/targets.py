@@ -50,6 +50,8 @@ class Measured(NamedTuple):
     note: str = ""
     within_limits: bool = True
     """Whether memory or traffic is within the target, where it names them."""
+    shown: Callable[[float], str] = duration
+    """For the one row that measures bytes and no time."""
 
 
 class Target(NamedTuple):
@@ -110,6 +112,18 @@ def wide_stash(bench):
     status = subjects.plain(repo, "git", "status", shows="working tree clean")
     wide, narrow, git = bench.medians(subject, usual, status)
     return Measured(wide - narrow, git, note=f"added, of {duration(wide)}")
+
+
+def disk_without_gc(bench):
+    """Measure the blocks that Long's Points take, once a save has found them loose."""
+
+    def blocks(repo):
+        return sum(path.stat().st_blocks * 512 for path in (repo.path / ".git" / "objects").rglob("*"))
+
+    code = blocks(bench.original("code"))
+    subjects.stash_jsonl(loose := bench.copy("long-loose"))()
+    packed = bench.original("long-packed").git("rev-list", "--objects", "--disk-usage", MASTER)
+    return Measured(blocks(loose) - code, int(packed), shown=lambda size: f"{size / 1e6:.0f} MB")
 
 
 def behind(make, repo):
@@ -282,6 +296,7 @@ def stash_rows():
         within(5, "`git status`", " added"),
         wide_stash,
     )
+    yield Row("disk", "disk for Long, with no `git gc`", within(3, "its packed size"), disk_without_gc)
 
 
 def reading_rows():
@@ -368,8 +383,8 @@ def report(row, work, runs):
         return False
     ratio, met = row.target.judge(measured.time, measured.baseline)
     met = met and measured.within_limits
-    time = duration(measured.time) + (f" ({measured.note})" if measured.note else "")
-    baseline = f"{row.target.baseline}: {duration(measured.baseline)}"
+    time = measured.shown(measured.time) + (f" ({measured.note})" if measured.note else "")
+    baseline = f"{row.target.baseline}: {measured.shown(measured.baseline)}"
     print_row(*head, time, baseline, ratio, "met" if met else "**missed**", duration(measured.cold))
     return met
 
