@@ -1,9 +1,7 @@
-"""Order Points, and answer questions of ancestry.
+"""Define a Point and the graph that Points form: their order, their ancestry, and where a new tip goes.
 
 Order is (generation, id). It needs no clock, and a walk in that order meets every child before
 its parents, so it can stop as soon as its answer is known.
-
-Define a Point, and the rules that every read of one applies.
 """
 
 from __future__ import annotations

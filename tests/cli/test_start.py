@@ -30,3 +30,9 @@ def test_the_handshake_loads_no_heavy_module(repo, loaded_by):
     prepared = loaded_by("capture", "prepare")
     repo.git("commit", "-m", "Bound retries")
     assert prepared and not (prepared | loaded_by("capture", "finish")) & HEAVY
+
+
+def test_a_command_that_only_reads_loads_no_code_that_writes_objects(repo, loaded_by):
+    loaded_by("stash")
+    for command in (["log"], ["show"], ["branch"], ["search", "retries"]):
+        assert "dulwich.object_store" not in loaded_by(*command), command

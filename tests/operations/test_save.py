@@ -244,7 +244,7 @@ def test_points_saved_with_no_identity_get_one_once_a_strict_host_has_refused_th
     repo.fsck()
 
 
-def test_a_stash_calls_into_no_more_modules_than_it_did(repo, home):
+def test_a_stash_calls_into_fewer_than_forty_modules(repo, home):
     """Loading a module is not counted, since it says nothing of what a reader must follow."""
     agent, called = Claude(home, repo).turn("a"), set()
     env = {**os.environ, **agent.env}
@@ -260,4 +260,4 @@ def test_a_stash_calls_into_no_more_modules_than_it_did(repo, home):
         assert dispatch(["-C", str(repo.path), "stash"], env) == 0
     finally:
         sys.setprofile(None)
-    assert len(called) <= 58, " ".join(sorted(called))
+    assert len(called) < 40, " ".join(sorted(called))

@@ -45,6 +45,8 @@ _MEMORY_BYTES = 2**24
 
 
 class DiskStore(DiskObjectStore):
+    """Mend dulwich's object store, so that neither a kill nor a `git gc` loses or blocks a write."""
+
     PACK_GONE = (pack.PackFileDisappeared, FileNotFoundError)
     """What a read raises when `git gc` has replaced a pack under it."""
 
@@ -57,6 +59,8 @@ class DiskStore(DiskObjectStore):
             fsync_object_files=True,
             loose_compression_level=_COMPRESSION,
         )
+        self.fresh = Fresh(path)
+        self._packs_dir, self._files = path / "pack", files
 
     def add_object(self, obj: ShaFile) -> None:
         """Write a loose object, and start again if `git gc` removes the temporary file or directory."""
@@ -70,6 +74,31 @@ class DiskStore(DiskObjectStore):
 
     def unparsed(self, id: str, kind: str, content: bytes | bytearray, *, compress: bool = True) -> Unparsed:
         return Unparsed(id, kind, content, _COMPRESSION * compress)
+
+    @contextmanager
+    def kept_pack(self, *, mergeable: bool = False) -> Iterator[KeptPack]:
+        """Yield a pack yet to be written, which is kept until the block ends.
+
+        The packer may later merge a `mergeable` one into another.
+        """
+        self.sweep()
+        # A name of its own, since two commands may write the same pack and each removes its copy.
+        start, digits = MERGEABLE if mergeable else "pack-", os.urandom(self.object_format.oid_length).hex()
+        keep = self._packs_dir / f"{start}{digits[len(start) - len('pack-') :]}.keep"
+        try:
+            with self._files.lock(keep) as mark:
+                mark.write(_MARK)
+                mark.flush()
+                yield KeptPack(keep, self._files)
+        finally:
+            _release(keep)
+
+    def sweep(self) -> None:
+        """Clear up after commands that were killed. A living one holds the lock on its `.keep` file."""
+        for keep in self._packs_dir.glob("pack-*.keep"):
+            with suppress(FileNotFoundError, PermissionError):  # gone, or another user's
+                if keep.read_bytes() == _MARK and not self._files.is_locked(keep):
+                    _release(keep)
 
     def _get_shafile_path(self, sha: ObjectID) -> str:
         """Give each writer a temporary file of its own, under a name that `git gc` clears after a crash."""
@@ -199,35 +228,6 @@ def _copied_entries(format: ObjectFormat, paths: list[Path]) -> Iterator[pack.Un
                 copy = pack.UnpackedObject(entry[0] >> 4 & 7, sha=id)
                 copy.comp_chunks = [entry]
                 yield copy
-
-
-@contextmanager
-def kept_pack(
-    directory: Path, format: ObjectFormat, files: Files, *, mergeable: bool = False
-) -> Iterator[KeptPack]:
-    """Yield a pack yet to be written, which is kept until the block ends.
-
-    The packer may later merge a `mergeable` one into another.
-    """
-    sweep(directory, files)
-    # A name of its own, since two commands may write the same pack and each removes its copy.
-    start = MERGEABLE if mergeable else "pack-"
-    keep = directory / f"{start}{os.urandom(format.oid_length).hex()[len(start) - len('pack-') :]}.keep"
-    try:
-        with files.lock(keep) as mark:
-            mark.write(_MARK)
-            mark.flush()
-            yield KeptPack(keep, files)
-    finally:
-        _release(keep)
-
-
-def sweep(directory: Path, files: Files) -> None:
-    """Clear up after commands that were killed. A living one holds the lock on its `.keep` file."""
-    for keep in directory.glob("pack-*.keep"):
-        with suppress(FileNotFoundError, PermissionError):  # gone, or another user's
-            if keep.read_bytes() == _MARK and not files.is_locked(keep):
-                _release(keep)
 
 
 def _release(keep: Path) -> None:

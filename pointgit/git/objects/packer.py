@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pointgit.git.files import remove_temporary_files
-from pointgit.git.objects.disk import MERGEABLE, kept_pack
+from pointgit.git.objects.disk import MERGEABLE
 from pointgit.git.objects.reading import DIRECTORY, GITLINK
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
@@ -138,7 +138,7 @@ def _batches(commits: Iterable[list[_Loose]]) -> Iterator[list[_Loose]]:
 def _pack_batch(git: GitRepository, batch: list[_Loose]) -> None:
     """Pack some objects and delete their files. A commit goes last, so a repeat finds the rest."""
     objects = git.objects
-    with kept_pack(objects.path / "pack", objects.format, git.files, mergeable=True) as kept:
+    with objects.store.kept_pack(mergeable=True) as kept:
         kept.fill(objects.format, len(batch), batch, _COMPRESSION)
         for each in batch:
             objects.delete_loose(each.id)
@@ -154,7 +154,7 @@ def _merge_packs(git: GitRepository) -> None:
     totals = [total for total in accumulate(map(sizes.__getitem__, paths)) if total <= _MERGED_BYTES]
     count = max((at + 1 for at in range(1, len(totals)) if sizes[paths[at]] < 2 * totals[at - 1]), default=0)
     if count:
-        with kept_pack(objects.path / "pack", objects.format, git.files, mergeable=True) as kept:
+        with objects.store.kept_pack(mergeable=True) as kept:
             kept.fill_from_packs(objects.format, paths[:count])
         objects.close_packs()
     for path in paths[:count]:

@@ -1,13 +1,9 @@
-"""Read packed objects quickly, and tell an object's size without inflating it.
+"""Read objects quickly: find them in packs, tell their size without inflating them, and parse them.
 
 dulwich takes several times as long for each object (benchmarks/plain_dulwich.py), which a walk over thousands
 of commits cannot afford. Whatever this reader does not find (alternates, old index formats, a delta on
 another pack) is left to dulwich. As in Git's own reads, zlib's checksum is verified and the id is not.
-
-Parse commits, trees and Git's numbers from their bytes. Malformed ones raise ValueError.
-
-dulwich's classes take several times as long for each (benchmarks/plain_dulwich.py), which a walk over
-thousands of them cannot afford.
+A malformed object raises ValueError.
 """
 
 from __future__ import annotations
@@ -25,6 +21,26 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 DIRECTORY, FILE, EXECUTABLE, SYMLINK, GITLINK = 0o040000, 0o100644, 0o100755, 0o120000, 0o160000
+KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
+KIND_NUMBERS = {kind: number for number, kind in KINDS.items()}
+LONGEST_HEADER = 64
+"""Of a pack's entry. A number in a damaged one could go on for megabytes."""
+
+# Enough for the code tables that come before the first bytes of a zlib stream.
+_HEAD_BYTES = 1024
+_OFFSET_DELTA, _ID_DELTA = 6, 7
+_INDEX_HEADER = b"\xfftOc\0\0\0\2"
+_IDS_START = len(_INDEX_HEADER) + 256 * 4
+_LARGE_OFFSET = 1 << 31
+_CACHE_BYTES = 8 * 2**20
+_CACHE_ENTRY_BYTES = 200
+_SCANNED_IDS = 128
+# Listing this many entries of an index takes about as long as compressing one object again.
+_LISTED_PER_OBJECT = 100
+_CHUNK = 2**20
+# A copy command's bits say which bytes follow it: four of the start, then three of the length.
+_COPY_SHIFTS = [[8 * bit for bit in range(7) if bits >> bit & 1] for bits in range(128)]
+_uint32 = struct.Struct(">I").unpack_from
 
 
 def canonical_mode(mode: int) -> int:
@@ -120,28 +136,6 @@ def pack_varint(value: int) -> bytes:
         value -= 1
         encoded.append(0x80 | value & 0x7F)
     return bytes(reversed(encoded))
-
-
-KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
-KIND_NUMBERS = {kind: number for number, kind in KINDS.items()}
-LONGEST_HEADER = 64
-"""Of a pack's entry. A number in a damaged one could go on for megabytes."""
-
-# Enough for the code tables that come before the first bytes of a zlib stream.
-_HEAD_BYTES = 1024
-_OFFSET_DELTA, _ID_DELTA = 6, 7
-_INDEX_HEADER = b"\xfftOc\0\0\0\2"
-_IDS_START = len(_INDEX_HEADER) + 256 * 4
-_LARGE_OFFSET = 1 << 31
-_CACHE_BYTES = 8 * 2**20
-_CACHE_ENTRY_BYTES = 200
-_SCANNED_IDS = 128
-# Listing this many entries of an index takes about as long as compressing one object again.
-_LISTED_PER_OBJECT = 100
-_CHUNK = 2**20
-# A copy command's bits say which bytes follow it: four of the start, then three of the length.
-_COPY_SHIFTS = [[8 * bit for bit in range(7) if bits >> bit & 1] for bits in range(128)]
-_uint32 = struct.Struct(">I").unpack_from
 
 
 class Packs:
@@ -308,7 +302,7 @@ class _Pack:
         if base is None:
             return size
         starts = range(offset + length, len(self._data), _HEAD_BYTES)
-        return max(size, of_delta(_inflated_start(self._data[at : at + _HEAD_BYTES] for at in starts)))
+        return max(size, delta_size(_inflated_start(self._data[at : at + _HEAD_BYTES] for at in starts)))
 
     def _large_offset(self, listed: int) -> int:
         at = self._offsets + 4 * self.count + 8 * (listed - _LARGE_OFFSET)
@@ -391,12 +385,12 @@ def _map(path: str) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def of_loose(file: BinaryIO) -> int:
+def loose_size(file: BinaryIO) -> int:
     header = _inflated_start(iter(lambda: file.read(_HEAD_BYTES), b"")).partition(b"\0")[0]
     return int(header.partition(b" ")[2])
 
 
-def of_delta(delta: bytes) -> int:
+def delta_size(delta: bytes) -> int:
     """Return the larger of the sizes of a delta's base and its result."""
     stream = iter(delta)
     return max(_number(stream), _number(stream))

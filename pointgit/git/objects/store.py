@@ -9,7 +9,6 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -19,7 +18,6 @@ from dulwich.objects import Commit, ObjectID, ShaFile, Tree
 
 from pointgit.git.files import Files, sync_directory
 from pointgit.git.objects import reading
-from pointgit.git.objects.disk import Fresh, kept_pack, sweep
 from pointgit.git.objects.reading import (
     DIRECTORY,
     KINDS,
@@ -59,6 +57,8 @@ class MissingObject(PointError):
 
 
 class Objects:
+    """Read objects by the quickest way, write them through dulwich, and move refs onto them safely."""
+
     def __init__(self, path: Path, format: ObjectFormat, files: Files, alternates: list[str]) -> None:
         self.path = path
         self.format = format
@@ -66,22 +66,25 @@ class Objects:
         """Kinds and contents by id, of objects in a pack that an open connection is keeping."""
         self._files = files
         self._alternates = alternates
+        self._opened: DiskStore | None = None
         self._unsynced: set[Path] = set()
-        self._fresh = Fresh(path)
         self._bulk_threads: set[int] = set()
         self._large = ExitStack()
         self._packs = Packs(path, format.oid_length)
         self._lock = threading.RLock()  # dulwich's packs keep a file position and a cache
 
-    @cached_property
+    @property
     def store(self) -> DiskStore:
         """Open dulwich's store on first use, so that a command which only reads need not load it."""
-        from pointgit.git.objects.disk import DiskStore
+        with self._lock:
+            if self._opened is None:
+                from pointgit.git.objects.disk import DiskStore
 
-        return DiskStore(self.path, self.format, self._files, self._alternates)
+                self._opened = DiskStore(self.path, self.format, self._files, self._alternates)
+            return self._opened
 
     def close(self) -> None:
-        self._fresh.forget()
+        self._forget_fresh()
         self.release_large_blobs()
         self.close_packs()
 
@@ -89,11 +92,11 @@ class Objects:
         """Close the packs, which open again when they are needed."""
         with self._lock:
             self._packs.close()
-            if "store" in self.__dict__:
-                self.store.close()
+            if self._opened is not None:
+                self._opened.close()
 
     def __contains__(self, id: str) -> bool:
-        if id in self._fresh or self.is_loose(id) or self.is_packed(id):
+        if self._is_fresh(id) or self.is_loose(id) or self.is_packed(id):
             return True
         try:
             return self._ask(lambda store: _dulwich_id(id) in store)  # in an alternate, or an old pack
@@ -147,7 +150,7 @@ class Objects:
         """Return the bytes that reading an object would take, without reading it."""
         try:
             with suppress(FileNotFoundError), open(self._loose_path(id), "rb") as file:
-                return reading.of_loose(file)
+                return reading.loose_size(file)
             with self._lock:
                 if (size := self._packs.size(id)) is None and self._packs.scan():
                     size = self._packs.size(id)
@@ -178,7 +181,7 @@ class Objects:
         id = self.hash(kind, content)
         in_bulk = threading.get_ident() in self._bulk_threads
         made = self.store.unparsed(id, kind, content, compress=not in_bulk)
-        self._fresh.add(id, made.deflated)
+        self.store.fresh.add(id, made.deflated)
         if not (in_bulk or (reuse_packed and self._freshen_packed(id))):
             self._store(id, made)
         return id
@@ -200,7 +203,7 @@ class Objects:
 
     def write_large_blob(self, size: int, blocks: Iterable[bytes]) -> str:
         """Write a blob in little memory, into a pack that `git gc` spares until `release_large_blobs`."""
-        pack = self._large.enter_context(kept_pack(self.path / "pack", self.format, self._files))
+        pack = self._large.enter_context(self.store.kept_pack())
         return pack.fill_with_blob(self.format, size, blocks)
 
     def release_large_blobs(self) -> None:
@@ -249,7 +252,7 @@ class Objects:
                 return False
             if not kept:
                 self._pack_if_at_risk(ids, held)
-        self._fresh.forget(ids)
+        self._forget_fresh(ids)
         return True
 
     def gc_is_running(self) -> bool:
@@ -262,7 +265,15 @@ class Objects:
 
     def sweep(self) -> None:
         """Let `git gc` have the packs that killed commands were keeping."""
-        sweep(self.path / "pack", self._files)
+        self.store.sweep()
+
+    def _is_fresh(self, id: str) -> bool:
+        """Tell whether this process has written an object that no ref reaches yet."""
+        return self._opened is not None and id in self._opened.fresh
+
+    def _forget_fresh(self, ids: list[str] | None = None) -> None:
+        if self._opened is not None:
+            self._opened.fresh.forget(ids)
 
     def _loose_path(self, id: str) -> str:
         return f"{self.path}/{id[:2]}/{id[2:]}"
@@ -295,7 +306,7 @@ class Objects:
         found: dict[str, None] = {}
         while waiting:
             id, kind = waiting.pop()
-            if id in found or id not in self._fresh:
+            if id in found or not self._is_fresh(id):
                 continue
             found[id] = None
             if kind == "commit":
@@ -311,7 +322,7 @@ class Objects:
             not self.gc_is_running() and all(self.is_loose(id) or self.is_packed(id) for id in ids)
         ):
             return False
-        pack = held.enter_context(kept_pack(self.path / "pack", self.format, self._files, mergeable=True))
+        pack = held.enter_context(self.store.kept_pack(mergeable=True))
         pack.fill(self.format, len(ids), ((id, *self.read(id)) for id in ids))
         return True
 
@@ -324,7 +335,7 @@ class Objects:
             return None
 
     def _read_fresh(self, id: str) -> tuple[str, bytes] | None:
-        data = self._fresh.get(id)
+        data = self._is_fresh(id) and self.store.fresh.get(id)
         return _inflated(data) if data else None
 
     def _read_stored(self, id: str) -> tuple[str, bytes]:

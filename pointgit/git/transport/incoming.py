@@ -17,8 +17,8 @@ from typing import BinaryIO
 from dulwich import errors, pack
 from dulwich.objects import RawObjectID
 
-from pointgit.git.objects.disk import IndexEntry, KeptPack, kept_pack
-from pointgit.git.objects.reading import KINDS, LONGEST_HEADER, entry_header, of_delta
+from pointgit.git.objects.disk import IndexEntry, KeptPack
+from pointgit.git.objects.reading import KINDS, LONGEST_HEADER, delta_size, entry_header
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
 from pointgit.model.errors import PointError
@@ -78,9 +78,7 @@ class Inbox:
 
             @cache
             def begin() -> tuple[KeptPack, BinaryIO]:
-                kept = self._held.enter_context(
-                    kept_pack(objects.path / "pack", objects.format, self._git.files)
-                )
+                kept = self._held.enter_context(objects.store.kept_pack())
                 return kept, stack.enter_context(kept.temporary.open("x+b"))
 
             yield lambda chunk: begin()[1].write(chunk)
@@ -260,7 +258,7 @@ class _PackFile:
         if base is not None:
             if len(content) < _SHORTEST_DELTA:
                 raise ValueError("a delta is too short")
-            self._check(of_delta(content))
+            self._check(delta_size(content))
         return type, offset + base if isinstance(base, int) else base, content, end
 
     def close(self) -> None:
