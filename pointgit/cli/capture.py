@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, add_message, add_transcript, message_of
 from pointgit.model.errors import PointError
-from pointgit.operations.commit.capture import cancel, finish
+from pointgit.operations.commit.capture import cancel, finish, prepare
 from pointgit.operations.save.identity import Identity
 from pointgit.render import reports
 
@@ -27,8 +27,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
     if args.step == "prepare":
-        from pointgit.operations.commit.capture import prepare
-
         events = context.segment(args.file)
         prepared = prepare(project, Identity(), events, args.transcript, message_of(args))
         kept = prepared.kept and str(prepared.kept)

@@ -43,3 +43,4 @@ def run(args: Namespace, context: Context) -> None:
         nothing = {**dict.fromkeys(Saved._fields), "commit": made.commit, "events": 0, "reason": made.reason}
         terminal.report(nothing, [f"Committed {short(made.commit)}, with no Point"])
         terminal.note(f"no Point was made: {made.reason}")
+        terminal.note("point why still finds any recorded Session whose edits this commit holds")

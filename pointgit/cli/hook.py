@@ -99,13 +99,12 @@ def pre_push(remote: str | None, env: Mapping[str, str]) -> int:
     drafts = hook.from_session_refs(updates)
     try:
         with closing(Project(Path(), env)) as project:
-            if drafts := hook.with_drafts(project, updates):
-                pass
-            elif remote and project.git.config.boolean("point.autoPush"):
+            drafts = hook.with_drafts(project, updates)
+            if not drafts and remote and project.git.config.boolean("point.autoPush"):
                 pushed = hook.publish(project, remote, updates)
                 for line in sharing.pushed(pushed, PLAIN) if pushed and pushed.points else ():
                     _say(line)
-            elif hook.has_unpublished_context(project, updates):
+            elif not drafts and hook.has_unpublished_context(project, updates):
                 _say("these commits have unpublished context. To publish it: point push")
     except Exception as error:  # noqa: BLE001 (only drafts may stop a push)
         _say(f"the context of these commits is not published: {error}. Run: point push")

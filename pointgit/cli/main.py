@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from pointgit.cli.context import Terminal
 
 _GROUPS = {
+    "Set up": {
+        "init": "record this repository's Sessions from now on",
+        "uninstall": "remove the hooks and the Skill",
+    },
     "Save and continue": {
         "stash": "save the Session's new events as a Point",
         "resume": "print the history and continue from it",
@@ -51,9 +55,7 @@ _GROUPS = {
         "mcp": "serve these to an agent that has no shell",
         "view": "write the history as one HTML page",
     },
-    "Set up and look after": {
-        "init": "install the hooks and the Skill",
-        "uninstall": "remove the hooks and the Skill",
+    "Look after": {
         "redact": "remove secrets from unpublished Points",
         "doctor": "check everything, and mend what is safe to mend",
     },
@@ -61,8 +63,9 @@ _GROUPS = {
 COMMANDS = [name for group in _GROUPS.values() for name in group]
 _TERMS = """\
 -C DIR runs the command as if in DIR.
-A Session is one conversation with an agent, and a Point is a saved part of one. In a supported
-agent's shell, Point finds the Session itself. Elsewhere, name it in the variable POINT_SESSION."""
+A Session is one conversation with an agent, and a Point is a saved part of one. A draft is a Point
+that was recorded automatically and is still private. In a supported agent's shell, Point finds the
+Session itself. Elsewhere, name it in the variable POINT_SESSION."""
 _MODULES = {"import": "import_"}
 _FORBIDDEN = (errno.EROFS, errno.EACCES, errno.EPERM)
 # Looking for cycles while modules load would add a tenth to a save.

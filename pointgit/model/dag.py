@@ -4,8 +4,6 @@ Order is (generation, id). It needs no clock, and a walk in that order meets eve
 its parents, so it can stop as soon as its answer is known.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
@@ -26,6 +24,7 @@ NO_AUTHOR = "Point", "point@point.invalid"
 
 # `json.loads` first guesses the encoding, which adds nearly half to the cost of a short line.
 _parse_json = json.JSONDecoder().decode
+_WANTED, _MARKED = 1, 2
 
 
 class Point(NamedTuple):
@@ -128,8 +127,6 @@ def short(id: str) -> str:
 
 
 Load = Callable[[str], Point]
-
-_WANTED, _MARKED = 1, 2
 
 
 def marked_history(load: Load, tips: Iterable[str], marks: Iterable[str]) -> Iterator[tuple[Point, bool]]:

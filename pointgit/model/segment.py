@@ -174,7 +174,7 @@ class Cutter:
 
 def starts_turn(event: Event, previous: Event | None) -> bool:
     """Tell whether an event opens a turn. What the person sends in a row opens one turn together."""
-    return _is_request(event) and not (previous and _is_request(previous))
+    return _is_input(event) and not (previous and _is_input(previous))
 
 
 def turn_start(events: Sequence[Event], running: bool = False) -> int:
@@ -278,5 +278,6 @@ def seconds(timestamp: object) -> int | None:
     return found if found > 0 else None
 
 
-def _is_request(event: Event) -> bool:
+def _is_input(event: Event) -> bool:
+    """Tell whether the event was given to the agent, and not made by it."""
     return event.get("role") == "user" or event["type"] in ("command", "task", "shell_command", "attachment")

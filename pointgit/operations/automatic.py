@@ -141,11 +141,11 @@ def _catch_up_on(project: Project, session: Watched, when: _When) -> list[Saved]
 
 def _save_family(project: Project, session: Watched, when: _When) -> tuple[Watched, list[Saved]]:
     """Save each transcript of a Session and its sub-agents that has changed. A failure stops no other."""
-    looks, drafts, family = dict(session.saved), [], [session.transcript]
+    saved_at, drafts, family = dict(session.saved), [], [session.transcript]
     with noting_failure(project, f"the sub-agents of {session.session}"):
         family[:0] = detect.subagents(session.transcript)
     for transcript in family:
-        if (now := watched.fingerprint(transcript)) in ("", looks.get(transcript.session)):
+        if (now := watched.fingerprint(transcript)) in ("", saved_at.get(transcript.session)):
             continue
         with (
             noting_failure(project, f"Session {transcript.session}"),
@@ -156,8 +156,8 @@ def _save_family(project: Project, session: Watched, when: _When) -> tuple[Watch
             commits = partial(own_commits, there, transcript)
             relation = None if when == "turn" else partial(_head_then, there, session)
             drafts.append(catch_up(there, transcript, commits=commits, relation=relation))
-            looks[transcript.session] = now
-    return session._replace(saved=looks), list(filter(None, drafts))
+            saved_at[transcript.session] = now
+    return session._replace(saved=saved_at), list(filter(None, drafts))
 
 
 def _has_only_a_prompt(project: Project, transcript: Transcript) -> bool:

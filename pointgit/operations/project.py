@@ -1,7 +1,5 @@
 """Open a repository as every operation sees it, and find the Points and commits that a user names in it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,7 +38,7 @@ class Project:
         self._redactor: tuple[object, Redactor] | None = None
 
     @property
-    def redactor(self) -> Redactor:
+    def redactor(self) -> "Redactor":
         """Return the redactor, which is loaded on first use and made anew when its settings change."""
         from pointgit.operations.save.clean import make_redactor
 
@@ -59,7 +57,7 @@ class Project:
         if token:
             self._tokens.add(token)
 
-    def refreshed(self) -> Project:
+    def refreshed(self) -> "Project":
         """Read Git's settings again, for a program that keeps the repository open."""
         self.git.config = self.git.read_config()
         self._redactor = None  # other commands have learnt secrets since

@@ -63,6 +63,12 @@ _HOOKS = {
     "missing": "missing; point init installs them, and until then point capture finish does their work",
     "off": "installed, but turned off in this environment; point capture finish does their work",
 }
+_SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "missing": "removed from"}
+_RECORDED = """\
+From now on, each turn is recorded as a draft: prompts, answers, tool calls and their results, without
+secrets or hidden reasoning. Drafts stay local. Only point push publishes, and only a Session's turns up to
+the last one whose code you have committed. To see them: point sessions
+Hook files that Git does not ignore are safe to commit, which also brings them to other worktrees."""
 
 
 def saved(result: Saved, style: Style) -> str:
@@ -172,14 +178,6 @@ def join_command(branch: str | None) -> str:
         if branch in (None, "master")
         else f"point resume --join {shlex.quote(str(branch))}"
     )
-
-
-_SKILL = {"current": "installed in", "edited": "edited, so left as it is in", "missing": "removed from"}
-_RECORDED = """\
-From now on, each turn is recorded as a draft: prompts, answers, tool calls and their results, without
-secrets or hidden reasoning. Drafts stay local. Only point push publishes, and it takes just the turns up to
-those whose code you have committed. To see them: point sessions
-Hook files that Git does not ignore are safe to commit, which also brings them to other worktrees."""
 
 
 def setup(result: Setup, here: Path, removing: bool = False) -> Iterator[str]:

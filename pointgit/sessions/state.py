@@ -4,8 +4,6 @@ A Session's ledger holds the key of each event that is behind its boundary. That
 in the transcript, is what stores each event once through rewrites, forks and crashes.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

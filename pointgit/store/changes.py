@@ -1,4 +1,4 @@
-"""Describe a code commit in the terms of `model.change`."""
+"""Describe what a code commit changed, in the form by which it is recognised after a rebase or a squash."""
 
 from typing import NamedTuple
 

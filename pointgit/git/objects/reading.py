@@ -6,8 +6,6 @@ another pack) is left to dulwich. As in Git's own reads, zlib's checksum is veri
 A malformed object raises ValueError.
 """
 
-from __future__ import annotations
-
 import mmap
 import os
 import re

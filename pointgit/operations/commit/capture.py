@@ -1,4 +1,7 @@
-"""Prepare, finish or cancel the handshake that links a Session to a commit that git makes."""
+"""Prepare, finish or cancel the handshake that links a Session to a commit that git makes.
+
+`finish` mostly reports what the hook did, so the code that reads and cleans events loads where it is used.
+"""
 
 import os
 import shlex
@@ -189,7 +192,6 @@ def _link_or_cancel(session: OpenSession) -> None:
 
 
 def _drop(session: OpenSession) -> Cancelled:
-
     cancelled = Cancelled(session.slot.path is not None, keep_given(session))
     session.slot.remove()
     return cancelled

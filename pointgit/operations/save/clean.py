@@ -4,8 +4,6 @@ What a save learns is kept for later ones, as fingerprints that hold no copy of 
 Session, since forks and sub-agents pass values on under other ids, and no push carries them.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator

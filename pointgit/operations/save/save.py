@@ -25,7 +25,6 @@ from pointgit.operations.save.session import Intent, OpenSession, Saved, commit_
 from pointgit.sessions.captures import Capture
 from pointgit.sessions.state import State
 from pointgit.store.branches import HEADS, ROOT, pin_ref
-from pointgit.store.changes import describe
 
 Report = Callable[[Saved], object]
 """Hears of a save before the Session forgets its intent, so a crash during it stores nothing twice."""
@@ -292,7 +291,7 @@ def _write_line(
             "events": content.events,
             "redactions": content.redactions,
             "git": dict(content.git),
-            **({"change": describe(project.git, project.git.objects.commit(commit))} if commit else {}),
+            **({"change": _change(project, commit)} if commit else {}),
         }
         manifest, finds = redactor.manifest(manifest)
         manifest = {**manifest, "redactions": content.redactions + len(finds)}
@@ -314,6 +313,12 @@ def _write_line(
         unknown=content.source.get("unknown", {}),
     )
     return Written(saved, list(parents), contents, redactor, draft)
+
+
+def _change(project: Project, commit: str) -> Mapping[str, Any]:
+    from pointgit.store.changes import describe  # which only a Commit Point needs
+
+    return describe(project.git, project.git.objects.commit(commit))
 
 
 def _author(project: Project, author: str | None) -> str:
