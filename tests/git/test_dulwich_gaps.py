@@ -33,6 +33,7 @@ from dulwich.pack import PackChunkGenerator, UnpackedObject, write_pack_objects
 from dulwich.patch import unified_diff_with_algorithm
 from dulwich.repo import Repo as Dulwich
 from dulwich.repo import UnsupportedExtension, get_user_identity
+from dulwich.worktree import list_worktrees
 
 from servers import PASSWORD, USER, install_hook, serve
 from support import Repo, needs_ref_files, needs_reftable, run
@@ -98,6 +99,30 @@ def test_safe_bare_repository_is_ignored(repo):
         assert found.bare
 
 
+def test_a_new_repository_ignores_the_default_formats(repo, tmp_path):
+    repo.git("config", "--global", "init.defaultObjectFormat", "sha256")
+    repo.git("config", "--global", "init.defaultRefFormat", "reftable")
+    Dulwich.init(tmp_path / "new", mkdir=True).close()
+    assert "[extensions]" not in (tmp_path / "new/.git/config").read_text()
+
+
+def test_a_linked_worktree_lists_itself_as_the_main_one(repo, tmp_path):
+    linked = repo.worktree(tmp_path / "linked")
+    assert str(repo.path) not in [each.path for each in reopened(linked, list_worktrees)]
+
+
+# system.py
+
+
+def test_the_system_config_of_a_git_outside_usr_is_missed(repo, tmp_path, monkeypatch):
+    repo.write(tmp_path / "brew/bin/git", "").chmod(0o755)
+    repo.write(tmp_path / "brew/etc/gitconfig", "[a]\nb = c\n")
+    monkeypatch.setenv("PATH", str(tmp_path / "brew/bin"))
+    monkeypatch.delenv("GIT_CONFIG_NOSYSTEM")
+    with pytest.raises(KeyError):
+        reopened(repo, Dulwich.get_config_stack).get("a", "b")
+
+
 # git/config.py
 
 
@@ -157,6 +182,23 @@ def test_info_exclude_is_missed_in_a_linked_worktree(repo, tmp_path):
     assert not linked.git("status", "--porcelain") and porcelain.status(linked.path).untracked
 
 
+@pytest.mark.parametrize(
+    ("attributes", "autocrlf"), [("new binary", "true"), ("[attr]m text\nnew m", "false")]
+)
+def test_a_macro_of_attributes_is_not_expanded(repo, attributes, autocrlf):
+    repo.write(".gitattributes", attributes)
+    repo.git("config", "core.autocrlf", autocrlf)
+    porcelain.add(repo.path, [repo.write("new", "a\r\n")])
+    assert repo.git("rev-parse", ":new") != repo.git("hash-object", "new")
+
+
+def test_a_file_outside_a_sparse_checkout_is_staged(repo):
+    repo.git("sparse-checkout", "set", "in")
+    assert repo.run_git("add", new := repo.write("out/new", ""), check=False).returncode
+    porcelain.add(repo.path, [new])
+    assert repo.git("ls-files", "out")
+
+
 # git/worktree/index.py
 
 
@@ -181,6 +223,12 @@ def test_a_split_or_sparse_index_is_rejected(repo, command):
 def test_a_file_that_is_only_promised_goes_into_the_tree(repo):
     repo.git("add", "-N", repo.write("promised", "x"))
     assert staged_tree(repo) != repo.git("write-tree")
+
+
+def test_a_version_4_index_is_written_so_that_git_misreads_a_long_path(repo):
+    repo.git("update-index", "--index-version", "4")
+    porcelain.add(repo.path, [repo.write("a" * 200, ""), repo.write("b", "")])
+    assert "b" not in repo.run_git("ls-files", check=False).stdout.split()
 
 
 # git/worktree/status.py, conversion.py
@@ -218,6 +266,19 @@ def test_staging_skips_a_conversion(repo, attribute, content):
     repo.write(".gitattributes", f"new {attribute}")
     porcelain.add(repo.path, [repo.write("new", content)])
     assert repo.git("rev-parse", ":new") != repo.git("hash-object", "new")
+
+
+def test_the_line_ends_of_a_file_that_git_calls_binary_are_changed(repo):
+    repo.git("config", "core.autocrlf", "true")
+    porcelain.add(repo.path, [repo.write("new", "a\r\nb\rc")])
+    assert repo.git("rev-parse", ":new") != repo.git("hash-object", "new")
+
+
+def test_a_file_is_staged_as_it_is_when_its_filter_fails(repo):
+    repo.commit(files={".gitattributes": "secret filter=crypt"})
+    repo.git("config", "filter.crypt.clean", "sh -c 'exit 1'")
+    porcelain.add(repo.path, [repo.write("secret", "plain text")])
+    assert repo.git("show", ":secret") == "plain text"
 
 
 # git/commit.py, git/worktree/staging.py, git/hooks.py
@@ -402,6 +463,12 @@ def test_a_reftable_is_written_while_git_holds_the_lock(tmp_path):
 def test_a_linked_worktree_gets_the_main_ones_reftable_head(tmp_path):
     linked = in_tables(tmp_path).worktree(tmp_path / "linked", "-b", "side")
     assert reopened(linked, lambda plain: plain.refs.read_ref(b"HEAD")) == b"ref: refs/heads/main"
+
+
+@needs_reftable
+def test_a_reftables_reflog_is_not_read(tmp_path):
+    repo = in_tables(tmp_path)
+    assert repo.git("reflog") and not reopened(repo, lambda plain: list(plain.read_reflog(b"HEAD")))
 
 
 @needs_reftable
