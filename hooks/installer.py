@@ -17,12 +17,12 @@ from pointgit.system import HAS_SYMLINKS
 _FOR_COMMITS = ("prepare-commit-msg", "post-commit")
 NAMES = (*_FOR_COMMITS, PRE_PUSH)
 
-_BLOCK = rb"(?s)# >>> point.*?# <<< point\n"
+_BLOCK = rb"(?s)# >>> point.*?# <<< point(?:\r?\n|\Z)"
 _LEFTHOOK_FILES = ("lefthook*", ".lefthook*", ".config/lefthook*")
 
 
 class Place(NamedTuple):
-    """Say where one hook belongs."""
+    """Say where one hook belongs, and whether Point may write there: only with `script` and `husky`."""
 
     method: Literal["script", "husky", "lefthook", "manual"]
     path: Path
@@ -75,6 +75,7 @@ def state(git: GitRepository) -> Literal["installed", "missing", "off"]:
 
 
 def guards_pushes(git: GitRepository) -> bool:
+    """Tell whether `git push` will run Point's check for drafts."""
     return _is_installed(git, PRE_PUSH) and launcher.works(git, PRE_PUSH)
 
 
@@ -137,6 +138,7 @@ def _insert_block(name: str, path: Path) -> None:
 
 
 def _instruction(name: str, method: str, path: Path) -> str:
+    """Tell the user what to add to a file that Point must not change."""
     lines = _block(name).decode().expandtabs(2).splitlines()
     if method == "lefthook":
         lines = [
@@ -159,6 +161,7 @@ def _script(name: str) -> bytes:
 
 
 def _block(name: str) -> bytes:
+    """Return the marked lines of a hook, which also work inside another's script."""
     found: list[bytes] = re.findall(_BLOCK, _script(name))
     return found[0]
 

@@ -6,6 +6,8 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
+from pointgit.git.files import Files
+
 # Beside each copy, a digest of it: a copy that no longer matches has been edited, and is the user's.
 _DIGEST_FILE = ".installed"
 
@@ -24,12 +26,13 @@ def state(place: Path) -> State:
 
 def install(place: Path) -> None:
     if state(place) in ("missing", "outdated"):
-        place.mkdir(parents=True, exist_ok=True)
-        (place / "SKILL.md").write_bytes(_skill())
-        (place / _DIGEST_FILE).write_bytes(_digest(_skill()) + b"\n")
+        # Replacing writes through no link, and a cloned project chooses where its links lead.
+        Files(None).replace(place / "SKILL.md", _skill())
+        Files(None).replace(place / _DIGEST_FILE, _digest(_skill()) + b"\n")
 
 
 def uninstall(place: Path) -> None:
+    """Remove a copy that the user has not edited, and the directories that held nothing else."""
     if place.is_symlink():
         place.unlink()
     elif state(place) in ("current", "outdated"):

@@ -134,3 +134,21 @@ def test_the_hooks_survive_a_move_of_the_repository(repo, tmp_path):
     moved = Repo(shutil.move(repo.path, tmp_path / "elsewhere"))
     prepare(moved)
     assert moved.commit(env={"PATH": os.devnull}) == moved.manifest()["git"]["commit"]
+
+
+@pytest.mark.parametrize("name", ["SKILL.md", ".installed"])
+def test_a_link_in_a_cloned_skill_folder_leads_no_write_out_of_it(repo, api, home, name):
+    (place := repo.path / ".agents/skills/point").mkdir(parents=True)
+    (place / name).symlink_to(home / "elsewhere")
+    assert set(api.init().skills.values()) == {"current"} and not (home / "elsewhere").exists()
+
+
+def test_a_husky_hook_that_was_checked_out_with_crlf_keeps_one_block(repo):
+    repo.write(".husky/_/h", "")
+    repo.git("config", "core.hooksPath", ".husky/_")
+    hook = repo.write(".husky/post-commit", "npm test\n")
+    for command, blocks in (("init", 1), ("init", 1), ("uninstall", 0)):
+        repo.point(command)
+        assert hook.read_text().count("# >>> point") == blocks
+        hook.write_bytes(hook.read_text().replace("\n", "\r\n").encode())
+    assert hook.read_bytes() == b"npm test\r\n"
