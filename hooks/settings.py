@@ -27,17 +27,13 @@ _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 def install(path: Path, content: Content) -> None:
     """Put `content` into a file. Raise ValueError, and change nothing, if the file cannot take it."""
     old = _read(path)
-    newline = "\r\n" if "\r\n" in old else "\n"
     if not isinstance(content, str):
-        new = _merge(old, content, newline)
+        new = _merge(old, content)
     elif _takes_block(path):
         if re.search(r"(?m)^hooks\s*=", old):
             raise ValueError("it sets `hooks` in one line, to which no table can be added")
-        block, rest = (
-            f"# >>> point\n{content.strip()}\n# <<< point\n".replace("\n", newline),
-            re.sub(_BLOCK, "", old),
-        )
-        new = old if block in old else rest + newline * (rest[-1:] not in "\n") + block
+        block = f"# >>> point\n{content.strip()}\n# <<< point\n".replace("\n", _newline(old))
+        new = old if block in old else _with_last_line_end(re.sub(_BLOCK, "", old)) + block
     elif old and MARK not in old:
         raise ValueError("it holds a hook of your own")
     else:
@@ -65,7 +61,6 @@ def uninstall(path: Path, content: Content) -> None:
 def add_server(path: Path, key: str, server: Mapping[str, Any], preamble: str = "") -> None:
     """List `server` as `point` under `key`, unless the file has one of that name, which may be the user's."""
     old = _read(path)
-    newline = "\r\n" if "\r\n" in old else "\n"
     if _takes_block(path):
         rest = re.sub(_BLOCK, "", old)
         if re.search(rf"(?m)^\W*{key}\W*=", rest):
@@ -74,14 +69,12 @@ def add_server(path: Path, key: str, server: Mapping[str, Any], preamble: str = 
             lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in server.items())
             install(path, "\n".join([preamble * (not rest.strip()), f"[{key}.point]", *lines]))
         return
-    new = (
-        old if _masked(old).strip() else old + newline * (old.lstrip(_BOM)[-1:] not in "\n") + "{}" + newline
-    )
+    new = _or_empty_object(old)
     if key not in _parse(new):
-        new = _insert(new, [], key, {}, newline)
+        new = _insert(new, [], key, {})
     if not isinstance(servers := _parse(new)[key], dict):
         raise ValueError(f"its `{key}` is not an object")
-    _write(path, old, new if "point" in servers else _insert(new, [key], "point", server, newline))
+    _write(path, old, new if "point" in servers else _insert(new, [key], "point", server))
 
 
 def remove_server(path: Path, key: str) -> None:
@@ -102,6 +95,7 @@ def has_hooks(path: Path) -> bool:
 
 
 def _takes_block(path: Path) -> bool:
+    """Tell whether Point's part of a file is a block of lines between two `#` comments."""
     return path.suffix == ".toml" or path.name == "exclude"
 
 
@@ -110,6 +104,7 @@ def _read(path: Path) -> str:
 
 
 def _write(path: Path, old: str, new: str) -> None:
+    """Replace a file and keep its mode. With no text left, remove it and its empty folder."""
     if new == old:
         return
     if not new and not path.is_symlink():
@@ -125,9 +120,22 @@ def _write(path: Path, old: str, new: str) -> None:
         file.write(new.encode("utf-8", "surrogateescape"))
 
 
-def _merge(text: str, wanted: Mapping[str, Any], newline: str) -> str:
-    if not _masked(text).strip():
-        text += newline * (text.lstrip(_BOM)[-1:] not in "\n") + "{}" + newline
+def _newline(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def _with_last_line_end(text: str) -> str:
+    return text if text.endswith("\n") or not text.lstrip(_BOM) else text + _newline(text)
+
+
+def _or_empty_object(text: str) -> str:
+    """Add `{}` to a file that holds no JSON yet, though perhaps comments."""
+    return text if _masked(text).strip() else _with_last_line_end(text) + "{}" + _newline(text)
+
+
+def _merge(text: str, wanted: Mapping[str, Any]) -> str:
+    """Add Point's hooks to JSON settings, in place of any older ones."""
+    text = _or_empty_object(text)
     present = _parse(text).get("hooks", {})
     if not isinstance(present, dict) or any(
         not isinstance(present.get(e, []), list) for e in wanted["hooks"]
@@ -139,12 +147,12 @@ def _merge(text: str, wanted: Mapping[str, Any], newline: str) -> str:
     text = _without_hooks(text)
     for key, value in {**wanted, "hooks": {}}.items():
         if key not in _parse(text):
-            text = _insert(text, [], key, value, newline)
+            text = _insert(text, [], key, value)
     for event, entry in entries:
         if event in _parse(text)["hooks"]:
-            text = _insert(text, ["hooks", event], None, entry, newline)
+            text = _insert(text, ["hooks", event], None, entry)
         else:
-            text = _insert(text, ["hooks"], event, [entry], newline)
+            text = _insert(text, ["hooks"], event, [entry])
     return text
 
 
@@ -158,6 +166,7 @@ def _without_hooks(text: str) -> str:
 
 
 def _handlers(value: Any, keys: _Keys) -> Iterator[_Keys]:
+    """Yield the keys that lead to each object with one of Point's commands. `keys` lead to `value`."""
     members = (
         value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     )
@@ -216,9 +225,9 @@ def _members(text: str, keys: _Keys) -> tuple[list[_Member], int]:
     return members, start
 
 
-def _insert(text: str, keys: _Keys, key: str | None, value: object, newline: str) -> str:
+def _insert(text: str, keys: _Keys, key: str | None, value: object) -> str:
     """Add a last member. Codex remembers a reviewed hook by its position, so the user's keep theirs."""
-    members, closing = _members(text, keys)
+    (members, closing), newline = _members(text, keys), _newline(text)
     step = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
     member = (f"{json.dumps(key)}: " if key else "") + json.dumps(value, indent=step)
     member = f"\n{member}".replace("\n", newline + step * (len(keys) + 1))
@@ -229,6 +238,7 @@ def _insert(text: str, keys: _Keys, key: str | None, value: object, newline: str
 
 
 def _remove(text: str, keys: _Keys) -> str:
+    """Cut out the member that `keys` lead to, with one comma."""
     members, _ = _members(text, keys[:-1])
     own = {member.key: member for member in members}[keys[-1]]
     before, after = text[: own.start], text[own.end :]

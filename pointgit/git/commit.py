@@ -1,9 +1,7 @@
-"""Make a code commit as `git commit -m` makes it.
+"""Make a code commit as `git commit -m` does: stage, run the hooks, tidy the message, sign, and move HEAD.
 
 dulwich's commit skips hooks, stores intent-to-add files as empty, leaves a merge half concluded and runs
 a garbage collection that destroys data.
-
-Build the content of a commit as `git commit -m` does: tidy its message, encode it and sign it.
 """
 
 from __future__ import annotations
@@ -31,6 +29,12 @@ _CONCLUDED_REFS = ("AUTO_MERGE", "REVERT_HEAD")
 # MERGE_HEAD goes last, so that `_merged_commits` can finish the job after a crash.
 _CONCLUDED_FILES = ("MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "MERGE_HEAD")
 _LEFT_TO_GIT = {"CHERRY_PICK_HEAD": "a cherry-pick", "MERGE_AUTOSTASH": "a merge that stashed your changes"}
+
+_CLEANUP_MODES = ("default", "whitespace", "scissors", "strip", "verbatim")
+_SCISSORS = b" ------------------------ >8 ------------------------"
+_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+_SIGNERS = {"openpgp": "gpg", "x509": "gpgsm", "ssh": "ssh-keygen"}
+_SIGNING_HINT = "correct user.signingKey and the gpg.* settings, or turn commit.gpgSign off"
 
 
 class Committed(NamedTuple):
@@ -60,6 +64,8 @@ class _Staged(NamedTuple):
 
 
 class _Hooks:
+    """Run the hooks of one commit, and collect what they print."""
+
     def __init__(self, git: GitRepository, env: dict[str, str], skip: Callable[[Path], bool] | None) -> None:
         self._git = git
         self._skip = skip
@@ -67,6 +73,7 @@ class _Hooks:
         self.output = ""
 
     def tell(self, name: str, *args: str, stdin: str = "") -> hooks.HookResult | None:
+        """Run a hook whose exit status changes nothing."""
         result = hooks.run(self._git, name, args, os.fsencode(stdin), self.env, self._skip)
         self.output += result.output if result else ""
         return result
@@ -115,9 +122,9 @@ def commit(
         parents = (head.commit, *merged) if head.commit else ()
         with _staging(git, git.worktree, head.commit, all, paths) as staged:
             run.env["GIT_INDEX_FILE"] = str(staged.file)
-            tree = _tree(git, staged.content, parents)
+            tree = _tree_to_commit(git, staged.content, parents)
             if run.ask("pre-commit"):
-                tree = _tree(git, read_index(git, staged.file), parents)
+                tree = _tree_to_commit(git, read_index(git, staged.file), parents)
             text = _message(git, message, run)
             id = _write_commit(git, tree, parents, writer, committer, text)
             run.env["GIT_INDEX_FILE"] = str(git.index_file)
@@ -146,6 +153,7 @@ def _author_variables(author: Signature) -> dict[str, str]:
 
 
 def _ref_of(git: GitRepository, head: Head) -> str:
+    """Return the ref that a commit moves: HEAD's branch, or HEAD itself."""
     if head.branch is None and not (git.git_dir / "HEAD").is_symlink():
         return "HEAD"
     ref = f"refs/heads/{head.branch}"
@@ -180,7 +188,7 @@ def _staging(
         yield _Staged(part or whole, shown, successor, [whole.trees[b""]])
 
 
-def _tree(git: GitRepository, index: Index, parents: tuple[str, ...]) -> str:
+def _tree_to_commit(git: GitRepository, index: Index, parents: tuple[str, ...]) -> str:
     tree = with_trees(git, index).trees[b""]
     before = git.objects.commit(parents[0]).tree if parents else git.objects.hash("tree", b"")
     if tree == before and len(parents) < 2:
@@ -218,14 +226,53 @@ def _new_trees(git: GitRepository, tree: str, parents: tuple[str, ...]) -> list[
 
 
 def _message(git: GitRepository, message: str, run: _Hooks) -> bytes:
+    """Let the hooks change or refuse a message, and return it as the commit will hold it."""
     file = git.git_dir / "COMMIT_EDITMSG"
     with git.files.open(file) as opened:
         opened.truncate(0)
-        opened.write(message_for_hooks(message, git.config))
+        opened.write(_message_for_hooks(message, git.config))
     shown = ".git/COMMIT_EDITMSG" if git.worktree and git.worktree / ".git" == git.git_dir else str(file)
     run.ask("prepare-commit-msg", shown, "message")
     run.ask("commit-msg", shown)
-    return final_message(file.read_bytes(), git.config)
+    return _final_message(file.read_bytes(), git.config)
+
+
+def _message_for_hooks(message: str, config: Config) -> bytes:
+    text = os.fsencode(message)
+    return (
+        text.removesuffix(b"\n") + b"\n" if _cleanup_mode(config) == "verbatim" else _tidy(text.split(b"\n"))
+    )
+
+
+def _final_message(text: bytes, config: Config) -> bytes:
+    """Return the message that the commit holds, given what the hooks left."""
+    comment = os.fsencode(config.get("core.commentString") or config.get("core.commentChar") or "#")
+    lines = text.split(b"\n")
+    if comment + _SCISSORS in lines and config.boolean("commit.verbose"):
+        lines[lines.index(comment + _SCISSORS) :] = [b""]
+    if _cleanup_mode(config) == "strip":
+        lines = [line for line in lines if not line.startswith(comment)]
+    if all(not line.strip() or line.startswith(b"Signed-off-by: ") for line in lines):
+        raise PointError("commit", "the commit message is empty", "give one with -m")
+    if b"\0" in text:
+        raise PointError("commit", "the commit message holds a NUL byte", "remove it")
+    return b"\n".join(lines) if _cleanup_mode(config) == "verbatim" else _tidy(lines)
+
+
+def _cleanup_mode(config: Config) -> str:
+    mode = config.get("commit.cleanup") or "default"
+    if mode not in _CLEANUP_MODES:
+        raise PointError("config", f"bad value for commit.cleanup: {mode!r}", "correct that setting")
+    return mode
+
+
+def _tidy(lines: list[bytes]) -> bytes:
+    """Remove spaces at the ends of lines, and all blank lines but single ones between others."""
+    kept: list[bytes] = []
+    for line in (line.rstrip(b" \t\r") for line in lines):
+        if line or (kept and kept[-1]):
+            kept.append(line)
+    return b"\n".join(kept).rstrip(b"\n") + b"\n" * bool(kept)
 
 
 def _write_commit(
@@ -238,10 +285,18 @@ def _write_commit(
 ) -> str:
     headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
     headers += [f"author {author.line}", f"committer {committer.line}"]
-    content = encoded(headers, message, git.config)
+    content = _encoded(headers, message, git.config)
     if git.config.boolean("commit.gpgSign"):
-        content = signed(git, content, committer.person)
+        content = _signed(git, content, committer.person)
     return git.objects.write("commit", content)
+
+
+def _encoded(headers: list[str], message: bytes, config: Config) -> bytes:
+    """Encode a whole commit. Where it should be UTF-8, Git takes a stray byte for Latin-1."""
+    encoding = config.get("i18n.commitEncoding") or "utf8"
+    is_utf8 = encoding.lower() in ("utf8", "utf-8")
+    content = os.fsencode("\n".join(headers + [f"encoding {encoding}"] * (not is_utf8))) + b"\n\n" + message
+    return content.decode(errors="surrogateescape").translate(_AS_LATIN_1).encode() if is_utf8 else content
 
 
 @contextmanager
@@ -288,18 +343,18 @@ def _merged_commits(git: GitRepository, base: str | None) -> list[str]:
     """Return the parents that the next commit has besides `base`."""
     for name, operation in _LEFT_TO_GIT.items():
         if git.refs.is_set(name):
-            raise _refusal(operation)
-    if _read(git, "MERGE_RR"):
-        raise _refusal("a conflict whose resolution rerere has to record")
-    if git.refs.is_set("REVERT_HEAD") and _read(git, "sequencer/todo"):
-        raise _refusal("a series of reverts")
-    others = _read(git, "MERGE_HEAD").split()
+            raise _left_to_git(operation)
+    if _state_file(git, "MERGE_RR"):
+        raise _left_to_git("a conflict whose resolution rerere has to record")
+    if git.refs.is_set("REVERT_HEAD") and _state_file(git, "sequencer/todo"):
+        raise _left_to_git("a series of reverts")
+    others = _state_file(git, "MERGE_HEAD").split()
     if not (others and base):
         return []
     if git.objects.read(others[0])[0] == "tag":
-        raise _refusal("the merge of a tag")  # Git copies a signed one into the commit
+        raise _left_to_git("the merge of a tag")  # Git copies a signed one into the commit
     if len(others) > 1:
-        raise _refusal("a merge of several branches")  # Git leaves out those that another contains
+        raise _left_to_git("a merge of several branches")  # Git leaves out those that another contains
     if others[0] in git.objects.commit(base).parents:
         _conclude(git)
         return []
@@ -307,18 +362,20 @@ def _merged_commits(git: GitRepository, base: str | None) -> list[str]:
 
 
 def _conclude(git: GitRepository) -> None:
+    """Remove the marks of the merge or revert that a commit has finished."""
     for name in _CONCLUDED_REFS:
         git.refs.unset(name)
     for name in _CONCLUDED_FILES:
         (git.git_dir / name).unlink(missing_ok=True)
 
 
-def _read(git: GitRepository, name: str) -> str:
+def _state_file(git: GitRepository, name: str) -> str:
+    """Read one of the files in which Git keeps an unfinished operation."""
     path = git.git_dir / name
     return path.read_text("latin-1") if path.exists() else ""
 
 
-def _refusal(operation: str) -> PointError:
+def _left_to_git(operation: str) -> PointError:
     return PointError(
         "unsupported",
         f"only git can conclude {operation}",
@@ -326,58 +383,7 @@ def _refusal(operation: str) -> PointError:
     )
 
 
-_MODES = ("default", "whitespace", "scissors", "strip", "verbatim")
-_SCISSORS = b" ------------------------ >8 ------------------------"
-_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
-_SIGNERS = {"openpgp": "gpg", "x509": "gpgsm", "ssh": "ssh-keygen"}
-_SIGNING_HINT = "correct user.signingKey and the gpg.* settings, or turn commit.gpgSign off"
-
-
-def message_for_hooks(message: str, config: Config) -> bytes:
-    text = os.fsencode(message)
-    return text.removesuffix(b"\n") + b"\n" if _mode(config) == "verbatim" else _tidy(text.split(b"\n"))
-
-
-def final_message(text: bytes, config: Config) -> bytes:
-    """Return the message that the commit holds, given what the hooks left."""
-    comment = os.fsencode(config.get("core.commentString") or config.get("core.commentChar") or "#")
-    lines = text.split(b"\n")
-    if comment + _SCISSORS in lines and config.boolean("commit.verbose"):
-        lines[lines.index(comment + _SCISSORS) :] = [b""]
-    if _mode(config) == "strip":
-        lines = [line for line in lines if not line.startswith(comment)]
-    if all(not line.strip() or line.startswith(b"Signed-off-by: ") for line in lines):
-        raise PointError("commit", "the commit message is empty", "give one with -m")
-    if b"\0" in text:
-        raise PointError("commit", "the commit message holds a NUL byte", "remove it")
-    return b"\n".join(lines) if _mode(config) == "verbatim" else _tidy(lines)
-
-
-def encoded(headers: list[str], message: bytes, config: Config) -> bytes:
-    """Encode a whole commit. Where it should be UTF-8, Git takes a stray byte for Latin-1."""
-    encoding = config.get("i18n.commitEncoding") or "utf8"
-    is_utf8 = encoding.lower() in ("utf8", "utf-8")
-    content = os.fsencode("\n".join(headers + [f"encoding {encoding}"] * (not is_utf8))) + b"\n\n" + message
-    return content.decode(errors="surrogateescape").translate(_AS_LATIN_1).encode() if is_utf8 else content
-
-
-def _mode(config: Config) -> str:
-    mode = config.get("commit.cleanup") or "default"
-    if mode not in _MODES:
-        raise PointError("config", f"bad value for commit.cleanup: {mode!r}", "correct that setting")
-    return mode
-
-
-def _tidy(lines: list[bytes]) -> bytes:
-    """Remove spaces at the ends of lines, and all blank lines but single ones between others."""
-    kept: list[bytes] = []
-    for line in (line.rstrip(b" \t\r") for line in lines):
-        if line or (kept and kept[-1]):
-            kept.append(line)
-    return b"\n".join(kept).rstrip(b"\n") + b"\n" * bool(kept)
-
-
-def signed(git: GitRepository, commit: bytes, committer: str) -> bytes:
+def _signed(git: GitRepository, commit: bytes, committer: str) -> bytes:
     """Add a signature to a commit. `committer` is `Name <address>`, the default key."""
     format = git.config.get("gpg.format") or "openpgp"
     if format not in _SIGNERS:
@@ -387,22 +393,22 @@ def signed(git: GitRepository, commit: bytes, committer: str) -> bytes:
     program = expand_home(named[-1], git.env) if named else _SIGNERS[format]
     key = git.config.get("user.signingKey")
     if format == "ssh":
-        signature = _ssh(git, program, key or _default_ssh_key(git), commit)
+        signature = _ssh_signature(git, program, key or _default_ssh_key(git), commit)
     else:
-        signature = _gpg(git, program, key or committer, commit)
+        signature = _gpg_signature(git, program, key or committer, commit)
     name = b"gpgsig-sha256 " if git.objects.format.name == "sha256" else b"gpgsig "
     headers, _, message = commit.partition(b"\n\n")
     return headers + b"\n" + name + b"\n ".join(signature.splitlines()) + b"\n\n" + message
 
 
-def _gpg(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
+def _gpg_signature(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
     done = hooks.run_program(git, [program, "--status-fd=2", "-bsau", key], payload)
     if done.status or "[GNUPG:] SIG_CREATED " not in done.stderr:
-        raise _failure(program, done)
+        raise _signing_failure(program, done)
     return done.stdout
 
 
-def _ssh(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
+def _ssh_signature(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
     from tempfile import TemporaryDirectory
 
     with TemporaryDirectory() as scratch:
@@ -415,7 +421,7 @@ def _ssh(git: GitRepository, program: str, key: str, payload: bytes) -> bytes:
             options = ["-f", expand_home(key, git.env)]
         done = hooks.run_program(git, [program, "-Y", "sign", "-n", "git", *options, str(unsigned)])
         if done.status or not signature.exists():
-            raise _failure(program, done)
+            raise _signing_failure(program, done)
         return signature.read_bytes()
 
 
@@ -428,11 +434,11 @@ def _default_ssh_key(git: GitRepository) -> str:
     done = hooks.run_program(git, system.through_shell(command, (), git.env))
     key = done.stdout.decode(errors="replace").partition("\n")[0]
     if done.status or not key.startswith(("key::", "ssh-")):
-        raise _failure("gpg.ssh.defaultKeyCommand", done)
+        raise _signing_failure("gpg.ssh.defaultKeyCommand", done)
     return key
 
 
-def _failure(program: str, done: hooks.Finished) -> PointError:
+def _signing_failure(program: str, done: hooks.Finished) -> PointError:
     said = [line for line in done.stderr.splitlines() if not line.startswith("[GNUPG:]")]
     return PointError(
         "commit", "\n".join([f"cannot sign the commit: {program} failed", *said]), _SIGNING_HINT

@@ -63,6 +63,7 @@ class NoRepository(PointError):
 
 
 def locate(start: Path, env: Mapping[str, str]) -> Location:
+    """Find the repository that GIT_DIR names, or else the nearest one at or above `start`."""
     if named := env.get("GIT_DIR"):
         git_dir = _git_dir_at(start / named)
         if git_dir is None:
@@ -92,6 +93,7 @@ def _upwards(start: Path, env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _git_dir_at(path: Path) -> Path | None:
+    """Return the Git directory that `path` is, or that it names as a `.git` file."""
     if not path.is_file():
         return path.resolve() if _is_git_dir(path) else None
     target = (path.parent / _read_path(path).removeprefix("gitdir: ")).resolve()
@@ -117,7 +119,7 @@ class GitRepository:
     """Open the repository that Git would use if it were started in `start` with `env`."""
 
     def __init__(self, start: Path, env: Mapping[str, str], *, named: bool = False) -> None:
-        """Open it. `named` says that the user or Git chose this directory, so a bare repository is meant."""
+        """With `named`, the user or Git chose this very directory, so it may be a bare repository."""
         if not start.is_dir():
             raise PointError("repository", f"no such directory: {start}", "check the path")
         self.start = start = start.resolve()
@@ -133,8 +135,9 @@ class GitRepository:
         self.files = Files(None)
         self.locks = Locks(self.files, self.state_dir / "held")
         format = SHA256 if layout.only("local").get("extensions.objectFormat") == "sha256" else SHA1
+        self._id_bytes = format.oid_length
         self._has_tables = layout.only("local").get("extensions.refStorage") == "reftable"
-        self.refs = self._refs_in(self.git_dir, format.oid_length)
+        self.refs = self._refs_in(self.git_dir)
         self.config = self.read_config()
         _check_owner(location, self.config, env)
         if not named:
@@ -156,7 +159,8 @@ class GitRepository:
 
         # Git also tries the directory as the shell spells it, which may lead through a symbolic link.
         spelled = Path(self.env.get("PWD", ""), self.env.get("GIT_DIR") or ".git")
-        paths = [self.git_dir, *[spelled] * (spelled.is_absolute() and spelled.resolve() == self.git_dir)]
+        is_same = spelled.is_absolute() and spelled.resolve() == self.git_dir
+        paths = [self.git_dir, spelled] if is_same else [self.git_dir]
         return git_config.load(self.env, git_config.Place(paths, self.common_dir, self.worktree, branch))
 
     def is_replaying(self) -> bool:
@@ -167,19 +171,17 @@ class GitRepository:
     def checked_out(self) -> set[str]:
         """Return the full names of the branches that HEAD names in any worktree."""
         is_bare = self.config.only("local").boolean("core.bare", self.common_dir.name != ".git")
-        refs = (
-            self._refs_in(git_dir, self.objects.format.oid_length) for git_dir in git_dirs(self)[is_bare:]
-        )
-        return set(filter(None, (each.target("HEAD") for each in refs)))
+        with_files = git_dirs(self)[1:] if is_bare else git_dirs(self)
+        return set(filter(None, (self._refs_in(git_dir).target("HEAD") for git_dir in with_files)))
 
-    def _refs_in(self, git_dir: Path, id_bytes: int) -> Refs:
+    def _refs_in(self, git_dir: Path) -> Refs:
         parts = self.common_dir, git_dir, self.files, self.locks
         guard = self.state_dir / "refs.guard"
         if not self._has_tables:
             return Refs(RefFiles(*parts), self.files, self.locks, guard)
         from pointgit.git.reftable_refs import RefTables
 
-        return Refs(RefTables(*parts, id_bytes), self.files, self.locks, guard)
+        return Refs(RefTables(*parts, self._id_bytes), self.files, self.locks, guard)
 
     def open_other(self, path: Path) -> "GitRepository":
         """Open a submodule, or a remote on the same disk."""
@@ -256,6 +258,7 @@ def _check_bare(location: Location, config: Config, env: Mapping[str, str]) -> N
 
 
 def _check_format(local: Config) -> None:
+    """Refuse a repository with a version or an extension that Point could damage."""
     version = local.integer("core.repositoryFormatVersion", 0)
     unknown = sorted({name for _, name, _ in local.section("extensions")} - _HARMLESS_EXTENSIONS)
     for name, known in (("objectFormat", _OBJECT_FORMATS), ("refStorage", _REF_FORMATS)):
@@ -336,7 +339,7 @@ def tops(git: GitRepository) -> list[Path]:
     with git.open_other(git.common_dir) as main:
         found = [main.worktree or git.common_dir.parent]
     for directory in git_dirs(git)[1:]:
-        found.append((directory / os.fsdecode((directory / "gitdir").read_bytes().rstrip(b"\r\n"))).parent)
+        found.append((directory / _read_path(directory / "gitdir")).parent)
     ours = [top.resolve() for top in found if _is_ours(git, top)]
     return list(dict.fromkeys([*filter(None, [git.worktree]), *ours]))
 

@@ -1,17 +1,19 @@
-"""Check everything that Point keeps, and mend what is safe to mend."""
+"""Run every check in order, and repair what can be repaired without losing a Point or an event."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from pointgit.hooks import installer as hooks
 from pointgit.model.errors import PointError, Progress
-from pointgit.operations.doctor import files
-from pointgit.operations.doctor.files import installation_problems
-from pointgit.operations.doctor.findings import Area, Problem
+from pointgit.operations import setup
+from pointgit.operations.doctor import Area, Problem, files, quoted
 from pointgit.operations.doctor.points import PointChecks, RefChecks, pack_problems
 from pointgit.operations.doctor.sessions import capture_problems, session_problems
 from pointgit.operations.project import Project
+from pointgit.skill import installer as skill
 
 
 class Finding(NamedTuple):
@@ -57,10 +59,12 @@ def _problems(project: Project, refs: RefChecks, points: PointChecks) -> Iterato
     yield from capture_problems(project)
     yield from files.packing_problems(project.git)
     yield from files.unfinished_file_problems(project.git)
-    yield from installation_problems(project)
+    yield from _hook_problems(project)
+    yield from _skill_problems(project)
 
 
 def _treat(problem: Problem, fix: bool) -> Finding:
+    """Repair a problem if that is asked for and possible, and report how it stands."""
     finding = Finding(problem.area, problem.message, problem.hint, problem.damage, fixed=False)
     if not fix or problem.repair is None:
         return finding
@@ -68,3 +72,33 @@ def _treat(problem: Problem, fix: bool) -> Finding:
         return finding._replace(hint=problem.repair(), fixed=True)
     except PointError as error:
         return finding._replace(message=f"{problem.message}\nnot fixed: {error.message}", hint=error.hint)
+
+
+def _hook_problems(project: Project) -> Iterator[Problem]:
+    """Yield only advice, since every command works without the hooks, as it does without the Skill."""
+    state = hooks.state(project.git) if project.git.worktree else None
+    if state == "missing":
+        yield Problem("hooks", "the hooks are not installed, or not executable", "point init")
+    elif state and not hooks.guards_pushes(project.git):
+        yield Problem("hooks", "no pre-push hook keeps drafts out of `git push --mirror`", "point init")
+    elif state == "off":
+        yield Problem("hooks", "this environment turns the hooks off", "after a commit: point capture finish")
+    for failure in setup.automatic(project).failures:
+        yield Problem("hooks", f"automatic capture has failed: {failure}")
+
+
+def _skill_problems(project: Project) -> Iterator[Problem]:
+    top = project.git.worktree
+    local = setup.skill_places(top)
+    states = {place: skill.state(place) for place in [*local, *setup.global_skill_places(project.env)]}
+    if top and set(states.values()) == {"missing"}:
+        yield Problem("skill", "the Skill is not installed", "point init")
+    for place, state in states.items():
+        if state == "outdated":
+            yield Problem("skill", f"the Skill in {place} is outdated", repair=partial(skill.install, place))
+        elif state == "edited":
+            init = "point init" if place in local else "point init -g"
+            hint = f"to go back to Point's: rm {quoted(place / 'SKILL.md')} && {init}"
+            yield Problem(
+                "skill", f"the Skill in {place} has been edited, so it is not kept up to date", hint
+            )

@@ -1,7 +1,4 @@
-"""Check for what killed commands left, for corrupt caches, and for the hooks and the Skill.
-
-The hooks and the Skill. Every command works without them, so all of this is advice.
-"""
+"""Check for files that can simply go: stale locks, half-written files, corrupt caches and loose objects."""
 
 from __future__ import annotations
 
@@ -9,20 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from pointgit.cache.database import is_corrupt
 from pointgit.git.files import attempts, remove_if_older
 from pointgit.git.objects import packer
 from pointgit.git.repository import GitRepository, git_dirs
-from pointgit.hooks import installer as hooks
-from pointgit.operations import setup
-from pointgit.operations.doctor.findings import Problem, is_in_use, quoted
+from pointgit.operations.doctor import Problem, quoted
+from pointgit.operations.doctor.sessions import is_in_use
 from pointgit.operations.project import Project
 from pointgit.operations.save import session
 from pointgit.sessions.state import all_records
-from pointgit.skill import installer as skill
 from pointgit.store.branches import ROOT
 
 # Git holds the lock on a ref for milliseconds. Other locks last as long as an editor or a hook does.
@@ -37,9 +31,9 @@ def lock_problems(git: GitRepository) -> Iterator[Problem]:
 
 def unfinished_file_problems(git: GitRepository) -> Iterator[Problem]:
     unfinished = session.unfinished_files(git)
-    quiet = unfinished and not any(is_in_use(git.files, record) for record in all_records(git))
+    quiet = unfinished and not any(is_in_use(git, record) for record in all_records(git))
     for temporary in unfinished:
-        if (quiet and _lasts(temporary)) or _age(temporary) > _LONG_SECONDS:
+        if (quiet and _stays(temporary)) or _age(temporary) > _LONG_SECONDS:
             yield Problem(
                 "file", f"{temporary} is half written", repair=partial(temporary.unlink, missing_ok=True)
             )
@@ -67,23 +61,18 @@ def _own_lock_problems(git: GitRepository) -> Iterator[Problem]:
 
     for lock in (abandoned := git.locks.abandoned()):
         yield Problem("lock", f"{lock} is stale", repair=git.locks.recover)
-    for lock in filter(
-        _lasts, [*(git.common_dir / ROOT).rglob("*.lock"), *git.objects.path.glob("??/*.lock")]
-    ):
-        if lock not in abandoned:
+    for lock in [*(git.common_dir / ROOT).rglob("*.lock"), *git.objects.path.glob("??/*.lock")]:
+        if lock not in abandoned and _stays(lock):
             yield Problem("lock", f"{lock} is stale", repair=partial(remove, lock))
     for keep in git.objects.path.glob("pack/*.keep"):
-        if _starts(keep, b"point:") and not git.files.is_locked(keep):
+        if _starts_with(keep, b"point:") and not git.files.is_locked(keep):
             yield Problem("lock", f"{keep} is stale", repair=git.objects.sweep)
 
 
 def _code_lock_problems(git: GitRepository) -> Iterator[Problem]:
     """Yield the old locks that others left on the index, HEAD and code branches."""
     found = [
-        lock
-        for top in git_dirs(git)
-        for pattern in ("*.lock", "reftable/*.lock")
-        for lock in top.glob(pattern)
+        lock for top in git_dirs(git) for below in (top, top / "reftable") for lock in below.glob("*.lock")
     ]
     for lock in [*found, *(git.common_dir / "refs/heads").rglob("*.lock")]:
         if _age(lock) > _LONG_SECONDS and lock not in git.locks.abandoned():
@@ -96,7 +85,7 @@ def _remove_database(path: Path) -> None:
     path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
 
 
-def _lasts(path: Path) -> bool:
+def _stays(path: Path) -> bool:
     """Tell whether a file that should be gone in a moment stays."""
     for _ in attempts(_BRIEF_SECONDS):
         if not path.exists() or _age(path) >= _BRIEF_SECONDS:
@@ -110,40 +99,7 @@ def _age(path: Path) -> float:
     return 0
 
 
-def _starts(path: Path, text: bytes) -> bool:
+def _starts_with(path: Path, text: bytes) -> bool:
     with suppress(FileNotFoundError), path.open("rb") as file:
         return file.read(len(text)) == text
     return False
-
-
-def installation_problems(project: Project) -> Iterator[Problem]:
-    return chain(_hook_problems(project), _skill_problems(project))
-
-
-def _hook_problems(project: Project) -> Iterator[Problem]:
-    state = hooks.state(project.git) if project.git.worktree else None
-    if state == "missing":
-        yield Problem("hooks", "the hooks are not installed, or not executable", "point init")
-    elif state and not hooks.guards_pushes(project.git):
-        yield Problem("hooks", "no pre-push hook keeps drafts out of `git push --mirror`", "point init")
-    elif state == "off":
-        yield Problem("hooks", "this environment turns the hooks off", "after a commit: point capture finish")
-    for failure in setup.automatic(project).failures:
-        yield Problem("hooks", f"automatic capture has failed: {failure}")
-
-
-def _skill_problems(project: Project) -> Iterator[Problem]:
-    top = project.git.worktree
-    local = setup.skill_places(top)
-    states = {place: skill.state(place) for place in [*local, *setup.global_skill_places(project.env)]}
-    if top and set(states.values()) == {"missing"}:
-        yield Problem("skill", "the Skill is not installed", "point init")
-    for place, state in states.items():
-        if state == "outdated":
-            yield Problem("skill", f"the Skill in {place} is outdated", repair=partial(skill.install, place))
-        elif state == "edited":
-            init = "point init" if place in local else "point init -g"
-            hint = f"to go back to Point's: rm {quoted(place / 'SKILL.md')} && {init}"
-            yield Problem(
-                "skill", f"the Skill in {place} has been edited, so it is not kept up to date", hint
-            )

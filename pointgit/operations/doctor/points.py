@@ -1,22 +1,18 @@
-"""Check every ref under refs/points/ and every Point that it reaches, and name the ways out.
-
-Which packs and Points are sound, going by their objects alone.
-"""
+"""Check every ref under refs/points/ and every Point that it reaches, and say how to mend each fault."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
 from pointgit.git.objects import reading
-from pointgit.git.refs import StoredRef, is_valid_name
+from pointgit.git.refs import StoredRef, is_object_id, is_valid_name
 from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.model.dag import MAX_MANIFEST_BYTES, short
 from pointgit.model.errors import PointError, Progress
-from pointgit.operations.doctor.findings import UPGRADE, Problem, is_id, quoted
+from pointgit.operations.doctor import Problem, quoted
 from pointgit.operations.project import Project
 from pointgit.sessions.state import all_records
 from pointgit.store.branches import HEADS, PINS, REMOTES, ROOT, check_name, meant_for
@@ -35,19 +31,21 @@ def pack_problems(git: GitRepository) -> Iterator[Problem]:
 
 
 class Damage(NamedTuple):
+    """Say what is wrong with one Point."""
+
     error: PointError
     object: str | None
     """The one that is missing or corrupt. None if the objects are as they were written."""
 
 
 class PointChecks:
-    """Check history on demand, and remember what was found."""
+    """Check Points by their objects alone, as they are asked about, and remember what was found."""
 
     def __init__(self, git: GitRepository, progress: Progress | None) -> None:
         self._objects, self._progress = git.objects, progress
         self._points, self._walk = Points(git), Walk(git.objects)
         self.load = cache(self._points.read)
-        """The cache on disk would vouch for a Point whose objects have gone since."""
+        """Reads no cache on disk, which would vouch for a Point whose objects have gone since."""
         self.damage: dict[str, Damage] = {}
         self.damaged_below: dict[str, frozenset[str]] = {}
         """For each Point that has been checked, the damaged ones in its history."""
@@ -109,6 +107,7 @@ class PointChecks:
         yield from (entry.id for entry in self._objects.tree(tree)[:2])
 
     def _intact(self, id: str) -> bytes:
+        """Read an object, and raise unless it matches its id."""
         kind, content = self._objects.read(id)
         if self._objects.hash(kind, content) != id:
             raise PointError("damaged", f"object {id} does not match its hash")
@@ -116,6 +115,8 @@ class PointChecks:
 
 
 class RefChecks:
+    """Check each of Point's refs, and the history that it keeps."""
+
     def __init__(self, project: Project, points: PointChecks) -> None:
         """List the refs, and raise if that fails."""
         self._project, self._git, self._points = project, project.git, points
@@ -139,7 +140,7 @@ class RefChecks:
         id, is_valid = stored.content, is_valid_name(name)
         if id.startswith("ref:") and is_valid:
             return  # its target is checked under its own name
-        is_whole = re.fullmatch(f"[0-9a-f]{{{self._git.objects.format.hex_length}}}", id)
+        is_whole = is_object_id(id) and len(id) == self._git.objects.format.hex_length
         # Git will not delete a ref that it cannot read or name.
         deletion = (
             f"rm {quoted(stored.file)}" if stored.file and not (is_whole and is_valid) else _deletion(name)
@@ -173,7 +174,7 @@ class RefChecks:
         load = self._points.load
         known = {id for record in all_records(self._git) for id in record.saves()}
         known |= {stored.content for stored in self._stored.values()}
-        points = [load(id) for id in known if is_id(id) and dag.is_readable(load, id)]
+        points = [load(id) for id in known if is_object_id(id) and dag.is_readable(load, id)]
         replaced = {point.manifest.get("replaces") for point in points}
         own = [
             point for point in points if point.manifest.get("branch") == branch and point.id not in replaced
@@ -183,20 +184,20 @@ class RefChecks:
     def _damaged_point(self, id: str, damage: Damage) -> Problem:
         error = damage.error
         if error.kind == "unsupported":
-            return Problem("point", error.message, UPGRADE)
+            return Problem("point", error.message, "upgrade pointgit")
         refs = [name for name, tip in self.tips.items() if id in self._points.damaged_below[tip]]
         cause = error.message if id in error.message else f"Point {id} is damaged: {error.message}"
         message = f"{cause}\nit is in {', '.join(name.removeprefix(ROOT) for name in refs)}"
-        hints = [self._getting_back(id, damage.object, refs)] if damage.object else []
-        return Problem("point", message, "\n".join([*hints, *map(self._giving_up, refs)]), damage=True)
+        hints = [self._restoring_hint(id, damage.object, refs)] if damage.object else []
+        return Problem("point", message, "\n".join([*hints, *map(self._giving_up_hint, refs)]), damage=True)
 
-    def _getting_back(self, point: str, object: str, refs: list[str]) -> str:
+    def _restoring_hint(self, point: str, object: str, refs: list[str]) -> str:
         source = next((_remote_of(name) for name in refs if name.startswith(REMOTES)), "ANOTHER_CLONE")
         loose = self._git.objects.path / object[:2] / object[2:]
         removal = f"rm -f {quoted(loose)} && " if loose.exists() else ""
         return f"to get it back: {removal}git fetch --refetch {source} {point}"
 
-    def _giving_up(self, name: str) -> str:
+    def _giving_up_hint(self, name: str) -> str:
         tip, branch = self._points.last_sound(self.tips[name]), name.removeprefix(HEADS)
         if tip and name == HEADS + meant_for(branch):
             command = f"point branch -f {quoted(branch)} {short(tip)}"

@@ -8,12 +8,14 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+from pointgit.git.refs import is_object_id
+from pointgit.git.repository import GitRepository
 from pointgit.model.dag import is_readable, short
 from pointgit.model.errors import PointError
 from pointgit.model.events import parse_event
 from pointgit.operations.commit.capture import keep_given
 from pointgit.operations.commit.link import link
-from pointgit.operations.doctor.findings import MALFORMED, UPGRADE, Problem, is_id, is_in_use, quoted
+from pointgit.operations.doctor import Problem, quoted
 from pointgit.operations.doctor.points import PointChecks
 from pointgit.operations.project import Project
 from pointgit.operations.save import session
@@ -25,18 +27,25 @@ from pointgit.sessions.state import Record, State, all_records
 from pointgit.store.branches import PINS
 
 _IDLE_DAYS = 30
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError)
+"""What comes of using JSON that has the wrong shape."""
+
+
+def is_in_use(git: GitRepository, record: Record) -> bool:
+    """Tell whether a living command is changing a Session."""
+    return git.files.is_locked(record.directory / "guard")
 
 
 def session_problems(project: Project, reached: set[str], points: PointChecks) -> Iterator[Problem]:
     """Check each Session that is not in use. `reached` are the Points that a ref keeps."""
     for record in all_records(project.git):
-        if is_in_use(project.git.files, record):
+        if is_in_use(project.git, record):
             continue
         try:
             state = _checked_state(record)
         except PointError as error:
             if error.kind == "unsupported":
-                yield Problem("session", error.message, UPGRADE)
+                yield Problem("session", error.message, "upgrade pointgit")
             else:
                 yield Problem("session", error.message, damage=True, repair=partial(_reset, project, record))
             continue
@@ -51,16 +60,17 @@ def session_problems(project: Project, reached: set[str], points: PointChecks) -
 
 
 def _checked_state(record: Record) -> State:
+    """Read a Session's state, and raise if a value in it has the wrong shape."""
     state = record.read()
     try:
         for intent in filter(None, (state.intent, state.unreported)):
             Intent.from_json(intent)
         sound = (
-            all(map(is_id, [*(state.tips or ()), *state.delivered, *state.drafts, *state.brief]))
+            all(map(is_object_id, [*(state.tips or ()), *state.delivered, *state.drafts, *state.brief]))
             and all(isinstance(name, str | None) for name in (state.branch, state.origin))
             and all(isinstance(cursor, dict) for cursor in state.cursors.values())
         )
-    except MALFORMED:
+    except _MALFORMED:
         sound = False
     if not sound:
         raise PointError("damaged", f"cannot read {record.directory / 'state.json'}: a value is malformed")
@@ -70,7 +80,7 @@ def _checked_state(record: Record) -> State:
 def _unreached_problems(project: Project, record: Record, tip: str, points: PointChecks) -> Iterator[Problem]:
     stands = f"{_name(record)} stands on {short(tip)}"
     if tip not in project.git.objects or not points.is_sound(tip):
-        repair = partial(_step_off, project, record, tip)
+        repair = partial(_forget_tip, project, record, tip)
         yield Problem("session", f"{stands}, which is gone or damaged", damage=True, repair=repair)
     elif tip not in project.branches.everything().values():  # or a save has landed during the check
         message = f"{stands}, which no ref keeps from git gc"
@@ -99,15 +109,15 @@ def _settle(project: Project, record: Record) -> None:
 
 
 def _pin(project: Project, record: Record, tip: str) -> None:
-    with session.holding_record(project, record) as standing:
-        if tip in (standing.state.tips or ()):
+    with session.holding_record(project, record) as held:
+        if tip in (held.state.tips or ()):
             project.branches.pin(record.key, [tip], project.branches.local().values())
 
 
-def _step_off(project: Project, record: Record, tip: str) -> str:
-    with session.holding_record(project, record) as standing:
-        tips = [id for id in standing.state.tips or () if id != tip]
-        standing.write(standing.state._replace(tips=tips or None))
+def _forget_tip(project: Project, record: Record, tip: str) -> str:
+    with session.holding_record(project, record) as held:
+        tips = [id for id in held.state.tips or () if id != tip]
+        held.write(held.state._replace(tips=tips or None))
     return "if that Session goes on, choose its parents with point resume"
 
 
@@ -124,7 +134,7 @@ def _is_idle(record: Record) -> bool:
 
 
 def _can_retire(project: Project, record: Record, state: State) -> bool:
-    """Tell whether a Session can do without its state: not if detached, or in a capture or a repeat."""
+    """Tell whether a Session's state can shrink: not if it is detached, or has a save or capture open."""
     busy = state.unreported or any(slot.path for slot in session.slots_of(project.git, record.key).values())
     return bool(state.branch) and not busy and (state != _retired(state) or record.saves().path.exists())
 
@@ -135,25 +145,26 @@ def _retired(state: State) -> State:
 
 
 def _retire(project: Project, record: Record) -> None:
-    with session.holding_record(project, record) as standing:
-        if _is_idle(record) and _can_retire(project, record, standing.state):
-            standing.write(_retired(standing.state))
+    with session.holding_record(project, record) as held:
+        if _is_idle(record) and _can_retire(project, record, held.state):
+            held.write(_retired(held.state))
             record.saves().path.unlink(missing_ok=True)
             (record.directory / "reading.json").unlink(missing_ok=True)
 
 
 def capture_problems(project: Project) -> Iterator[Problem]:
+    """Check the captures and receipts of each Session that is not in use, and list cancelled captures."""
     git = project.git
     owners = {record.key: record for record in all_records(git)}
     for git_dir, slot in session.all_slots(git):
         owner = owners.get(slot.key)
-        if owner and is_in_use(git.files, owner):
+        if owner and is_in_use(git, owner):
             continue
         if not _has_sound_receipt(slot):
             yield _unreadable(project, owner, captures.directory_of(git_dir) / f"{slot.key}.receipt")
         yield from _waiting_problems(project, git_dir, slot, owner)
     for path in sorted(captures.kept_dir(git).glob("*.jsonl")):
-        yield Problem("capture", f"{path} holds the events of a cancelled capture", _saving(path))
+        yield Problem("capture", f"{path} holds the events of a cancelled capture", _saving_hint(path))
 
 
 def _has_sound_receipt(slot: Slot) -> bool:
@@ -162,7 +173,7 @@ def _has_sound_receipt(slot: Slot) -> bool:
         if (receipt := slot.receipt()) is None:
             return True
         Saved(**receipt["saved"])
-    except (PointError, *MALFORMED):
+    except (PointError, *_MALFORMED):
         return False
     return "preparer" in receipt and "reported" in receipt
 
@@ -176,7 +187,7 @@ def _waiting_problems(project: Project, git_dir: Path, slot: Slot, owner: Record
             parse_event(line.data, f"event {line.keys[0]}")
     except FileNotFoundError:
         return  # a commit has just taken it
-    except (PointError, OSError, IndexError, *MALFORMED):
+    except (PointError, OSError, IndexError, *_MALFORMED):
         yield _unreadable(project, owner, path)
         return
     if capture is None:
@@ -200,13 +211,13 @@ def _unreadable(project: Project, owner: Record | None, path: Path) -> Problem:
 
 def _end(project: Project, git_dir: Path, slot: Slot, capture: Capture) -> None:
     """Make the Point of a claimed capture, or else cancel it."""
-    with session.project_in(project, git_dir) as there, holding(there, caller_of(capture)) as standing:
+    with session.project_in(project, git_dir) as there, holding(there, caller_of(capture)) as held:
         if (current := slot.read()) is None or current.id != capture.id:
             return
         if (commit := slot.claimed_commit) and commit in there.git.objects:
-            link(standing, capture)
+            link(held, capture)
             return
-        keep_given(standing)
+        keep_given(held)
         slot.remove()
 
 
@@ -224,8 +235,8 @@ def _salvage(project: Project, aside: Path) -> str:
         return ""
     path = aside.with_suffix(".jsonl")
     project.git.files.replace(path, b"".join(events))
-    return f"\nif its events came from a file or stdin, and not a transcript: {_saving(path)}"
+    return f"\nif its events came from a file or stdin, and not a transcript: {_saving_hint(path)}"
 
 
-def _saving(path: Path) -> str:
+def _saving_hint(path: Path) -> str:
     return f"point stash {quoted(path)} && rm {quoted(path)}"
