@@ -194,7 +194,8 @@ def test_a_macro_of_attributes_is_not_expanded(repo, attributes, autocrlf):
 
 def test_a_file_outside_a_sparse_checkout_is_staged(repo):
     repo.git("sparse-checkout", "set", "in")
-    assert repo.run_git("add", new := repo.write("out/new", ""), check=False).returncode
+    new = repo.write("out/new", "")
+    assert repo.run_git("add", new, check=False).returncode
     porcelain.add(repo.path, [new])
     assert repo.git("ls-files", "out")
 
