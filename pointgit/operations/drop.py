@@ -28,6 +28,8 @@ Doomed = Mapping[str, Point]
 
 
 class Dropped(NamedTuple):
+    """Report what a drop removed."""
+
     points: Sequence[str]
     """Oldest first."""
     unsaved: int
@@ -59,7 +61,7 @@ def drop(project: Project, targets: Sequence[str]) -> Dropped:
             _carry_out(project, doomed, standing, moved, set_aside)
     for tip, branch in set_aside.items():
         if not project.load(tip).is_draft:
-            sessions.accept_point(project, tip, branch)
+            sessions.accept_points(project, [tip], branch)
     project.points.close()  # or it would write them to a new cache
     if doomed and project.points.cache_dir.exists():
         shutil.rmtree(project.points.cache_dir)
@@ -173,10 +175,9 @@ def _plan_branches(project: Project, doomed: Doomed) -> tuple[dict[str, str | No
     savers = {point.session for point in doomed.values() if not point.is_draft}
     tracking = project.branches.tracking().values()
     unpublished = dag.newest_first(project.load, doomed, without=tracking)
-    leaving = {
-        **{each.id: each for each in unpublished if each.is_draft and each.session in savers},
-        **doomed,
-    }
+    leaving = {each.id: each for each in unpublished if each.is_draft and each.session in savers} | dict(
+        doomed
+    )
     for name, tip in project.branches.local().items():
         if tip in doomed:
             staying = dag.independent(project.load, _below(leaving, [tip]))

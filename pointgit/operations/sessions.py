@@ -1,19 +1,24 @@
 """List this repository's Sessions, find one by a prefix of its id, and accept its drafts."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from typing import NamedTuple
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from pointgit.adapters import detect
-from pointgit.adapters.interface import Transcript
+from pointgit.adapters.interface import Entry, Transcript
 from pointgit.git.repository import tops
 from pointgit.model import dag
 from pointgit.model.dag import DEFAULT_BRANCH, Point
 from pointgit.model.errors import PointError
 from pointgit.model.segment import text_of, title_from, totals
 from pointgit.operations.project import Project
+from pointgit.operations.save.identity import Caller
 from pointgit.operations.save.session import looking
+from pointgit.sessions import watched
+from pointgit.sessions.state import key_for
 from pointgit.store.branches import HEADS
 
 _SHOWN = 5
@@ -21,6 +26,8 @@ _IF_UNSAVED = "point sessions lists them, and point import saves those that are 
 
 
 class SessionSummary(NamedTuple):
+    """Describe a Session as `point sessions` lists it."""
+
     id: str
     agent: str | None
     title: str
@@ -39,7 +46,7 @@ class SessionSummary(NamedTuple):
 
 
 class DraftLine(NamedTuple):
-    """Consecutive drafts of one Session that no branch or remote holds."""
+    """Hold consecutive drafts of one Session that no branch or remote holds."""
 
     session: str | None
     agent: str | None
@@ -50,6 +57,8 @@ class DraftLine(NamedTuple):
 
 
 class Accepted(NamedTuple):
+    """Report a line of drafts that was put on a branch."""
+
     session: str | None
     point: str
     title: str
@@ -61,56 +70,49 @@ class Accepted(NamedTuple):
     """What no branch or remote held before, oldest first."""
 
 
+class _Saved(NamedTuple):
+    """Hold what a summary needs of one Point. These sort by age."""
+
+    created: str
+    generation: int
+    id: str
+    source: Mapping[str, Any]
+
+
 def list_sessions(project: Project) -> list[SessionSummary]:
     """List the Sessions that have a Point here or unsaved events in a transcript, newest first."""
-    branches = project.branches
-    published = {point.id for point in dag.readable_history(project.load, branches.tracking().values())}
-    unbranched = {point.id for point in _unbranched(project)}
-    found = {}
-    for id, points in points_by_session(project).items():
-        manifests = [point.manifest for point in points]
-        tip, newest = max(zip(points, manifests, strict=True), key=lambda pair: _age(*pair))
-        first = min(zip(points, manifests, strict=True), key=lambda pair: _age(*pair))[0]
-        is_draft = tip.id in unbranched and tip.is_draft
-        found[id] = SessionSummary(
-            id=id,
-            agent=newest["source"].get("agent"),
-            title=first.title,
-            tip=tip.id,
-            points=len(points),
-            usage=totals(manifest["source"] for manifest in manifests)[1],
-            state="published" if tip.id in published else "draft" if is_draft else "local",
-            updated=str(newest.get("created")),
-        )
-    for new in unsaved_sessions(project):
-        old = found.get(new.id) or new._replace(unsaved=0, usage={})
-        usage, updated = totals([old._asdict(), new._asdict()])[1], max(old.updated, new.updated)
-        found[new.id] = old._replace(unsaved=old.unsaved + new.unsaved, usage=usage, updated=updated)
+    found = {summary.id: summary for summary in _saved_sessions(project)}
+    for caller in with_unsaved_events(project):
+        new = _describe_unsaved(project, caller)
+        if old := found.get(new.id):
+            _, usage = totals([old._asdict(), new._asdict()])
+            new = old._replace(
+                unsaved=old.unsaved + new.unsaved, usage=usage, updated=max(old.updated, new.updated)
+            )
+        found[new.id] = new
     return sorted(found.values(), key=lambda each: (each.updated, each.id), reverse=True)
 
 
-def unsaved_sessions(project: Project, limit: int | None = None) -> Iterator[SessionSummary]:
-    """Describe each transcript that has unsaved events, reading at most `limit` of them."""
-    from pointgit.operations.save.drafts import caller_for
-    from pointgit.operations.save.new_events import unsaved_entries
+def with_unsaved_events(project: Project) -> list[Caller]:
+    """List the Sessions whose transcripts have unsaved events, or cannot be read.
 
+    An answer is cached while the transcript stays as it is, unless a save could change it unnoticed.
+    """
+    path = project.points.cache_dir / "unsaved.json"
+    known, answers, found = _read_answers(path), {}, []
+    recorded = {directory.name for directory in (project.git.state_dir / "sessions").glob("*")}
     for transcript in past_transcripts(project):
-        caller = caller_for(project, transcript)
-        summary, usage = SessionSummary(str(caller.session), transcript.agent, ""), Counter[str]()
-        count, request, when = 0, "", ""
-        try:
-            for entry in islice(unsaved_entries(looking(project, caller)).entries, limit):
-                count, when = count + 1, entry.event.get("timestamp", when)
-                if not request and (entry.event.get("role") == "user" or entry.event["type"] == "task"):
-                    request = text_of(entry.event)
-                if entry.usage:
-                    usage.update(entry.usage)
-        except PointError as error:
-            yield summary._replace(title=f"(unreadable: {error.message})")
-            continue
-        if count:
-            title = title_from(project.redactor.text(request)[0]) if limit is None else ""
-            yield summary._replace(title=title, unsaved=count, usage=usage, updated=when and f"{when[:19]}Z")
+        has_record = key_for(transcript.session) in recorded
+        key = key_for(f"{transcript} {watched.fingerprint(transcript)} {has_record}")
+        answer = known[key] if key in known else _has_unsaved(project, transcript)
+        if answer is False or (answer and not has_record):
+            answers[key] = answer
+        if answer is not False:
+            found.append(_caller(project, transcript))
+    if answers != known:
+        with suppress(OSError):  # A repository that cannot be written gets the same answer, only slower.
+            project.git.files.replace(path, json.dumps(answers).encode())
+    return found
 
 
 def past_transcripts(project: Project) -> list[Transcript]:
@@ -145,10 +147,9 @@ def choose_session(prefix: str, ids: Iterable[str]) -> str:
 def draft_lines(project: Project) -> list[DraftLine]:
     """Return the drafts that no branch or remote holds, in lines. A resume starts a new line."""
     lines = _lines(point for point in _unbranched(project) if point.is_draft)
+    tips = [(line[-1].manifest, line) for line in lines]
     return [
-        DraftLine(line[-1].session, manifest["source"].get("agent"), manifest.get("branch"), line)
-        for line in lines
-        for manifest in [line[-1].manifest]
+        DraftLine(line[-1].session, tip["source"].get("agent"), tip.get("branch"), line) for tip, line in tips
     ]
 
 
@@ -164,12 +165,8 @@ def accept(
     known = points_by_session(project) if sessions else {}
     ids = {choose_session(prefix, known) for prefix in sessions}
     chosen = (point for point in _unbranched(project) if (point.is_draft if all else point.session in ids))
-    tips = sorted((line[-1] for line in _lines(chosen)), key=lambda point: _age(point, point.manifest))
+    tips = sorted((line[-1] for line in _lines(chosen)), key=_age)
     return accept_points(project, [tip.id for tip in tips], branch)
-
-
-def accept_point(project: Project, id: str, branch: str | None = None) -> Accepted:
-    return accept_points(project, [id], branch)[0]
 
 
 def accept_points(project: Project, ids: Sequence[str], branch: str | None = None) -> list[Accepted]:
@@ -188,6 +185,78 @@ def accept_points(project: Project, ids: Sequence[str], branch: str | None = Non
         )
     branches.free_pins()
     return accepted
+
+
+def _saved_sessions(project: Project) -> Iterator[SessionSummary]:
+    branches = project.branches
+    published, on_branch = set(branches.tracking().values()), set(branches.local().values())
+    by_session: dict[str, list[_Saved]] = defaultdict(list)
+    # A Point comes before its parents, so one walk also tells which refs reach it.
+    for point in dag.readable_history(project.load, branches.everything().values()):
+        for reached in (published, on_branch):
+            if point.id in reached:
+                reached.update(point.parents)
+        manifest = point.manifest
+        if isinstance(session := manifest["source"].get("session"), str):
+            created, source = str(manifest.get("created")), manifest["source"]
+            by_session[session].append(_Saved(created, point.generation, point.id, source))
+    for session, saves in by_session.items():
+        first, last = min(saves), max(saves)
+        is_draft = last.id not in on_branch and project.load(last.id).is_draft
+        yield SessionSummary(
+            id=session,
+            agent=last.source.get("agent"),
+            title=project.load(first.id).title,
+            tip=last.id,
+            points=len(saves),
+            usage=totals(save.source for save in saves)[1],
+            state="published" if last.id in published else "draft" if is_draft else "local",
+            updated=last.created,
+        )
+
+
+def _describe_unsaved(project: Project, caller: Caller) -> SessionSummary:
+    summary, usage = SessionSummary(str(caller.session), caller.agent, ""), Counter[str]()
+    count, request, when = 0, "", ""
+    try:
+        for entry in _unsaved(project, caller):
+            count, when = count + 1, entry.event.get("timestamp", when)
+            if not request and (entry.event.get("role") == "user" or entry.event["type"] == "task"):
+                request = text_of(entry.event)
+            if entry.usage:
+                usage.update(entry.usage)
+    except PointError as error:
+        return summary._replace(title=f"(unreadable: {error.message})")
+    title = title_from(project.redactor.text(request)[0])
+    return summary._replace(title=title, unsaved=count, usage=dict(usage), updated=when and f"{when[:19]}Z")
+
+
+def _has_unsaved(project: Project, transcript: Transcript) -> bool | None:
+    """Tell whether a transcript has an event past its boundary. None if it cannot be read."""
+    try:
+        return any(_unsaved(project, _caller(project, transcript)))
+    except PointError:
+        return None
+
+
+def _caller(project: Project, transcript: Transcript) -> Caller:
+    from pointgit.operations.save.drafts import caller_for  # `log` and `show` need none of a save's modules
+
+    return caller_for(project, transcript)
+
+
+def _unsaved(project: Project, caller: Caller) -> Iterable[Entry]:
+    from pointgit.operations.save.new_events import unsaved_entries
+
+    return unsaved_entries(looking(project, caller)).entries
+
+
+def _read_answers(path: Path) -> dict[str, bool]:
+    """Read the cached answers. A missing or damaged file has none."""
+    try:
+        return {key: answer for key, answer in json.loads(path.read_bytes()).items() if type(answer) is bool}
+    except (OSError, ValueError, AttributeError):
+        return {}
 
 
 def _unbranched(project: Project) -> list[Point]:
@@ -217,5 +286,5 @@ def _take_history(waiting: dict[str, Point], tip: str) -> list[str]:
     return [id for _, id in sorted(taken)]
 
 
-def _age(point: Point, manifest: Mapping[str, object]) -> tuple[str, int]:
-    return str(manifest.get("created")), point.generation
+def _age(point: Point) -> tuple[str, int]:
+    return str(point.manifest.get("created")), point.generation

@@ -7,7 +7,7 @@ from claude_sessions import Claude
 from pointgit import PointError
 from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import catch_up, note_brief
-from pointgit.operations.sessions import accept_point, choose_session, draft_lines
+from pointgit.operations.sessions import accept_points, choose_session, draft_lines
 from support import message
 from transcripts import claude_row
 
@@ -95,7 +95,7 @@ def test_accepting_follows_the_divergence_rule_and_makes_no_point(home, repo, ap
 
 def test_accepting_part_of_a_line_leaves_the_rest_private(repo, project, drafted):
     work, chat = drafted("s1", "work", "chat").points
-    assert accept_point(project, work).points == [work]
+    assert accept_points(project, [work])[0].points == [work]
     assert [[point.id for point in line.points] for line in draft_lines(project)] == [[chat]]
     assert repo.contents(MASTER) == ["work", "re-work"]
 
@@ -160,3 +160,21 @@ def test_after_a_persons_resume_later_points_show_and_are_not_called_diverged(re
     assert (status["unjoined"], status["behind"], status["unpublished"]) == ({}, 1, 2)
     text = repo.point("status").stdout
     assert "Diverged" not in text and "1 later Point" in text
+
+
+def test_the_count_of_unsaved_sessions_follows_their_transcripts_and_saves(home, repo, api, drafted):
+    def counted():
+        (count,) = {api.session().status().unsaved_sessions for _ in range(2)}
+        return count
+
+    Claude(home, repo, "s1").turn("a")
+    assert counted() == 1
+    drafted("s1")
+    assert counted() == 0
+    Claude(home, repo, "s1").turn("b")
+    assert counted() == 1
+    drafted("s1")
+    assert counted() == 0
+    for damage in ("", "[]", '{"a": 1'):
+        repo.write(".git/point/cache/unsaved.json", damage)
+        assert counted() == 0

@@ -13,12 +13,14 @@ from pointgit.operations.query.log import current_tips
 from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
 from pointgit.operations.save.save import git_relation
 from pointgit.operations.save.session import looking
-from pointgit.operations.sessions import draft_lines, unsaved_sessions
+from pointgit.operations.sessions import draft_lines, with_unsaved_events
 
 _COUNT_LIMIT = 100
 
 
 class Status(NamedTuple):
+    """Report where a Session stands."""
+
     session: str | None
     """None for the anonymous Session."""
     agent: str | None
@@ -68,7 +70,7 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
     drafts = {point.id for line in draft_lines(project) for point in line.points}
     local = dag.newest_first(project.load, current, without=project.branches.tracking().values())
     later = dag.newest_first(project.load, current if is_behind else [], without=tips)
-    unsaved = {each.id for each in unsaved_sessions(project, limit=1)} - {session.caller.session}
+    unsaved = {caller.session for caller in with_unsaved_events(project)} - {session.caller.session}
     relation = git_relation(project)
     del relation["commit"]
     automatic, failures = setup.automatic(project)
