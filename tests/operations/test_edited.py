@@ -383,3 +383,9 @@ def test_an_edit_saved_before_a_commit_is_its_author_under_a_fast_clock(team, re
     team.turn("agent", "Retry.", append(RETRY))
     repo.commit("Retry", {"net.py": BASE + RETRY}, env={"GIT_COMMITTER_DATE": f"{team.now - 130} +0000"})
     assert team.sessions() == ["agent"]
+
+
+def test_an_edit_through_a_temporary_file_is_linked(team):
+    team.turn("s", "wait longer", shell("sed 's/timeout=30/timeout=60/' net.py > tmp && mv tmp net.py"))
+    team.commit({"net.py": BASE.replace("30", "60")})
+    assert team.sessions() == ["s"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pointgit.model.events import Event, strings
-from pointgit.model.links.edits import Edit, commands_of, unescape
+from pointgit.model.links.edits import Edit, call_results, commands_of, unescape
 from pointgit.model.segment import event_time
 
 ANY_FILE = "*"
@@ -21,6 +21,7 @@ _FILE_NAME = r"""(?<![^\s"'`(=])[\w./~-]{1,300}\.\w{1,8}(?![^\s"'`])"""
 # Each file of a command gets all its text, so these keep the work in proportion.
 _MAX_SCRIPT_FILES, _MAX_SED_FILES, _MAX_SED_PAIRS = 20, 100, 20
 _MAX_PATH = 1000
+_STREAM_EDITORS = ("sed", "perl")
 _SUBSTITUTION = r"s([/|#@,])((?:\\.|(?!\1).)+)\1((?:\\.|(?!\1).)*)\1"
 _TESTS = (
     r"(?:(?:\w+=\S*|env|time|timeout \S+|npx|bunx|uvx|\w+ (?:run|exec)|\S*python[\d.]*(?: -m)?|\w*sh) )*"
@@ -62,25 +63,32 @@ class CommitCall(NamedTuple):
         return self.start is not None and int(self.start) <= second <= (self.end or self.start)
 
 
+class _Step(NamedTuple):
+    """Hold one simple command."""
+
+    words: list[str]
+    outputs: list[tuple[str, str]]
+    """The sign and the file of each redirection."""
+    document: str | None = None
+    """Its here-document, or the text that a pipe may bring."""
+    piped_file: str = ""
+    """The last word of the command at the head of its pipe."""
+
+
 def commit_calls(events: Sequence[Event]) -> list[CommitCall]:
     """Find the calls that may have made a commit. A replay, such as a cherry-pick, makes none of its own."""
-    calls: dict[str, int] = {}
     found = []
-    for at, event in enumerate(events):
-        if event.get("type") == "tool_call":
-            calls[str(event.get("call_id"))] = at
-        elif (
-            event.get("type") == "tool_result" and (call := calls.get(str(event.get("call_id")))) is not None
-        ):
-            command = "\n".join(commands_of(event) or commands_of(events[call]))
-            is_direct = "commit" in command and bool(re.search(_COMMITS, command))
-            printed = _summaries(event) if command else []
-            if printed and re.search(_REPLAYS, command):
-                printed = [(id, title) for id, title in printed if title.strip() in command]
-            if printed or (is_direct and not event.get("is_error")):
-                ids, text = [id for id, _ in printed], "\n".join(title for _, title in printed) or command
-                times = event_time(events[call]), event_time(event)
-                found.append(CommitCall(call + 1, at + 1, *times, ids, text, is_direct))
+    for call, at in call_results(events):
+        result = events[at]
+        command = "\n".join(commands_of(result) or commands_of(events[call]))
+        is_direct = "commit" in command and bool(re.search(_COMMITS, command))
+        printed = _summaries(result) if command else []
+        if printed and re.search(_REPLAYS, command):
+            printed = [(id, title) for id, title in printed if title.strip() in command]
+        if printed or (is_direct and not result.get("is_error")):
+            ids, text = [id for id, _ in printed], "\n".join(title for _, title in printed) or command
+            times = event_time(events[call]), event_time(result)
+            found.append(CommitCall(call + 1, at + 1, *times, ids, text, is_direct))
     return found
 
 
@@ -89,13 +97,12 @@ def shell_edits(command: str) -> list[Edit]:
     if not re.search(_MAY_WRITE, command):
         return []
     edits, directory = list[Edit](), ""
-    for words, outputs, document in _steps(command):
+    for step in _following_moves(list(_steps(command))):
+        words = step.words
         if words[0] in ("cd", "pushd"):
             directory = posixpath.join(directory, *words[1:2])[:_MAX_PATH]
         start = posixpath.join(directory, *words[2:3]) if words[:2] == ["git", "-C"] else directory
-        edits += [
-            e._replace(path=posixpath.join(start, e.path)) for e in _step_edits(words, outputs, document)
-        ]
+        edits += [edit._replace(path=posixpath.join(start, edit.path)) for edit in _step_edits(step)]
     if "stash" in command:  # What it set aside may come back.
         edits = [edit for edit in edits if edit.kind != "discard"]
     if not edits and re.search(_SCRIPT_WRITES, command):
@@ -106,52 +113,100 @@ def shell_edits(command: str) -> list[Edit]:
 def runs_tests(command: str) -> bool:
     """Tell whether a command starts a test runner."""
     return bool(re.search("test|spec|tox|nox|mocha|phpunit|bats|check", command)) and any(
-        re.match(_TESTS, " ".join(words[:12])) for words, _, _ in _steps(command)
+        re.match(_TESTS, " ".join(step.words[:12])) for step in _steps(command)
     )
 
 
 def _summaries(result: Event) -> list[tuple[str, str]]:
+    """Return the id and title of each commit that a result announces."""
     texts = (text for text in strings(result.get("content")) if "] " in text)
     return [found for text in texts for found in re.findall(_SUMMARY, text)]
 
 
-def _steps(command: str) -> Iterator[tuple[list[str], list[tuple[str, str]], str | None]]:
-    """Yield each simple command's words, its redirections of output, and its here-document."""
+def _steps(command: str) -> Iterator[_Step]:
+    """Cut a command line into its simple commands."""
     documents: list[str] = []
 
     def set_aside(found: re.Match[str]) -> str:
         documents.append(found[3])
         return f" \0{len(documents) - 1} {found[2]}\n"
 
-    words: list[str] = []
-    outputs: list[tuple[str, str]] = []
-    document = None
+    step = _Step([], [])
     parts = iter(re.findall(_PART, re.sub(_HEREDOC, set_aside, command.replace("\0", ""), flags=re.M) + "\n"))
     for part in parts:
         if part in ";&|\n()":
-            if words:
-                yield words, outputs, document
-            # What goes down a pipe may be written by the next command.
-            document = (document or unescape(" ".join(words[1:]))) if part == "|" else None
-            words, outputs = [], []
+            if step.words:
+                yield step
+            step = _piped_from(step) if part == "|" else _Step([], [])
         elif part.startswith("\0"):
-            document = documents[int(part[1:])]
+            step = step._replace(document=documents[int(part[1:])])
         elif part.endswith(">"):
             target = _unquoted(next(parts, ""))
-            outputs += [(part, target)] if part[0] != "2" and not target.startswith("/dev/") else []
-        elif ">&" not in part[:3]:
-            words += filter(None, [_unquoted(part)])
+            if part[0] != "2" and not target.startswith("/dev/"):
+                step.outputs.append((part, target))
+        elif ">&" not in part[:3] and (word := _unquoted(part)):
+            step.words.append(word)
 
 
-def _step_edits(words: list[str], outputs: list[tuple[str, str]], document: str | None) -> list[Edit]:
+def _piped_from(step: _Step) -> _Step:
+    """Start the step after a pipe. It may write what `echo` was given, or edit the file that `cat` read."""
+    text = step.document or unescape(" ".join(step.words[1:]))
+    return _Step([], [], text, step.piped_file or "".join(step.words[-1:]))
+
+
+def _following_moves(steps: Sequence[_Step]) -> list[_Step]:
+    """Send the output of each step to where a later `mv` puts it, as in `sed … file > tmp && mv tmp file`."""
+    moved: dict[str, str] = {}
+    followed = []
+    for step in reversed(steps):
+        followed.append(step._replace(outputs=[(sign, moved.get(name, name)) for sign, name in step.outputs]))
+        if step.words[0] == "mv" and len(names := _operands(step.words)) == 2:
+            source, target = names
+            if target.endswith("/"):
+                target += posixpath.basename(source)
+            moved[source] = moved.get(target, target)
+    return followed[::-1]
+
+
+def _step_edits(step: _Step) -> list[Edit]:
+    words, outputs, document, piped_file = step
     if words[0] in ("do", "then", "xargs", "find"):
-        start = next((at for at, word in enumerate(words) if word in ("sed", "perl")), 0)
+        start = next((at for at, word in enumerate(words) if word in _STREAM_EDITORS), 0)
         words = [*words[start:], ANY_FILE] if start and words[0] == "xargs" else words[start:]
-    program, flags = posixpath.basename(words[0]), [word for word in words if word.startswith("-")]
-    names = [word for word in words[1:] if not word.startswith("-")]
+    program, names = posixpath.basename(words[0]), _operands(words)
+    flags = [word for word in words if word.startswith("-")]
     if program == "git" and names:
         names = names[flags.count("-C") :] or [""]
         program, names = f"git {names[0]}", names[1:]
+    if undone := _undoings(program, flags, names):
+        return undone
+    if program in ("git apply", "patch") and document:
+        return _script_edits(document, "\n".join(re.findall(r"(?m)^\+(.*)", document)))
+    rewritten = [name for _, name in outputs if name in names or name == piped_file]
+    if program in _STREAM_EDITORS:
+        if any(re.match(r"-\w{0,4}i|--in-place", flag) for flag in flags):
+            return _substitutions(names)
+        return _substitutions([*names, *rewritten]) if rewritten else []
+    if program == "tee":
+        outputs = [(">>" if "-a" in flags else ">", name) for name in names]
+    elif program in ("echo", "printf"):
+        document = unescape("\n".join(words[1:]))
+        if len(words) != 2 or re.search("[$%`]", document):
+            return [Edit(name, "", document, "script") for _, name in outputs]
+    if program in ("cat", "tee", "echo", "printf") and document:
+        return [
+            Edit(name, "", document, "replace" if sign.endswith(">>") else "write") for sign, name in outputs
+        ]
+    # A filter such as awk or jq, whose output replaces its input.
+    return [Edit(name, "", unescape("\n".join(names)), "script") for name in rewritten]
+
+
+def _operands(words: list[str]) -> list[str]:
+    return [word for word in words[1:] if not word.startswith("-")]
+
+
+def _undoings(program: str, flags: list[str], names: list[str]) -> list[Edit]:
+    """Return the files that a command deletes, or whose uncommitted changes it discards."""
     if program in ("rm", "git rm") and "--cached" not in flags:
         return [Edit(name, "", "", "delete") for name in names]
     if program == "git reset" and "--hard" in flags:
@@ -159,23 +214,11 @@ def _step_edits(words: list[str], outputs: list[tuple[str, str]], document: str 
     if program in ("git checkout", "git restore") and set(flags) <= {"--", "-q", "-C", "--worktree"}:
         may_be_branch = program == "git checkout" and "--" not in flags
         return [Edit(name, "", "", "discard") for name in names if "." in name or not may_be_branch]
-    if program in ("git apply", "patch") and document:
-        return _script_edits(document, "\n".join(re.findall(r"(?m)^\+(.*)", document)))
-    if program in ("sed", "perl") and any(re.match(r"-\w{0,4}i|--in-place", flag) for flag in flags):
-        return _substitutions(names)
-    if program == "tee":
-        outputs = [(">>" if "-a" in flags else ">", name) for name in names]
-    elif program in ("echo", "printf"):
-        document = unescape("\n".join(words[1:]))
-        if len(words) != 2 or re.search("[$%`]", document):
-            return [Edit(name, "", document, "script") for _, name in outputs]
-    if program not in ("cat", "tee", "echo", "printf") or not document:
-        return []
-    return [Edit(name, "", document, "replace" if sign.endswith(">>") else "write") for sign, name in outputs]
+    return []
 
 
 def _substitutions(words: list[str]) -> list[Edit]:
-    """Read the programs and files of `sed -i`. A pattern is taken for plain text, as most are."""
+    """Read the programs and files of `sed`. A pattern is taken for plain text, as most are."""
     programs = [word for at, word in enumerate(words) if not at or re.match(_SUBSTITUTION, word)]
     pairs = [
         (unescape(re.sub(r"\\[b<>]|^\^|\$$", "", old)), unescape(new))
