@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cache
 from itertools import islice
-from pathlib import Path
 from posixpath import basename
 from typing import Any, TypeVar
 from zlib import crc32
@@ -21,14 +20,15 @@ from pointgit.model import dag
 from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
-from pointgit.model.links import links
+from pointgit.model.links import rewrites
 from pointgit.model.links.actions import Action, Place, read_actions, session_of
 from pointgit.model.links.shell import ANY_FILE, CommitCall
+from pointgit.store.points import Points
 
 T = TypeVar("T")
 
 _SCHEMA = f"""
--- Change this number when what is read from a Point would change: 4
+-- Change this number when what is read from a Point would change: 5
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS points (n INTEGER PRIMARY KEY, id TEXT UNIQUE, session, generation, start);
@@ -51,6 +51,9 @@ _CALLS = (
     f"SELECT {_PLACE}, result, began, ended, ids, text, direct FROM calls JOIN points ON n = point WHERE "
 )
 _KEYS_A_QUERY = 900
+_PROGRESS_STEP = 10
+# Ids and keys arrive in no order, so with SQLite's usual 2 MB a long history's are written many times over.
+_WORKING_KIB = 32_000
 # An edit is also filed under its longest lines, to be found after its file was renamed.
 _SAMPLES, _SAMPLE_WEIGHT = 6, 5
 _LONGEST_CALL = 3600
@@ -58,17 +61,19 @@ _LONGEST_CALL = 3600
 _POINTS_LOOKED_BACK = 3
 
 
-def using_link_index(directory: Path, files: Files, load: dag.Load, work: Callable[[LinkIndex], T]) -> T:
+def using_link_index(points: Points, files: Files, work: Callable[[LinkIndex], T]) -> T:
     """Run `work` on the index. It runs again if the file proves to be damaged."""
-    with closing(Database(directory / "links.sqlite", _SCHEMA, files, patience=LOCK_PATIENCE)) as database:
-        return database.run(lambda connection: work(LinkIndex(connection, load)))
+    with closing(Database(points.cache_dir / "links.sqlite", _SCHEMA, files, LOCK_PATIENCE)) as database:
+        return database.run(lambda connection: work(LinkIndex(connection, points)))
 
 
 class LinkIndex:
     """Answer questions after one `catch_up`. Answers are remembered, so do not change them."""
 
-    def __init__(self, connection: sqlite3.Connection, load: dag.Load) -> None:
-        self._connection, self._run, self._load = connection, connection.execute, load
+    def __init__(self, connection: sqlite3.Connection, points: Points) -> None:
+        # `load` would keep all of a long history in memory, where indexing needs each Point once.
+        self._connection, self._load, self._read = connection, points.load, points.read
+        self._run, self._run_many = connection.execute, connection.executemany
         self._edits, self._calls = cache(self._read_edits), cache(self._read_calls)
         self.first_edit_time = cache(self._first_edit_time)
 
@@ -76,38 +81,38 @@ class LinkIndex:
         """Hold exactly the history of `tips`. Return what is wrong with any of it that was left out."""
         if read_tips(self._connection) == tips and not self._damaged():
             return []
+        self._run(f"PRAGMA cache_size = -{_WORKING_KIB}")
         self._run("BEGIN IMMEDIATE")
         done, damaged = read_tips(self._connection), self._damaged()
         if damaged and done - tips:
             self._forget(None)  # What lies behind damage cannot be told from what was deleted.
             done, damaged = set(), []
-        new, reached, damage = self._missing([*(tips - done), *damaged])
+        reached, damage = self._add_history([*(tips - done), *damaged], progress)
         if gone := done - tips - reached:
             if not all(dag.is_readable(self._load, tip) for tip in gone):
                 raise sqlite3.DatabaseError("an indexed Point has been pruned")
             self._forget([point.id for point in dag.newest_first(self._load, gone, without=tips)])
-        for number, point in enumerate(sorted(new, key=lambda point: point.generation), 1):
-            try:
-                self._add(point)
-            except PointError as error:
-                damage[point.id] = error.message
-            if progress:
-                progress(f"Indexing: {number:,} of {len(new):,} Points")
         self._run("DELETE FROM damaged")
-        self._connection.executemany("INSERT INTO damaged VALUES (?)", [(id,) for id in damage])
+        self._run_many("INSERT INTO damaged VALUES (?)", [(id,) for id in damage])
         write_tips(self._connection, tips)
         self._connection.commit()
         return list(damage.values())
 
-    def commit_points(self, keys: Iterable[str]) -> Iterator[links.Candidate]:
+    def commit_points(self, keys: Iterable[str]) -> Iterator[rewrites.Candidate]:
         """Yield the Commit Points that are filed under any of the keys."""
         select = "SELECT id FROM filed JOIN points ON n = point WHERE key IN ({})"
         ids = sorted({id for (id,) in self._among(select, map(_stored, keys))})
         readable = (self._load(id) for id in ids if dag.is_readable(self._load, id))
-        return filter(None, map(links.candidate, readable))
+        return filter(None, map(rewrites.candidate, readable))
 
     def has_commit_points(self) -> bool:
-        return bool(self._run("SELECT 1 FROM filed LIMIT 1").fetchone())
+        select = "SELECT 1 FROM filed WHERE key BETWEEN ? AND ? LIMIT 1"
+        return bool(self._run(select, (b"commit ", b"commit~")).fetchone())
+
+    def first_time(self, points: Iterable[str]) -> float | None:
+        """Return the time of the first event in any of these Points."""
+        starts = self._among("SELECT min(start) FROM points WHERE id IN ({})", points)
+        return min((start for (start,) in starts if start is not None), default=None)
 
     def _first_edit_time(self) -> float | None:
         """Return the time before which no commit can have been made by an edit. None if there are none."""
@@ -156,53 +161,55 @@ class LinkIndex:
     def _damaged(self) -> list[str]:
         return [id for (id,) in self._run("SELECT id FROM damaged")]
 
-    def _missing(self, pending: list[str]) -> tuple[list[Point], set[str], dict[str, str]]:
-        """Walk back to what the index holds. Return the new Points, all ids met, and the damage."""
-        new, reached, damage = [], set(), {}
+    def _add_history(self, pending: list[str], progress: Progress | None) -> tuple[set[str], dict[str, str]]:
+        """Add Points and their ancestors, back to those that are held. Return all ids met, and the damage."""
+        reached, damage = set(), {}
         while pending:
             if (id := pending.pop()) in reached:
                 continue
             reached.add(id)
-            if not self._run("SELECT 1 FROM points WHERE id = ?", (id,)).fetchone():
-                try:
-                    new.append(self._load(id))
-                    pending += new[-1].parents
-                except PointError as error:
-                    damage[id] = error.message
-        return new, reached, damage
+            if self._run("SELECT 1 FROM points WHERE id = ?", (id,)).fetchone():
+                continue
+            try:
+                point = self._read(id)
+                pending += point.parents
+                self._add(point)
+            except PointError as error:
+                damage[id] = error.message
+            if progress and len(reached) % _PROGRESS_STEP == 0:
+                progress(f"Indexing: {len(reached):,} Points")
+        return reached, damage
 
     def _add(self, point: Point) -> None:
-        start, edits, commits = read_actions(point, lambda: self._events_before(point))
-        row = (
-            point.id,
-            _stored(session_of(point)),
-            point.generation,
-            min([start, *(e.place.time for e in edits)]),
-        )
+        start, session, edits, commits = read_actions(point, lambda: self._events_before(point))
+        row = point.id, _stored(session), point.generation, start
         n = self._run("INSERT INTO points VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
-        found = links.candidate(point)
-        keys = [*map(_stored, links.keys(found.commit, found.change))] if found else []
+        found = rewrites.candidate(point)
+        keys = [*map(_stored, rewrites.keys(found.commit, found.change))] if found else []
         for place, call in commits:
             keys += map(_printed, call.ids)
             facts = call.result, call.start, call.end, " ".join(call.ids), call.text, call.is_direct
-            self._run(
-                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (n, place.number, place.time, *facts)
-            )
-        self._connection.executemany("INSERT OR IGNORE INTO filed VALUES (?, ?)", [(key, n) for key in keys])
+            values = n, place.number, place.time, *facts
+            self._run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        if keys:
+            self._run_many("INSERT OR IGNORE INTO filed VALUES (?, ?)", [(key, n) for key in keys])
         for edit in edits:
-            parts = edit.before, edit.after, edit.written, edit.removed
-            lines = "\t".join("".join(f"{line}\n" for line in part) for part in parts)
-            name = ANY_FILE if ANY_FILE in edit.path else basename(edit.path)
-            about = _stored(name), edit.kind, _stored(edit.path), _stored(edit.precedes or "")
-            values = n, edit.place.number, edit.place.time, *about, lines
-            added = self._run("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
-            longest = (
-                sorted(dict.fromkeys(edit.written), key=len)[-_SAMPLES:] if edit.kind != "script" else []
-            )
-            samples = [(_sample(line), added) for line in longest if len(line) >= _SAMPLE_WEIGHT]
-            self._connection.executemany("INSERT OR IGNORE INTO samples VALUES (?, ?)", samples)
+            self._add_edit(n, edit)
+
+    def _add_edit(self, point: int | None, edit: Action) -> None:
+        parts = edit.before, edit.after, edit.written, edit.removed
+        lines = "\t".join("".join(f"{line}\n" for line in part) for part in parts)
+        name = ANY_FILE if ANY_FILE in edit.path else basename(edit.path)
+        about = _stored(name), edit.kind, _stored(edit.path), _stored(edit.precedes or "")
+        values = point, edit.place.number, edit.place.time, *about, lines
+        row = self._run("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
+        if edit.kind != "script":
+            longest = sorted(dict.fromkeys(edit.written), key=len)[-_SAMPLES:]
+            samples = [(_sample(line), row) for line in longest if len(line) >= _SAMPLE_WEIGHT]
+            self._run_many("INSERT OR IGNORE INTO samples VALUES (?, ?)", samples)
 
     def _events_before(self, point: Point) -> list[Event]:
+        """Return the Session's events in the last few Points before this one."""
         events: list[Event] = []
         for each in islice(dag.readable_history(self._load, point.parents), _POINTS_LOOKED_BACK):
             if session_of(each) == session_of(point):
@@ -215,7 +222,7 @@ class LinkIndex:
             self._run("DELETE FROM points")
         elif not ids:
             return
-        self._connection.executemany("DELETE FROM points WHERE id = ?", [(id,) for id in ids or ()])
+        self._run_many("DELETE FROM points WHERE id = ?", [(id,) for id in ids or ()])
         for table in ("filed", "edits", "calls"):
             self._run(f"DELETE FROM {table} WHERE point NOT IN (SELECT n FROM points)")
         self._run("DELETE FROM samples WHERE edit NOT IN (SELECT row FROM edits)")
@@ -229,17 +236,14 @@ class LinkIndex:
         return sorted(edits, key=lambda edit: edit.place)
 
     def _read_calls(self, condition: str, *values: object) -> list[tuple[Place, CommitCall]]:
-        return [
-            (
-                Place._make([*place, _text(session)]),
-                CommitCall(place[2], result, began, ended, ids.split(), text, direct),
-            )
-            for *place, session, result, began, ended, ids, text, direct in self._run(
-                _CALLS + condition, values
-            )
-        ]
+        calls = []
+        for *place, session, result, began, ended, ids, text, direct in self._run(_CALLS + condition, values):
+            where = Place._make([*place, _text(session)])
+            calls.append((where, CommitCall(where.number, result, began, ended, ids.split(), text, direct)))
+        return calls
 
     def _among(self, select: str, keys: Iterable[object]) -> Iterator[Any]:
+        """Run a query whose `{}` takes a list of keys, however many there are."""
         remaining = iter(keys)
         while some := list(islice(remaining, _KEYS_A_QUERY)):
             yield from self._run(select.format(",".join("?" * len(some))), some)

@@ -17,11 +17,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, context: Context) -> None:
-    terminal, found = (
-        context.terminal,
-        accept(context.project, args.sessions, all=args.all, branch=args.branch),
-    )
-    terminal.report(
-        {"accepted": [each._asdict() for each in found]}, sessions.accepted(found, terminal.style)
-    )
+    terminal = context.terminal
+    found = accept(context.project, args.sessions, all=args.all, branch=args.branch)
+    lines = sessions.accepted(found, terminal.style)
+    terminal.report({"accepted": [each._asdict() for each in found]}, lines)
     terminal.notes(sessions.accepted_notes(found))

@@ -26,11 +26,5 @@ def run(args: Namespace, context: Context) -> None:
         terminal.report(blame_json(found), [])
         terminal.notes(found.caveats)
     else:
-        stream(
-            blame_text(found, terminal.style),
-            args,
-            context,
-            ["blame", args.path],
-            found.caveats,
-            framed=False,
-        )
+        lines = blame_text(found, terminal.style)
+        stream(lines, args, context, ["blame", args.path], found.caveats, framed=False)

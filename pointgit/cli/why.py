@@ -33,9 +33,8 @@ def run(args: Namespace, context: Context) -> None:
         terminal.report(render.as_json(answer), [])
         terminal.notes(render.notes(answer))
     elif args.format == "markdown":
-        args.page = (
-            args.page or "all"
-        )  # It goes into a file or a form, which one page would leave incomplete.
+        # It goes into a file or a form, which one page would leave incomplete.
+        args.page = args.page or "all"
         stream(render.markdown(answer), args, context, ["why", args.target], render.notes(answer))
     else:
         stream(render.text(answer, terminal.style), args, context, ["why", args.target], render.notes(answer))

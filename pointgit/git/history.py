@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
-from pointgit.git.objects.reading import TreeEntry, parse_links
+from pointgit.git.objects.reading import TreeEntry, parse_links, parse_tree
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.refs import is_valid_name
 from pointgit.git.repository import GitRepository
@@ -16,9 +16,12 @@ from pointgit.model.errors import PointError
 
 _REMEMBERED_TREES = 512
 _CLOCK_ERROR = 3600
+_REF_PATTERNS = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", "refs/remotes/{}/HEAD")
 
 
 class Header(NamedTuple):
+    """Hold what a walk needs of a commit."""
+
     tree: str
     parents: list[str]
     time: int
@@ -30,7 +33,7 @@ class History:
 
     def __init__(self, git: GitRepository) -> None:
         self._objects = git.objects
-        self._shallow = shallow(git)
+        self.shallow = shallow(git)
         self._headers: dict[str, Header] = {}
         self._entries = lru_cache(_REMEMBERED_TREES)(lambda id: {e.name: e for e in git.objects.tree(id)})
 
@@ -80,6 +83,38 @@ class History:
                     pending += self.header(parent).parents if parent in found else ()
         return [id for id in found if id not in excluded]
 
+    def is_ancestor(self, ancestor: str, descendant: str) -> bool:
+        """Tell whether `descendant` is or reaches `ancestor`. A commit that this clone lacks reaches none.
+
+        Both sides are walked, newest first. What `ancestor` reaches cannot lead to it, so the walk ends
+        when nothing else is left. A wrong clock makes that later, but never changes the answer.
+        """
+        if ancestor == descendant:
+            return True
+        try:
+            queue = sorted((-self.header(id).time, 0, id) for id in (ancestor, descendant))
+        except MissingObject:
+            return False
+        behind, seen, promising = {ancestor}, {ancestor, descendant}, {descendant}
+        while promising:
+            _, distance, id = heapq.heappop(queue)
+            promising.discard(id)
+            for parent in self.header(id).parents:
+                if parent == ancestor:
+                    return True
+                if id in behind and parent not in behind:
+                    behind.add(parent)
+                    promising.discard(parent)
+                elif parent not in seen:
+                    promising.add(parent)
+                else:
+                    continue
+                seen.add(parent)
+                # Among commits of one second the ancestor's side goes twice as fast, so that it can catch up.
+                stride = 1 if parent in behind else 2
+                heapq.heappush(queue, (-self.header(parent).time, distance + stride, parent))
+        return False
+
     def _read(self, id: str) -> Header:
         kind, content = self._objects.read(id)
         try:
@@ -87,7 +122,7 @@ class History:
         except ValueError:
             raise PointError("damaged", f"object {id} is not a valid commit", "point doctor") from None
         time = rest.partition(b"\ncommitter ")[2].partition(b"> ")[2].partition(b" ")[0]
-        return Header(tree, [] if id in self._shallow else parents, int(time) if time.isdigit() else 0)
+        return Header(tree, [] if id in self.shallow else parents, int(time) if time.isdigit() else 0)
 
 
 def shallow(git: GitRepository) -> set[str]:
@@ -99,40 +134,8 @@ def shallow(git: GitRepository) -> set[str]:
 
 
 def is_ancestor(git: GitRepository, ancestor: str, descendant: str) -> bool:
-    """Tell whether `descendant` is or reaches `ancestor`. A commit that this clone lacks reaches no other.
-
-    Both sides are walked, newest first. What `ancestor` reaches cannot lead to it, so the walk ends
-    when nothing else is left. A wrong clock makes that later, but never changes the answer.
-    """
-    if ancestor == descendant:
-        return True
-    history = History(git)
-    try:
-        queue = sorted((-history.header(id).time, 0, id) for id in (ancestor, descendant))
-    except MissingObject:
-        return False
-    behind, seen, promising = {ancestor}, {ancestor, descendant}, {descendant}
-    while promising:
-        _, distance, id = heapq.heappop(queue)
-        promising.discard(id)
-        for parent in history.header(id).parents:
-            if parent == ancestor:
-                return True
-            if id in behind and parent not in behind:
-                behind.add(parent)
-                promising.discard(parent)
-            elif parent not in seen:
-                promising.add(parent)
-            else:
-                continue
-            seen.add(parent)
-            # Among commits of one second the ancestor's side goes twice as fast, so that it can catch up.
-            stride = 1 if parent in behind else 2
-            heapq.heappush(queue, (-history.header(parent).time, distance + stride, parent))
-    return False
-
-
-_REF_PATTERNS = ("refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", "refs/remotes/{}/HEAD")
+    """Answer a single question of ancestry. For several, one `History` reads each commit only once."""
+    return History(git).is_ancestor(ancestor, descendant)
 
 
 def resolve_commit(git: GitRepository, text: str) -> str:
@@ -200,6 +203,8 @@ def _unknown(text: str) -> PointError:
 
 
 class Difference(NamedTuple):
+    """Hold a path, and what two trees have there."""
+
     path: bytes
     old: TreeEntry | None
     new: TreeEntry | None
@@ -221,10 +226,21 @@ def differences(objects: Objects, old: str | None, new: str | None) -> Iterator[
 
 def _compare(objects: Objects, directory: bytes, old: str | None, new: str | None) -> list[Difference]:
     """Compare one level, last first. The path of a directory ends in a slash."""
-    sides = [set(objects.tree(id)) if id else set() for id in (old, new)]
+    was, now, length = _raw_entries(objects, old), _raw_entries(objects, new), objects.format.oid_length
     before, after = (
-        {entry.name + b"/" * stat.S_ISDIR(entry.mode): entry for entry in own}
-        for own in (sides[0] - sides[1], sides[1] - sides[0])
+        {entry.name + b"/" * stat.S_ISDIR(entry.mode): entry for entry in parse_tree(b"".join(own), length)}
+        for own in (was - now, now - was)
     )
     names = sorted(before.keys() | after.keys(), reverse=True)
     return [Difference(directory + name, before.get(name), after.get(name)) for name in names]
+
+
+def _raw_entries(objects: Objects, tree: str | None) -> set[bytes]:
+    """Cut a tree into its entries without parsing them, since a commit leaves most of them as they were."""
+    if tree is None:
+        return set()
+    kind, content = objects.read(tree)
+    entries = re.findall(rb"(?s)[0-7]+ [^\0]+\0.{%d}" % objects.format.oid_length, content)
+    if kind != "tree" or sum(map(len, entries)) != len(content):
+        raise PointError("damaged", f"tree {tree} is malformed", "point doctor")
+    return set(entries)

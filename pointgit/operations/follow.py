@@ -7,30 +7,33 @@ one of the commits, or if one of its edits is beyond doubt:
 - it is more than a trivial line, and most of what the turn wrote or all that a file gained;
 - on the branch where it was made, three quarters of it are there, or it is all that the file gained;
 - on another branch, the turn's edits to every file are there whole, as after a squash or a cherry-pick.
+  New files alone are not enough there, since a template or a line is the same whoever writes it: the commit
+  must also look like that branch's work.
 """
 
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from posixpath import basename
 from typing import NamedTuple
 
-from pointgit.git.blame.blame import FileRevision
+from pointgit.git.blame import FileRevision
+from pointgit.git.history import differences
+from pointgit.git.objects.reading import TreeEntry
 from pointgit.git.repository import tops
-from pointgit.git.worktree.index import prefixes, read_index
+from pointgit.git.worktree.index import read_index
 from pointgit.git.worktree.rules import Rules
 from pointgit.model import dag
 from pointgit.model.dag import Point
 from pointgit.model.errors import Progress
-from pointgit.model.links.actions import GAP, TELLING, Action, Place, fingerprint
-from pointgit.model.links.change import Change
-from pointgit.model.links.links import candidate
-from pointgit.model.links.matching import Match, is_strong, weigh
+from pointgit.model.links.actions import GAP, TELLING, Action, Place, endings, fingerprint
+from pointgit.model.links.matching import TRIVIAL, Match, is_strong, weigh
+from pointgit.model.links.rewrites import candidate, is_squash, patches
 from pointgit.model.segment import starts_turn
 from pointgit.operations.project import Project
-from pointgit.operations.query.links import Tracer, tracing
+from pointgit.operations.query.tracer import Tracer, tracing
 from pointgit.operations.sessions import DraftLine, accept_points, draft_lines
 from pointgit.store.branches import diverged_name, family
 from pointgit.store.changes import examine
@@ -56,6 +59,8 @@ class Chosen(NamedTuple):
 
 
 class Followed(NamedTuple):
+    """Report the drafts behind some code."""
+
     accepted: Sequence[Chosen] = ()
     doubtful: Sequence[Chosen] = ()
     """Drafts that may have code in the history. They stay private until `point accept` names them."""
@@ -74,12 +79,10 @@ def drafts_behind(
     With `uncommitted`, edits that are only in this worktree count too.
     """
     lines = draft_lines(project)
-    begun = {line.points[0].id: _accepted_part_of_turn(project, line.points[0]) for line in lines}
-    imported = {
-        point.id for line in lines for point in line.points if point.manifest["source"].get("imported")
-    }
-    drafts = {point.id: point for line in lines for point in line.points if point.id not in imported}
-    drafts |= {point.id: point for points in begun.values() for point in points}
+    points = [point for line in lines for point in line.points]
+    imported = {point.id for point in points if point.manifest["source"].get("imported")}
+    heads = [_accepted_part_of_turn(project, line.points[0]) for line in lines]
+    drafts = {point.id: point for point in chain(points, *heads) if point.id not in imported}
     if not drafts:
         return Followed()
 
@@ -89,17 +92,17 @@ def drafts_behind(
         return [*sure, *map(tracer.conversations.top, sure)], unsure
 
     sure, unsure = tracing(project, work, progress)
+    last_sure = {place.point: place.number for place in sorted(sure, key=lambda place: place.number)}
+    with_code = drafts.keys() & {place.point for place in (*sure, *unsure)}
     accepted, doubtful = [], []
-    for line in sorted(lines, key=lambda line: str(line.points[-1].manifest.get("created"))):
-        before = begun[line.points[0].id]
-        end = max(0, _end_of_last_turn([*before, *line.points], sure) - len(before))
-        # A draft brings its ancestors along.
+    for line, head in sorted(zip(lines, heads, strict=True), key=lambda pair: _created(pair[0])):
+        end = max(0, _end_of_last_turn([*head, *line.points], last_sure) - len(head))
+        # A draft brings its ancestors along, and only `point accept` publishes imported ones.
         if end and dag.contained(project.load, [line.points[end - 1].id], imported):
             end = 0
         if end:
             accepted.append(_chosen(line, 0, end))
-        later = {place.point for place in (*sure, *unsure)}.intersection(drafts)
-        if held := [at for at, point in enumerate(line.points) if at >= end and point.id in later]:
+        if held := [at for at, point in enumerate(line.points) if at >= end and point.id in with_code]:
             doubtful.append(_chosen(line, held[0], held[-1] + 1))
     return Followed(accepted, doubtful)
 
@@ -121,12 +124,10 @@ def accept_behind(
         accept_points(project, [each.tip for each in wanted])
     local = project.branches.local()
     for each in wanted if dry_run else ():
-        branch = str(each.branch)
-        name = dag.destination(
-            project.load, each.tip, branch, family(local, branch), diverged_name(branch, each.tip)
-        )
-        if name not in local or not dag.contains(project.load, [local[name]], each.tip):
-            local[name] = each.tip
+        branch, tip = str(each.branch), each.tip
+        name = dag.destination(project.load, tip, branch, family(local, branch), diverged_name(branch, tip))
+        if name not in local or not dag.contains(project.load, [local[name]], tip):
+            local[name] = tip
     return followed, local
 
 
@@ -140,7 +141,12 @@ def _or_head(project: Project, commits: Sequence[str] | None) -> Sequence[str]:
     return list(filter(None, [project.git.refs.head().commit])) if commits is None else commits
 
 
+def _created(line: DraftLine) -> str:
+    return str(line.points[-1].manifest.get("created"))
+
+
 def _chosen(line: DraftLine, start: int, end: int) -> Chosen:
+    """Name a line's first `end` drafts, by the title of the one at `start`."""
     ids = [point.id for point in line.points[:end]]
     return Chosen(line.session, line.agent, line.points[start].title, ids[-1], line.branch, ids)
 
@@ -157,14 +163,11 @@ def _accepted_part_of_turn(project: Project, first: Point) -> list[Point]:
     return found[:-1]
 
 
-def _end_of_last_turn(points: Sequence[Point], places: Iterable[Place]) -> int:
-    """Count the Points up to the end of the last turn that holds one of the places.
+def _end_of_last_turn(points: Sequence[Point], last: Mapping[str, int]) -> int:
+    """Count the Points up to the end of the last turn with code. `last` has each Point's last such event.
 
     A Point cannot be cut, so one that goes on into a later turn is left out.
     """
-    last: dict[str, int] = defaultdict(int)
-    for place in places:
-        last[place.point] = max(last[place.point], place.number)
     for at in reversed([at for at, point in enumerate(points) if point.id in last]):
         if _last_turn_start(points[at]) <= last[points[at].id]:
             rest = takewhile(lambda point: not _last_turn_start(point), points[at + 1 :])
@@ -180,37 +183,31 @@ def _last_turn_start(point: Point) -> int:
 
 
 class _Evidence:
+    """Judge which of the drafts' events made code, by the rules at the top of this module."""
+
     def __init__(self, project: Project, tracer: Tracer, drafts: Mapping[str, Point]) -> None:
         self._project, self._git, self._tracer, self._drafts = project, project.git, tracer, drafts
         self._edits = {id: tracer.index.edits_in(id) for id in drafts}
+        self._all_edits = list(chain.from_iterable(self._edits.values()))
         self._calls = [call for id in drafts for call in tracer.index.calls_in(id)]
 
     def weigh(
         self, tips: Sequence[str], without: Sequence[str], uncommitted: bool
     ) -> tuple[list[Place], list[Place]]:
         """Return the drafts' events that surely made some of the code, and those that may have."""
-        commits, edits = self._commits(tips, without), [edit for own in self._edits.values() for edit in own]
-        texts: dict[str, set[str]] = defaultdict(set)
-        for edit in edits:
-            texts[basename(edit.path)].update(edit.written, edit.removed)
-        found: list[tuple[str | None, Match]] = []
-        for commit in commits if edits else ():
-            found += [
-                (commit, match) for match in self._tracer.edits(commit, texts, partial(_may_hold, texts))
-            ]
-        for revision in self._uncommitted({edit.path for edit in edits}) if uncommitted else ():
-            found += [(None, match) for match in self._tracer.search(revision).edits()]
+        commits = self._commits(tips, without)
         by_point = defaultdict(list)
-        for made, match in found:
+        for commit, match in self._matches(commits, uncommitted):
             if match.edit.place.point in self._drafts:
-                by_point[match.edit.place.point].append((made, match))
+                by_point[match.edit.place.point].append((commit, match))
         sure, unsure = list(self._commits_made(commits)), []
         for point, own in by_point.items():
-            certain = [match for commit, match in own if self._is_sure(commit, match, [m for _, m in own])]
+            turn = [match for _, match in own]
+            certain = [match for commit, match in own if self._is_sure(commit, match, turn)]
             if self._is_enough(point, certain):
                 sure += [match.edit.place for match in certain]
             else:
-                unsure += [match.edit.place for _, match in own if match.is_trusted]
+                unsure += [match.edit.place for match in turn if match.is_trusted]
         return sure, unsure
 
     def _commits(self, tips: Sequence[str], without: Sequence[str]) -> list[str]:
@@ -219,57 +216,52 @@ class _Evidence:
         tips, without = (
             [id for id in ids if id in objects and objects.read(id)[0] == "commit"] for ids in (tips, without)
         )
-        places = [
-            *(edit.place for own in self._edits.values() for edit in own),
-            *(at for at, _ in self._calls),
-        ]
-        if not places:
+        times = [*(edit.place.time for edit in self._all_edits), *(place.time for place, _ in self._calls)]
+        if not times:
             return []
-        since = min(place.time for place in places) - _LONGEST_TURN
+        since = min(times) - _LONGEST_TURN
         history = graph.between(tips, without) if without else graph.newest_first(tips)
         return list(islice(takewhile(lambda id: graph.header(id).time >= since, history), _MAX_COMMITS))
+
+    def _matches(self, commits: Sequence[str], uncommitted: bool) -> Iterator[tuple[str | None, Match]]:
+        """Yield the edits behind the changes that may be a draft's, each after its commit."""
+        texts: dict[str, set[str]] = defaultdict(set)
+        for edit in self._all_edits:
+            texts[basename(edit.path)].update(edit.written, edit.removed)
+        for commit in commits if texts else ():
+            yield from ((commit, m) for m in self._tracer.edits(commit, texts, partial(_may_hold, texts)))
+        for revision in self._uncommitted() if uncommitted else ():
+            yield from ((None, match) for match in self._tracer.search(revision).edits())
 
     def _commits_made(self, commits: Sequence[str]) -> Iterator[Place]:
         """Yield the drafts' Commit Points and calls that made one of the commits, or its earlier form."""
         recorded = {found.point: found for found in map(candidate, self._drafts.values()) if found}
-        ends = {
-            place.point: place
-            for place, call in self._calls
-            if place.point in recorded and not call.ids and not call.is_direct
-        }
-        authors = {found.change["author"] for found in recorded.values()}
-        exact = set(commits)
-        yield from (ends[id] for id, found in recorded.items() if found.commit in exact and id in ends)
-        for record in map(self._git.objects.commit, commits) if self._calls else ():
+        # The index files a Commit Point's end as a call that printed nothing.
+        ends = {at.point: at for at, call in self._calls if not call.ids and not call.is_direct}
+        recorded = {point: found for point, found in recorded.items() if point in ends}
+        exact, authors = set(commits), {found.change["author"] for found in recorded.values()}
+        yield from (ends[point] for point, found in recorded.items() if found.commit in exact)
+        for record in map(self._tracer.record, commits) if self._calls else ():
             # A title and a second may be shared with an abandoned commit, so an id or content has to agree.
             times = record.author.time, self._tracer.graph.header(record.id).time
             yield from (at for at, call in self._calls if call.made(record.id, "", *times))
             if record.author.line in authors:
-                own = _file_changes(examine(self._git, record).change)
+                own = set(patches(examine(self._git, record).change))
                 for link in self._tracer.makers(record.id):
-                    if (
-                        link.kind == "rewritten"
-                        and link.point in ends
-                        and own & _file_changes(recorded[link.point].change)
-                    ):
+                    found = recorded.get(link.point) if link.kind == "rewritten" else None
+                    if found and own.intersection(patches(found.change)):
                         yield ends[link.point]
 
-    def _uncommitted(self, paths: Iterable[str]) -> Iterator[FileRevision]:
-        """Yield the worktree's changes to the files that these paths may mean, unless they are ignored."""
+    def _uncommitted(self) -> Iterator[FileRevision]:
+        """Yield the worktree's changes to the files that the drafts' edits may mean, less ignored ones."""
         files, head = self._tracer.files, self._git.refs.head().commit
-        endings = {
-            "/".join(parts[at:]) for parts in (path.split("/") for path in paths) for at in range(len(parts))
-        }
-        for path in sorted(each for each in endings if each and not each.startswith(("/", "../", ".git/"))):
+        paths = {path for named in {edit.path for edit in self._all_edits} for path in endings(named)}
+        for path in sorted(path for path in paths if not path.startswith(".git/")):
             name = path.encode(errors="backslashreplace")
             if self._git.worktree and (new := files.at(None, name)):
                 old = files.at(head, name) if head else None
-                if old.content != new.content if old else not self._is_ignored(name):
+                if old.content != new.content if old else not self._rules.ignores(name, False):
                     yield FileRevision(new, [old] if old else [], [])
-
-    def _is_ignored(self, path: bytes) -> bool:
-        above = (prefix[:-1] for prefix in prefixes(path) if prefix)
-        return self._rules.ignores(path, False) or any(self._rules.ignores(each, True) for each in above)
 
     @cached_property
     def _rules(self) -> Rules:
@@ -277,6 +269,7 @@ class _Evidence:
         return Rules(self._git, self._git.worktree, read_index(self._git))
 
     def _is_sure(self, commit: str | None, match: Match, turn: Sequence[Match]) -> bool:
+        """Tell whether a commit, or with None the worktree, surely has its change from this edit."""
         tracer, place = self._tracer, match.edit.place
         if not match.is_trusted or (commit and place.time >= tracer.graph.header(commit).time + 1):
             return False
@@ -284,10 +277,40 @@ class _Evidence:
             return False
         if tracer.is_on_branch(commit, place):
             return match.share >= _MOST or (match.is_strong and match.is_all)
-        is_weighty = any(each.is_strong or _is_new_file(each) for each in turn) or self._has_no_work(
-            commit, place
-        )
-        return is_weighty and self._is_whole(place.point, turn)
+        if not self._is_whole(place.point, turn):
+            return False
+        if any(each.is_strong and each.edit.before for each in turn):
+            return True
+        if self._has_no_work(commit, place) and not all(map(_is_new_file, turn)):
+            return True
+        is_weighty = any(each.is_strong or _is_new_file(each) for each in turn)
+        return is_weighty and (not commit or self._looks_like_its_branch(commit, place, turn))
+
+    def _looks_like_its_branch(self, commit: str, edit: Place, turn: Sequence[Match]) -> bool:
+        """Tell whether a commit that has a turn's new files is a copy or a squash of the turn's branch."""
+        tracer, graph, tip = self._tracer, self._tracer.graph, self._tracer.branch_of(edit)
+        record, time = tracer.record(commit), graph.header(commit).time
+        changed = self._changes(commit, graph.header(commit).parents)
+        if own := [
+            id for id in graph.between([tip] if tip else [], [commit]) if graph.header(id).time <= time
+        ]:
+            if any(tracer.record(id).author == record.author for id in own):
+                return True
+            forks = {parent for id in own for parent in graph.header(id).parents}.difference(own)
+            for path, entry in self._changes(own[0], list(islice(graph.newest_first(forks), 1))).items():
+                if path not in changed and graph.file(commit, path) != entry:
+                    return False  # The rest of the branch was left behind.
+        if any(match.is_strong for match in turn) or is_squash(record.message):
+            return True
+        by_file = (tracer.index.edits_named(os.fsdecode(basename(path))) for path in changed)
+        has_nothing_else = all(edit.session in {each.place.session for each in edits} for edits in by_file)
+        return has_nothing_else and sum(match.weight for match in turn) >= TRIVIAL
+
+    def _changes(self, commit: str, bases: Sequence[str]) -> dict[bytes, TreeEntry | None]:
+        """Return the files in which a commit differs from the first of `bases`, as it has them."""
+        header = self._tracer.graph.header
+        found = differences(self._git.objects, header(bases[0]).tree if bases else None, header(commit).tree)
+        return {path: new for path, _, new in found}
 
     def _is_enough(self, point: str, matches: Sequence[Match]) -> bool:
         """Tell whether these are most of what a Point wrote, or all that a file gained, and more than `pass`.
@@ -305,10 +328,8 @@ class _Evidence:
         rewrites = (m for m in matches if m.edit.kind == "write" and m.is_all and m.share >= _WHOLE)
         written -= {line for match in rewrites for line in match.edit.written}.difference(lines)
         removed = {line for edit in edits for line in edit.removed}
-        weight = sum(map(_weight, matches))
-        return 2 * weigh(lines) >= weigh(written - removed) and weight >= max(
-            TELLING, weigh(removed - written) / 2
-        )
+        least = max(TELLING, weigh(removed - written) / 2)
+        return 2 * weigh(lines) >= weigh(written - removed) and sum(map(_weight, matches)) >= least
 
     def _is_ruled_out(self, commit: str | None, rival: Place, place: Place) -> bool:
         """Tell whether the same edit was made on a branch that the commit cannot have come from."""
@@ -356,10 +377,6 @@ def _may_hold(texts: Mapping[str, set[str]], revision: FileRevision) -> bool:
     shortest = 1 if len(changed) <= _FEW_LINES else TELLING
     pairs = (own - {GAP}, GAP.join(changed)), (changed, GAP.join(own))
     return any(line in text for lines, text in pairs for line in lines if len(line) >= shortest)
-
-
-def _file_changes(change: Change) -> set[tuple[str, str | None]]:
-    return {(file["path"], file["patch"] or file["new"]) for file in change["files"]}
 
 
 def _is_new_file(match: Match) -> bool:

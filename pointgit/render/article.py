@@ -1,20 +1,18 @@
-"""Set one Point's summary and conversation as HTML.
-
-Turn stored text into HTML that can neither run nor load anything.
-"""
+"""Set one Point's summary and conversation as HTML, where stored text can neither run nor load anything."""
 
 from __future__ import annotations
 
 import html
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pointgit.model.dag import Point, short
 from pointgit.model.events import Event, as_spoken, is_declined, is_request
-from pointgit.model.links.edits import Diff, committed_files, diffs_of, edits_of, path_of
+from pointgit.model.links.edits import Diff, call_results, committed_files, diffs_of, edits_of, path_of
 from pointgit.model.segment import text_of
 from pointgit.render import conversation
 from pointgit.render.reports import count, printable
@@ -198,12 +196,15 @@ class Article:
         self.html = "\n".join(parts)
 
     def _blocks(self, events: Sequence[Event]) -> Iterator[str]:
-        results = _results_by_call(events)
-        answers = {index for own in results.values() for index in own}
+        results: dict[int, list[Event]] = defaultdict(list)
+        answers = set()
+        for call, at in call_results(events):
+            results[call].append(events[at])
+            answers.add(at)
         speaker = None
         for index, event in enumerate(events):
             if event.get("type") == "tool_call":
-                yield self._call(event, [events[at] for at in results.get(index, [])])
+                yield self._call(event, results[index])
                 continue
             spoken = as_spoken(event)
             talks = spoken.get("type") in _TALK
@@ -272,19 +273,6 @@ class Article:
         head = head.rpartition("\n")[0] or head
         missing = count(len(text) - len(head) - len(tail), "character")
         return f'{markup(head)}<p class="gap">{missing} trimmed: {self._command}</p>{tail and markup(tail)}'
-
-
-def _results_by_call(events: Sequence[Event]) -> dict[int, list[int]]:
-    """Pair each result, by index, with the last call before it that has its `call_id`."""
-    calls: dict[str, int] = {}
-    results: dict[int, list[int]] = {}
-    for index, event in enumerate(events):
-        kind, key = event.get("type"), str(event.get("call_id", event.get("name")))
-        if kind == "tool_call":
-            calls[key] = index
-        elif kind == "tool_result" and key in calls:
-            results.setdefault(calls[key], []).append(index)
-    return results
 
 
 def _outcome(results: Sequence[Event]) -> str:

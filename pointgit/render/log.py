@@ -1,6 +1,6 @@
-"""Print a list of Points, one a line, with or without the graph.
+"""Print a list of Points, and lay out their lineage in lanes, for the terminal and for the page.
 
-Draw lineage, newest first. A lane holds the id that it is waiting for, or "" when it is free.
+Rows go newest first. A lane holds the id of the Point that it is waiting for, or "" when it is free.
 """
 
 from __future__ import annotations

@@ -131,9 +131,9 @@ def _notes(
     history: Contents, drafts: int, cut: int, unread: Sequence[Point], damage: Sequence[str], prose: Prose
 ) -> Iterator[str]:
     if drafts:
-        yield f"the page holds {count(drafts, 'private draft')}: `point view -o FILE` alone leaves drafts out"
+        yield f"the page holds {count(drafts, 'private draft')}. To share one without: `point view -o FILE`"
     if history.withheld:
-        yield f"the page holds no drafts: `--drafts` adds {history.withheld:,}, which nobody has accepted"
+        yield f"the page holds no drafts. To put in {count(history.withheld, 'private draft')}: `--drafts`"
     if history.skipped:
         yield f"Left out, because their history is damaged: {', '.join(history.skipped)}. Run `point doctor`."
     if not history.complete:

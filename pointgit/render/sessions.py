@@ -38,7 +38,7 @@ def listing(sessions: Sequence[SessionSummary], ids: Sequence[str], style: Style
 
 def listing_notes(sessions: Sequence[SessionSummary], shown: int) -> Iterator[str]:
     if not sessions:
-        yield "no Sessions here yet; point init records new ones, and point fetch brings in published ones"
+        yield "no Sessions here yet; an agent's will be listed, and point fetch brings in published ones"
     if len(sessions) > shown:
         yield f"and {len(sessions) - shown:,} older: point sessions --all"
     if any(each.state == "unsaved" for each in sessions):

@@ -110,7 +110,7 @@ def test_a_named_file_is_private_and_holds_what_stdout_would(repo):
 
 def test_a_page_that_cannot_be_written_is_explained(repo):
     assert repo.error("view", "-o", "missing/page.html")["kind"] == "io"
-    shutil.rmtree(repo.path / ".git/point")
+    shutil.rmtree(repo.path / ".git/point", ignore_errors=True)
     (repo.path / ".git/point").write_text("")
     assert repo.error("view")["hint"] == "point view -o FILE"
     assert repo.point("view", "-o", "-", "--open", check=False).returncode == 2

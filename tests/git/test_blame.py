@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pointgit.git.blame.blame import FileHistory
+from pointgit.git.blame import FileHistory
 from pointgit.git.history import History
 from pointgit.model.errors import PointError
 from support import Repo

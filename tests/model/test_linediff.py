@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pointgit.git.blame.linediff import changed_lines, kept_lines, split_lines
+from pointgit.git.linediff import changed_lines, kept_lines, split_lines
 from support import GIT, run
 
 SOURCE = split_lines(Path(random.__file__).read_bytes())

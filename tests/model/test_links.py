@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from pointgit.git.history import is_ancestor
-from pointgit.model.links.links import Candidate, find_links, keys
+from pointgit.model.links.rewrites import Candidate, find_links, keys
 from pointgit.store.changes import describe, examine
 
 SERVER = {"GIT_AUTHOR_NAME": "Server", "GIT_AUTHOR_DATE": "1800000000 +0000"}

@@ -234,3 +234,35 @@ def test_a_small_new_file_is_published_after_its_branch_was_squashed_and_deleted
     repo.git("branch", "-D", "experiment")
     day.commit({"limits.py": "LIMIT = 3 * MINUTES\n"})
     assert day.published() == {"experiment"}
+
+
+@pytest.mark.parametrize(
+    ("written", "on_its_branch", "on_main"),
+    [
+        ("3.11\n", {}, {}),
+        ("LIMIT = 3 * MINUTES\n", {}, {"mine.py": OTHER}),
+        (RETRY, {"net.py": BASE + OTHER}, {}),
+    ],
+)
+def test_a_new_file_that_a_person_also_makes_does_not_publish_an_abandoned_turn(
+    day, repo, written, on_its_branch, on_main
+):
+    repo.git("switch", "-qc", "experiment")
+    day.turn("abandoned", "experiment", write(written, "new"))
+    day.commit({"new": written, **on_its_branch})
+    repo.git("switch", "-q", "main")
+    day.commit({"new": written, **on_main})
+    assert day.published() == set() and "until point accept names them" in repo.point("push").stdout
+
+
+@pytest.mark.parametrize("way", ["merge --squash", "cherry-pick"])
+def test_a_new_file_of_one_line_is_published_when_its_branch_is_brought_in(day, repo, way):
+    day.abandon("feature", write("3.11\n", "version"))
+    repo.git("switch", "-q", "experiment")
+    day.commit({"version": "3.11\n", "mine.py": OTHER})
+    repo.git("switch", "-q", "main")
+    day.commit({"other": "x\n"})
+    day.git(*way.split(), "experiment")
+    if way != "cherry-pick":
+        day.git("commit", "--no-edit")
+    assert day.published() == {"experiment"}

@@ -11,13 +11,14 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
-from pointgit.model.dag import Point
+from pointgit.model.dag import Manifest, Point
 from pointgit.model.events import Event, is_request, strings
-from pointgit.model.links.edits import Edit, Kind, calls_made, commands_of, edits_of
+from pointgit.model.links.edits import Edit, Kind, call_results, calls_made, commands_of, edits_of
 from pointgit.model.links.shell import CommitCall, commit_calls, shell_edits
 from pointgit.model.segment import event_time, parse_time
 
@@ -45,7 +46,8 @@ class Place(NamedTuple):
     session: str
 
 
-class Action(NamedTuple):
+@dataclass(frozen=True)
+class Action:
     """Describe an edit by the fingerprints of its lines."""
 
     place: Place
@@ -59,11 +61,31 @@ class Action(NamedTuple):
     precedes: str | None
     """A commit that the Point shows to be later than the edit, whatever the clocks say."""
 
+    # An edit is compared with every later change to its file, so these are worked out once.
+    @cached_property
+    def old_text(self) -> str:
+        return "".join(self.before)
+
+    @cached_property
+    def new_text(self) -> str:
+        return "".join(self.after)
+
+    @cached_property
+    def ends(self) -> list[tuple[str, str]]:
+        """List the old and new text of a replacement's first and last line, which may be parts of lines."""
+        if not self.before or self.kind != "replace":
+            return []
+        after = self.after or [""]
+        pairs = dict.fromkeys([(self.before[0], after[0]), (self.before[-1], after[-1])])
+        return [(old, new) for old, new in pairs if old and old != new]
+
 
 class Actions(NamedTuple):
     """Hold what one Point did."""
 
     start: float
+    """The time of its first event, or of an edit that is dated even earlier."""
+    session: str
     edits: list[Action]
     commits: list[tuple[Place, CommitCall]]
     """Each call's `text` is a fingerprint."""
@@ -80,42 +102,55 @@ def fingerprints(text: str) -> list[str]:
     return list(map(fingerprint, text.removesuffix("\n").split("\n"))) if text else []
 
 
-def session_of(point: Point) -> str:
+def session_of(point: Point, manifest: Manifest | None = None) -> str:
     """Return what tells a Point's Session from others. Saves with no Session go by their author."""
-    return point.session or point.author
+    id = (manifest or point.manifest)["source"].get("session")
+    return id if id and isinstance(id, str) else point.author
 
 
-def normal_path(path: str) -> str:
-    return posixpath.normpath(path.replace("\\", "/"))
+def endings(path: str) -> list[str]:
+    """List the paths in a repository that a path from any machine may mean, longest first."""
+    parts = path.split("/")
+    return ["/".join(parts[at:]) for at in range(len(parts)) if parts[at] not in ("", "..")]
+
+
+def ends_with(path: str, ending: str) -> bool:
+    """Tell whether a path ends with the whole names of another."""
+    return f"/{path}".endswith(f"/{ending}")
 
 
 def read_actions(point: Point, earlier: Callable[[], Sequence[Event]]) -> Actions:
     """Read a Point's edits and commits. `earlier` gives the Session's last events before it."""
-    events, manifest, session = point.events, point.manifest, session_of(point)
-    saved, git = parse_time(manifest.get("created")) or 0, manifest["git"]
+    events, manifest = point.events, point.manifest
+    session, git = session_of(point, manifest), manifest["git"]
 
     def place(at: int) -> Place:
-        return Place(event_time(events[at]) or saved, point.generation, at + 1, point.id, session)
+        time = (event_time(events[at]) if events else None) or parse_time(manifest.get("created")) or 0
+        return Place(time, point.generation, at + 1, point.id, session)
 
     calls = commit_calls(events)
-    commits = [(place(call.call - 1), call._replace(text=_unremembered(call.text))) for call in calls]
+    commits = [(place(call.call - 1), call._replace(text=_long_fingerprint(call.text))) for call in calls]
+    if git.get("commit") and events:
+        end = place(len(events) - 1)._replace(number=len(events) + 1)
+        commits.append((end, CommitCall(end.number, end.number, None, None, [], "", False)))
     edits: list[Action] = []
     written: set[str] = set()
-    reads = cache(lambda: _Reads(earlier(), events))
+    reads = _Reads(earlier, events)
     for run in _runs(events, {call.result for call in calls}):
         own: list[Action] = []
         for at, edit in run:
             # A clean worktree shows that an edit was committed by the time of the save.
             is_shown = git.get("dirty") is False and not event_time(events[at])
             precedes = git.get("commit") or (git.get("head") if is_shown else None)
-            read = reads().outputs(edit.path, at) if edit.kind == "write" else []
+            read = reads.outputs(edit.path, at) if edit.kind == "write" else []
             own.append(_action(place(at), edit, read, written, precedes and str(precedes)))
             written.update(own[-1].written)
         edits += _without_moves(own)
-    if git.get("commit") and events:
-        end = place(len(events) - 1)._replace(number=len(events) + 1)
-        commits.append((end, CommitCall(end.number, end.number, None, None, [], "", False)))
-    return Actions(place(0).time if events else saved, edits, commits)
+    return Actions(min([place(0).time, *(edit.place.time for edit in edits)]), session, edits, commits)
+
+
+def _normal_path(path: str) -> str:
+    return posixpath.normpath(path.replace("\\", "/"))
 
 
 @lru_cache(2**16)
@@ -124,7 +159,7 @@ def _character(token: str) -> str:
     return token and chr(0x100 + crc32(token.encode("utf-8", "surrogatepass")) % 0xD700)
 
 
-def _unremembered(text: str) -> str:
+def _long_fingerprint(text: str) -> str:
     """Return the fingerprint of a long text, which is not worth a place in the cache."""
     return fingerprint.__wrapped__(text[:MAX_TEXT])
 
@@ -135,23 +170,29 @@ def _runs(events: Sequence[Event], commits: set[int]) -> Iterator[list[tuple[int
     run: list[tuple[int, Edit]] = []
     for at, event in enumerate(events):
         if event.get("type") == "tool_call" or "command" in event:
-            edits = edits_of(event)
-            if edits and at not in made:
-                continue
-            edits = edits or [edit for command in commands_of(event) for edit in shell_edits(command)]
-            # A command may write a file and then fail, but one that failed has hardly undone anything.
-            worked = at in made or (event.get("type") != "tool_call" and not event.get("is_error"))
-            run += [(at, e) for e in edits if (worked or e.new) and len(e.old) + len(e.new) <= MAX_TEXT]
+            edits = _edits_made(event, at in made)
+            run += [(at, edit) for edit in edits if len(edit.old) + len(edit.new) <= MAX_TEXT]
         if run and (at + 1 in commits or is_request(event)):
             yield run
             run = []
-    yield run
+    if run:
+        yield run
+
+
+def _edits_made(event: Event, is_made: bool) -> list[Edit]:
+    """Return the edits of a call, which worked if `is_made`, or of a result that names its command."""
+    if edits := edits_of(event):
+        return edits if is_made else []
+    edits = [edit for command in commands_of(event) for edit in shell_edits(command)]
+    worked = is_made or (event.get("type") != "tool_call" and not event.get("is_error"))
+    # A command may write a file and then fail, but one that failed has hardly undone anything.
+    return edits if worked else [edit for edit in edits if edit.new]
 
 
 def _action(place: Place, edit: Edit, reads: list[str], own: set[str], precedes: str | None) -> Action:
-    """Describe an edit. `reads` show the file as the Session saw it, and it had written the lines `own`."""
+    """Describe an edit. `reads` show the file as the Session saw it, and `own` are lines that it wrote."""
     before, after = fingerprints(edit.old), fingerprints(edit.new)
-    read = _unremembered("\n".join(reads))
+    read = _long_fingerprint("\n".join(reads))
     old, new = Counter(before), Counter(after)
 
     def is_written(line: str) -> bool:
@@ -161,31 +202,36 @@ def _action(place: Place, edit: Edit, reads: list[str], own: set[str], precedes:
     written = [line if is_written(line) else GAP for line in after]
     seen = Counter(fingerprints(re.sub(_LINE_NUMBER, "", reads[-1][:MAX_TEXT]))) if reads else old
     removed = [line for line in (seen - new).elements() if line]
-    return Action(place, edit.kind, normal_path(edit.path), before, after, written, removed, precedes)
+    return Action(place, edit.kind, _normal_path(edit.path), before, after, written, removed, precedes)
 
 
 class _Reads:
-    """Find what a Session had seen of a file. To write that back is to keep it."""
+    """Find what a Session had seen of a file. A line that it read and wrote back is not its own work."""
 
-    def __init__(self, earlier: Sequence[Event], events: Sequence[Event]) -> None:
-        self._by_name: dict[str, list[tuple[int, str, Event]]] = defaultdict(list)
-        calls: dict[str, Event] = {}
-        for at, event in enumerate([*earlier, *events], -len(earlier)):
-            if event.get("type") == "tool_call":
-                calls[str(event.get("call_id"))] = event
-            elif event.get("type") == "tool_result" and (call := calls.get(str(event.get("call_id")))):
-                for path in _paths_read(event if "command" in event else call):
-                    self._by_name[path.rpartition("/")[2]].append((at, path, event))
+    def __init__(self, earlier: Callable[[], Sequence[Event]], events: Sequence[Event]) -> None:
+        self._earlier, self._events = earlier, events
 
     def outputs(self, path: str, before: int) -> list[str]:
         """Return the last outputs, before an index, of calls that name the file."""
-        path = normal_path(path)
+        path = _normal_path(path)
         results = [
             result
             for at, named, result in self._by_name.get(posixpath.basename(path), ())
-            if at < before and (f"/{path}".endswith(f"/{named}") or f"/{named}".endswith(f"/{path}"))
+            if at < before and (ends_with(path, named) or ends_with(named, path))
         ]
         return ["\n".join(strings(result.get("content"))) for result in results[-_READS:]]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[tuple[int, str, Event]]]:
+        """List the index, path and result of each read, by the file's name. Earlier Points' are below 0."""
+        found: dict[str, list[tuple[int, str, Event]]] = defaultdict(list)
+        events = [*self._earlier(), *self._events]
+        for call, at in call_results(events):
+            for path in _paths_read(events[at] if "command" in events[at] else events[call]):
+                found[posixpath.basename(path)].append(
+                    (at + len(self._events) - len(events), path, events[at])
+                )
+        return found
 
 
 def _paths_read(call: Event) -> set[str]:
@@ -203,7 +249,8 @@ def _without_moves(edits: list[Action]) -> list[Action]:
     removed = Counter(line for edit in edits for line in edit.removed if len(line) >= TELLING)
     moved = {line for line, times in removed.items() if written[line] == times}
     return [
-        edit._replace(
+        replace(
+            edit,
             written=[GAP if line in moved else line for line in edit.written],
             removed=[line for line in edit.removed if line not in moved],
         )

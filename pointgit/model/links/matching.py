@@ -45,12 +45,15 @@ class Versions:
         self.lines, self.counts = new, after
         self.old_text, self.new_text = "".join(old), "".join(new)
         self.lost = set() if is_merge else differing - gained
+        """The lines of which the new version has fewer."""
         self.changed = {at: line for at, line in enumerate(new) if line in gained}
+        """The lines of which it has more, by index."""
         self.anchors = {
             line: at
             for at, line in self.changed.items()
             if after[line] == 1 and len(line) >= TELLING and line not in self.old_text
         }
+        """The index of each line that is new, says something, and stands in the file only once."""
         self.changed_text = GAP.join(gained)
         self.lost_text = (
             "".join([line if line in self.lost else GAP for line in old if line]) if self.lost else ""
@@ -60,6 +63,7 @@ class Versions:
         """The least weight of a Session's claims that counts."""
 
     def holds(self, line: str) -> bool:
+        """Tell whether the new version has a line, even if a formatter split it or joined it to others."""
         return line in self.counts or line in self.new_text
 
     def gains(self, text: str) -> bool:
@@ -124,14 +128,13 @@ def is_strong(lines: Iterable[str]) -> bool:
 
 def may_match(file: Versions, edit: Action) -> bool:
     """Tell quickly whether an edit has anything in common with a change."""
-    text = "".join(edit.after)
+    text = edit.new_text
+    for old, new in edit.ends:
+        if new in file.changed_text and (len(new) >= TELLING or old in file.lost_text):
+            return True
     return (
         any(map(text.__contains__, file.anchors))
         or not file.lost.isdisjoint(edit.removed)
-        or any(
-            new in file.changed_text and (len(new) >= TELLING or old in file.lost_text)
-            for old, new in _ends(edit)
-        )
         or file.gains(text)
         or (edit.kind == "write" and text == file.new_text)
     )
@@ -174,27 +177,35 @@ def match_edits(
 def line_writers(file: Versions, matches: Sequence[Match]) -> dict[int, Match]:
     """Return the edit behind each line of the new file, the blank and common ones among them too."""
     writers = {at: match for match in matches for at in match.lines}
-    texts = {id(match): "".join(match.edit.after) for match in matches}
-    count = len(file.lines)
-    for order in (range(count), range(count - 1, -1, -1)):
+    _add_common_lines(file, writers)
+    _add_blank_lines(file, writers)
+    return writers
+
+
+def _add_common_lines(file: Versions, writers: dict[int, Match]) -> None:
+    """Give a line such as `else:` to the edit above or below it, if that wrote such a line."""
+    indexes = range(len(file.lines))
+    for order in (indexes, reversed(indexes)):
         last = None
         for at in order:
             line = file.lines[at]
             if at in writers:
                 last = writers[at]
-            elif line and last and _is_common(file, at) and line in texts[id(last)]:
+            elif line and last and _is_common(file, at) and line in last.edit.new_text:
                 writers[at] = last
             elif line:
                 last = None
+
+
+def _add_blank_lines(file: Versions, writers: dict[int, Match]) -> None:
     above = -1
-    for below in (*(at for at, line in enumerate(file.lines) if line), count):
+    for below in (*(at for at, line in enumerate(file.lines) if line), len(file.lines)):
         # Between an edit's lines and someone else's new ones, a blank line may be either's.
         if below > above + 1 and all(at in writers or at not in file.changed for at in (above, below)):
             sides = [writers[at] for at in (below, above) if at in writers]
             if blank := next((match for match in sides if "" in match.edit.after), None):
                 writers.update(dict.fromkeys(range(above + 1, below), blank))
         above = below
-    return writers
 
 
 def _is_common(file: Versions, at: int) -> bool:
@@ -214,6 +225,7 @@ class _Offer(NamedTuple):
 
     @property
     def merit(self) -> tuple[bool, int, bool]:
+        """Rank it against other Sessions' claims."""
         return self.is_plain, self.weight, all(claim.share == 1 for claim in self.claims)
 
     @property
@@ -238,7 +250,9 @@ class _Offer(NamedTuple):
 class _Replay:
     """Track which lines of a Session's edits are still its work."""
 
-    def __init__(self, file: Versions) -> None:
+    def __init__(
+        self, file: Versions, edits: Sequence[Action], commits: Sequence[Place], authored: float
+    ) -> None:
         self.alive: list[set[str]] = []
         """For each edit, the lines that it wrote and that no later one took back."""
         self.altered: dict[str, int] = {}
@@ -250,8 +264,16 @@ class _Replay:
         self.discarded: set[int] = set()
         self._holders: dict[str, list[int]] = defaultdict(list)
         self._lost = file.lost
+        places = [edit.place for edit in edits]
+        for edit in edits:
+            # What was committed stays so, whether by the Session or in the first form of this commit.
+            earlier = bisect_left(commits, edit.place)
+            uncommitted = bisect_left(places, commits[earlier - 1]) if earlier else 0
+            if edit.place.time >= authored:
+                uncommitted = max(uncommitted, bisect_left(places, (authored,)))
+            self._apply(edit, uncommitted)
 
-    def apply(self, edit: Action, uncommitted: int) -> None:
+    def _apply(self, edit: Action, uncommitted: int) -> None:
         """Add an edit, which can take back what the edits from index `uncommitted` on wrote."""
         index, written = len(self.alive), [line for line in edit.written if line and line != GAP]
         self.alive.append(set())
@@ -263,7 +285,7 @@ class _Replay:
                 self._remove(line, uncommitted, every=True)
             # To write a whole file again is to keep the lines that it had.
             written = [line for line in written if not self._holders.get(line)]
-        for old, new in _ends(edit):
+        for old, new in edit.ends:
             if len(edit.before) == 1 or not (old in self._lost or self._holders.get(old)):
                 own = [line for line in (*self._holders, *self.altered) if old in line and self._has(line)]
                 for line in {*own, *(line for line in self._lost if old in line)} - {old}:
@@ -281,6 +303,7 @@ class _Replay:
         return bool(self._holders.get(line)) or line in self.altered
 
     def _remove(self, line: str, uncommitted: int, every: bool = False) -> None:
+        """Take back the newest uncommitted copy of a line, or `every` one."""
         if self.altered.get(line, -1) >= uncommitted:
             del self.altered[line]
         holders = self._holders.get(line, [])
@@ -293,30 +316,14 @@ class _Replay:
             self.replaced.add(line)
 
 
-def _ends(edit: Action) -> list[tuple[str, str]]:
-    """Return the old and new text of an edit's first and last line, which may be only parts of lines."""
-    if not edit.before or edit.kind != "replace":
-        return []
-    after = edit.after or [""]
-    pairs = dict.fromkeys([(edit.before[0], after[0]), (edit.before[-1], after[-1])])
-    return [(old, new) for old, new in pairs if old and old != new]
-
-
 def _claims(file: Versions, work: Work, authored: float) -> list[Match]:
     """Return a Session's claims, each line going to its newest edit."""
     likely = [at for at, edit in enumerate(work.edits) if may_match(file, edit)]
     if not likely:
         return []
     start = max(likely[0] - _LEAD_IN, 0)
-    edits, replay = work.edits[start:], _Replay(file)
-    places = [edit.place for edit in edits]
-    for edit in edits:
-        # What was committed stays so, whether by the Session or in the first form of this commit.
-        commits = [place for place in work.commits if place < edit.place]
-        uncommitted = bisect_left(places, commits[-1]) if commits else 0
-        if edit.place.time >= authored:
-            uncommitted = max(uncommitted, bisect_left(places, (authored,)))
-        replay.apply(edit, uncommitted)
+    edits, wanted = work.edits[start:], {at - start for at in likely}
+    replay = _Replay(file, edits, work.commits, authored)
     altered: dict[int, dict[int, str]] = defaultdict(dict)
     for at, line in file.changed.items():
         if line in replay.altered:
@@ -324,7 +331,6 @@ def _claims(file: Versions, work: Work, authored: float) -> list[Match]:
     lines: set[int] = set()
     settled: set[str] = set()
     claims = []
-    wanted = {at - start for at in likely}
     for index, edit in reversed(list(enumerate(edits))):
         if (index in wanted or index in altered) and index not in replay.discarded:
             claim = _claim(file, edit, replay.alive[index], replay.replaced, altered[index])
@@ -333,59 +339,75 @@ def _claims(file: Versions, work: Work, authored: float) -> list[Match]:
             claims += [claim] if claim.weight else []
             lines.update(claim.lines)
             settled.update(claim.removed)
-        # A removal that was undone is none.
+        # A line that a later edit put back was not removed.
         settled.update(file.lost.intersection(edit.after))
-    turns = {claim.edit.place.point for claim in claims}
+    points = {claim.edit.place.point for claim in claims}
     tried = {
         line
         for edit, alive in zip(edits, replay.alive, strict=True)
-        if edit.place.point in turns and edit.kind != "script"
+        if edit.place.point in points and edit.kind != "script"
         for line in alive - replay.replaced
     }
-    is_absent = weigh(filter(file.holds, tried)) < _TRUSTED_SHARE * weigh(tried)
+    return [] if _is_scrap(file, claims, tried) else claims
+
+
+def _is_scrap(file: Versions, claims: Sequence[Match], tried: set[str]) -> bool:
+    """Tell whether claims are a small part of both the change and the lines that their turns `tried`."""
     trusted = [claim for claim in claims if claim.is_trusted]
-    is_scrap = sum(claim.weight for claim in trusted) < _TRUSTED_SHARE * file.weight and not is_strong(
-        line for claim in trusted for line in claim.lines.values()
+    return (
+        weigh(filter(file.holds, tried)) < _TRUSTED_SHARE * weigh(tried)
+        and sum(claim.weight for claim in trusted) < _TRUSTED_SHARE * file.weight
+        and not is_strong(line for claim in trusted for line in claim.lines.values())
     )
-    return [] if is_absent and is_scrap else claims
 
 
 def _claim(
     file: Versions, edit: Action, alive: set[str], replaced: set[str], altered: dict[int, str]
 ) -> Match:
-    is_script = edit.kind == "script"
-    present = alive if is_script else set(filter(file.holds, alive))
+    """Work out one edit's part in a change, and whether to trust it. The rest comes from the `_Replay`."""
+    present = alive if edit.kind == "script" else set(filter(file.holds, alive))
+    lines = _lines_written(file, edit, present, altered)
+    total = weigh(present | (alive - replaced))
+    share = 1.0 if not total or (altered and len(edit.after) < 3) else weigh(present) / total
+    is_the_file = edit.kind == "write" and edit.new_text == file.new_text
+    # A Session that had read none of a file cannot tell what its write removed.
+    removed = file.lost if is_the_file and GAP not in edit.written else file.lost.intersection(edit.removed)
+    anchors = [line for line in lines.values() if line in file.anchors]
+    if not lines:
+        is_whole = removed == set(edit.removed) and weigh(removed) >= _STRONG_WEIGHT
+        is_applied = file.loses(edit.old_text) and edit.new_text in file.new_text
+        is_trusted = share == 1 and (is_whole or is_the_file or is_applied)
+    elif edit.kind == "script":
+        is_trusted = weigh(anchors) >= file.least
+    else:
+        is_partial = len(anchors) > 1 and weigh(anchors) >= _NEARLY_ALL * weigh(file.anchors)
+        is_trusted = share >= _TRUSTED_SHARE or is_partial
+    # If its new lines are not here, then someone else removed the old ones.
+    return Match(edit, lines, removed if is_trusted or lines or not alive else set(), share, is_trusted)
+
+
+def _lines_written(
+    file: Versions, edit: Action, present: set[str], altered: dict[int, str]
+) -> dict[int, str]:
+    """Return the changed lines that an edit wrote. `present` are those of its own that the file has."""
     text = "".join(line if line in present or not line else GAP for line in edit.written)
     lines = {at: line for line, at in file.anchors.items() if line in present or line in text} | altered
-    before, after = "".join(edit.before), "".join(edit.after)
-    if present and not is_script and file.gains(after):
+    old, new = edit.old_text, edit.new_text
+    if not present or not file.gains(new):
+        return lines
+    if edit.kind != "script":
         kept = set(edit.after) - present
-        within = {at: file.lines[at] for at in file.changed_within(after)}
-        lines |= {
-            at: line for at, line in within.items() if line in text or not (line in kept or line in before)
-        }
-    if not lines and len(edit.before) == len(present) == 1 and len(after) >= TRIVIAL and file.gains(after):
+        within = ((at, file.lines[at]) for at in file.changed_within(new))
+        lines |= {at: line for at, line in within if line in text or not (line in kept or line in old)}
+    if (
+        not lines
+        and len(edit.before) == len(present) == 1
+        and len(new) >= TRIVIAL
+        and new not in file.old_text
+    ):
         # It changed a part of a line that no parent has, since another Session had only just written it.
-        lines = {
-            at: line for line, at in file.anchors.items() if after in line and after not in file.old_text
-        }
-    total = weigh(present | (alive - replaced))
-    share = 1.0 if altered and len(edit.after) < 3 else weigh(present) / total if total else 1.0
-    removed = file.lost.intersection(edit.removed)
-    is_the_file = edit.kind == "write" and after == file.new_text
-    if is_the_file and GAP not in edit.written:  # It had read none of the file.
-        removed = file.lost
-    if lines:
-        anchors = [line for line in lines.values() if line in file.anchors]
-        is_partial = len(anchors) > 1 and weigh(anchors) >= _NEARLY_ALL * weigh(file.anchors)
-        is_trusted = weigh(anchors) >= file.least if is_script else share >= _TRUSTED_SHARE or is_partial
-    else:
-        is_whole = removed == set(edit.removed) and weigh(removed) >= _STRONG_WEIGHT
-        is_trusted = share == 1 and (
-            is_whole or is_the_file or (file.loses(before) and after in file.new_text)
-        )
-    # A replacement that is not here was no removal either.
-    return Match(edit, lines, removed if is_trusted or lines or not alive else set(), share, is_trusted)
+        return {at: line for line, at in file.anchors.items() if new in line}
+    return lines
 
 
 def _without(claim: Match, lines: Collection[int], removed: set[str]) -> Match:

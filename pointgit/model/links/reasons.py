@@ -12,7 +12,7 @@ from pointgit.model import dag
 from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, stands_alone
 from pointgit.model.links.actions import Place, fingerprint, session_of
-from pointgit.model.links.edits import commands_of, diffs_of, edits_of
+from pointgit.model.links.edits import call_results, commands_of, diffs_of, edits_of
 from pointgit.model.links.shell import commit_calls, runs_tests
 from pointgit.model.segment import event_time, text_of
 
@@ -96,7 +96,7 @@ class Conversations:
                 yield from self._moments(id)
 
     def _caller(self, point: str, number: int) -> Moment | None:
-        """Return the parent Session's last event before a sub-agent got the task that led to an event."""
+        """For an event of a sub-agent, return its parent Session's last event before it gave the task."""
         parent = self._load(point).manifest["source"].get("parent")
         # One that runs in the background may still be at work during its parent's later turns.
         task = next(filter(_is_request, self.back_from(point, number)), None) if parent and number else None
@@ -122,14 +122,11 @@ class Conversations:
             requests.append(moment)
             if _stands_alone(moment):
                 break
+        latest, first = requests[: _REQUESTS - 1][::-1], requests[_REQUESTS - 1 :][-1:]
         # A sub-agent's task is only another agent's wording of what the user asked.
         if (top := self.top(Place(0, 0, number, point, ""))).point != point:
-            asked = next(
-                (m for m in self.back_from(top.point, top.number) if _is_request(m) and _stands_alone(m)),
-                None,
-            )
-            return [*filter(None, [asked]), *requests[: _REQUESTS - 1][::-1]]
-        return [*requests[_REQUESTS - 1 :][-1:], *requests[: _REQUESTS - 1][::-1]]
+            first = list(islice(filter(_is_full_request, self.back_from(top.point, top.number)), 1))
+        return [*first, *latest]
 
     def explain_edit(self, place: Place, lines: Collection[str]) -> Reasons:
         """Explain the call at `place`, showing the part of it that wrote these fingerprints."""
@@ -145,9 +142,8 @@ class Conversations:
         leading = self.leading_to(edit.point, edit.number) if edit else []
         if not any(map(_stands_alone, [*leading, *requests])):
             leading = self.leading_to(point, number)
-        return self._reasons(
-            (point, number), [*(m for m in leading if m not in requests), *requests], None, []
-        )
+        earlier = [moment for moment in leading if moment not in requests]
+        return self._reasons((point, number), [*earlier, *requests], None, [])
 
     def account(
         self, edits: Sequence[Place], commits: Sequence[Place], since: float, until: float
@@ -156,34 +152,38 @@ class Conversations:
 
         What it edited before `since` was other work, and `until` is when the last of this was committed.
         """
-        first, *_, last = sorted([*edits, *commits] * 2, key=lambda place: (place.generation, place.number))
-        later = self.after(last.point, last.number)
-        moments = list(self.back_from(last.point, last.number))[::-1]
-        end = None
-        for moment in later:
+        places = sorted([*edits, *commits], key=lambda place: (place.generation, place.number))
+        first, last = places[0], places[-1]
+        moments, end = self._around(last, until)
+        index = {moment[:2]: at for at, moment in enumerate(moments)}
+        start, opening = self._beginning(
+            moments, index.get((first.point, first.number), len(moments) - 1), since
+        )
+        requests = list(dropwhile(lambda m: not _stands_alone(m), filter(_is_request, moments[opening:end])))
+        edited = max((index.get((edit.point, edit.number), 0) for edit in edits), default=opening)
+        # The answer to "commit this" is later than the report of the work, but seldom says more.
+        answers = _last_reply(moments[edited : _turn_end(moments, edited)]), _last_reply(moments[opening:end])
+        return Account(
+            request=next(iter(requests or self.leading_to(first.point, first.number)), None),
+            corrections=list(filter(_corrects, requests[1:])),
+            outcome=max(filter(None, answers), key=lambda moment: len(text_of(moment.event)), default=None),
+            test=_last_test(moments[opening:]),
+            points=list(dict.fromkeys([*(moment.point for moment in moments[start:]), last.point])),
+        )
+
+    def _around(self, place: Place, until: float) -> tuple[list[Moment], int | None]:
+        """Return the Session's events through an event's turn and on to `until`, and where that turn ends."""
+        moments, end = list(self.back_from(place.point, place.number))[::-1], None
+        for moment in self.after(place.point, place.number):
             if end is None and _starts_turn(moment, moments[-1] if moments else None):
                 end = len(moments)
             if end is not None and (event_time(moment.event) or until) >= until:
                 break
             moments.append(moment)
-        at = {moment[:2]: index for index, moment in enumerate(moments)}
-        start, opening = self._extent(moments, at.get((first.point, first.number), len(moments) - 1), since)
-        requests = list(dropwhile(lambda m: not _stands_alone(m), filter(_is_request, moments[opening:end])))
-        edited = max((at.get((edit.point, edit.number), 0) for edit in edits), default=opening)
-        # The answer to "commit this" is later than the report of the work, but seldom says more.
-        answers = [
-            _last_reply(moments[edited : _turn_end(moments, edited)]),
-            _last_reply(moments[opening:end]),
-        ]
-        outcome = max(filter(None, answers), key=lambda moment: len(text_of(moment.event)), default=None)
-        request = next(iter(requests or self.leading_to(first.point, first.number)), None)
-        points = list(dict.fromkeys([*(moment.point for moment in moments[start:]), last.point]))
-        return Account(
-            request, list(filter(_corrects, requests[1:])), outcome, _last_test(moments[opening:]), points
-        )
+        return moments, end
 
-    def _extent(self, moments: Sequence[Moment], first: int, since: float) -> tuple[int, int]:
-        """Return where the Session left its earlier work, and where it was asked for this.
+    def _beginning(self, moments: Sequence[Moment], first: int, since: float) -> tuple[int, int]:
+        """Return where the Session's earlier work ended, and where the work at index `first` was asked for.
 
         The request goes back through the turns that looked into the matter or tried it, but not through talk.
         """
@@ -193,26 +193,29 @@ class Conversations:
         start = opening = starts.pop()
         for earlier in reversed(starts):
             turn = moments[earlier:start]
-            events = [moment.event for moment in turn]
-            edited = [event_time(event) or since for event in events if edits_of(event)]
-            committed = commit_calls(events) or any(
-                map(self._is_commit_point, {m.point for m in turn} - {moments[first].point})
-            )
-            if committed or any(time < since for time in edited):
+            if self._is_other_work(turn, moments[first].point, since):
                 break
-            is_asked = any(
-                _is_request(moment) and _stands_alone(moment) for moment in moments[opening : first + 1]
-            )
+            has_calls = any(moment.event.get("type") == "tool_call" for moment in turn)
             if opening == start and (
-                not is_asked or any(event.get("type") == "tool_call" for event in events)
+                has_calls or not any(map(_is_full_request, moments[opening : first + 1]))
             ):
                 opening = earlier
             start = earlier
         return start, opening
 
+    def _is_other_work(self, turn: Sequence[Moment], point: str, since: float) -> bool:
+        """Tell whether a turn before the work in `point` made a commit, or an edit earlier than `since`."""
+        events = [moment.event for moment in turn]
+        return (
+            bool(commit_calls(events))
+            or any(map(self._is_commit_point, {moment.point for moment in turn} - {point}))
+            or any((event_time(event) or since) < since for event in events if edits_of(event))
+        )
+
     def _reasons(
         self, end: tuple[str, int], requests: list[Moment], edit: Moment | None, diff: Sequence[str]
     ) -> Reasons:
+        """Add to the requests what the assistant said before the event at `end`, and put all in order."""
         remark = self._reply_before(*end)
         agreed = [self._reply_before(*each[:2]) for each in requests[-1:] if edit and not _stands_alone(each)]
         spoken = [moment._replace(event=as_spoken(moment.event)) for moment in requests]
@@ -227,12 +230,11 @@ class Conversations:
 
     def _reply_before(self, point: str, number: int) -> Moment | None:
         """Find the assistant's last words before an event, unless they belong to earlier work."""
-        passed = 0
+        # A Commit Point's last request may only have asked for the commit, so the search goes past one.
+        requests_left = 1 if self._is_commit_point(point) else 0
         for moment in self.back_from(point, number):
-            passed += _is_request(moment) and _stands_alone(moment)
-            if passed > self._is_commit_point(point) or (
-                moment.point != point and self._is_commit_point(moment.point)
-            ):
+            requests_left -= _is_full_request(moment)
+            if requests_left < 0 or (moment.point != point and self._is_commit_point(moment.point)):
                 return None
             if is_reply(moment.event):
                 return moment
@@ -260,6 +262,10 @@ def _stands_alone(moment: Moment) -> bool:
     return stands_alone(text_of(as_spoken(moment.event)))
 
 
+def _is_full_request(moment: Moment) -> bool:
+    return _is_request(moment) and _stands_alone(moment)
+
+
 def _corrects(moment: Moment) -> bool:
     """Tell whether a request does more than agree. "No, use five" does, though it makes no sense alone."""
     first, _, rest = text_of(as_spoken(moment.event)).strip().partition(" ")
@@ -280,17 +286,13 @@ def _last_reply(moments: Sequence[Moment]) -> Moment | None:
 
 
 def _last_test(moments: Sequence[Moment]) -> TestRun | None:
-    calls = {}
-    results = []
-    for moment in moments:
-        if moment.event.get("type") == "tool_call":
-            calls[str(moment.event.get("call_id"))] = moment.event
-        elif moment.event.get("type") == "tool_result":
-            results.append((calls.get(str(moment.event.get("call_id")), {}), moment))
-    for call, result in reversed(results):
-        if command := next(filter(runs_tests, commands_of(result.event) or commands_of(call)), None):
-            failed = result.event.get("is_error") or re.search(_FAILURE, text_of(result.event)[-2000:])
-            return TestRun(command, result, not failed)
+    events = [moment.event for moment in moments]
+    calls = {at: events[call] for call, at in call_results(events)}
+    for at, result in reversed(list(enumerate(events))):
+        commands = commands_of(result) or commands_of(calls.get(at, {}))
+        if result.get("type") == "tool_result" and (command := next(filter(runs_tests, commands), None)):
+            failed = result.get("is_error") or re.search(_FAILURE, text_of(result)[-2000:])
+            return TestRun(command, moments[at], not failed)
     return None
 
 

@@ -34,10 +34,8 @@ def log(
 ) -> Iterator[Listed]:
     """List Points, newest first: by default the caller's history, or with `session` only that one's."""
     if session is None:
-        tips = tips_at(project, identity, revisions)
-        return islice(
-            listing(project, [*tips, *project.branches.everything().values()] if all else tips), limit
-        )
+        others = project.branches.everything().values() if all else ()
+        return islice(listing(project, [*tips_at(project, identity, revisions), *others]), limit)
     by_session = points_by_session(project)
     own = {point.id for point in by_session[choose_session(session, by_session)]}
     tips = tips_at(project, identity, revisions) if revisions and not all else list(own)
@@ -45,6 +43,7 @@ def log(
 
 
 def show(project: Project, identity: Identity, revision: str | None = None) -> Listed:
+    """Return the Point that `revision` names, or by default the one that the Session stands on."""
     try:
         tips = tips_at(project, identity, [] if revision is None else [revision])
     except PointError as error:
@@ -58,6 +57,7 @@ def show(project: Project, identity: Identity, revision: str | None = None) -> L
 
 
 def listing(project: Project, tips: Sequence[str]) -> Iterator[Listed]:
+    """Walk the history of `tips`, newest first."""
     tracking = project.branches.tracking()
     names = defaultdict(list)
     for name, id in [*project.branches.local().items(), *tracking.items()]:

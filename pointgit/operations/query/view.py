@@ -5,24 +5,27 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git.history import History, differences
+from pointgit.git.history import differences
+from pointgit.git.objects.reading import parse_signature
 from pointgit.git.transport import remotes
 from pointgit.model import dag
 from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
+from pointgit.model.links.rewrites import Candidate, candidate
 from pointgit.operations.project import Project
 from pointgit.operations.query import log
-from pointgit.operations.query.links import points_behind
+from pointgit.operations.query.tracer import Tracer, tracing
 from pointgit.operations.sessions import draft_lines, resolve_session
 
 MAX_COMMITS = 5000
 """How many of the newest code commits are traced to their Points."""
 
+_CLOCK_ERROR = 24 * 3600
 _COMMIT_PAGES = {
     "github.com": "commit",
     "gitlab.com": "-/commit",
@@ -33,6 +36,8 @@ _COMMIT_PAGES = {
 
 
 class Shown(NamedTuple):
+    """Hold a Point as the page lists it."""
+
     point: Point
     state: str
     """`published`, `local` or `draft`."""
@@ -40,6 +45,8 @@ class Shown(NamedTuple):
 
 
 class LinkedCommit(NamedTuple):
+    """Hold a code commit that leads to Points."""
+
     id: str
     title: str
     links: Sequence[tuple[str, str]]
@@ -47,6 +54,8 @@ class LinkedCommit(NamedTuple):
 
 
 class Contents(NamedTuple):
+    """Hold all that goes on the page."""
+
     name: str
     """The repository's."""
     points: list[Shown]
@@ -78,26 +87,45 @@ def gather(
     if ranges and len(ranges) < len(set(revisions)):
         raise PointError("usage", "a range of commits cannot go with Points", f"point view {min(ranges)}")
     named = [project.resolve(revision).id for revision in revisions if not ranges]
-    tips, skipped = (named, []) if named else _sound_tips(project)
-    found = _with_states(project, tips, progress)
-    commits = _linked_commits(project, _code_commits(project, list(ranges.values())), progress)
-    if ranges:
-        found = _leading_to({point for commit in commits for point, _ in commit.links}, found)
-    if session is not None:
-        id = resolve_session(project, session)
-        found = (shown for shown in found if shown.point.session == id)
-    points, withheld, complete = list[Shown](), 0, True
-    for shown in found:
-        if shown.state == "draft" and not drafts:
-            withheld += 1
-        elif complete := len(points) != limit:
-            points.append(shown)
-        else:
-            break
-    commits += _other_commits(project, points, {commit.id for commit in commits})
+    session = None if session is None else resolve_session(project, session)
+    commits = _trace(project, lambda tracer: _in_ranges(tracer, ranges.values()), progress) if ranges else []
+
+    def choose(tips: Sequence[str]) -> tuple[list[Shown], int, bool]:
+        found = _with_states(project, tips, progress)
+        if ranges:
+            found = _leading_to({point for commit in commits for point, _ in commit.links}, found)
+        return _newest(
+            (each for each in found if session is None or each.point.session == session), limit, drafts
+        )
+
+    refs, skipped = project.branches.everything(), list[str]()
+    try:
+        points, withheld, complete = choose(named or list(refs.values()))
+    except PointError:
+        if named:
+            raise
+        sound, skipped = _sound_tips(project, refs)
+        points, withheld, complete = choose(sound)
+    recorded = [found for shown in points if (found := candidate(shown.point))]
+    if points and not ranges:
+        commits = _trace(project, lambda tracer: _newer_commits(project, tracer, points, recorded), progress)
+    commits += _other_commits(project, recorded, {commit.id for commit in commits})
     directory = project.git.common_dir
     name = directory.parent.name if directory.name == ".git" else directory.name.removesuffix(".git")
     return Contents(name, points, commits, _files(project), complete, withheld, _commit_url(project), skipped)
+
+
+def _newest(found: Iterable[Shown], limit: int | None, drafts: bool) -> tuple[list[Shown], int, bool]:
+    """Return the first `limit` Points, the number of drafts left out among them, and whether that is all."""
+    points, withheld = list[Shown](), 0
+    for shown in found:
+        if shown.state == "draft" and not drafts:
+            withheld += 1
+        elif len(points) == limit:
+            return points, withheld, False
+        else:
+            points.append(shown)
+    return points, withheld, True
 
 
 def _with_states(project: Project, tips: Sequence[str], progress: Progress | None) -> Iterator[Shown]:
@@ -117,43 +145,46 @@ def _leading_to(linked: Container[str], newest_first: Iterable[Shown]) -> Iterat
             yield shown
 
 
-def _code_commits(project: Project, ranges: Sequence[tuple[str, str]]) -> list[str]:
-    """List the commits in the ranges, or with none, the newest of all Git branches."""
-    git, history = project.git, History(project.git)
-    if ranges:
-        return list(dict.fromkeys(id for base, tip in ranges for id in history.between([tip], [base])))
-    tips = {
-        git.refs.head().commit,
-        *git.refs.under("refs/heads/").values(),
-        *git.refs.under("refs/remotes/").values(),
-    }
+def _trace(
+    project: Project, choose: Callable[[Tracer], Iterable[str]], progress: Progress | None
+) -> list[LinkedCommit]:
+    """Return those of the chosen commits that have a link."""
+
+    def work(tracer: Tracer) -> list[LinkedCommit]:
+        found = ((id, [(link.point, link.kind) for link in tracer.links(id)]) for id in choose(tracer))
+        return [LinkedCommit(id, tracer.title(id), links) for id, links in found if links]
+
+    return tracing(project, work, progress)
+
+
+def _in_ranges(tracer: Tracer, ranges: Iterable[tuple[str, str]]) -> Iterable[str]:
+    return dict.fromkeys(id for base, tip in ranges for id in tracer.graph.between([tip], [base]))
+
+
+def _newer_commits(
+    project: Project, tracer: Tracer, points: Sequence[Shown], recorded: Sequence[Candidate]
+) -> Iterator[str]:
+    """Yield the newest commits of all Git branches, less those that are too old to come from these Points."""
+    refs, graph = project.git.refs, tracer.graph
+    tips = {refs.head().commit, *refs.under("refs/heads/").values(), *refs.under("refs/remotes/").values()}
     # A remote may keep its Point Branches among its Git branches.
     code = [tip for tip in tips if tip and not dag.is_readable(project.points.read, tip)]
-    return list(islice(history.newest_first(code), MAX_COMMITS))
+    began = tracer.index.first_time(shown.point.id for shown in points) or 0
+    since = (
+        min([began, *(parse_signature(str(each.change["author"])).time for each in recorded)]) - _CLOCK_ERROR
+    )
+    return (id for id in islice(graph.newest_first(code), MAX_COMMITS) if graph.header(id).time >= since)
 
 
-def _linked_commits(project: Project, ids: Sequence[str], progress: Progress | None) -> list[LinkedCommit]:
-    return [
-        LinkedCommit(id, _title(project, id), [(link.point, link.kind) for link in links])
-        for id, links in points_behind(project, ids, progress).items()
-        if links
-    ]
-
-
-def _other_commits(project: Project, points: Iterable[Shown], known: Container[str]) -> list[LinkedCommit]:
+def _other_commits(
+    project: Project, recorded: Iterable[Candidate], known: Container[str]
+) -> list[LinkedCommit]:
     """Return the commits that Commit Points name although no branch here has them, as after a rebase."""
-    found: dict[str, list[Point]] = {}
-    for point, _, _ in points:
-        commit = point.manifest["git"].get("commit")
-        if isinstance(commit, str) and commit not in known:
-            found.setdefault(commit, []).append(point)
-    return [
-        LinkedCommit(id, own[0].title, [(point.id, "exact") for point in own]) for id, own in found.items()
-    ]
-
-
-def _title(project: Project, commit: str) -> str:
-    return project.git.objects.commit(commit).message.partition("\n")[0]
+    found: dict[str, list[tuple[str, str]]] = {}
+    for point, commit, _ in recorded:
+        if commit not in known:
+            found.setdefault(commit, []).append((point, "exact"))
+    return [LinkedCommit(id, project.load(links[0][0]).title, links) for id, links in found.items()]
 
 
 def _files(project: Project) -> frozenset[str]:
@@ -184,9 +215,10 @@ def write(project: Project, page: bytes, path: Path | None = None) -> Path:
     return path
 
 
-def _sound_tips(project: Project) -> tuple[list[str], list[str]]:
+def _sound_tips(project: Project, refs: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """Return the tips whose history can be read, and the names of the other refs."""
     sound, skipped = list[str](), []
-    for name, tip in project.branches.everything().items():
+    for name, tip in refs.items():
         try:
             dag.oldest_first(project.load, [tip], without=sound)
             sound.append(tip)

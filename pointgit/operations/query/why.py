@@ -6,22 +6,23 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pointgit.git.blame.blame import FileRevision, Version
-from pointgit.git.blame.linediff import split_lines
+from pointgit.git.blame import FileRevision, Version
+from pointgit.git.linediff import split_lines
 from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.links import links
+from pointgit.model.links import rewrites
 from pointgit.model.links.actions import Place, fingerprint
 from pointgit.model.links.edits import committed_files
 from pointgit.model.links.matching import Match
 from pointgit.model.links.reasons import Account, Reasons
 from pointgit.model.segment import totals
 from pointgit.operations.project import Project
-from pointgit.operations.query.links import Link, Tracer, tracing
+from pointgit.operations.query.tracer import Link, Tracer, tracing
 
 _SHALLOW = "this shallow clone ends at that commit, so an earlier one may have written the line"
 _SHALLOW_COMMIT = "this shallow clone cannot tell what its oldest commit changed: git fetch --unshallow"
@@ -34,7 +35,7 @@ class Linked(NamedTuple):
     """Explain one Point behind a commit."""
 
     point: Point
-    link: links.Kind
+    link: rewrites.Kind
     """`exact`, `rewritten` or `squashed` for a Commit Point. `edited` is inferred from the Point's calls."""
     reasons: Reasons
     wrote: bool
@@ -80,6 +81,8 @@ class Why(NamedTuple):
 
 
 class BlamedLine(NamedTuple):
+    """Tell where one line came from."""
+
     line: int
     commit: str | None
     """None if it is not committed."""
@@ -92,6 +95,8 @@ class BlamedLine(NamedTuple):
 
 
 class Blame(NamedTuple):
+    """Answer `blame` for one file."""
+
     path: str
     lines: Sequence[BlamedLine]
     caveats: Sequence[str]
@@ -122,21 +127,16 @@ def blame(project: Project, path: str, progress: Progress | None = None) -> Blam
     def work(tracer: Tracer) -> Blame:
         current = tracer.files.current(_from_top(project, path))
         texts, lines = _texts(current), {}
+        source = cache(lambda point: project.load(point).manifest["source"])
         for revision in tracer.files.revisions(current, range(len(texts))):
             commit, writers = revision.new.commit, tracer.search(revision).writers()
-            tracer.caveats += [_SHALLOW_COMMIT] if commit in tracer.shallow else []
-            sources = {
-                id: project.load(id).manifest["source"]
-                for id in {m.edit.place.point for m in writers.values()}
-            }
-            for at, now in revision.lines:
-                lines[now] = BlamedLine(now + 1, commit, None, None, None, None, texts[now])
-                if at in writers:
-                    place = writers[at].edit.place
-                    session, agent = map(sources[place.point].get, ("session", "agent"))
-                    lines[now] = lines[now]._replace(
-                        session=session, agent=agent, point=place.point, event=place.number
-                    )
+            tracer.caveats += [_SHALLOW_COMMIT] if commit in tracer.graph.shallow else []
+            for then, now in revision.lines:
+                session = agent = point = event = None
+                if then in writers:
+                    point, event = writers[then].edit.place.point, writers[then].edit.place.number
+                    session, agent = source(point).get("session"), source(point).get("agent")
+                lines[now] = BlamedLine(now + 1, commit, session, agent, point, event, texts[now])
         caveats = list(dict.fromkeys(tracer.caveats))
         return Blame(os.fsdecode(current.path), [lines[at] for at in range(len(texts))], caveats)
 
@@ -144,13 +144,15 @@ def blame(project: Project, path: str, progress: Progress | None = None) -> Blam
 
 
 class _Explainer:
+    """Answer `why` for each kind of target."""
+
     def __init__(self, project: Project, tracer: Tracer) -> None:
         self._project, self._tracer, self._load = project, tracer, project.load
         self._conversations = tracer.conversations
 
     def answer(self, target: str) -> Why:
         """Answer for a commit if the target names one, as Git prefers, and else for a file."""
-        is_file = os.path.lexists(self._project.git.start / target) if "\0" not in target else False
+        is_file = os.path.lexists(self._project.git.start / target)
         if not is_file and (place := re.fullmatch(_LINES, target)):
             return self._lines(place[1], int(place[2]), int(place[3]) if place[3] else None)
         if not is_file and (ends := self._project.resolve_range(target)):
@@ -161,32 +163,30 @@ class _Explainer:
         except PointError as error:
             if is_file or (error.kind == "revision" and self._is_in_head(target)):
                 return self._story(target)
+            if error.message.endswith("names no commit"):
+                hint = "git log --oneline, or git ls-files"
+                raise PointError("revision", f"{target} names no commit and no file", hint) from None
             raise
-        answer, parents = (
-            self._commit(commit, self._tracer.links(commit)),
-            self._tracer.graph.header(commit).parents,
-        )
+        answer = self._commit(commit, self._tracer.links(commit))
+        parents = self._tracer.graph.header(commit).parents
         if len(parents) < 2:
             return answer
         merged = self._range(parents[1:], parents[:1])
         return answer._replace(commits=merged.commits, sessions=merged.sessions)
 
     def _is_in_head(self, path: str) -> bool:
-        head = self._project.git.refs.head().commit
-        return bool(
-            not self._project.git.worktree and head and self._tracer.graph.file(head, os.fsencode(path))
-        )
+        """Tell whether a bare repository has a file."""
+        git, head = self._project.git, self._project.git.refs.head().commit
+        return bool(not git.worktree and head and self._tracer.graph.file(head, os.fsencode(path)))
 
     def _commit(self, commit: str | None, found: Iterable[Link], line: str | None = None) -> Why:
-        if commit in self._tracer.shallow:
+        if commit in self._tracer.graph.shallow:
             self._tracer.caveats.insert(0, _SHALLOW_COMMIT if line is None else _SHALLOW)
         linked = [self._explained(link, line) for link in found]
         linked.sort(key=lambda each: (not each.wrote, each.point.generation, each.id))
-        writers = {each.point.manifest["source"].get("session") for each in linked if each.wrote} - {None}
-        linked = [
-            e._replace(wrote=e.wrote or e.point.manifest["source"].get("session") in writers) for e in linked
-        ]
-        title = commit and self._project.git.objects.commit(commit).message.partition("\n")[0]
+        writers = {each.point.session for each in linked if each.wrote} - {None}
+        linked = [each._replace(wrote=each.wrote or each.point.session in writers) for each in linked]
+        title = commit and self._tracer.title(commit)
         return Why(commit, title, points=linked)
 
     def _explained(self, link: Link, line: str | None) -> Linked:
@@ -202,24 +202,22 @@ class _Explainer:
     def _lines(self, path: str, first: int, last: int | None) -> Why:
         current = self._tracer.files.current(_from_top(self._project, path))
         path, texts = os.fsdecode(current.path), _texts(current)
-        if missing := [
-            number for number in (first, last) if number is not None and not 1 <= number <= len(texts)
-        ]:
-            hint = f"choose a line from 1 to {len(texts)}" if texts else "choose a file that is not empty"
-            raise PointError("input", f"{path} has no line {missing[0]}", hint)
+        for number in (first, last):
+            if number is not None and not 1 <= number <= len(texts):
+                hint = f"choose a line from 1 to {len(texts)}" if texts else "choose a file that is not empty"
+                raise PointError("input", f"{path} has no line {number}", hint)
         if last and last < first:
             raise PointError("usage", f"{first}-{last} runs backwards", f"point why {path}:{last}-{first}")
-        answers = []
+        answers, text = [], None if last else texts[first - 1]
         for revision in self._tracer.files.revisions(current, range(first - 1, last or first)):
             writers = {id(match): match for match in self._tracer.search(revision).writers().values()}
-            answers.append(
-                self._file_change(revision, list(writers.values()), None if last else texts[first - 1])
-            )
+            answers.append(self._file_change(revision, list(writers.values()), text))
         if last:
             return Why(path=path, commits=answers)
-        return answers[0]._replace(path=path, line=first, text=texts[first - 1])
+        return answers[0]._replace(path=path, line=first, text=text)
 
     def _story(self, path: str) -> Why:
+        """Explain every change to a file, newest first."""
         current = self._tracer.files.current(_from_top(self._project, path))
         revisions = self._tracer.files.revisions(current)
         changes = [self._file_change(each, self._tracer.search(each).edits(), None) for each in revisions]
@@ -233,7 +231,7 @@ class _Explainer:
         touching = [link for link in found if link.edits or _may_touch(self._load(link.point), path)]
         # A rebase over a rename changes the path.
         found = touching or [link for link in found if link.kind != "squashed"]
-        if commit in self._tracer.shallow:
+        if commit in self._tracer.graph.shallow:
             found = [link for link in found if link.edits]
         return self._commit(commit, found, line)
 
@@ -242,51 +240,43 @@ class _Explainer:
         sessions: dict[str, list[tuple[str, Link]]] = defaultdict(list)
         for commit, found in reversed(commits.items()):
             for link in sorted(found, key=lambda link: not link.edits):
-                sessions[self._top(link).session].append((commit, link))
+                sessions[self._conversations.top(self._place(link)).session].append((commit, link))
         earlier = self._previous_commits(commits, without)
         works = [self._work(own, earlier) for own in sessions.values()]
         return Why(commits=[self._commit(*each) for each in commits.items()], sessions=works)
 
-    def _top(self, link: Link, match: Match | None = None) -> Place:
-        """Return the place of a link's edit or commit, or for a sub-agent where its parent started it."""
+    def _place(self, link: Link) -> Place:
+        """Return where a link's Point made the commit, or else where it ends."""
         point = self._load(link.point)
-        place = (
-            match.edit.place
-            if match
-            else Place(0, point.generation, link.call or point.event_count, point.id, link.session)
-        )
-        return self._conversations.top(place)
+        return Place(0, point.generation, link.call or point.event_count, point.id, link.session)
 
     def _previous_commits(self, commits: Iterable[str], without: Sequence[str]) -> list[int]:
         """Return the dates of the last commits before a range that its own authors made."""
-        read = self._project.git.objects.commit
+        read = self._tracer.record
         authors = {read(commit).author.person for commit in commits}
         earlier = map(read, islice(self._tracer.graph.newest_first(without), _MAX_EARLIER))
         return [commit.author.time for commit in earlier if commit.author.person in authors]
 
     def _work(self, own: Sequence[tuple[str, Link]], earlier: Sequence[int]) -> SessionWork:
-        edits = [self._top(link, match) for _, link in own for match in link.edits]
-        made = [self._top(link) for _, link in own if link.call or link.kind != "edited"]
+        """Tell what one Session did, from its links to commits. `earlier` dates its authors' other work."""
+        top = self._conversations.top
+        edits = [top(match.edit.place) for _, link in own for match in link.edits]
+        made = [top(self._place(link)) for _, link in own if link.call or link.kind != "edited"]
         began = min((match.edit.place.time for _, link in own for match in link.edits), default=0)
         since = max((time for time in earlier if time < began), default=0)
         until = max(self._tracer.graph.header(commit).time for commit, _ in own) + 1
         account = self._conversations.account(edits, made, since, until)
         ids = list(dict.fromkeys([*account.points, *(link.point for _, link in own)]))
         first, commits = self._load(ids[0]), list(dict.fromkeys(commit for commit, _ in own))
-        quoted = [
-            account.request,
-            *account.corrections,
-            account.outcome,
-            account.test and account.test.result,
-        ]
+        quoted = account.request, *account.corrections, account.outcome, account.test and account.test.result
         published = all(map(self._project.is_published, {moment.point for moment in quoted if moment}))
         models, usage = totals(self._load(id).manifest["source"] for id in ids)
-        session = first.manifest["source"].get("session")
-        return SessionWork(session, first, account, commits, bool(edits), models, usage, published)
+        return SessionWork(first.session, first, account, commits, bool(edits), models, usage, published)
 
 
 def _may_touch(point: Point, path: str) -> bool:
-    recorded = links.candidate(point)
+    """Tell whether the commit that a Point recorded may have changed a file."""
+    recorded = rewrites.candidate(point)
     return not recorded or recorded.change["truncated"] or path in committed_files(point.manifest)
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
 
-from pointgit.git.blame.linediff import kept_lines
-from pointgit.git.history import History, differences
+from pointgit.git.history import Difference, History, differences
+from pointgit.git.linediff import kept_lines
 from pointgit.git.objects.reading import TreeEntry
 from pointgit.git.objects.store import MissingObject, Objects
 from pointgit.git.repository import GitRepository
@@ -28,6 +28,8 @@ _MAX_RENAME_PAIRS = 400
 _SIMILAR = 0.5
 # The only candidate with the same file name wins at this similarity, even if another is closer.
 _SIMILAR_NAMESAKE = 0.75
+
+_File = tuple[bytes, TreeEntry]
 
 
 class Version(NamedTuple):
@@ -84,7 +86,7 @@ class FileHistory:
             ) from None
 
     def changes(self, commit: str, names: Container[str] | None = None) -> Iterator[FileRevision]:
-        """Yield a commit's change to each file, or to new ones and those with `names`.
+        """Yield a commit's change to each file, or only to new files and those whose name is in `names`.
 
         A deleted file becomes empty. A merge has changed only the files that differ from all its parents.
         """
@@ -93,25 +95,31 @@ class FileHistory:
         found = list(islice(differences(self._objects, base, tree), _MAX_FILES))
         deleted = {path: old for path, old, new in found if old and not new and stat.S_ISREG(old.mode)}
         is_crowded = len(deleted) * sum(not old for _, old, _ in found) > _MAX_RENAME_PAIRS
+
+        def is_wanted(difference: Difference) -> bool:
+            path, old, new = difference
+            return (
+                (names is None or not old or os.fsdecode(basename(path)) in names)
+                and (stat.S_ISREG(new.mode) if new else path in deleted)
+                and all(self.graph.file(parent, path) != new for parent in parents[1:])
+            )
+
         renamed = set()
-        for path, old, new in sorted(found, key=lambda difference: not difference.new):
-            olds = [self.graph.file(parent, path) for parent in parents[1:]]
-            is_wanted = names is None or not old or os.fsdecode(basename(path)) in names
-            if not is_wanted or path in renamed or new in olds or (new and not stat.S_ISREG(new.mode)):
-                continue
-            if not new and path not in deleted:
+        # Deletions come last, once it is known which of them are renames.
+        for path, old, new in sorted(filter(is_wanted, found), key=lambda difference: not difference.new):
+            if path in renamed:
                 continue
             version = Version(commit, path, self._objects.blob(new.id) if new else b"")
             earlier = [each for parent in parents if (each := self.at(parent, path))]
             if new and not old and deleted and len(version.content) <= _MAX_FILE_BYTES:
-                near = [
-                    (p, e)
-                    for p, e in deleted.items()
-                    if not is_crowded or e.id == new.id or basename(p) == basename(path)
+                candidates = [
+                    (gone, entry)
+                    for gone, entry in deleted.items()
+                    if not is_crowded or entry.id == new.id or basename(gone) == basename(path)
                 ]
-                if source := rename_source(self._objects, path, version.content, near):
-                    renamed.add(source[0])
-                    earlier.append(Version(parents[0], source[0], self._objects.blob(source[1].id)))
+                if source := self._renamed(parents[0], version, candidates):
+                    renamed.add(source.path)
+                    earlier.append(source)
             yield FileRevision(version, earlier, [])
 
     def parents(self, commit: str | None) -> list[str]:
@@ -121,7 +129,20 @@ class FileHistory:
         head, merging = self._git.refs.head().commit, self._git.git_dir / "MERGE_HEAD"
         return [*([head] if head else []), *(merging.read_text().split() if merging.exists() else [])]
 
+    def has(self, commit: str | None, path: bytes) -> bool:
+        """Tell whether a commit has a file, or with None whether the worktree has."""
+        return bool(self.graph.file(commit, path)) if commit else os.path.isfile(self._on_disk(path))
+
+    def at(self, commit: str | None, path: bytes) -> Version | None:
+        """Read a file from a commit, or with None from the worktree."""
+        if not commit:
+            file = self._on_disk(path)
+            return Version(None, path, _read_file(Path(file), file)) if os.path.isfile(file) else None
+        entry = self.graph.file(commit, path)
+        return entry and Version(commit, path, self._objects.blob(entry.id))
+
     def _walk(self, start: Version, lines: list[tuple[int, int]] | None) -> Iterator[FileRevision]:
+        """Hand each line on to the parent that has it too. A line that no parent takes was written there."""
         queue: list[tuple[int, int, Version]] = []
         waiting: dict[tuple[str | None, bytes], list[tuple[int, int]]] = {}
         done: set[tuple[str | None, bytes]] = set()
@@ -162,7 +183,10 @@ class FileHistory:
         found: dict[str, Version | None] = dict.fromkeys(self.parents(version.commit))
         for is_renamed in (False, True):
             for parent in [parent for parent in found if not found[parent]]:
-                old = self._renamed(parent, version) if is_renamed else self.at(parent, version.path)
+                if is_renamed:
+                    old = self._renamed(parent, version, self._deleted(parent, version.commit))
+                else:
+                    old = self.at(parent, version.path)
                 if old and old.content == version.content:
                     return [old]
                 found[parent] = old
@@ -178,6 +202,7 @@ class FileHistory:
         read, header, length = self._objects.read, self.graph.header, self._objects.format.oid_length
         *directories, name = version.path.split(b"/")
         labels = [*(b"40000 %s\0" % directory for directory in directories), b" %s\0" % name]
+        # The ids of the trees on the way to the file, as the last commit had them, and then the file's own.
         trail = [*[""] * len(labels), self._objects.hash("blob", version.content)]
         commit, parents = version.commit, header(version.commit).parents
         while parents:
@@ -197,39 +222,23 @@ class FileHistory:
             commit, parents = parents[0], grandparents
         return version._replace(commit=commit)
 
-    def has(self, commit: str | None, path: bytes) -> bool:
-        """Tell whether a commit has a file, or with None whether the worktree has."""
-        if commit:
-            return bool(self.graph.file(commit, path))
-        return os.path.isfile(f"{self._git.worktree}/{os.fsdecode(path)}")
-
-    def at(self, commit: str | None, path: bytes) -> Version | None:
-        """Read a file from a commit, or with None from the worktree."""
-        if not commit:
-            file = f"{self._git.worktree}/{os.fsdecode(path)}"
-            return Version(None, path, _read_file(Path(file), file)) if self.has(None, path) else None
-        entry = self.graph.file(commit, path)
-        return entry and Version(commit, path, self._objects.blob(entry.id))
-
-    def _renamed(self, parent: str, version: Version) -> Version | None:
-        source = rename_source(
-            self._objects, version.path, version.content, self._deleted(parent, version.commit)
-        )
+    def _renamed(self, parent: str, version: Version, deleted: Iterable[_File]) -> Version | None:
+        """Read from a parent the file that `version` was renamed from, if that is one of `deleted`."""
+        source = _rename_source(self._objects, version.path, version.content, deleted)
         return source and Version(parent, source[0], self._objects.blob(source[1].id))
 
-    def _deleted(self, parent: str, commit: str | None) -> Iterator[tuple[bytes, TreeEntry]]:
+    def _deleted(self, parent: str, commit: str | None) -> Iterator[_File]:
+        """Yield the files of a parent that its child, or with None the worktree, lacks."""
         tree = self.graph.header(commit).tree if commit else None
         for path, old, new in differences(self._objects, self.graph.header(parent).tree, tree):
-            if old and not new and (commit or not self._is_in_worktree(path)):
+            if old and not new and (commit or not os.path.lexists(self._on_disk(path))):
                 yield path, old
 
-    def _is_in_worktree(self, path: bytes) -> bool:
-        return os.path.lexists(f"{self._git.worktree}/{os.fsdecode(path)}")
+    def _on_disk(self, path: bytes) -> str:
+        return f"{self._git.worktree}/{os.fsdecode(path)}"
 
 
-def rename_source(
-    objects: Objects, path: bytes, content: bytes, deleted: Iterable[tuple[bytes, TreeEntry]]
-) -> tuple[bytes, TreeEntry] | None:
+def _rename_source(objects: Objects, path: bytes, content: bytes, deleted: Iterable[_File]) -> _File | None:
     """Choose the deleted file that a new one was renamed from, by the rules of `git blame`."""
     candidates = sorted(deleted, key=lambda candidate: basename(candidate[0]) != basename(path))
     id = objects.hash("blob", content)
@@ -238,7 +247,7 @@ def rename_source(
     files = [candidate for candidate in candidates if stat.S_ISREG(candidate[1].mode)]
     pieces = _pieces(content)
 
-    def similarity(candidate: tuple[bytes, TreeEntry]) -> float:
+    def similarity(candidate: _File) -> float:
         source = objects.blob(candidate[1].id)
         smaller, larger = sorted((len(source), len(content)))
         if not smaller or smaller < larger * _SIMILAR:
@@ -267,4 +276,7 @@ def _read_file(file: Path, name: str) -> bytes:
             return file.read_bytes()
     except OSError as error:
         raise PointError("input", f"cannot read {name}: {error.strerror}", "check the file") from None
+    if file.is_dir():
+        hint = f"name a file in it: git ls-files -- {shlex.quote(name)}"
+        raise PointError("input", f"{name} is a directory", hint)
     raise PointError("input", f"no such file: {name}", "git ls-files")

@@ -32,9 +32,10 @@ _SQUASH = r"(?im)\A.*\([#!]\d+\)$|\b(?:merge|pull) request\b|\AMerged PR |\bsqua
 
 
 class Candidate(NamedTuple):
+    """Hold what a Commit Point recorded of its commit."""
+
     point: str
     commit: str
-    """The commit that the Point recorded."""
     change: Change
 
 
@@ -74,6 +75,15 @@ def keys(commit_id: str, change: Change) -> set[str]:
 
 def is_revert(message: str) -> bool:
     return bool(re.match(_REVERT, message))
+
+
+def is_squash(message: str) -> bool:
+    return bool(re.search(_SQUASH, message))
+
+
+def patches(change: Change) -> list[tuple[str, str | None]]:
+    """List each file's path with the digest of its change, or with its new id where there is no digest."""
+    return [(file["path"], file["patch"] or file["new"]) for file in change["files"]]
 
 
 def find_links(commit: CodeCommit, lookup: Lookup, is_ancestor: Callable[[str, str], bool]) -> list[Link]:
@@ -140,6 +150,7 @@ class _Matcher:
         }
 
     def _is_rewrite(self, id: str, change: Change) -> bool:
+        """Tell whether the commit is the recorded one after an amend, a rebase or a cherry-pick."""
         if change["author"] != self._own["author"]:
             return False
         same_title = change["title"] == self._own["title"]
@@ -153,7 +164,7 @@ class _Matcher:
         elif same_title:
             alike = (
                 (same_parents and self._shares_a_file(change))
-                or _patches(change) == _patches(self._own)
+                or patches(change) == patches(self._own)
                 or self._mostly_kept(change)
             )
         else:
@@ -191,7 +202,7 @@ class _Matcher:
             for id in held.keys() - _in_company(held)
             if not (self._is_named(id, held[id]) or self._credits(held[id]))
         }
-        if not re.search(_SQUASH, self._commit.message):
+        if not is_squash(self._commit.message):
             return doubtful
         # A squash came from somewhere, so its lines go to the one person who can account for them.
         written = {(sample, _person(c)) for c in held.values() for sample in _samples(c["files"])}
@@ -207,7 +218,7 @@ class _Matcher:
         identity = self._own["author"], self._own["title"]
         group = [id for id, change in changes.items() if (change["author"], change["title"]) == identity]
         group += [id for id, change in changes.items() if change["title"] in self._quoted and id not in group]
-        adds_up = len(group) > 1 and self._holds(reduce(_follow, (changes[id]["files"] for id in group)))
+        adds_up = len(group) > 1 and self._holds(reduce(_combined, (changes[id]["files"] for id in group)))
         return group if adds_up else []
 
     def _runs(self, changes: dict[str, Change]) -> Iterator[tuple[list[str], list[FileChange]]]:
@@ -218,7 +229,7 @@ class _Matcher:
             files: list[FileChange] = []
             while id in changes and len(run) < _MAX_RUN:
                 run.append(id)
-                files = _follow(changes[id]["files"], files)
+                files = _combined(changes[id]["files"], files)
                 net = [file for file in files if file["old"] != file["new"]]
                 if not net:
                     break  # What cancels out may as well have come after the squash.
@@ -242,6 +253,7 @@ class _Matcher:
         return any(file["path"] in self._files for file in change["files"])
 
     def _is_named(self, id: str, change: Change) -> bool:
+        """Tell whether the commit's message quotes the other's title or id."""
         return change["title"] in self._quoted or id in self._commit.message
 
     def _credits(self, change: Change) -> bool:
@@ -253,10 +265,10 @@ class _Matcher:
     def _is_copy(self, change: Change) -> bool:
         """Tell whether a change has the same person, title and content."""
         own = self._own
-        return (_person(change), change["title"], _patches(change)) == (
-            _person(own),
-            own["title"],
-            _patches(own),
+        return (
+            _person(change) == _person(own)
+            and change["title"] == own["title"]
+            and patches(change) == patches(own)
         )
 
     def _holds(self, files: list[FileChange]) -> bool:
@@ -275,6 +287,7 @@ class _Matcher:
         return kept >= max(min(len(samples), 2 * _TELLING_MARKS), 0.75 * len(samples))
 
     def _mostly_kept(self, change: Change) -> bool:
+        """Tell whether the commit makes the same change, or has over half of its sampled lines."""
         total = _total(change)  # It survives a rebase over a rename.
         return (
             self._holds(change["files"])
@@ -302,11 +315,12 @@ def _file_keys(file: FileChange) -> list[str]:
 
 
 def _samples(files: list[FileChange]) -> set[tuple[str, str]]:
+    """Return the mark and path of each sampled line."""
     return {(mark, file["path"]) for file in files for mark in file["sample"].split()}
 
 
 def _is_telling(files: list[FileChange]) -> bool:
-    """Tell whether there are several new lines. One in each of two files may be a version number."""
+    """Tell whether the new lines are too many for chance. One in each of two files may be a version."""
     samples = _samples(files)
     most_in_a_file = max(Counter(path for _, path in samples).values(), default=0)
     return most_in_a_file > 1 or len({mark for mark, _ in samples}) >= _TELLING_MARKS
@@ -314,7 +328,7 @@ def _is_telling(files: list[FileChange]) -> bool:
 
 def _in_company(changes: dict[str, Change]) -> set[str]:
     """Pick out the changes that have a parent or a child among them, or another edit by the same person."""
-    edits = Counter(person for person, _ in {(_person(c), tuple(_patches(c))) for c in changes.values()})
+    edits = Counter(person for person, _ in {(_person(c), tuple(patches(c))) for c in changes.values()})
     parents = {parent for change in changes.values() for parent in change["parents"]}
     return {
         id
@@ -327,10 +341,6 @@ def _person(change: Change) -> tuple[str, str]:
     """Return the author's name and address."""
     name, _, address = change["author"].rpartition(">")[0].lower().partition(" <")
     return name, address
-
-
-def _patches(change: Change) -> list[tuple[str, str | None]]:
-    return [(file["path"], file["patch"] or file["new"]) for file in change["files"]]
 
 
 def _total(change: Change) -> str:
@@ -348,7 +358,7 @@ def _same_edit(one: FileChange, other: FileChange | None) -> bool:
     )
 
 
-def _follow(earlier: list[FileChange], later: list[FileChange]) -> list[FileChange]:
+def _combined(earlier: list[FileChange], later: list[FileChange]) -> list[FileChange]:
     """Return the net effect of one change after another."""
     net = {file["path"]: file for file in later}
     for first in earlier:

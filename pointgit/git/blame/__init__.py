@@ -1,1 +1,0 @@
-"""Find the commit that wrote each line, as `git blame` does."""
