@@ -3,8 +3,6 @@
 Patches only shorten or remove what was said, or move reasoning into it, so none is applied.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -42,6 +40,7 @@ from pointgit.model.errors import PointError
 
 AGENT = "gemini-cli"
 
+_SETTINGS = ".gemini/settings.json"
 _INJECTED_TEXT = (
     "Here is the user's editor context as a JSON object.",
     "Here is a summary of changes in the user's editor context",
@@ -56,6 +55,8 @@ _PROJECT_CONTEXT = "\n\n--- Newly Discovered Project Context ---\n"
 _SHELL = "I ran the following shell command:\n```sh\n"
 _SHELL_RESULT = "\n```\n\nThis produced the following result:\n```\n"
 _INTERRUPTED = "[The previous response was interrupted before it completed.]"
+# How the words begin that the person typed during a turn. Instructions to the model follow them.
+_STEERING = ("User steering update:\n<user_input>\n", "User hints:\n<user_input>\n")
 _FINISHED = ("success", "error", "cancelled")
 
 
@@ -67,7 +68,7 @@ class _Reader(Reader):
     """
 
     opening = '{"id"'
-    injected = ("session_context", "hook_context")
+    injected = ("session_context", "hook_context", "loaded_context")
 
     def __iter__(self) -> Found:
         before = dict(self.bookmark.cursor)
@@ -105,6 +106,7 @@ class _Reader(Reader):
             yield from self.message(record)
 
     def _release(self) -> Found:
+        """Give the held messages, which have proved to be no copies."""
         held, self.held = self.held, []
         return self.each(held, self.message)
 
@@ -134,9 +136,11 @@ class _Reader(Reader):
 
     def _prompt(self, stamp: Stamp, message: Record) -> Found:
         parts = as_parts(message.get("displayContent") or message["content"])
-        if any("functionResponse" in part for part in parts):
-            return
-        texts = (without(part_text(part), self.injected) for part in parts)
+        if results := [part["functionResponse"] for part in parts if "functionResponse" in part]:
+            # The results are read with their calls. A copy of this message has a new id, but theirs stay.
+            parts = [part for part in parts if part.get("text", "").startswith(_STEERING)]
+            stamp = stamp._replace(key=digest(results[0].get("id") or stamp.key, parts))
+        texts = (without(_as_typed(part_text(part)), self.injected) for part in parts)
         text = "\n".join(text for text in texts if text and not text.startswith(_INJECTED_TEXT))
         if _REFERENCED_FILES in text:
             text = text.partition(_REFERENCED_FILES)[0].rstrip()
@@ -144,12 +148,9 @@ class _Reader(Reader):
             command, _, output = text.removeprefix(_SHELL).partition(_SHELL_RESULT)
             yield stamp.text("shell_command", command)
             yield stamp.part("output").text("shell_output", output.removesuffix("\n```"))
-        elif text.strip():
-            yield (
-                stamp.text("task", text)
-                if self.bookmark.cursor.get("subagent")
-                else stamp.message("user", text)
-            )
+        else:
+            self.delegated = bool(self.bookmark.cursor.get("subagent"))
+            yield from self.said(stamp, text)
 
     def _result(self, stamp: Stamp, use: Record) -> Entry:
         parts = as_parts(use.get("result") or [])
@@ -184,6 +185,10 @@ class _Reader(Reader):
 def _is_replayed(message: Record) -> bool:
     """Tell whether the runtime put a reply into the history, and not a model just now."""
     return isinstance(message["content"], list) and not message.keys() & {"model", "toolCalls"}
+
+
+def _as_typed(text: str) -> str:
+    return between(text, "<user_input>\n", "\n</user_input>") if text.startswith(_STEERING) else text
 
 
 def _said(message: Record) -> str:
@@ -261,9 +266,7 @@ class GeminiCli(Runtime):
         return json.dumps({"hookSpecificOutput": {"hookEventName": "BeforeAgent", "additionalContext": text}})
 
     def mcp_settings(self, command: Sequence[str]) -> McpSettings:
-        return McpSettings(
-            ".gemini/settings.json", "mcpServers", {"command": command[0], "args": command[1:]}
-        )
+        return McpSettings(_SETTINGS, "mcpServers", {"command": command[0], "args": command[1:]})
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         events: dict[str, Moment] = {
@@ -272,7 +275,7 @@ class GeminiCli(Runtime):
             "AfterAgent": "turn",
             "SessionEnd": "end",
         }
-        return {".gemini/settings.json": hook_settings(commands, events, HOOK_SECONDS * 1000)}
+        return {_SETTINGS: hook_settings(commands, events, HOOK_SECONDS * 1000)}
 
     def hooked(self, payload: Record, env: Env) -> Transcript | None:
         if not (named := payload.get("transcript_path")):

@@ -103,3 +103,20 @@ def test_a_sub_agent_in_an_earlier_versions_document_is_found_with_its_tokens(ho
     follower = Follower(found)
     assert outline(follower.new()) == [("assistant", "Nine.")]
     assert (follower.usage, follower.models) == ({"input": 40, "cached": 60, "output": 7}, {"pro"})
+
+
+def test_a_sub_agents_task_is_stored_without_the_projects_instructions(tmp_path):
+    rules = "\n<loaded_context>\n<project_context>\nhidden\n</project_context>\n</loaded_context>"
+    task = message("a", "user", [{"text": rules}, {"text": "Look around."}])
+    path = append(tmp_path / "child.jsonl", {**HEADER, "kind": "subagent"}, task)
+    assert outline(events(path)) == [("task", "Look around.")]
+
+
+def test_words_typed_during_a_turn_are_kept_once_and_without_their_wrapping(path):
+    def hint(words):
+        return {"text": f"User steering update:\n<user_input>\n{words}\n</user_input>\nhidden"}
+
+    with_result = [hint("Use tabs."), {"functionResponse": {"id": "c", "response": {"output": "text"}}}]
+    append(path, message("a", "user", with_result), message("copy", "user", with_result))
+    append(path, message("b", "user", [hint("Stop.")]))
+    assert outline(events(path)) == [("user", "Use tabs."), ("user", "Stop.")]
