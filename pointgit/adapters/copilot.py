@@ -19,11 +19,11 @@ from pointgit.adapters.runtime import (
     within_reach,
 )
 
-_HIDDEN = re.compile(
+_HIDDEN = (
     r"(hook|model|session|skill|subagent|permission|mcp|external_tool|tool_search)\..*|system\.message"
     r"|assistant\.(turn_|reasoning|fusion_).*|tool\.execution_start|human_response\.recorded"
 )
-_HOOK_CONTEXT = re.compile(r'\n\nTool "[^"\n]*" \w+\. Additional guidance from \w+ hooks:\n')
+_HOOK_CONTEXT = r'\n\nTool "[^"\n]*" \w+\. Additional guidance from \w+ hooks:\n'
 
 
 class _Reader(Reader):
@@ -60,7 +60,7 @@ class _Reader(Reader):
             yield stamp.text("report", text.strip() or data["content"])
         elif kind == "abort":
             yield stamp.entry("interruption")
-        elif not _HIDDEN.fullmatch(kind):
+        elif not re.fullmatch(_HIDDEN, kind):
             self.skip(kind)
 
     def _prompt(self, stamp: Stamp, data: Record, delegated: bool) -> Found:
@@ -76,11 +76,11 @@ class _Reader(Reader):
 
     def _result(self, stamp: Stamp, data: Record) -> Entry:
         text = (data.get("result") or {}).get("content") or (data.get("error") or {}).get("message") or ""
-        text = _HOOK_CONTEXT.split(text)[0]
-        exited = re.search(r"exit code -?[1-9]\d*>$", text[-40:]) or (data.get("shellExecution") or {}).get(
-            "exitCode"
+        text = re.split(_HOOK_CONTEXT, text)[0]
+        code = (data.get("shellExecution") or {}).get("exitCode")
+        failed = not data.get("success", True) or bool(
+            code or re.search(r"exit code -?[1-9]\d*>$", text[-40:])
         )
-        failed = not data.get("success", True) or bool(exited)
         text = re.sub(r"\n?<(shellId: \S+ completed|exited) with exit code 0>\Z", "", text)
         if data.get("isUserRequested"):
             return stamp.text("shell_output", text, failed=failed)
@@ -113,11 +113,8 @@ class CopilotCli(Runtime):
         return None
 
     def started(self, path: Path) -> Started | None:
-        if not (
-            header := next(
-                (each for each in records.first(path) if each.get("type") == "session.start"), None
-            )
-        ):
+        header = next((each for each in records.first(path) if each.get("type") == "session.start"), None)
+        if not header:
             return None
         transcript = Transcript(self.agent, _session_at(path), path)
         return Started(header["timestamp"], transcript, header["data"].get("context", {}).get("cwd", ""))
@@ -166,13 +163,10 @@ class CopilotCli(Runtime):
     def answered(self, transcript: Transcript, payload: Record) -> bool:
         # Events are written late but in order, and the start of this very hook is one of them.
         starts = (
-            each["data"].get("input")
-            for each in records.latest(transcript.path)
-            if each.get("type") == "hook.start"
+            each["data"] for each in records.latest(transcript.path) if each.get("type") == "hook.start"
         )
-        return "stopReason" not in payload or any(
-            given and given.get("timestamp") == payload.get("timestamp") for given in starts
-        )
+        times = (start["input"].get("timestamp") for start in starts if start.get("input"))
+        return "stopReason" not in payload or payload.get("timestamp") in times
 
     def brief(self, text: str) -> str:
         return json.dumps({"additionalContext": text})
@@ -182,4 +176,5 @@ RUNTIME = CopilotCli()
 
 
 def _session_at(path: Path) -> str:
-    return path.parent.name if path.name == "events.jsonl" else path.stem
+    """Name a Session after its file. A dot would mark a sub-agent, whose events alone would be read."""
+    return (path.parent.name if path.name == "events.jsonl" else path.stem).replace(".", "-")

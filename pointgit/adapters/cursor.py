@@ -11,7 +11,7 @@ from pointgit.adapters.dialects import Found, Reader, Stamp, as_blocks, between,
 from pointgit.adapters.interface import Call, Env, Process, Record, Started, Transcript
 from pointgit.adapters.runtime import HOOK_SECONDS, Commands, Moment, Runtime
 
-_TIME = re.compile(r"<timestamp>\w+, ([^<(]*) \(UTC(?:([+-])(\d+)(?::(\d+))?)?\)</timestamp>")
+_TIME = r"<timestamp>\w+, ([^<(]*) \(UTC(?:([+-])(\d+)(?::(\d+))?)?\)</timestamp>"
 
 
 class _Reader(Reader):
@@ -38,8 +38,10 @@ class _Reader(Reader):
 
     def said(self, stamp: Stamp, text: str) -> Found:
         # Open files, selections and rules come in tags of their own, around the query.
-        if "<user_query>" in text or not text.lstrip().startswith("<"):
-            yield from super().said(stamp, between(text, "<user_query>", "</user_query>").strip() or text)
+        if "<user_query>" in text:
+            yield from super().said(stamp, between(text, "<user_query>", "</user_query>").strip())
+        elif not text.lstrip().startswith("<"):
+            yield from super().said(stamp, text)
 
     def replied(self, stamp: Stamp, text: str) -> Found:
         return super().replied(stamp, text.removesuffix("[REDACTED]").rstrip())  # That stands for reasoning.
@@ -64,7 +66,7 @@ class Cursor(Runtime):
         return _transcript(path) if is_row and "content" in record["message"] else None
 
     def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
-        # Only a folder's name says which project it is for.
+        # Only a folder's name says which project it is for, and the name cannot be turned back into a path.
         for directory in directories:
             for path in self._folder(env, directory).rglob("*.jsonl"):
                 yield Started(iso(path.stat().st_mtime * 1000), _transcript(path), str(directory))
@@ -120,7 +122,7 @@ def _transcript(path: Path) -> Transcript:
 
 def _time(prompt: str) -> str:
     """Return the minute that a prompt is marked with, which is the only time that its turn has."""
-    if found := _TIME.search(prompt):
+    if found := re.search(_TIME, prompt):
         zone = f"{found[2] or '+'}{int(found[3] or 0):02}{found[4] or '00'}"
         with suppress(ValueError):  # Another language.
             return iso(datetime.strptime(f"{found[1]} {zone}", "%b %d, %Y, %I:%M %p %z").timestamp() * 1000)

@@ -331,3 +331,14 @@ def test_a_transcript_of_only_unknown_records_does_not_pass_in_silence(home, rep
     path.write_text(path.read_text().replace('"type":"message"', '"type":"novel"'))
     assert "novel" in repo.error("stash", "--transcript", path)["message"]
     assert "novel" in repo.point("import").stderr
+
+
+def test_cursors_context_is_left_out_of_a_prompt_with_no_words(tmp_path):
+    text = "<attached_files>hidden</attached_files>\n<user_query>\n\n</user_query>"
+    assert events(append(tmp_path / "t.jsonl", {"role": "user", "message": {"content": text}})) == []
+
+
+def test_a_dot_in_the_name_of_a_copilot_file_loses_nothing(home, tmp_path):
+    (path,) = install("copilot", "basic", home, tmp_path)
+    (tmp_path / "events.old.jsonl").write_bytes(path.read_bytes().partition(b"\n")[2])
+    assert events(tmp_path / "events.old.jsonl") == events(path)
