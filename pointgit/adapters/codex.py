@@ -4,14 +4,12 @@ Talk and command output come from the display stream, which has no injected cont
 the model stream, which has them in order, and while they are still running.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -60,9 +58,9 @@ _HIDDEN = frozenset(
     FunctionCallOutput EnteredReviewMode ExitedReviewMode""".split()  # noqa: SIM905
 )
 # The editor extension and the desktop app put open files and selected text before this heading.
-_REQUEST = re.compile(r"(?ms)\A\s*[#<].*^## My request(?: for Codex)?:[ \t]*\n?")
+_REQUEST = r"(?ms)\A\s*[#<].*^## My request(?: for Codex)?:[ \t]*\n?"
 _CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
-_EXIT_CODE = re.compile(r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Exit code:|Process exited with code) -?[1-9]")
+_EXIT_CODE = r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Exit code:|Process exited with code) -?[1-9]"
 _REFUSALS = (
     "apply_patch verification failed",
     "exec command rejected",
@@ -84,8 +82,7 @@ class _Reader(Reader):
 
     def __iter__(self) -> Found:
         header = _header(self.transcript.path)
-        source = _payload(header).get("source")
-        self.delegated = isinstance(source, dict) and "subagent" in source
+        self.delegated = _role(_payload(header)) is not None
         if header and header.get("ordinal") is None and "chain" not in self.bookmark.cursor:
             self.bookmark.cursor = {}  # A cursor of release 0.1.0. Aliases cover what it had read.
         return self.each(_history(self.transcript.path, self.bookmark), self.entries)
@@ -100,13 +97,11 @@ class _Reader(Reader):
         if _is_early(record):
             yield from self._early(record)
             return
-        kind, body = record["type"], record.get("payload")
-        stream = kind
-        if kind in ("event_msg", "response_item"):
-            body = record["payload"]
+        kind = stream = record["type"]
+        body = record.get("payload") or {}
+        if stream in ("event_msg", "response_item"):
             body = body["item"] if body["type"] == "item_completed" else body
             kind = body["type"]
-        body = body or {}
         if kind in _HIDDEN:
             yield from self._bookkeeping(kind, body)
             return
@@ -118,16 +113,19 @@ class _Reader(Reader):
         # Without ordinals a fork copies its origin under new times, so the key is what led up to the event.
         key = self._chained(kind, name)
         for entry in self._visible(stamp._replace(key=key), stream, kind, body):
-            yield (
-                entry._replace(alias=entry.key.replace(key, stamp.key)) if isinstance(entry, Entry) else entry
-            )
+            assert isinstance(entry, Entry)
+            yield entry._replace(
+                alias=entry.key.replace(key, stamp.key)
+            )  # The key that release 0.1.0 gave it.
 
     def _chained(self, *identity: object) -> str:
+        """Make a key from an event and from the key of the event before it."""
         key = digest(self.bookmark.cursor.get("chain", self.transcript.session), *identity)
         self.bookmark.cursor["chain"] = key
         return key
 
     def _bookkeeping(self, kind: str, body: Record) -> Found:
+        """Take from a hidden record the model, the tokens, and where a chain of keys starts."""
         cursor = self.bookmark.cursor
         if kind == "session_meta" and cursor.get("chain") == cursor.get("root"):  # The last opening one.
             cursor["chain"] = cursor["root"] = str(body.get("forked_from_id") or body.get("id"))
@@ -153,12 +151,13 @@ class _Reader(Reader):
             yield from self.openai(stamp, record)
 
     def said(self, stamp: Stamp, text: str) -> Found:
-        if request := _REQUEST.match(text):
+        if "## My request" in text and (request := re.match(_REQUEST, text)):
             text = text[request.end() :].strip()
         if not text.startswith(_CONTEXT):
             yield from super().said(stamp, text)
 
     def _visible(self, stamp: Stamp, stream: str, kind: str, body: Record) -> Found:
+        """Give the events of a record that is not hidden."""
         if kind in OPENAI_CALLS:
             yield self._call(stamp, body)
         elif kind in OPENAI_OUTPUTS:
@@ -187,11 +186,12 @@ class _Reader(Reader):
     def _call(self, stamp: Stamp, call: Record) -> Entry:
         name, arguments = call.get("name", "local_shell"), openai_arguments(call)
         # The script of `exec` is known by checksums of its words: a cursor is no place for a secret.
-        script = sorted(_marks(str(arguments))) if name == "exec" else None
+        script = sorted(_checksums(str(arguments))) if name == "exec" else None
         self._open[call["call_id"]] = {"name": name, "script": script, "shown": False}
         return stamp.call(call["call_id"], name, arguments)
 
     def _completed(self, stamp: Stamp, item: Record) -> Found:
+        """Give the result of a command, an edit or another call, as the display stream has it."""
         command = item["command"][-1] if "command" in item else ""
         output = _shown(item)
         failed = item.get("status") not in ("completed", None) or bool(item.get("exit_code"))
@@ -212,21 +212,22 @@ class _Reader(Reader):
         scripts = [call_id for call_id, call in self._open.items() if call["script"] is not None]
         if item_id in self._open or not scripts:
             return item_id
-        marks = _marks(subject)
+        sums = _checksums(subject)
 
         def fit(call_id: str) -> tuple[int, bool, int]:
             call = self._open[call_id]
-            return len(marks.intersection(call["script"])), not call["shown"], -len(call["script"])
+            return len(sums.intersection(call["script"])), not call["shown"], -len(call["script"])
 
         return max(reversed(scripts), key=fit)
 
     def _output(self, stamp: Stamp, body: Record) -> Found:
+        """Give a result from the model stream, unless the display stream has given it."""
         call = self._open.pop(body["call_id"], {"name": "unknown", "shown": False})
         output = body["output"]
         texts = [output] if isinstance(output, str) else [_text([block]) for block in output]
         failed = bool(texts) and texts[0].startswith("Script failed")
         if not call["shown"] and texts:
-            failed = failed or texts[0].startswith(_REFUSALS) or bool(_EXIT_CODE.match(texts[0]))
+            failed = failed or texts[0].startswith(_REFUSALS) or bool(re.match(_EXIT_CODE, texts[0]))
         elif call["shown"]:
             # What is left to say is why the script failed, which comes last.
             texts = texts[-1:] if failed else []
@@ -328,9 +329,8 @@ class Codex(Runtime):
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
         slow = hook_settings(commands, {"SessionStart": "start", "Stop": "turn"})
-        quick = hook_settings(
-            commands, {"Interrupt": "turn", "SessionEnd": "end"}, 3
-        )  # Codex allows no more.
+        # Codex allows these no more than three seconds.
+        quick = hook_settings(commands, {"Interrupt": "turn", "SessionEnd": "end"}, 3)
         return {".codex/hooks.json": {"hooks": slow["hooks"] | quick["hooks"]}}
 
     def hooked(self, payload: Record, env: Env) -> Transcript | None:
@@ -338,11 +338,8 @@ class Codex(Runtime):
             return None  # `--ephemeral` writes none.
         # In a sub-agent, the payload's id is the root thread's.
         about = _payload(_header(Path(named))) if os.path.isfile(named) else {}
-        return (
-            None
-            if _is_internal(about)
-            else Transcript(AGENT, str(about.get("id") or payload["session_id"]), Path(named))
-        )
+        thread = str(about.get("id") or payload["session_id"])
+        return None if _is_internal(about) else Transcript(AGENT, thread, Path(named))
 
     def running(self, process: Process, settle: bool) -> Call:
         thread = process.env.get(self.session_variable)
@@ -408,6 +405,7 @@ def _origins(path: Path, bookmark: Bookmark) -> Iterator[tuple[Path, int]]:
 
 
 def _shown(item: Record) -> str:
+    """Return the output that the person saw of a finished call."""
     if item["type"] == "FileChange":
         return str(item.get("stdout") or "") + str(item.get("stderr") or "")
     if item["type"] != "CommandExecution":
@@ -428,12 +426,13 @@ def _text(blocks: list[Record]) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _marks(text: str) -> set[int]:
+def _checksums(text: str) -> set[int]:
+    """Return a short checksum of each word."""
     return {zlib.crc32(word.encode()) & 0xFFFF for word in words(text[:2000])}
 
 
 def _folders(path: Path) -> list[Path]:
-    """Return where a rollout's relatives are. One that was copied elsewhere may have brought them along."""
+    """Return where to look for a rollout's origin and sub-agents. For a copy, that is beside it."""
     root = next((up.parent for up in path.parents if up.name.endswith("sessions")), None)
     return [root / "sessions", root / "archived_sessions"] if root else [path.parent]
 
@@ -448,20 +447,16 @@ def _rollouts(folder: Path, thread: str, endings: tuple[str, ...] = (".jsonl",))
 
 def _directories(folder: Path) -> dict[str, str]:
     """Return where each thread ran according to Codex's index, which also lists compressed rollouts."""
-    import sqlite3  # Slow to load, and no save needs it.
-
     found: dict[str, str] = {}
     for path in sorted(folder.glob("state_*.sqlite")):
         # Without the index such a rollout may be any project's, and is reported in each.
-        with (
-            suppress(sqlite3.Error),
-            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database,
-        ):
+        with suppress(PointError), records.open_database(path) as database:
             found.update(database.execute("SELECT id, cwd FROM threads"))
     return found
 
 
 def _header(path: Path) -> Record:
+    """Return the record that describes a rollout's thread, in today's shape. Empty if there is none."""
     record = next(records.first(path), {})
     if _is_early_header(record):
         return {"timestamp": record["timestamp"], "payload": record}
@@ -485,6 +480,7 @@ def _early_directory(path: Path) -> str:
 
 
 def _role(about: Record) -> Any:
+    """Return what a sub-agent's thread was started for, or None for a main thread."""
     source = about.get("source")
     return source.get("subagent") if isinstance(source, dict) else None
 

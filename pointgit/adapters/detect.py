@@ -4,12 +4,12 @@ import importlib
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from pointgit.adapters import given, records
+from pointgit.adapters import records
 from pointgit.adapters.interface import Bookmark, Call, Entry, Env, Process, Record, Transcript
 from pointgit.adapters.runtime import Runtime, runs_point, unsure, words
 from pointgit.model.errors import PointError
@@ -28,6 +28,8 @@ class _Listed(NamedTuple):
     """For a runtime with no variable of its own: a marker counts only below one of these programs."""
     poses: str = ""
     """Another runtime's marker that it sets too."""
+    database: bool = False
+    """It keeps Sessions in SQLite. A file with no such runtime's name is taken for the last one's."""
 
 
 _RUNTIMES = {
@@ -36,8 +38,10 @@ _RUNTIMES = {
     ),
     "codex": _Listed("codex", "CODEX_THREAD_ID CODEX_VERSION", "payload instructions record_type thread_id"),
     "gemini-cli": _Listed("gemini", "GEMINI_CLI", "projectHash $set thoughts"),
-    "kilo": _Listed("kilo", "KILO", "", poses="OPENCODE"),
-    "opencode": _Listed("opencode", "OPENCODE OPENCODE_PID OPENCODE_SESSION_ID", "info projectID sessionID"),
+    "kilo": _Listed("kilo", "KILO", "", poses="OPENCODE", database=True),
+    "opencode": _Listed(
+        "opencode", "OPENCODE OPENCODE_PID OPENCODE_SESSION_ID", "info projectID sessionID", database=True
+    ),
     "copilot-cli": _Listed("copilot", "COPILOT_AGENT_SESSION_ID", "parentId"),
     "pi": _Listed("pi", "PI_SESSION_ID", "cwd parentId"),
     "qwen-code": _Listed("qwen", "QWEN_CODE_SESSION_ID", "parentUuid"),
@@ -47,8 +51,9 @@ _RUNTIMES = {
     "cursor": _Listed("cursor", "CURSOR_CONVERSATION_ID", "message"),
 }
 _KEYS = {agent: frozenset(listed.keys.split()) for agent, listed in _RUNTIMES.items()}
-_EVENTS = ("message", "tool_call", "tool_result")
-_NO_RUNTIMES = ("POINT_", "XDG_", "DBUS_", "DESKTOP_", "TERM_", "ITERM_", "SESSION_MANAGER")
+_EVENT_TYPES = ("message", "tool_call", "tool_result")
+# These variables may have SESSION in their names, but are no plug-in's.
+_OTHER_VARIABLES = ("POINT_", "XDG_", "DBUS_", "DESKTOP_", "TERM_", "ITERM_", "SESSION_MANAGER")
 
 
 def load(agent: str) -> Runtime:
@@ -67,7 +72,7 @@ def runtimes() -> list[Runtime]:
 
 
 def runtime(env: Env) -> str | None:
-    """Name a runtime that has marked this environment, if any has."""
+    """Name a runtime whose variables are set in this environment, if there is one."""
     return next(iter(_marked(env)), None)
 
 
@@ -82,7 +87,8 @@ def running(env: Env, cwd: Path, *, settle: bool = False) -> Transcript | None:
     With `settle`, wait briefly for a runtime that writes its transcript late.
     """
     agents = _marked(env)
-    if not agents and settle and any("SESSION" in name and not name.startswith(_NO_RUNTIMES) for name in env):
+    suspects = (name for name in env if "SESSION" in name and not name.startswith(_OTHER_VARIABLES))
+    if not agents and settle and any(suspects):
         agents = [each.agent for each in _plugins() if env.get(each.session_variable)]
     if not agents:
         return None
@@ -96,11 +102,12 @@ def named(path: Path, env: Env, cwd: Path) -> Transcript | None:
     """Return the transcript at `path`, or None if no runtime wrote it."""
     path = cwd / path
     if records.is_database(path):
-        agent = next((agent for agent in _RUNTIMES if path.name.startswith(agent)), "opencode")
+        agents = [agent for agent, listed in _RUNTIMES.items() if listed.database]
+        agent = next(filter(path.name.startswith, agents), agents[-1])
         return load(agent).in_database(path, _trace(env, cwd, [agent])[0])
     is_point_log = False
     for record in records.first(path):
-        if found := _recognise(path, record):
+        if found := _recognise(path, record, _likely(record)):
             return found
         if kind := _other_log(record):
             raise PointError(
@@ -108,18 +115,16 @@ def named(path: Path, env: Env, cwd: Path) -> Transcript | None:
                 f"{path} is {kind}, which Point does not read",
                 "give the runtime's own transcript, or run `point import` to have it found",
             )
-        if record.get("type") in _EVENTS and record.keys() & {"content", "arguments"}:
+        if record.get("type") in _EVENT_TYPES and record.keys() & {"content", "arguments"}:
             is_point_log = True
-        elif not is_point_log and (
-            found := next(filter(None, (each.recognise(path, record) for each in _plugins())), None)
-        ):
+        elif not is_point_log and (found := _recognise(path, record, _plugins())):
             return found
     return None
 
 
 def refuse_native(record: Record) -> None:
     """Refuse a runtime's own record as an event: it has a `type` too, but hidden ones would come along."""
-    if (found := _recognise(Path(os.devnull), record)) or _other_log(record):
+    if (found := _recognise(Path(os.devnull), record, _likely(record))) or _other_log(record):
         raise PointError(
             "input",
             f"this is {found.agent if found else 'a runtime'}'s own log, which holds hidden records too",
@@ -135,9 +140,8 @@ def past(env: Env, directories: Sequence[Path]) -> list[Transcript]:
     tops = {Path(os.path.realpath(directory)) for directory in directories}
     belongs = cache(lambda directory: _belongs(directory, tops))
     found = []
-    for time, transcript, directory in (
-        each for known in runtimes() for each in known.sessions(env, directories)
-    ):
+    started = (each for known in runtimes() for each in known.sessions(env, directories))
+    for time, transcript, directory in started:
         if directory is None and not _is_empty(transcript.path):
             found.append((time, transcript._replace(session="")))
         elif directory and belongs(directory):
@@ -148,7 +152,7 @@ def past(env: Env, directories: Sequence[Path]) -> list[Transcript]:
 def vanished(env: Env, directories: Sequence[Path] = ()) -> dict[str, int]:
     """Count the Sessions in each directory that no longer exists, outside `directories`."""
     tops = {Path(os.path.realpath(directory)) for directory in directories}
-    found = Counter(each.directory or "" for known in runtimes() for each in known.sessions(env, directories))
+    found = Counter(each.directory or "" for known in runtimes() for each in known.sessions(env, ()))
     gone = (path for path, _ in found.most_common() if path and not os.path.isdir(path))
     return {path: found[path] for path in gone if not _belongs(path, tops)}
 
@@ -166,11 +170,15 @@ def parent(transcript: Transcript) -> str | None:
 def read(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     """Give the visible events after the bookmark, in order. One may come again, under the same key."""
     if not transcript.session:
-        raise _unplaced(transcript)
-    return (load(transcript.agent).read if transcript.is_native else given.read_log)(transcript, bookmark)
+        raise _unknown_project(transcript)
+    if transcript.is_native:
+        return load(transcript.agent).read(transcript, bookmark)
+    from pointgit.adapters.given import read_log  # That module imports this one.
+
+    return read_log(transcript, bookmark)
 
 
-def _unplaced(transcript: Transcript) -> PointError:
+def _unknown_project(transcript: Transcript) -> PointError:
     """Say why a store does not show its project. Its events may be another's, so none is given."""
     try:
         if not any(load(transcript.agent).read(transcript, Bookmark())):
@@ -209,15 +217,16 @@ def _belongs(directory: str, tops: set[Path]) -> bool:
 
 
 def _likely(record: Record) -> Iterator[Runtime]:
+    """Load the runtimes whose records have one of this record's keys."""
     return (load(agent) for agent, keys in _KEYS.items() if not keys.isdisjoint(record))
 
 
-def _recognise(path: Path, record: Record) -> Transcript | None:
-    return next(filter(None, (known.recognise(path, record) for known in _likely(record))), None)
+def _recognise(path: Path, record: Record, candidates: Iterable[Runtime]) -> Transcript | None:
+    return next(filter(None, (known.recognise(path, record) for known in candidates)), None)
 
 
 def _other_log(record: Record) -> str | None:
-    """Name what else the runtimes write. Taken for Point JSONL, its reasoning and context would be stored."""
+    """Describe a runtime's file that is no transcript. As Point JSONL, its reasoning would be stored."""
     keys = record.keys()
     if "type" not in keys and (keys & {"hook_event_name", "hookName", "stdin"} or keys >= {"hook", "input"}):
         return "a log of hook calls"
@@ -225,6 +234,7 @@ def _other_log(record: Record) -> str | None:
 
 
 def _marked(env: Env) -> list[str]:
+    """Name the runtimes whose variables are set in this environment."""
     markers = {agent: set(filter(env.get, listed.markers.split())) for agent, listed in _RUNTIMES.items()}
     posed = {listed.poses for agent, listed in _RUNTIMES.items() if markers[agent]}
     found = {agent: listed for agent, listed in _RUNTIMES.items() if markers[agent] - posed}
@@ -238,7 +248,7 @@ def _marked(env: Env) -> list[str]:
 
 
 def _trace(env: Env, cwd: Path, agents: list[str]) -> tuple[Process, str | None]:
-    """Return this process's line of descent, and the first of these runtimes in it."""
+    """Describe this process and its ancestors, and name the nearest of these runtimes among them."""
     commands: list[list[str]] = []
     for pid, arguments in ancestry():
         for agent in agents if commands else ():
@@ -250,6 +260,7 @@ def _trace(env: Env, cwd: Path, agents: list[str]) -> tuple[Process, str | None]
 
 
 def _program(arguments: list[str]) -> str:
+    """Return the bare name of a process's program, or of the script that it runs."""
     program = arguments[0]
     if os.path.basename(program) in ("node", "bun"):
         program = next((argument for argument in arguments[1:] if not argument.startswith("-")), "")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,13 +16,12 @@ Found = Iterator[Entry | Spent]
 SKILL = "[skill instructions]"
 """Stands for the body of a skill that came back as a tool's result."""
 
-
 OPENAI_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 OPENAI_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _REASONING = ("thinking", "redacted_thinking", "reasoning", "think")
-_MEDIA = re.compile(r"(input_|local_?)?(image|document|file|audio|video)(_url)?", re.I)
+_MEDIA = ("image", "document", "file", "audio", "video")
 _SPACE = " \t\r\n"
 _ROOM_FOR_OTHER_FIELDS = 100_000
 _TOKENS = ("input", "cached", "output")
@@ -84,7 +82,7 @@ class Reader:
         return self.each(records.read(self.transcript.path, self.bookmark, self.opening), self.entries)
 
     def latest(self) -> Found:
-        """Give what the end of the transcript holds, which says what is running."""
+        """Give the last few events, in order, to find the calls that are still running."""
         return self.each(reversed(list(records.latest(self.transcript.path))), self.entries)
 
     def entries(self, record: Record) -> Found:
@@ -144,7 +142,7 @@ class Reader:
             elif kind.endswith("tool_result"):
                 text = self.text(block.get("content") or "")
                 yield self.returned(stamp, block["tool_use_id"], text, bool(block.get("is_error")))
-            elif _MEDIA.fullmatch(kind):
+            elif _medium(kind):
                 yield stamp.attachment(_media_type(block))
             elif kind not in _REASONING:
                 self.skip(f"block/{kind}")
@@ -160,7 +158,7 @@ class Reader:
                 parts.append(without(block["text"], ["system-reminder"]))
             elif kind == "tool_reference":
                 parts.append(block["tool_name"])
-            elif _MEDIA.fullmatch(kind):
+            elif _medium(kind):
                 parts.append(placeholder(_media_type(block)))
             elif not kind or kind.endswith(("_result", "_error")):  # From a tool that the provider ran.
                 parts.append(as_text({k: v for k, v in block.items() if not k.startswith("encrypted")}))
@@ -202,7 +200,7 @@ class Reader:
     def _value(self, output: Any) -> str:
         """Return a tool's output as text. A Python tool's own value may have a `type` that is no block's."""
         kind = str(output.get("type")) if isinstance(output, dict) else None
-        is_own = kind and kind not in (*_TEXTS, "computer_screenshot") and not _MEDIA.fullmatch(kind)
+        is_own = kind and kind not in (*_TEXTS, "computer_screenshot") and not _medium(kind)
         return as_text(output) if is_own else self.text("" if output is None else output)
 
     # Gemini
@@ -225,7 +223,7 @@ class Reader:
 def with_usage(found: Iterable[Entry | Spent], bookmark: Bookmark) -> Iterator[Entry]:
     """Give each entry once, with the tokens that were reported after it.
 
-    Tokens ride on an entry so that they are stored exactly when it is: a fork's copy is dropped with its
+    Tokens belong to an entry so that they are stored exactly when it is: a fork's copy is dropped with its
     tokens. Those that are reported before a read's first entry go to that one, or wait in the cursor.
     """
     seen: set[str] = set()
@@ -272,6 +270,7 @@ def digest(*parts: object) -> str:
 
 
 def iso(milliseconds: float) -> str:
+    """Format a time since 1970 as an event's `timestamp`."""
     seconds, rest = divmod(int(milliseconds), 1000)
     return time.strftime(f"%Y-%m-%dT%H:%M:%S.{rest:03}Z", time.gmtime(seconds))
 
@@ -329,14 +328,14 @@ def without(text: str, tags: Iterable[str]) -> str:
     pairs = [(f"<{tag}{after}", f"</{tag}>") for tag in tags for after in "> "]
     start, end = 0, len(text)
     while True:
-        head = _past(_SPACE, text, start, end, 1)
-        tail = _past(_SPACE, text, end - 1, start - 1, -1) + 1
+        head = skip_over(_SPACE, text, start, end)
+        tail = skip_over(_SPACE, text, end - 1, start - 1, -1) + 1
         for opening, closing in pairs:
             if text.startswith(opening, head, end) and (found := text.find(closing, head, end)) >= 0:
-                start = _past("\r\n", text, found + len(closing), end, 1)
+                start = skip_over("\r\n", text, found + len(closing), end)
                 break
             if text.endswith(closing, start, tail) and (found := text.rfind(opening[:-1], start, tail)) >= 0:
-                end = _past("\r\n", text, found - 1, start - 1, -1) + 1
+                end = skip_over("\r\n", text, found - 1, start - 1, -1) + 1
                 break
         else:
             return text[start:end]
@@ -357,16 +356,23 @@ def sidecar(directory: Path, named: str) -> str | None:
     return text if len(encode({"": text})) <= MAX_EVENT_BYTES - _ROOM_FOR_OTHER_FIELDS else None
 
 
-def _past(characters: str, text: str, position: int, stop: int, step: int) -> int:
+def skip_over(characters: str, text: str, position: int, stop: int, step: int = 1) -> int:
+    """Return the first position, on the way to `stop`, that holds none of these characters."""
     while position != stop and text[position] in characters:
         position += step
     return position
 
 
+def _medium(kind: str) -> str:
+    """Return `image` for a block of the type `input_image` or `localImage`, and so on. Empty for no file."""
+    name = kind.lower().removeprefix("input_").removeprefix("local").removesuffix("_url").lstrip("_")
+    return name if name in _MEDIA else ""
+
+
 def _media_type(block: Record) -> object:
-    kind = block["type"].removeprefix("input_").removesuffix("_url")
-    return block.get("mimeType") or block.get("source", {}).get("media_type", kind)
+    return block.get("mimeType") or block.get("source", {}).get("media_type", _medium(block["type"]))
 
 
 def as_text(value: object) -> str:
+    """Return text as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

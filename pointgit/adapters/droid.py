@@ -5,7 +5,7 @@ from pathlib import Path
 from pointgit.adapters import records
 from pointgit.adapters.dialects import Found, Reader, Stamp, counts, digest
 from pointgit.adapters.interface import Env, Record, Spent, Started, Transcript
-from pointgit.adapters.runtime import Commands, Moment, Runtime, hook_settings, is_recent, user_home
+from pointgit.adapters.runtime import Commands, Runtime, hook_settings, is_recent, user_home
 
 _HIDDEN = ("session_start", "session_end", "todo_state", "agent_turn_outcome")
 
@@ -78,14 +78,9 @@ class Droid(Runtime):
             return Transcript(self.agent, str(record["id"]), path)
         # A file that has lost its first line.
         message = record.get("message")
-        is_row = record.keys() == {"type", "id", "parentId", "timestamp", "message"} and isinstance(
-            message, dict
-        )
-        return (
-            Transcript(self.agent, path.stem, path)
-            if is_row and isinstance(record["message"].get("content"), list)
-            else None
-        )
+        has_blocks = isinstance(message, dict) and isinstance(message.get("content"), list)
+        is_row = has_blocks and record.keys() == {"type", "id", "parentId", "timestamp", "message"}
+        return Transcript(self.agent, path.stem, path) if is_row else None
 
     def started(self, path: Path) -> Started | None:
         if not (header := _header(path)):
@@ -94,29 +89,21 @@ class Droid(Runtime):
         return Started(time, Transcript(self.agent, header["id"], path), header.get("cwd", ""))
 
     def subagents(self, transcript: Transcript) -> list[Transcript]:
-        recent = {
-            path: _header(path) for path in sorted(transcript.path.parent.glob("*.jsonl")) if is_recent(path)
-        }
+        paths = filter(is_recent, sorted(transcript.path.parent.glob("*.jsonl")))
+        headers = {path: _header(path) for path in paths}
         found = [transcript]
         for caller in found:  # The list grows as children are found.
-            own = (
-                (path, header)
-                for path, header in recent.items()
-                if header.get("callingSessionId") == caller.session
-            )
-            found += [
-                each
-                for path, header in own
-                if (each := Transcript(self.agent, header["id"], path)) not in found
-            ]
+            for path, header in headers.items():
+                child = Transcript(self.agent, header.get("id", ""), path)
+                if header.get("callingSessionId") == caller.session and child not in found:
+                    found.append(child)
         return found[1:]
 
     def parent(self, transcript: Transcript) -> str | None:
         return _header(transcript.path).get("callingSessionId")
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
-        events: dict[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}
-        return {".factory/settings.json": hook_settings(commands, events)}
+        return {".factory/settings.json": hook_settings(commands)}
 
 
 RUNTIME = Droid()

@@ -1,11 +1,8 @@
-"""Read a segment that the caller hands over: JSONL in a file or a stream, or events as Python objects.
+"""Read the events of an agent that has no adapter, which hands them to Point itself.
 
-Turn the messages that a Python agent holds into events, and find those that no save has had.
-
-Read a growing log of Point JSONL, from any agent. Its lines are stored as they are.
+They come in one of three ways, in this order below: as a segment of new events, as the list of messages that
+a Python agent holds, or in a log of Point JSONL that keeps growing.
 """
-
-from __future__ import annotations
 
 import hashlib
 import io
@@ -22,7 +19,16 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from pointgit.adapters import detect, records
-from pointgit.adapters.dialects import Found, Reader, Stamp, as_text, digest, openai_arguments
+from pointgit.adapters.dialects import (
+    Found,
+    Reader,
+    Stamp,
+    as_parts,
+    as_text,
+    digest,
+    openai_arguments,
+    skip_over,
+)
 from pointgit.adapters.interface import Bookmark, Entry, Record, Transcript
 from pointgit.adapters.records import LogFile, LogLine
 from pointgit.model import events
@@ -32,8 +38,18 @@ from pointgit.model.events import MAX_EVENT_BYTES, Event, as_event, parse_event
 Given = Iterable[Event] | IO[bytes] | str | os.PathLike[str]
 """Events, a binary stream of JSONL, or the path of a JSONL file."""
 
+CURSOR = "messages"
+"""The name of the Session's cursor that holds a short digest of each event from a list of messages."""
+
 _LONGEST_ROW = len(BOM_UTF8) + MAX_EVENT_BYTES + 2
-_NATIVE_SAMPLE = 50
+_NATIVE_SAMPLE = 50  # So many events are checked for being a runtime's own records.
+# Fewer events than these may match an earlier list's by chance: a person says "yes" twice.
+_SAME_START, _SAME_END = 2, 3
+_MAX_LISTS = 100
+_MAX_ROTATED = 10
+
+
+# A segment, all of whose events are new.
 
 
 def read(given: Given) -> Iterator[bytes]:
@@ -91,31 +107,26 @@ def _encode(event: Event, where: str) -> bytes:
 
 
 def _check(line: bytes, where: str, number: int) -> None:
+    """Refuse a line that is no event, or that comes from a source which holds hidden content too."""
     value = events.decode(line, where)
     if number <= _NATIVE_SAMPLE and isinstance(value, dict):
         detect.refuse_native(value)
-    if isinstance(value, dict) and _is_model_message(value):
+    if isinstance(value, dict) and _holds_reasoning(value):
         message = f"{where}: this is a model API's own message, which can hold hidden reasoning"
-        raise PointError(
-            "input", message, "give the list to the Python API as messages=..., which leaves that out"
-        )
+        hint = "give the list to the Python API as messages=..., which leaves that out"
+        raise PointError("input", message, hint)
     as_event(value, where)
 
 
-def _is_model_message(value: Event) -> bool:
+def _holds_reasoning(value: Event) -> bool:
+    """Recognise OpenAI's reasoning item, and a message with one of Anthropic's thinking blocks."""
     blocks = value["content"] if isinstance(value.get("content"), list) else []
     return (value.get("type") == "reasoning" and isinstance(value.get("summary"), list)) or any(
         isinstance(block, dict) and block.keys() >= {"thinking", "signature"} for block in blocks
     )
 
 
-CURSOR = "messages"
-"""The name of the Session's cursor, which holds a short digest of each event that it was given."""
-
-# Fewer events than these may match by chance: a person says "yes" twice.
-_SAME_START = 2
-_SAME_END = 3
-_MAX_LISTS = 100
+# A list of messages, which may hold events that an earlier save had.
 
 
 class Messages(list[Event]):
@@ -124,15 +135,14 @@ class Messages(list[Event]):
     def __init__(self, messages: Iterable[Any]) -> None:
         if isinstance(messages, (str, bytes, Mapping)):
             raise PointError("input", "messages is not a list of messages", "pass [message]")
-        reader = _Reader(Transcript("", "", Path()), Bookmark())
+        reader = _MessageReader(Transcript("", "", Path()), Bookmark())
         for number, message in enumerate(messages, 1):
             try:
                 found = [each.event for each in reader.entries(_plain(message)) if isinstance(each, Entry)]
             except records.MISSHAPEN as error:
                 cause = f"message {number} is no OpenAI, Anthropic or pydantic-ai message: {error!r}"
-                raise PointError(
-                    "input", cause, "for LangChain, pass convert_to_openai_messages(messages)"
-                ) from None
+                hint = "for LangChain, pass convert_to_openai_messages(messages)"
+                raise PointError("input", cause, hint) from None
             self += ({key: value for key, value in event.items() if key != "id"} for event in found)
         self.unknown: Counter[str] = reader.bookmark.unknown
 
@@ -153,16 +163,17 @@ class Messages(list[Event]):
 
 
 def _align(had: list[str], now: list[str], is_result: list[bool]) -> tuple[int, list[str]]:
-    """Return how many events of `now` the last list accounts for, and the list to compare the next with."""
+    """Return how many events at the start of `now` were in the last list, and the list to compare next."""
     for start in range(max(0, len(had) - len(now)), len(had)):
         if had[start] == now[0] and had[start:] == now[: len(had) - start]:
-            return len(had) - start, had[:start] + now
+            return len(had) - start, had[:start] + now  # It starts with the last list, or with its end.
     same = [old == new for old, new in zip(had, now, strict=False)]
     if had and all(same):  # An earlier, shorter list once more.
         return len(now), had
     shared = same.index(False) if had else 0
     if shared >= _SAME_START and len(same) == len(had) and same[-1] and all(map(or_, same, is_result)):
         return len(had), now  # Old results were shortened in place.
+    # Its start was summarised or its end taken back, so it goes on after the last list's end or their start.
     ends = (at for at in range(_SAME_END, len(now) + 1) if now[at - _SAME_END : at] == had[-_SAME_END:])
     return max(next(ends, 0), shared if shared >= _SAME_START else 0), now
 
@@ -171,7 +182,9 @@ def _short(*parts: str) -> str:
     return digest(*parts)[:10]
 
 
-class _Reader(Reader):
+class _MessageReader(Reader):
+    """Tell each message's dialect by its keys."""
+
     injected = ()
 
     def entries(self, message: Record) -> Found:
@@ -180,7 +193,7 @@ class _Reader(Reader):
             for part in message["parts"]:
                 yield from self._pydantic(stamp, part)
         elif "parts" in message and "role" in message:
-            yield from self.gemini(stamp, message["role"], message["parts"])
+            yield from self.gemini(stamp, message["role"], list(map(_camel_case, as_parts(message["parts"]))))
         elif message.get("type") in ("human", "ai", "tool") or not message.keys() & {"role", "type"}:
             raise LookupError("role")
         elif message.get("type") in ("tool_call", "tool_result"):  # Restored events are in Point's own form.
@@ -198,15 +211,19 @@ class _Reader(Reader):
             yield stamp.result(part["tool_call_id"], part["tool_name"], as_text(content), failed=failed)
         elif kind == "user-prompt":
             for item in [content] if isinstance(content, str) else part["content"]:
-                yield from (
-                    self.said(stamp, item)
-                    if isinstance(item, str)
-                    else [stamp.attachment(item.get("media_type"))]
-                )
+                if isinstance(item, str):
+                    yield from self.said(stamp, item)
+                else:
+                    yield stamp.attachment(item.get("media_type"))
         elif kind == "text":
             yield from self.replied(stamp, part["content"])
         elif kind not in ("system-prompt", "instruction", "thinking", "retry-prompt", "compaction"):
             self.skip(f"part/{kind}")
+
+
+def _camel_case(part: Record) -> Record:
+    """Give a Gemini part the keys of its JSON form, since the Python SDK spells them with underscores."""
+    return {re.sub("_(.)", lambda found: found[1].upper(), key): value for key, value in part.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -220,7 +237,7 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
-_MAX_ROTATED = 10
+# A growing log, whose lines are stored as they are.
 
 
 def read_log(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
@@ -229,12 +246,12 @@ def read_log(transcript: Transcript, bookmark: Bookmark) -> Iterator[Entry]:
     log, before = LogFile(transcript.path, bookmark), dict(bookmark.cursor)
     for line in log:
         key = bookmark.cursor.get("key", seed)
-        records, whole = _records(line)
-        for data in records:
+        pieces, whole = _split(line)
+        for data in pieces:
             event = parse_event(data, f"{transcript.path.name}, line {line.number}")
-            key = _digest(key, data)
+            key = _chained_key(key, data)
             # After the log is rewritten, an event with an id is still known by its own bytes.
-            yield Entry(key, event, data, _digest(seed, data) if "id" in event else None)
+            yield Entry(key, event, data, _chained_key(seed, data) if "id" in event else None)
         if whole:
             bookmark.cursor["key"] = key
             if not line.terminated:
@@ -270,40 +287,33 @@ def _fits(path: Path, cursor: Mapping[str, Any]) -> bool:
     return not bookmark.restarted
 
 
-def _records(line: LogLine) -> tuple[list[bytes], bool]:
-    """Return the records on a line, and False if more of it is still being written."""
+def _split(line: LogLine) -> tuple[list[bytes], bool]:
+    """Return the bytes of each event on a line, and False if more of the line is still being written."""
     data = line.data.removeprefix(BOM_UTF8)  # files joined with `cat` have one wherever each began
     if (line.terminated and not re.search(rb"\}\s*\{|\r", data)) or len(data) > MAX_EVENT_BYTES:
         return [data] if data.strip() else [], True
-    text, records, start = data.decode("utf-8", "surrogateescape"), [], 0
+    text, pieces, start = data.decode("utf-8", "surrogateescape"), [], 0
     decoder, ended = json.JSONDecoder(), line.terminated
     while start < len(text):
         try:
-            end = decoder.raw_decode(text, start + _spaces(text, start))[1]
+            end = decoder.raw_decode(text, skip_over(" \t\r", text, start, len(text)))[1]
         except (ValueError, RecursionError) as error:
             ended = ended or not _may_be_cut_short(text[start:], error)
             break
-        end += _spaces(text, end)
-        records.append(text[start:end].strip("\r").encode("utf-8", "surrogateescape"))
+        end = skip_over(" \t\r", text, end, len(text))
+        pieces.append(text[start:end].strip("\r"))
         start = end
     if start < len(text) and ended:
-        records.append(text[start:].encode("utf-8", "surrogateescape"))  # for `parse_event` to refuse
-    return records, ended or start == len(text)
+        pieces.append(text[start:])  # for `parse_event` to refuse
+    return [piece.encode("utf-8", "surrogateescape") for piece in pieces], ended or start == len(text)
 
 
 def _may_be_cut_short(text: str, error: Exception) -> bool:
-    """Tell whether more text could mend it. Only an open string can hold a brace past the error."""
+    """Tell whether more text could make this valid JSON. Only an open string holds a brace past the error."""
     if not isinstance(error, json.JSONDecodeError) or text.lstrip()[:1] not in "{":
         return False
     return error.msg.startswith("Unterminated string") or "}" not in error.doc[error.pos :]
 
 
-def _spaces(text: str, start: int) -> int:
-    end = start
-    while text[end : end + 1] in (" ", "\t", "\r"):
-        end += 1
-    return end - start
-
-
-def _digest(before: str, data: bytes) -> str:
+def _chained_key(before: str, data: bytes) -> str:
     return hashlib.sha256(before.encode("utf-8", "backslashreplace") + b"\n" + data).hexdigest()

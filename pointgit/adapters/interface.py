@@ -1,4 +1,4 @@
-"""Define what adapters give and are given."""
+"""Define the values that pass between Point and an adapter. Plug-ins import them from here."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -33,11 +33,12 @@ class Started(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """Pair an event with a key that no other event has and that its copies share, also in a fork."""
+    """Hold an event with its key. No other event has that key, but a copy of it does, as in a fork."""
 
     key: str
     event: Event
     line: bytes | None = None
+    """The bytes to store, where the event comes from a log in Point's own format."""
     alias: str | None = None
     """Another key under which the event may have been stored."""
     model: str = ""

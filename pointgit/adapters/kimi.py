@@ -1,6 +1,5 @@
 """Read Kimi Code: a JSONL log of changes to the context, for each Session's main agent and each sub-agent."""
 
-import html
 import json
 import re
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from pointgit.adapters.runtime import HOOK_SECONDS, Commands, Moment, Runtime
 from pointgit.model.events import Event
 
 # Bookkeeping, and other copies of what `context.append_*` holds.
-_HIDDEN = re.compile(
+_HIDDEN = (
     r"metadata|forked|context\.(clear|undo|update_token_count)|(agent|config|cron|file_history|full_compaction"
     r"|goal|interaction|llm|mcp|permission|plan|plan_mode|plugin|profile|prompt|runtime|skill|subagent"
     r"|swarm_mode|task|token_counting|tools|turn)\..*"
@@ -26,7 +25,7 @@ class _Reader(Reader):
         kind = record["type"]
         if kind == "llm.request":  # The usage names only an alias.
             self.bookmark.cursor["model"] = record.get("model")
-        if kind != "turn.cancel" and _HIDDEN.fullmatch(kind):
+        if kind != "turn.cancel" and re.fullmatch(_HIDDEN, kind):
             return
         body = record.get("event") or record.get("message") or {}
         name = body.get("uuid") or body.get("id") or body.get("toolCallId") or body.get("content")
@@ -53,6 +52,8 @@ class _Reader(Reader):
                 "command", f"/skill:{origin['skillName']} {origin.get('skillArgs') or ''}".strip()
             )
         elif kind == "shell_command":
+            import html  # Slow to load, and listing Sessions loads this module.
+
             text = html.unescape(re.sub(r"</?bash-\w+>", "\n", self.text(message["content"])).strip())
             name = "shell_command" if origin["phase"] == "input" else "shell_output"
             yield stamp.text(name, text, failed=bool(origin.get("isError")))
@@ -120,11 +121,8 @@ class KimiCode(Runtime):
         return Started(created if isinstance(created, str) else iso(created), _transcript(path), directory)
 
     def subagents(self, transcript: Transcript) -> list[Transcript]:
-        paths = (
-            sorted(transcript.path.parent.parent.glob("*/wire.jsonl"))
-            if transcript.path.parent.name == "main"
-            else []
-        )
+        folder = transcript.path.parent
+        paths = sorted(folder.parent.glob("*/wire.jsonl")) if folder.name == "main" else []
         return [_transcript(path) for path in paths if path != transcript.path]
 
     def hook_files(self, commands: Commands) -> dict[str, str]:

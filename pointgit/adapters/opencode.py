@@ -7,12 +7,11 @@ shape of version 1's export, a message's `info` and its `parts`, and read as tha
 import heapq
 import json
 import re
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.adapters import records
 from pointgit.adapters.dialects import (
@@ -42,6 +41,9 @@ from pointgit.adapters.runtime import (
     within_reach,
 )
 from pointgit.model.errors import PointError
+
+if TYPE_CHECKING:
+    import sqlite3
 
 _HIDDEN_PARTS = ("reasoning", "step-start", "step-finish", "patch", "snapshot", "agent", "retry")
 _HIDDEN_MESSAGES = (
@@ -113,11 +115,10 @@ export default {
 class _Reader(Reader):
     def __iter__(self) -> Found:
         self.bookmark.cursor = dict(self.bookmark.cursor)
-        return self.each(
-            self._stored() if records.is_database(self.transcript.path) else self._filed(), self.entries
-        )
+        messages = self._from_database() if records.is_database(self.transcript.path) else self._from_files()
+        return self.each(messages, self.entries)
 
-    def _filed(self) -> Iterator[Record]:
+    def _from_files(self) -> Iterator[Record]:
         """Give the messages of an export, or of an early version's file for the Session."""
         path = self.transcript.path
         for document in records.first(path):
@@ -127,12 +128,10 @@ class _Reader(Reader):
                 continue
             storage = path.parent.parent.parent
             for info in _documents(storage / "message" / path.stem):
-                yield {
-                    "info": info,
-                    "parts": list(_documents(storage / "part" / Path(info.get("id", "")).name)),
-                }
+                parts = _documents(storage / "part" / Path(info.get("id", "")).name)
+                yield {"info": info, "parts": list(parts)}
 
-    def _stored(self) -> Iterator[Record]:
+    def _from_database(self) -> Iterator[Record]:
         """Give the messages that may have changed since the bookmark."""
         session, cursor = self.transcript.session, self.bookmark.cursor
         if cursor.setdefault("session", session) != session:
@@ -140,7 +139,7 @@ class _Reader(Reader):
             cursor["session"], self.bookmark.restarted = session, True
         newest = cursor.get("since", 0)
         unfinished = []
-        with _Database.open(self.transcript.path) as database:
+        with _open(self.transcript.path) as database:
             self.delegated = any(row.parent for row in database.sessions("id = ?", session))
             for newest, message in database.messages(session, cursor.get("since", 0)):
                 if _is_unfinished(message.get("info", message)):
@@ -152,7 +151,7 @@ class _Reader(Reader):
     def entries(self, message: Record) -> Found:
         if "info" not in message:
             if message["type"] not in ("user", "assistant"):
-                yield from self._notable(message)
+                yield from self._other_message(message)
                 return
             message = _as_version_1(message)
         info = message["info"]
@@ -170,7 +169,7 @@ class _Reader(Reader):
             cached, written = counts(tokens.get("cache"), "read", "write")
             yield Spent(info["time"]["created"], info.get("modelID"), given + written, cached, sum(output))
 
-    def _notable(self, message: Record) -> Found:
+    def _other_message(self, message: Record) -> Found:
         """Give what version 2 keeps in a message that is neither a prompt nor a reply."""
         kind, info = message["type"], {**message, "role": "user"}
         if kind == "compaction":
@@ -211,9 +210,8 @@ class _Reader(Reader):
         start = part.get("time", {}).get("start")
         stamp = untimed if start is None else _stamp(info, "text", text, start)
         is_user = info["role"] == "user"
-        if (
-            is_user or "completed" in info["time"] or "end" in part.get("time", ["end"])
-        ):  # Or it still streams.
+        is_streaming = "completed" not in info["time"] and "time" in part and "end" not in part["time"]
+        if is_user or not is_streaming:
             for entry in (self.said if is_user else self.replied)(stamp, text):
                 assert isinstance(entry, Entry)
                 yield entry if start is None else entry._replace(alias=untimed.key)
@@ -230,26 +228,27 @@ class _Reader(Reader):
             yield stamp.call(call_id, name, state["input"])
         if state["status"] == "running":
             return
-        metadata = state.get("metadata") or {}
-        failed = state["status"] == "error" or bool(metadata.get("exit"))
-        output = state["error"] if state["status"] == "error" else state["output"]
-        if "outputPath" in metadata:
-            output = sidecar(self.transcript.path.parent / "tool-output", metadata["outputPath"]) or output
-        elif metadata.get("truncated") and (
-            named := re.search(r"full output saved to (.*)\]$", output[-1000:])
-        ):
-            folder = self.transcript.path.parent / "shell" / Path(named[1]).parent.name
-            output = sidecar(folder, named[1]) or output
-        images = [placeholder(file.get("mime")) for file in state.get("attachments") or ()]
-        output = "\n".join([without(output, ["system-reminder"]), *images])
+        failed = state["status"] == "error" or bool((state.get("metadata") or {}).get("exit"))
+        output = SKILL if name == "skill" and not failed else self._output(state)
         ended = state.get("time", {}).get("end")
         stamp = Stamp(f"{stamp.key}:result", iso(ended) if ended else stamp.timestamp)
         if typed:
             yield stamp.text("shell_output", output, failed=failed)
         else:
-            yield stamp.result(
-                call_id, name, SKILL if name == "skill" and not failed else output, failed=failed
-            )
+            yield stamp.result(call_id, name, output, failed=failed)
+
+    def _output(self, state: Record) -> str:
+        """Return a finished call's output, whole if it was cut and moved to a file."""
+        home, metadata = self.transcript.path.parent, state.get("metadata") or {}
+        output = state["error"] if state["status"] == "error" else state["output"]
+        if "outputPath" in metadata:
+            output = sidecar(home / "tool-output", metadata["outputPath"]) or output
+        elif metadata.get("truncated") and (
+            named := re.search(r"full output saved to (.*)\]$", output[-1000:])
+        ):
+            output = sidecar(home / "shell" / Path(named[1]).parent.name, named[1]) or output
+        images = [placeholder(file.get("mime")) for file in state.get("attachments") or ()]
+        return "\n".join([without(output, ["system-reminder"]), *images])
 
 
 class OpenCode(Runtime):
@@ -276,11 +275,8 @@ class OpenCode(Runtime):
     def files(self, env: Env) -> list[Path]:
         # Each release channel has a database of its own.
         home, named = self.home(env), env.get(f"{self.agent.upper()}_DB")
-        return [
-            path
-            for path in ([home / named] if named else sorted(home.glob(f"{self.agent}*.db")))
-            if path.is_file()
-        ]
+        paths = [home / named] if named else sorted(home.glob(f"{self.agent}*.db"))
+        return list(filter(Path.is_file, paths))
 
     def recognise(self, path: Path, record: Record) -> Transcript | None:
         info = record.get("info")
@@ -290,14 +286,13 @@ class OpenCode(Runtime):
         return Transcript(self.agent, str(record["id"]), path) if is_session else None
 
     def other_log(self, record: Record) -> str | None:
-        return (
-            "the output of `opencode run --format json`" if record.keys() >= {"sessionID", "part"} else None
-        )
+        printed = record.keys() >= {"sessionID", "part"}
+        return "the output of `opencode run --format json`" if printed else None
 
     def in_database(self, path: Path, process: Process) -> Transcript:
-        with _Database.open(path) as database:
+        with _open(path) as database:
             sessions = database.sessions("parent_id IS NULL")
-        if process.env.get("OPENCODE") and (found := within_reach(self._running(path), process)):
+        if process.env.get("OPENCODE") and (found := within_reach([*self._running(path)], process)):
             return choose_call(found, process, self.title).transcript
         if len(sessions) > 1:
             sessions = [row for row in sessions if related(process.cwd, row.directory)]
@@ -311,7 +306,7 @@ class OpenCode(Runtime):
         stored = set()
         for path in self.files(env):
             try:
-                with _Database.open(path) as database:
+                with _open(path) as database:
                     rows = database.sessions()
             except PointError:
                 yield Started("", Transcript(self.agent, "", path), None)
@@ -333,7 +328,7 @@ class OpenCode(Runtime):
 
     def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
         for path in self.files(env):
-            with _Database.open(path) as database:
+            with _open(path) as database:
                 if database.sessions("id = ?", session):
                     return Transcript(self.agent, session, path)
         return None
@@ -352,25 +347,17 @@ class OpenCode(Runtime):
             return next((call for call in found if call.transcript == transcript), Call(transcript))
         return choose_call(within_reach(found, process), process, self.title)
 
-    def _running(self, path: Path) -> list[Call]:
-        """Return the unfinished shell calls in the last reply of each recent Session."""
-        found = []
-        with _Database.open(path) as database:
+    def _running(self, path: Path) -> Iterator[Call]:
+        """Give the unfinished shell calls in the last reply of each recent Session."""
+        with _open(path) as database:
             for row in database.sessions(f"1 ORDER BY time_updated DESC LIMIT {_RECENT_SESSIONS}"):
+                transcript = Transcript(self.agent, row.id, path)
                 for part in database.unfinished_parts(row.id):
                     state = part.get("state", {})
                     if part.get("tool") in self.shell_tools and state.get("status") == "running":
                         arguments, started = state["input"], iso(state["time"]["start"])
                         where = resolve(row.directory, arguments.get("workdir"))
-                        found.append(
-                            Call(
-                                Transcript(self.agent, row.id, path),
-                                arguments.get("command", ""),
-                                started,
-                                where,
-                            )
-                        )
-        return found
+                        yield Call(transcript, arguments.get("command", ""), started, where)
 
     def mcp_settings(self, command: Sequence[str]) -> McpSettings:
         return McpSettings(f"{self.folder}/{self.agent}.json", "mcp", {"type": "local", "command": command})
@@ -397,90 +384,70 @@ class _Session(NamedTuple):
 class _Database:
     """Query the tables of both versions. An upgraded database has both, and a Session may be in each."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: "sqlite3.Connection") -> None:
         self._query = connection.execute
         names = {name for (name,) in self._query("SELECT name FROM sqlite_master")}
         self._version_2, self._part_rows = "session_v2" in names, "session_part" in names
         self._version_1 = "session" in names or not self._version_2
 
-    @classmethod
-    @contextmanager
-    def open(cls, path: Path) -> "Iterator[_Database]":
-        try:
-            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
-                connection.text_factory = lambda data: data.decode("utf-8", "replace")
-                connection.execute("BEGIN")  # One snapshot, while OpenCode goes on writing.
-                yield cls(connection)
-        except sqlite3.Error as error:
-            raise PointError(
-                "input", f"cannot read {path} as OpenCode's database: {error}", _EXPORT_HINT
-            ) from None
-
     def sessions(self, condition: str = "1", *values: str) -> list[_Session]:
-        tables = ["session"] * self._version_1 + ["session_v2"] * self._version_2
-        queries = (
-            f"SELECT id, parent_id, directory, time_created FROM {table} WHERE {condition}"
-            for table in tables
-        )
-        return list(
-            {row[0]: _Session(*row) for query in queries for row in self._query(query, values)}.values()
-        )
+        """Return the Sessions that meet an SQL condition, each once."""
+        found = {}
+        for table in ["session"] * self._version_1 + ["session_v2"] * self._version_2:
+            query = f"SELECT id, parent_id, directory, time_created FROM {table} WHERE {condition}"
+            found.update({row[0]: _Session(*row) for row in self._query(query, values)})
+        return list(found.values())
 
     def messages(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
         """Give a Session's messages from a time on, each with its time."""
-        both = [self._first(session, since)] * self._version_1 + [
-            self._second(session, since)
-        ] * self._version_2
-        return heapq.merge(*both, key=lambda each: each[0])
+        old = self._messages_1(session, since) if self._version_1 else ()
+        new = self._messages_2(session, since) if self._version_2 else ()
+        return heapq.merge(old, new, key=lambda each: each[0])
 
-    def unfinished_parts(self, session: str) -> list[Record]:
-        """Return the parts of the last reply, unless it is finished. Prompts may be queued after it."""
+    def unfinished_parts(self, session: str) -> Iterator[Record]:
+        """Give the parts of the last reply, unless it is finished. Prompts may be queued after it."""
         newest = "WHERE session_id = ? ORDER BY time_created DESC, id DESC"
-        last = []
-        if self._version_1:
-            infos = (
-                _decode(data) for (data,) in self._query(f"SELECT data FROM message {newest}", [session])
-            )
-            last.append(next((info for info in infos if info.get("role") == "assistant"), {}))
-        if self._version_2:
-            rows = self._query(f"SELECT type, data FROM session_message {newest}", [session])
-            last.append(
-                next(({**_decode(data), "role": kind} for kind, data in rows if kind == "assistant"), {})
-            )
-        times = [info["time"]["created"] for info in last if _is_unfinished(info) and "time" in info]
-        found = (message for time in times for _, message in self.messages(session, time))
-        replies = (each for each in found if each.get("type", "assistant") == "assistant")
-        return [
-            part for each in replies for part in (each if "info" in each else _as_version_1(each))["parts"]
-        ]
+        queries = [f"SELECT NULL, data FROM message {newest}"] * self._version_1
+        queries += [f"SELECT type, data FROM session_message {newest}"] * self._version_2
+        for query in queries:
+            infos = ({"role": kind, **_decode(data)} for kind, data in self._query(query, [session]))
+            last = next((info for info in infos if info["role"] == "assistant"), {})
+            if _is_unfinished(last) and "time" in last:
+                for _, message in self.messages(session, last["time"]["created"]):
+                    if message.get("type", "assistant") == "assistant":
+                        yield from (message if "info" in message else _as_version_1(message))["parts"]
 
-    def _first(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
+    def _messages_1(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
         query = f"SELECT id, time_created, data FROM message {_SINCE} ORDER BY time_created, id"
         for message, created, data in self._query(query, [session, since]):
-            parts = self._query("SELECT data FROM part WHERE message_id = ? ORDER BY id", [message])
-            yield (
-                created,
-                {"info": {**_decode(data), "id": message}, "parts": [_decode(part) for (part,) in parts]},
-            )
+            rows = self._query("SELECT data FROM part WHERE message_id = ? ORDER BY id", [message])
+            parts = [_decode(part) for (part,) in rows]
+            yield created, {"info": {**_decode(data), "id": message}, "parts": parts}
 
-    def _second(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
+    def _messages_2(self, session: str, since: int) -> Iterator[tuple[int, Record]]:
         # The upgrade copies messages under their ids, but drops times that their keys are made of.
         new = "AND id NOT IN (SELECT id FROM message)" * self._version_1
         query = f"SELECT id, type, time_created, data FROM session_message {_SINCE} {new} ORDER BY seq"
+        parts_query = "SELECT data FROM session_part WHERE message_id = ? ORDER BY ordinal"
         for message, kind, created, data in self._query(query, [session, since]):
             record = {**_decode(data), "id": message, "type": kind}
             if self._part_rows and kind == "assistant":  # Where a reply has rows here, they are its content.
-                parts = self._query(
-                    "SELECT data FROM session_part WHERE message_id = ? ORDER BY ordinal", [message]
-                )
-                record["content"] = [_decode(part) for (part,) in parts] or record.get("content")
+                parts = [_decode(part) for (part,) in self._query(parts_query, [message])]
+                record["content"] = parts or record.get("content")
             yield created, record
 
 
+@contextmanager
+def _open(path: Path) -> Iterator[_Database]:
+    with records.open_database(path, _EXPORT_HINT) as connection:
+        yield _Database(connection)
+
+
 def _rows(transcript: Transcript, condition: str) -> list[_Session]:
+    """Return the Sessions that meet an SQL condition on this one's id. An export holds no others."""
     if not records.is_database(transcript.path):
         return []
-    with _Database.open(transcript.path) as database:
+    with _open(transcript.path) as database:
         return database.sessions(condition, transcript.session)
 
 
@@ -488,39 +455,35 @@ def _as_version_1(message: Record) -> Record:
     """Reshape a prompt or a reply of version 2."""
     info = {**message, "role": message["type"], "modelID": message.get("model", {}).get("id")}
     if message["type"] == "user":
-        files = [
-            {**file, "type": "file", "url": index} for index, file in enumerate(message.get("files") or ())
-        ]
+        files = [{**file, "type": "file", "url": at} for at, file in enumerate(message.get("files") or ())]
         return {"info": info, "parts": [{"type": "text", "text": message["text"]}, *files]}
     parts = []
-    for index, part in enumerate(content := message.get("content") or [], 1):
+    for number, part in enumerate(content := message.get("content") or [], 1):
         if part.get("type") == "tool":
-            state, time = part["state"], part.get("time", {})
-            output = "\n".join(
-                each.get("text", placeholder(each.get("mime"))) for each in state.get("content") or ()
-            )
-            error = state.get("error") or {}
-            state = {
-                **state,
-                "output": output,
-                "error": error if isinstance(error, str) else error.get("message", output),
-                "time": {"start": time.get("ran", time.get("created", 0)), "end": time.get("completed")},
-            }
-            parts.append({"type": "tool", "tool": part["name"], "callID": part["id"], "state": state})
+            parts.append(_tool_as_version_1(part))
         else:  # Text has ended once something follows it.
-            parts.append(
-                {
-                    **part,
-                    "time": {"end": True} if index < len(content) or "streamed" in message["time"] else {},
-                }
-            )
+            has_ended = number < len(content) or "streamed" in message["time"]
+            parts.append({**part, "time": {"end": True} if has_ended else {}})
     return {"info": info, "parts": parts}
 
 
+def _tool_as_version_1(part: Record) -> Record:
+    state, time = part["state"], part.get("time", {})
+    output = "\n".join(each.get("text", placeholder(each.get("mime"))) for each in state.get("content") or ())
+    error = state.get("error") or {}
+    state = {
+        **state,
+        "output": output,
+        "error": error if isinstance(error, str) else error.get("message", output),
+        "time": {"start": time.get("ran", time.get("created", 0)), "end": time.get("completed")},
+    }
+    return {"type": "tool", "tool": part["name"], "callID": part["id"], "state": state}
+
+
 def _is_unfinished(info: Record) -> bool:
-    return info.get("role", info.get("type")) in ("assistant", "shell") and "completed" not in info.get(
-        "time", ()
-    )
+    """Tell whether a reply, or a command of the person's, is still being written."""
+    kind = info.get("role", info.get("type"))
+    return kind in ("assistant", "shell") and "completed" not in info.get("time", ())
 
 
 def _stamp(info: Record, *identity: object) -> Stamp:

@@ -110,13 +110,11 @@ class Pi(Runtime):
     def recognise(self, path: Path, record: Record) -> Transcript | None:
         if _is_header(record):
             return Transcript(self.agent, str(record["id"]), path)
+        # A file that has lost its first line.
         message = record.get("message")
-        is_entry = record.get("type") == "message" and "parentId" in record and isinstance(message, dict)
-        return (
-            Transcript(self.agent, path.stem.partition("_")[2] or path.stem, path)
-            if is_entry and "timestamp" in record["message"]
-            else None
-        )
+        has_time = isinstance(message, dict) and "timestamp" in message
+        is_entry = has_time and record.get("type") == "message" and "parentId" in record
+        return Transcript(self.agent, path.stem.partition("_")[2] or path.stem, path) if is_entry else None
 
     def started(self, path: Path) -> Started | None:
         if not _is_header(header := next(records.first(path), {})):

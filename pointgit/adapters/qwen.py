@@ -7,16 +7,14 @@ from pathlib import Path
 from pointgit.adapters import records
 from pointgit.adapters.dialects import Found, Reader, Stamp, counts, digest, sidecar
 from pointgit.adapters.interface import Call, Env, Process, Record, Spent, Started, Transcript
-from pointgit.adapters.runtime import Commands, Moment, Runtime, hook_settings, unsure
+from pointgit.adapters.runtime import Commands, Runtime, hook_settings, unsure
 
-_HIDDEN_SYSTEM = re.compile(
+_HIDDEN_SYSTEM = (
     r"ui_telemetry|\w+_snapshot|at_command|custom_title|rewind|branch_checkpoint|parent_session|turn_result"
     r"|user_text_elements|omni_recall|background_task_completed|(session|goal|agent)_\w+"
 )
 _FILES = "\n--- Content from referenced files ---"
-_SHELL_RESULT = re.compile(
-    r"Command: .*?\nDirectory: [^\n]*\nOutput: (.*)\nError: (.*?)\nExit Code: (\S+)\nSignal: ", re.S
-)
+_SHELL_RESULT = r"(?s)Command: .*?\nDirectory: [^\n]*\nOutput: (.*)\nError: (.*?)\nExit Code: (\S+)\nSignal: "
 
 
 class _Reader(Reader):
@@ -47,7 +45,7 @@ class _Reader(Reader):
         elif subtype == "slash_command":
             if extra.get("phase") == "invocation":
                 yield stamp.text("command", extra["rawCommand"])
-        elif not _HIDDEN_SYSTEM.fullmatch(str(subtype)):
+        elif not re.fullmatch(_HIDDEN_SYSTEM, str(subtype)):
             self.skip(f"system/{subtype}")
 
     def output(self, tool: str, text: str) -> tuple[str, bool]:
@@ -62,7 +60,7 @@ class _Reader(Reader):
         for named in shown.get("outputFiles") or ():
             if home and (whole := sidecar(home / "tmp" / Path(named).parent.name, named)):
                 text = whole
-        if not (fields := _SHELL_RESULT.match(text)):
+        if not (fields := re.match(_SHELL_RESULT, text)):
             return shown.get("output", text), bool(shown.get("exitCode"))
         error = [f"Error: {fields[2]}"] * (fields[2] != "(none)")
         code = [f"Exit Code: {fields[3]}"] * (fields[3] not in ("0", "(none)"))
@@ -126,9 +124,8 @@ class QwenCode(Runtime):
         raise unsure(f"Qwen Code has written no transcript for the sub-agent {helper}")
 
     def hook_files(self, commands: Commands) -> dict[str, Record]:
-        events: dict[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}
         # The default of a minute is wanted, and the unit of `timeout` has changed between versions.
-        return {".qwen/settings.json": hook_settings(commands, events, None)}
+        return {".qwen/settings.json": hook_settings(commands, timeout=None)}
 
 
 RUNTIME = QwenCode()

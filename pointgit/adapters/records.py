@@ -1,17 +1,21 @@
-"""Read a transcript's lines and records from a bookmark on. Crashes and racing writers leave it untidy."""
+"""Read a transcript's file as lines or JSON records, from a bookmark on and past any damage in it."""
 
 import codecs
 import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice, tee
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from pointgit.model.errors import PointError
 from pointgit.model.events import MAX_EVENT_BYTES
+
+if TYPE_CHECKING:
+    import sqlite3
 
 Record = dict[str, Any]
 """One JSON object as a runtime wrote it."""
@@ -19,13 +23,13 @@ Record = dict[str, Any]
 POINT_JSONL = "point-jsonl"
 """Stands for the agent of a growing log that is in Point's own format."""
 
-
 DAMAGED = "damaged record"
 MISSHAPEN = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 """What reading a record raises when it lacks the shape that its type promises."""
 
 # A record can be several times the size of its event: it repeats the output and holds images.
 MAX_RECORD_BYTES = 4 * MAX_EVENT_BYTES
+_OPENING_BYTES = 200
 _HEAD_LINES = 50
 _TAIL_LINES = 200
 _SALVAGE_TRIES = 16
@@ -36,7 +40,7 @@ _BLOCK_BYTES = 1 << 16
 
 
 class Transcript(NamedTuple):
-    """Name the record of one Session. A sub-agent has a `session` of its own."""
+    """Say which file holds a Session, and which runtime wrote it. A sub-agent has a `session` of its own."""
 
     agent: str
     session: str
@@ -44,11 +48,12 @@ class Transcript(NamedTuple):
 
     @property
     def is_native(self) -> bool:
+        """Tell a runtime's own transcript from a log in Point's format."""
         return self.agent != POINT_JSONL
 
 
 class Bookmark:
-    """Keep how far a transcript has been read, and what was met on the way."""
+    """Remember how far a transcript has been read, and count the records that were left out."""
 
     def __init__(self, cursor: dict[str, Any] | None = None) -> None:
         self.cursor = cursor or {}
@@ -59,10 +64,20 @@ class Bookmark:
         """The cursor no longer fitted, so reading began again at the top."""
 
 
+class LogLine(NamedTuple):
+    """Hold one line of a file."""
+
+    number: int
+    data: bytes
+    """UTF-8, without the line end. A line over the limit is cut short, but is still over the limit."""
+    terminated: bool
+    """It has its line end, so no more of it is to come."""
+
+
 def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
     """Give the records after the bookmark. After damage, the next is found by its `opening` characters."""
     log = LogFile(path, bookmark, MAX_RECORD_BYTES)
-    if not bookmark.cursor.get("offset") and _is_indented(path):
+    if not bookmark.cursor.get("offset") and _is_indented(path, LogFile(path, Bookmark(), _OPENING_BYTES)):
         bookmark.cursor = dict(bookmark.cursor)
         yield from _indented(path)
         return
@@ -79,10 +94,11 @@ def read(path: Path, bookmark: Bookmark, opening: str) -> Iterator[Record]:
 
 def first(path: Path) -> Iterator[Record]:
     """Give the first few records, which say whose transcript this is."""
-    if _is_indented(path):
+    opening, lines = tee(islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_LINES))
+    if _is_indented(path, opening):
         yield from _indented(path)
         return
-    for line in islice(LogFile(path, Bookmark(), MAX_RECORD_BYTES), _HEAD_LINES):
+    for line in lines:
         yield from split(line.data.decode("utf-8", "replace"))[0]
 
 
@@ -95,6 +111,20 @@ def latest(path: Path) -> Iterator[Record]:
 def is_database(path: Path) -> bool:
     with open_binary(path) as file:
         return file.read(16) == b"SQLite format 3\0"
+
+
+@contextmanager
+def open_database(path: Path, hint: str = "") -> "Iterator[sqlite3.Connection]":
+    """Open a runtime's SQLite database for reading. Any failure while it is open becomes a `PointError`."""
+    import sqlite3  # Slow to load, and few runtimes have a database.
+
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+            connection.text_factory = lambda data: data.decode("utf-8", "replace")
+            connection.execute("BEGIN")  # One snapshot, while the runtime goes on writing.
+            yield connection
+    except sqlite3.Error as error:
+        raise PointError("input", f"cannot read {path} as a runtime's database: {error}", hint) from None
 
 
 def split(text: str) -> tuple[list[Record], str]:
@@ -120,9 +150,9 @@ def as_object(text: str) -> Record:
     return found[0] if len(found) == 1 and not rest else {}
 
 
-def _is_indented(path: Path) -> bool:
+def _is_indented(path: Path, lines: Iterable[LogLine]) -> bool:
     """Tell whether the first brace ends its line. A command's banner may come before it."""
-    opening = (line.data for line in islice(LogFile(path, Bookmark(), 200), 3))
+    opening = (line.data for line in islice(lines, 3))
     line = next((line for line in opening if b"{" in line or line.startswith(b"[")), b"[")
     if line.startswith(b"[") or line.partition(b"{")[2].strip():
         return False
@@ -160,11 +190,7 @@ def _number(text: str) -> float | str:
     return value if math.isfinite(value) else text
 
 
-class LogLine(NamedTuple):
-    number: int
-    data: bytes
-    """UTF-8, without the line end. A line over the limit is cut short, but is still over the limit."""
-    terminated: bool
+_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=str, strict=False)
 
 
 class LogFile:
@@ -208,6 +234,7 @@ class LogFile:
             self._bookmark.cursor.update(offset=offset, line=number, fingerprint=_fingerprint(file, offset))
 
     def _position(self, file: BinaryIO) -> tuple[int, int] | None:
+        """Return the offset and the line number to go on from, or None to start at the top."""
         # A copy, so that the caller's cursor stays good if this read comes to nothing.
         cursor = self._bookmark.cursor = json.loads(json.dumps(self._bookmark.cursor))
         if not cursor.get("offset"):
@@ -242,6 +269,7 @@ def open_binary(path: Path) -> BinaryIO:
 
 
 def _encoding(file: BinaryIO) -> tuple[int, str]:
+    """Return the length of the file's byte-order mark, and the encoding that it names."""
     head = file.read(3)
     if program := _COMPRESSED.get(head):
         message = f"{file.name} is compressed, and was not read"
@@ -279,6 +307,3 @@ def _fingerprint(file: BinaryIO, offset: int) -> str:
     head = file.read(size)
     file.seek(offset - size)
     return f"{zlib.crc32(head):08x}{zlib.crc32(file.read(size)):08x}"
-
-
-_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=str, strict=False)

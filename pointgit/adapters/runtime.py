@@ -38,6 +38,7 @@ Commands = Mapping[Moment, str]
 
 HOOK_SECONDS = 60
 
+_USUAL_EVENTS: Mapping[str, Moment] = {"SessionStart": "start", "Stop": "turn", "SessionEnd": "end"}
 _LAG_SECONDS = 1.5  # A call may reach the disk after its command has started.
 _STALE_SECONDS = 3600  # A runtime that crashed leaves its call running for ever.
 
@@ -123,11 +124,11 @@ class Runtime:
         raise NotImplementedError
 
     def other_log(self, record: Record) -> str | None:
-        """Name the file that `record` is from, if that is this runtime's but is no transcript."""
+        """Describe the file that `record` is from, if the runtime wrote it but it is no transcript."""
         return None
 
     def in_database(self, path: Path, process: Process) -> Transcript:
-        """Return the Session that someone means who names a whole database."""
+        """Choose the Session to save from a database that holds many."""
         raise NotImplementedError
 
     def started(self, path: Path) -> Started | None:
@@ -135,10 +136,11 @@ class Runtime:
         raise NotImplementedError
 
     def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
-        """Give every project's Sessions. `directories` helps where a store keeps only a digest of a path."""
+        """Give at least the Sessions that began in or below `directories`, or with none, all of them."""
         return self.starts(self.files(env))
 
     def starts(self, paths: Iterable[Path]) -> Iterator[Started]:
+        """Read whose each transcript is. A damaged one is given with no directory, so that it is reported."""
         for path in paths:
             try:
                 found = self.started(path)
@@ -149,6 +151,7 @@ class Runtime:
                 yield found or Started("", Transcript(self.agent, path.stem, path), None)
 
     def files(self, env: Env) -> list[Path]:
+        """List the transcripts of every project."""
         return [path for pattern in self.transcripts for path in self.home(env).glob(pattern)]
 
     def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
@@ -189,9 +192,8 @@ class Runtime:
             event = found.event if isinstance(found, Entry) else {}
             if event.get("type") == "tool_call" and event["name"] in self.shell_tools:
                 command = event["arguments"].get("command") or " ".join(strings(event["arguments"]))
-                waiting[event["call_id"]] = Call(
-                    transcript, str(command), event.get("timestamp", ""), directory
-                )
+                started = event.get("timestamp", "")
+                waiting[event["call_id"]] = Call(transcript, str(command), started, directory)
             elif event.get("type") == "tool_result":
                 waiting.pop(event["call_id"], None)
             elif event.get("type") == "interruption" or event.get("role") == "user":
@@ -256,7 +258,7 @@ class Runtime:
 
 
 def hook_settings(
-    commands: Commands, events: Mapping[str, Moment], timeout: int | None = HOOK_SECONDS
+    commands: Commands, events: Mapping[str, Moment] = _USUAL_EVENTS, timeout: int | None = HOOK_SECONDS
 ) -> Record:
     """Make settings in Claude Code's shape, which several runtimes follow. `timeout` is in their own unit."""
     handler = {"type": "command", **({"timeout": timeout} if timeout else {})}
@@ -286,7 +288,7 @@ def age(path: Path) -> float:
 
 
 def likely_calls(calls: Sequence[Call], process: Process) -> list[Call]:
-    """Return the calls that could have started this process, best evidence only."""
+    """Return the calls whose commands look most like the one that started this process."""
     if seen := [call for call in calls if _likeness(call, process)]:
         return _best(seen, lambda call: _likeness(call, process))
     if process.traced:
@@ -317,7 +319,7 @@ def _programs(process: Process) -> list[list[str]]:
 
 
 def choose_call(calls: Sequence[Call], process: Process, runtime: str) -> Call:
-    """Return the one Session's call that started this process."""
+    """Return the call that started this process, or raise unless just one Session has such a call."""
     recent = iso((time.time() - _STALE_SECONDS) * 1000)
     found = _best(likely_calls(calls, process), lambda call: call.started > recent)
     if not any(map(_moves, found)):
@@ -334,7 +336,7 @@ def choose_call(calls: Sequence[Call], process: Process, runtime: str) -> Call:
 
 
 def within_reach(calls: Sequence[Call], process: Process) -> list[Call]:
-    """Keep, of calls from every project, those that could have led to this directory."""
+    """Keep the calls that run in this directory, above it or below it, or that may have moved here."""
 
     def could_move(call: Call) -> bool:
         # A script may go anywhere, so it has to be seen among the ancestors.
@@ -354,20 +356,22 @@ def resolve(directory: str, argument: object) -> str:
 
 
 def _inside(path: str | Path, directory: str | Path) -> bool:
-    return bool(path and directory) and Path(os.path.realpath(path)).is_relative_to(
-        os.path.realpath(directory)
-    )
+    real = Path(os.path.realpath(path))
+    return bool(path and directory) and real.is_relative_to(os.path.realpath(directory))
 
 
 def _moves(call: Call) -> bool:
+    """Tell whether a command changes its directory."""
     return not {"cd", "pushd", "-C"}.isdisjoint(re.split(r"[\s;&|(]+", call.command))
 
 
 def unsure(message: str, hint: str = "name the transcript with --transcript FILE") -> PointError:
+    """Make the error for a command whose Session cannot be told."""
     return PointError("session", message, hint)
 
 
 def runs_point(call: Call) -> bool:
+    """Tell whether a command may start Point, by name or through a commit's hook."""
     return not {"point", "pointgit", "commit"}.isdisjoint(words(call.command))
 
 

@@ -85,10 +85,11 @@ def test_a_database_is_named_only_where_it_means_one_session(home, tmp_path):
     assert "opencode export" in error.value.hint
 
 
-def test_another_programs_database_is_refused(tmp_path):
-    execute(tmp_path / "other.db", "CREATE TABLE t (x)")
+@pytest.mark.parametrize("name", ["other.db", "pipeline.db"])
+def test_another_programs_database_is_refused(tmp_path, name):
+    execute(tmp_path / name, "CREATE TABLE t (x)")
     with pytest.raises(PointError, match="no such table"):
-        detect.named(tmp_path / "other.db", {}, tmp_path)
+        detect.named(tmp_path / name, {}, tmp_path)
 
 
 @pytest.mark.parametrize("banner", ["Exporting session: ses_one", "Exporting session: ses_one\r\n"])

@@ -100,6 +100,14 @@ def test_every_dialect_gives_the_same_events_once_as_the_list_grows(repo, sessio
     assert (found[2]["arguments"], found[3]["name"]) == (ARGUMENTS, "read")
 
 
+def test_geminis_parts_are_read_as_its_python_sdk_spells_them(repo, session):
+    call = {"function_call": {"name": "read", "args": ARGUMENTS}}
+    result = {"function_response": {"name": "read", "response": {"output": "3"}}}
+    parts = {"model": [{"text": "hidden", "thought": True}, call], "user": [result]}
+    session.stash(messages=[{"role": role, "parts": each} for role, each in parts.items()])
+    assert outline(stored(repo)) == [("tool_call", "read"), ("tool_result", "3")]
+
+
 @pytest.mark.parametrize(
     ("lists", "expected"),
     [
