@@ -259,3 +259,23 @@ def test_context_is_left_out_however_it_is_spaced(tmp_path, text):
     )
     path = append(tmp_path / "t.jsonl", claude_row("a", "user", summary), claude_row("b", "user", text))
     assert outline(events(path)) == [("user", "Sort it.")]
+
+
+@pytest.mark.parametrize(
+    ("agent", "prompt"),
+    [("acompact-3f9a1c", "Summarise."), ("aprompt_suggestion-8d2e4b", "Suggest."), ("a1b2c3d", "Warmup")],
+)
+def test_a_sub_agent_that_claude_runs_for_itself_gives_nothing(tmp_path, agent, prompt):
+    path = append(
+        tmp_path / f"s1/subagents/agent-{agent}.jsonl", claude_row("a", "user", prompt, isSidechain=True)
+    )
+    follower = Follower(path)
+    follower.new()
+    append(path, claude_row("b", "assistant", "<summary>", isSidechain=True, parentUuid="a"))
+    assert not follower.new() and not follower.seen
+
+
+def test_a_warmup_in_the_main_transcript_hides_nothing_else(path):
+    rows = [("a", "Warmup", True), ("b", "Warmup", False), ("c", "Look around.", True)]
+    append(path, *(claude_row(id, "user", text, isSidechain=side) for id, text, side in rows))
+    assert outline(events(path)) == [("user", "Warmup"), ("task", "Look around.")]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pointgit.adapters import claude, detect
+from pointgit.adapters import claude, detect, records
 from pointgit.model.errors import PointError
 from support import run
 from transcripts import (
@@ -345,6 +345,23 @@ def test_past_sessions_are_this_repositorys_oldest_first(home, project, tmp_path
     assert [each.agent for each in found] == ["claude-code", "gemini-cli", "codex", "codex", "opencode"]
     assert "_" in found[2].path.name
     assert detect.past({}, [project]) == []
+
+
+def test_one_transcript_shows_that_a_folder_is_another_projects(home, project, tmp_path, monkeypatch):
+    def sessions(folder, *directories):
+        for number, cwd in enumerate(directories):
+            row = claude_row("u", "user", "Hi", cwd=str(cwd), sessionId=f"{cwd.name}{number}")
+            append(home / ".claude/projects" / claude._slug(folder) / f"{number}.jsonl", row)
+
+    (tmp_path / "link").symlink_to(project)
+    sessions(tmp_path / "other", *[tmp_path / "other"] * 5)
+    sessions(tmp_path / "link", *[tmp_path / "link"] * 2)
+    sessions("misnamed", tmp_path / "other", project, tmp_path / "other")
+    opened, first = set(), records.first
+    monkeypatch.setattr(records, "first", lambda path: opened.add(path) or first(path))
+    found = detect.past({"HOME": str(home)}, [project])
+    assert (sorted(each.session for each in found), len(opened)) == (["link0", "link1", "project1"], 6)
+    assert detect.vanished({"HOME": str(home)}, [project]) == {str(tmp_path / "other"): 7}
 
 
 def test_sessions_of_a_checkout_that_is_gone_are_counted_and_can_be_named(home, project, tmp_path):
