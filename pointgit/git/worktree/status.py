@@ -58,6 +58,92 @@ LARGE_BYTES = 2**25
 """A file past this size is read a block at a time."""
 
 
+def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
+    """Answer as `git status --porcelain` does, but write nothing and run no filter program."""
+    if git.worktree is None:
+        return False
+    index = read_index(git)
+    if any(entry.flags & (STAGE | INTENT_TO_ADD) for entry in index.entries) or _has_staged(git, index):
+        return True
+    shown = (git.config.get("status.showUntrackedFiles") or "normal").lower()
+    untracked = untracked and (
+        shown in ("normal", "all") or parse_boolean(shown, "status.showUntrackedFiles")
+    )
+    checkout = Checkout(git, git.worktree, index)
+    try:
+        return _has_unstaged(checkout, untracked) or (untracked and any(checkout.untracked()))
+    except (PermissionError, FileNotFoundError):
+        return True  # a tracked file cannot be read, or has just gone
+
+
+def _has_unstaged(checkout: Checkout, untracked: bool) -> bool:
+    """Tell whether a tracked file differs from the index. None is read until all look unchanged."""
+    unread, submodules = [], []
+    for entry, stat in checkout.suspects(checkout.index.entries):
+        if entry.mode == GITLINK:
+            submodules.append((entry, stat))
+        elif stat is None or checkout.looks_changed(entry, stat):
+            return True
+        else:
+            unread.append((entry, stat))
+    return not all(checkout.holds(entry, stat) for entry, stat in unread) or any(
+        _submodule_differs(checkout, entry, stat, untracked) for entry, stat in submodules
+    )
+
+
+def _submodule_differs(
+    checkout: Checkout, entry: Entry, stat: os.stat_result | None, untracked: bool
+) -> bool:
+    ignored = checkout.submodule_ignores(entry.path)
+    if stat and canonical_mode(stat.st_mode) != DIRECTORY:
+        return True
+    if ignored == "all" or stat is None:
+        return ignored != "all"
+    submodule = checkout.nested(entry.path)
+    if submodule is None:
+        return False
+    with submodule:
+        if submodule.refs.head().commit not in (entry.id, None):
+            return True
+        wanted = ignored == "none" or (untracked and ignored is None)
+        return ignored != "dirty" and is_dirty(submodule, untracked=wanted)
+
+
+def _has_staged(git: GitRepository, index: Index) -> bool:
+    """Tell whether the index differs from HEAD."""
+    head = git.refs.head().commit
+    if head is None:
+        return bool(index.entries)
+    objects = git.objects
+    unwritten: dict[str, bytes] = {}
+
+    def remember(content: bytes) -> str:
+        unwritten[id := objects.hash("tree", content)] = content
+        return id
+
+    def children(tree: str | None) -> dict[bytes, tuple[int, str]]:
+        content = b"" if tree is None else unwritten[tree] if tree in unwritten else objects.read(tree)[1]
+        listed = parse_tree(content, objects.format.oid_length)
+        return {name: (canonical_mode(mode), id) for name, mode, id in listed}
+
+    def differ(*trees: str | None) -> bool:
+        """Compare two trees by content, since other tools write empty directories and odd modes."""
+        ours, theirs = map(children, trees)
+        pairs = ((ours.get(name), theirs.get(name)) for name in ours.keys() | theirs.keys())
+        return any(
+            any(side and side[0] != DIRECTORY for side in pair)
+            or differ(*(side and side[1] for side in pair))
+            for pair in pairs
+            if pair[0] != pair[1]
+        )
+
+    staged, committed = build_trees(index, remember)[b""], objects.commit(head).tree
+    try:
+        return staged != committed and differ(staged, committed)
+    except MissingObject:
+        return True  # a partial clone lacks the tree, so the ids have the last word
+
+
 class Checkout:
     """Look at the files of one worktree, by the paths and entries of its index."""
 
@@ -74,7 +160,7 @@ class Checkout:
         self._trust_ctime = self._trust_inode and git.config.boolean("core.trustCtime", True)
         self._is_sparse = git.config.boolean("core.sparseCheckout")
         if self._is_sparse and not git.config.boolean("sparse.expectFilesOutsideOfPatterns"):
-            index = index._replace(entries=list(self._noticing_present(index.entries)))
+            index = index._replace(entries=list(self._unskipping_present(index.entries)))
         self.index = index
 
     @cached_property
@@ -258,14 +344,14 @@ class Checkout:
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             return []  # Git passes over such a directory too
 
-    def _noticing_present(self, entries: list[Entry]) -> Iterator[Entry]:
+    def _unskipping_present(self, entries: list[Entry]) -> Iterator[Entry]:
         """Treat each file that is there as checked out, as Git does in a sparse checkout."""
         for entry in entries:
             if not entry.flags & SKIP_WORKTREE or not self.stat(entry.path.rstrip(b"/")):
                 yield entry
             elif entry.mode == DIRECTORY:
                 inside = tree_entries(self.git.objects, entry.id, entry.path, SKIP_WORKTREE)
-                yield from self._noticing_present(list(inside))
+                yield from self._unskipping_present(list(inside))
             else:
                 yield entry._replace(flags=entry.flags & ~SKIP_WORKTREE)
 
@@ -320,87 +406,3 @@ def _holds_repository(directory: Path) -> bool:
     except PointError:
         return False  # to Git, a directory with a broken `.git` is an ordinary one
     return True
-
-
-def is_dirty(git: GitRepository, *, untracked: bool = True) -> bool:
-    """Answer as `git status --porcelain` does, but write nothing and run no filter program."""
-    if git.worktree is None:
-        return False
-    index = read_index(git)
-    if any(entry.flags & (STAGE | INTENT_TO_ADD) for entry in index.entries) or _has_staged(git, index):
-        return True
-    shown = (git.config.get("status.showUntrackedFiles") or "normal").lower()
-    untracked = untracked and (
-        shown in ("normal", "all") or parse_boolean(shown, "status.showUntrackedFiles")
-    )
-    checkout = Checkout(git, git.worktree, index)
-    try:
-        return _has_unstaged(checkout, untracked) or (untracked and any(checkout.untracked()))
-    except (PermissionError, FileNotFoundError):
-        return True  # a tracked file cannot be read, or has just gone
-
-
-def _has_unstaged(checkout: Checkout, untracked: bool) -> bool:
-    unread, submodules = [], []
-    for entry, stat in checkout.suspects(checkout.index.entries):
-        if entry.mode == GITLINK:
-            submodules.append((entry, stat))
-        elif stat is None or checkout.looks_changed(entry, stat):
-            return True
-        else:
-            unread.append((entry, stat))
-    return not all(checkout.holds(entry, stat) for entry, stat in unread) or any(
-        _submodule_differs(checkout, entry, stat, untracked) for entry, stat in submodules
-    )
-
-
-def _submodule_differs(
-    checkout: Checkout, entry: Entry, stat: os.stat_result | None, untracked: bool
-) -> bool:
-    ignored = checkout.submodule_ignores(entry.path)
-    if stat and canonical_mode(stat.st_mode) != DIRECTORY:
-        return True
-    if ignored == "all" or stat is None:
-        return ignored != "all"
-    submodule = checkout.nested(entry.path)
-    if submodule is None:
-        return False
-    with submodule:
-        if submodule.refs.head().commit not in (entry.id, None):
-            return True
-        wanted = ignored == "none" or (untracked and ignored is None)
-        return ignored != "dirty" and is_dirty(submodule, untracked=wanted)
-
-
-def _has_staged(git: GitRepository, index: Index) -> bool:
-    head = git.refs.head().commit
-    if head is None:
-        return bool(index.entries)
-    objects = git.objects
-    unwritten: dict[str, bytes] = {}
-
-    def remember(content: bytes) -> str:
-        unwritten[id := objects.hash("tree", content)] = content
-        return id
-
-    def children(tree: str | None) -> dict[bytes, tuple[int, str]]:
-        content = b"" if tree is None else unwritten[tree] if tree in unwritten else objects.read(tree)[1]
-        listed = parse_tree(content, objects.format.oid_length)
-        return {name: (canonical_mode(mode), id) for name, mode, id in listed}
-
-    def differ(*trees: str | None) -> bool:
-        """Compare two trees by content, since other tools write empty directories and odd modes."""
-        ours, theirs = map(children, trees)
-        pairs = ((ours.get(name), theirs.get(name)) for name in ours.keys() | theirs.keys())
-        return any(
-            any(side and side[0] != DIRECTORY for side in pair)
-            or differ(*(side and side[1] for side in pair))
-            for pair in pairs
-            if pair[0] != pair[1]
-        )
-
-    staged, committed = build_trees(index, remember)[b""], objects.commit(head).tree
-    try:
-        return staged != committed and differ(staged, committed)
-    except MissingObject:
-        return True  # a partial clone lacks the tree, so the ids have the last word
