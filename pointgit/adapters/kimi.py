@@ -98,7 +98,7 @@ class KimiCode(Runtime):
         "Write": {"path": "path", "whole": "content"},
     }
     brief_moment = "prompt"  # The model sees nothing that a start hook prints.
-    declined = r"[^\n]*user rejected the approval request\. Reason: (.*)"
+    declined = r"[^\n]*user rejected the approval request\.(?: Reason: (.*))?"
 
     def roles(self, call: Event) -> Mapping[str, str] | None:
         if call["name"] == "Write" and call["arguments"].get("mode") == "append":

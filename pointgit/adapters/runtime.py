@@ -22,7 +22,7 @@ from pointgit.adapters.interface import (
     Transcript,
 )
 from pointgit.model.errors import PointError
-from pointgit.model.events import Event, strings
+from pointgit.model.events import Event, is_declined, strings
 
 GONE_SECONDS = 86400
 """A Session that has written nothing for this long is not running."""
@@ -247,14 +247,18 @@ class Runtime:
 
                 if needs_roles(event, roles):
                     event["roles"] = dict(roles)
-            failed = self.declined and event.get("type") == "tool_result" and event.get("is_error")
-            if failed and (said := re.match(self.declined, event["content"], re.S)) and said[1].strip():
-                # The words with which the user refused a call move out of its result, into a message.
-                event["content"] = event["content"][: said.start(1)].rstrip()
-                stamp = Stamp(event["id"], event.get("timestamp", "")).part("said")
-                yield from (entry, stamp.message("user", said[1].strip()))
-            else:
-                yield entry
+            yield from [entry, *self._refusal(event)] if event.get("is_error") else [entry]
+
+    def _refusal(self, result: Event) -> Found:
+        """Mark the result of a call that the user refused, and move the words they typed to a message."""
+        is_result = self.declined and result["type"] == "tool_result"
+        if not (is_result and (said := re.match(self.declined, result["content"], re.S))):
+            return
+        if not is_declined(result):
+            result["declined"] = True
+        if words := (said[1] or "").strip():
+            result["content"] = result["content"][: said.start(1)].rstrip()
+            yield Stamp(result["id"], result.get("timestamp", "")).part("said").message("user", words)
 
 
 def hook_settings(

@@ -31,7 +31,8 @@ MAX_OBJECT_BYTES = 100_000_000
 _SCHEMA_DEPTH = 4
 _SHORTEST_EXAMPLE = "2000-01-01T00:00:00Z"
 _SHRINK = "shorten that event or leave it out, then save again"
-# How runtimes pass on the words that a person typed when declining a call. Stored results hold them so.
+# How the results that release 0.1.0 stored say that a person declined a call, and with what words. Add no
+# runtime's wording here: its adapter marks the result `declined`, and makes the words a message.
 _DECLINING = (
     r"(?:Error: )?(?:The user doesn't want to|Permission for this tool use was denied|The user rejected"
     r"|Plan rejected)"
@@ -127,7 +128,10 @@ def as_spoken(event: Event) -> Event:
 
 def is_declined(result: Event) -> bool:
     """Tell whether a tool's result says that the user declined the call."""
-    return isinstance(content := result.get("content"), str) and bool(re.match(_DECLINING, content))
+    content = result.get("content")
+    return result.get("declined") is True or (
+        isinstance(content, str) and bool(re.match(_DECLINING, content))
+    )
 
 
 def is_request(event: Event) -> bool:

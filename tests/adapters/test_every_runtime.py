@@ -13,7 +13,7 @@ from pointgit.adapters.dialects import Stamp
 from pointgit.adapters.interface import Bookmark
 from pointgit.adapters.runtime import Moment
 from pointgit.model.errors import PointError
-from pointgit.model.events import encode
+from pointgit.model.events import encode, is_declined
 from pointgit.model.links.edits import commands_of, edits_of
 from transcripts import (
     AGENTS,
@@ -342,3 +342,12 @@ def test_a_dot_in_the_name_of_a_copilot_file_loses_nothing(home, tmp_path):
     (path,) = install("copilot", "basic", home, tmp_path)
     (tmp_path / "events.old.jsonl").write_bytes(path.read_bytes().partition(b"\n")[2])
     assert events(tmp_path / "events.old.jsonl") == events(path)
+
+
+@pytest.mark.parametrize(("reason", "said"), [("", []), (" Reason: Keep it.", [("user", "Keep it.")])])
+def test_a_refusal_in_a_runtimes_own_words_is_known_to_any_reader(tmp_path, reason, said):
+    output = f'Tool "Bash" was not run because the user rejected the approval request.{reason}'
+    step = {"type": "tool.result", "toolCallId": "c", "result": {"output": output, "isError": True}}
+    path = append(tmp_path / "wire.jsonl", {"type": "context.append_loop_event", "time": 1, "event": step})
+    result, *rest = events(path)
+    assert is_declined(result) and outline(rest) == said
