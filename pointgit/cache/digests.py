@@ -5,54 +5,69 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from zlib import crc32
 
 from pointgit.cache.database import Database
 from pointgit.git.files import Files
-from pointgit.model.recall.digest import Digest, Note
+from pointgit.model.dag import Point
+from pointgit.model.errors import Progress
+from pointgit.model.recall.digest import Digest, Note, digest
 
 _SCHEMA = """
--- Change this number when the digest of a Point would change: 6
+-- Change this number when the digest of a Point would change: 7
 CREATE TABLE IF NOT EXISTS digests (id TEXT PRIMARY KEY, record BLOB, checksum INTEGER)
 """
 _SELECT = "SELECT id, CAST(record AS BLOB), checksum FROM digests WHERE id IN ({})"
 _IDS_A_QUERY = 900
+_POINTS_IN_MEMORY = 32
 
 
 class DigestCache:
-    def __init__(self, directory: Path, files: Files) -> None:
+    """Give the digests of Points. Those that it has to make are written on closing."""
+
+    def __init__(self, directory: Path, files: Files, progress: Progress | None) -> None:
         self._database = Database(directory / "digests.sqlite", _SCHEMA, files)
-        self._new: list[tuple[str, bytes, int]] = []
+        self._progress = progress
+        self._known: dict[str, Digest] = {}
+        self._made: list[str] = []
+        self.events = lru_cache(_POINTS_IN_MEMORY)(lambda point: point.events)
 
-    def get(self, ids: Sequence[str]) -> dict[str, Digest]:
-        """Return the digests of those Points that the cache has."""
+    def get(self, points: Sequence[Point]) -> dict[str, Digest]:
+        ids = [point.id for point in points if point.id not in self._known]
+        for start in range(0, len(ids), _IDS_A_QUERY):
+            self._known |= self._read(ids[start : start + _IDS_A_QUERY])
+        for point in points:
+            if point.id not in self._known:
+                self._known[point.id] = digest(point, self.events(point))
+                self._made.append(point.id)
+                if self._progress:
+                    self._progress(f"Reading Points for the first time: {len(self._made):,}")
+        return {point.id: self._known[point.id] for point in points}
 
+    def close(self) -> None:
+        if rows := [(id, record := _pack(self._known[id]), crc32(id.encode() + record)) for id in self._made]:
+            self._database.run(lambda c: c.executemany("REPLACE INTO digests VALUES (?, ?, ?)", rows))
+        self._database.close()
+
+    def _read(self, ids: Sequence[str]) -> dict[str, Digest]:
         def select(connection: sqlite3.Connection) -> dict[str, Digest]:
-            found = {}
-            for start in range(0, len(ids), _IDS_A_QUERY):
-                some = ids[start : start + _IDS_A_QUERY]
-                for id, record, checksum in connection.execute(
-                    _SELECT.format(",".join("?" * len(some))), some
-                ):
-                    if record is None or crc32(id.encode() + record) != checksum:
-                        raise sqlite3.DatabaseError("a record is corrupt")
-                    head, *texts = record.split(b"\n")
-                    notes, *rest = json.loads(head)
-                    found[id] = Digest(
-                        [Note._make([*n, t]) for n, t in zip(notes, texts, strict=True)], *rest
-                    )
-            return found
+            rows = connection.execute(_SELECT.format(",".join("?" * len(ids))), ids)
+            return {id: _unpack(id, record, checksum) for id, record, checksum in rows}
 
         return self._database.run(select)
 
-    def add(self, id: str, digest: Digest) -> None:
-        """Note a digest, to be written with the others on closing."""
-        head = json.dumps([[note[:-1] for note in digest.notes], *digest[1:]]).encode()
-        record = b"\n".join([head, *(note.packed for note in digest.notes)])
-        self._new.append((id, record, crc32(id.encode() + record)))
 
-    def close(self) -> None:
-        if self._new:
-            self._database.run(lambda c: c.executemany("REPLACE INTO digests VALUES (?, ?, ?)", self._new))
-        self._database.close()
+def _pack(found: Digest) -> bytes:
+    """Put the facts on a first line, and each note's packed text on a line of its own."""
+    head = json.dumps([[note[:-1] for note in found.notes], found.files]).encode()
+    return b"\n".join([head, *(note.packed for note in found.notes)])
+
+
+def _unpack(id: str, record: bytes | None, checksum: int) -> Digest:
+    if record is None or crc32(id.encode() + record) != checksum:
+        raise sqlite3.DatabaseError("a record is corrupt")
+    head, *texts = record.split(b"\n")
+    notes, files = json.loads(head)
+    return Digest([Note._make([*facts, text]) for facts, text in zip(notes, texts, strict=True)], files)

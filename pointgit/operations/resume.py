@@ -1,11 +1,6 @@
 """Give a Session the history of some Points, and make them the parents of its next save.
 
-Read as much of a history as a budget needs.
-
-Tell whose code is in this checkout, quickly enough for every resume.
-
-Git's own state settles most Points. Only work that it places outside HEAD's history is looked for in the
-files, since a squash, a rebase or a change of branch may have brought it here all the same.
+What only a budget, a join or unsaved events need is imported where it is used, to keep a resume quick.
 """
 
 from __future__ import annotations
@@ -16,26 +11,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pointgit.adapters.interface import Entry
-from pointgit.cache.digests import DigestCache
 from pointgit.git.history import History
+from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.model.dag import DEFAULT_BRANCH, Point, short
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.events import Event
-from pointgit.model.links.actions import MAX_TEXT, TELLING, fingerprints, read_actions, session_of
-from pointgit.model.recall import budget
-from pointgit.model.recall.digest import Digest, digest
-from pointgit.model.recall.selection import Prices
+from pointgit.model.links.actions import MAX_TEXT, TELLING, fingerprints, read_actions
 from pointgit.model.segment import turn_start
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
-from pointgit.operations.save.drafts import read_turns, save_drafts
 from pointgit.operations.save.identity import Caller, Identity, PathLike, identify
 from pointgit.operations.save.new_events import keys_of, unsaved_entries
 from pointgit.operations.save.session import OPENING, OpenSession, fork_marks, holding, looking
@@ -44,7 +34,14 @@ from pointgit.store.branches import HEADS, meant_for
 
 if TYPE_CHECKING:
     from pointgit.model.recall.budget import Focus
-    from pointgit.model.recall.selection import Excerpt
+    from pointgit.model.recall.selection import Excerpt, Prices
+
+# A tip's ancestry is searched this far for Points that are new to the Session.
+_DEPTH = 2000
+# Work beyond these is left in doubt, and so unmarked.
+_MAX_COMMITS, _MAX_OWN_COMMITS, _MAX_PIECES_OF_WORK = 1000, 40, 20
+# Work is present or absent if this share of the lines that it wrote are in their files.
+_PRESENT, _ABSENT = 0.5, 0.1
 
 
 class Selection(NamedTuple):
@@ -67,7 +64,6 @@ def select(
     selections = [_select_one(project, revision, join) for revision in named]
     tips = list(dict.fromkeys(tip for selection in selections for tip in selection.tips))
     if join:
-        # Finding links loads much that a plain resume does not need.
         from pointgit.operations.follow import drafts_to_join
 
         drafts = drafts_to_join(project, {selection.branch for selection in selections})
@@ -109,6 +105,8 @@ class Resumed:
     """How many Points matched the focus. None if there was none, or no need for one."""
     draft: str | None = None
     """The draft that keeps the Session's unsaved events from before the resume."""
+    spare: float = 0
+    """The tokens that a budget has left for labels and headings."""
 
     def __iter__(self) -> Iterator[Point]:
         return iter(self.points)
@@ -218,6 +216,23 @@ def _read(
         return resumed
     if budget is None:
         return replace(resumed, points=only or dag.oldest_first(project.load, resumed.tips))
+    return _within_budget(project, resumed, only, budget)
+
+
+def _within_budget(
+    project: Project, resumed: Resumed, only: Sequence[Point] | None, budget: Budget
+) -> Resumed:
+    """Add what fits a budget of the tips' history, or if `only` is given, of those of its Points."""
+    from pointgit.cache.digests import DigestCache
+    from pointgit.model.recall.budget import Source, fit
+
+    offered = {point.id for point in only or ()}
+
+    def ancestry(tip: Point) -> Iterator[Point]:
+        history = dag.newest_first(project.load, [tip.id])
+        return (
+            history if only is None else (point for point in islice(history, _DEPTH) if point.id in offered)
+        )
 
     def focus() -> Focus | None:
         if not budget.focus:
@@ -226,10 +241,21 @@ def _read(
 
         return focus_on(project, budget.focus, resumed.tips, only, budget.progress)
 
-    points, excerpts, focused = recall(
-        project, resumed.tips, only, budget.tokens, budget.prices(resumed), focus
-    )
-    return replace(resumed, points=points, excerpts=excerpts, focused=focused)
+    if only is None:
+        points, tips = dag.newest_first(project.load, resumed.tips), {*map(project.load, resumed.tips)}
+    else:  # the newest Point on offer leads, even where its tip is not on offer
+        points, tips = reversed(only), {only[-1], *(point for point in only if point.id in resumed.tips)}
+    with closing(DigestCache(project.points.cache_dir, project.git.files, budget.progress)) as digests:
+        source = Source(
+            points,
+            sorted(tips, key=lambda tip: (tip.generation, tip.id), reverse=True),
+            ancestry,
+            digests.events,
+            digests.get,
+            partial(code_in_checkout, project),
+            partial=only is not None,
+        )
+        return replace(resumed, **fit(source, budget.tokens, budget.prices(resumed), focus)._asdict())
 
 
 def _flags(join: bool, new: bool, transcript: PathLike | None, budget: Budget | None) -> list[str]:
@@ -243,11 +269,16 @@ def _close_boundary(
     session: OpenSession, unsaved: Sequence[Entry], earlier: Sequence[Entry], discard: bool
 ) -> str | None:
     """Put the `earlier` events behind the boundary, and return the draft that keeps them."""
-    saved = save_drafts(session, read_turns(session, limit=len(earlier))) if earlier and not discard else None
+    draft = None
+    if earlier and not discard:
+        from pointgit.operations.save.drafts import read_turns, save_drafts
+
+        saved = save_drafts(session, read_turns(session, limit=len(earlier)))
+        draft = saved.point if saved else None
     discarded = [key for entry in earlier for key in keys_of(entry)] if discard else []
     # By these marks a fork finds this resume, although no Point holds its events yet.
     session.record.ledger(session.state).add([*discarded, *fork_marks(unsaved[:OPENING])])
-    return saved.point if saved else None
+    return draft
 
 
 def _undelivered(session: OpenSession, tips: Sequence[str], had: Sequence[str]) -> list[Point]:
@@ -277,83 +308,41 @@ def _remember(session: OpenSession, resumed: Resumed, given: _Given, last: Readi
     session.write(state._replace(budget=last.budget, unreported=None, drafts=(), brief=()))
 
 
-# A line of history is searched this far for Points that are on offer.
-_DEPTH = 2000
-
-
-def recall(
-    project: Project,
-    tips: Sequence[str],
-    only: Sequence[Point] | None,
-    tokens: int,
-    prices: Prices,
-    focus: Callable[[], budget.Focus | None],
-) -> budget.Fitted:
-    """Fit the history of `tips` into `tokens`, or if `only` is given, those of its Points, oldest first."""
-    offered = {point.id for point in only or ()}
-    known: dict[str, Digest] = {}
-
-    def line(tip: Point) -> Iterator[Point]:
-        history = dag.newest_first(project.load, [tip.id])
-        return history if only is None else (p for p in islice(history, _DEPTH) if p.id in offered)
-
-    @lru_cache(maxsize=32)
-    def events(point: Point) -> Sequence[Event]:
-        return point.events
-
-    def read_ahead(points: Sequence[Point]) -> None:
-        known.update(digests.get([point.id for point in points if point.id not in known]))
-        for point in points:
-            if point.id not in known:
-                known[point.id] = digest(point, events(point))
-                digests.add(point.id, known[point.id])
-
-    def digest_of(point: Point) -> Digest:
-        if point.id not in known:
-            read_ahead([point])
-        return known[point.id]
-
-    present = partial(code_in_checkout, project)
-    points = dag.newest_first(project.load, tips) if only is None else reversed(only)
-    # The newest Point on offer leads, even where its tip is not on offer.
-    heads = {*map(project.load, tips)} if only is None else {*only[-1:], *(p for p in only if p.id in tips)}
-    lines = [line(tip) for tip in sorted(heads, key=lambda tip: (tip.generation, tip.id), reverse=True)]
-    with closing(DigestCache(project.points.cache_dir, project.git.files)) as digests:
-        source = budget.Source(
-            points, lines, events, digest_of, read_ahead, present, partial=only is not None
-        )
-        return budget.fit(source, tokens, prices, focus)
-
-
-# Older work is left in doubt.
-_MAX_COMMITS, _MAX_PIECES_OF_WORK = 1000, 20
-_PRESENT, _ABSENT = 0.5, 0.1
-
-
 def code_in_checkout(project: Project, points: Iterable[Point]) -> dict[str, bool]:
-    """Map Points to whether their code is here. Those with no code, and those in doubt, are left out."""
+    """Map Points to whether their code is here. Those with no code, and those in doubt, are left out.
+
+    Git's own state settles most Points. Only work that it places outside HEAD's history is looked for in the
+    files, since a squash, a rebase or a change of branch may have brought it here all the same.
+    """
     git, head = project.git, project.git.refs.head()
-    states = [(point, point.manifest["git"]) for point in points]
-    wanted = {str(id) for _, state in states if (id := state.get("commit") or state.get("head"))}
-    if not head.commit or not git.worktree or not wanted:
+    if not head.commit or not git.worktree:
         return {}
-    history, found = set(), {}
-    for commit in islice(History(git).newest_first([head.commit]), _MAX_COMMITS):
-        history.add(commit)
-        wanted.discard(commit)
-        if not wanted:
-            break
+    states = {point: point.manifest["git"] for point in sorted(points, key=lambda point: -point.generation)}
+    commits = {point: str(state["commit"]) for point, state in states.items() if state.get("commit")}
+    elsewhere = {point for point, state in states.items() if state.get("branch") not in (head.branch, None)}
+    # An old commit on this very branch is hardly ever gone, and not worth a long walk.
+    doubtful = {*islice(commits, _MAX_OWN_COMMITS), *elsewhere}
+    history = _history_as_far_as(git, head.commit, {commits[point] for point in doubtful if point in commits})
+    found = {point.id: True for point, commit in commits.items() if commit in history}
     away: dict[tuple[str, str], list[Point]] = defaultdict(list)
-    for point, state in sorted(states, key=lambda pair: -pair[0].generation):
-        commit, branch = state.get("commit"), state.get("branch")
-        if str(commit) in history:
-            found[point.id] = True
-        elif (commit and len(history) < _MAX_COMMITS) or (branch and branch != head.branch):
-            away[session_of(point), str(branch)].append(point)
+    for point, state in states.items():
+        if point in doubtful and point.id not in found:
+            away[point.session or point.author, str(state.get("branch"))].append(point)
     text = cache(partial(_file_text, git.worktree))
     for own in islice(away.values(), _MAX_PIECES_OF_WORK):
         found |= _look_for(own, text)
     return found
+
+
+def _history_as_far_as(git: GitRepository, head: str, commits: set[str]) -> set[str]:
+    """Return the commits that `head` reaches, from the newest until all of `commits` are among them."""
+    history = set()
+    for commit in islice(History(git).newest_first([head]), _MAX_COMMITS):
+        history.add(commit)
+        commits.discard(commit)
+        if not commits:
+            break
+    return history
 
 
 def _look_for(points: Sequence[Point], text: Callable[[str], str]) -> dict[str, bool]:

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from pointgit.model.dag import Manifest, Point, short
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
-from pointgit.model.recall.digest import clip
+from pointgit.model.recall.tokens import clip
 from pointgit.model.segment import text_of
 from pointgit.render import frames
 from pointgit.render.reports import PLAIN, Style, count, published_or_local

@@ -1,28 +1,27 @@
-"""Print what a resume gives in each format, whole or trimmed to a budget, and price the pieces."""
+"""Print what a resume gives in each format, whole or trimmed to a budget, and price its parts.
+
+Trimmed text gives each Session a heading, and each piece a line with a label. Where that would take too much
+of the budget, as it does for short messages, the oldest Sessions run on with a one-token mark for each label.
+"""
 
 from __future__ import annotations
 
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import groupby
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pointgit.model.dag import Point, short
+from pointgit.model.dag import short
 from pointgit.model.events import Event, encode
-from pointgit.model.recall.selection import Cost, Excerpt, Heading, Prices
-from pointgit.model.recall.tokens import CUT, estimate
+from pointgit.model.recall.selection import Cost, Excerpt, Heading, Piece, Prices
+from pointgit.model.recall.tokens import CUT, MARKS, estimate
+from pointgit.model.restored.output import GUTTER
 from pointgit.render import conversation, frames
-from pointgit.render.conversation import (
-    Layout,
-    json_history,
-    json_point,
-    jsonl,
-    listed_facts,
-    with_events,
-    with_points,
-)
+from pointgit.render.conversation import Layout, listed_facts
 from pointgit.render.reports import PLAIN, Style, count, one_line, printable
 
 if TYPE_CHECKING:
@@ -33,19 +32,27 @@ Format = Literal["text", "markdown", "jsonl", "json"]
 # A gap is priced before its size is known.
 _WIDEST_GAP = 9_999_999
 _LABELS = {"assistant": "agent", "tool_call": "call", "tool_result": "result"}
+_MARKS = {**MARKS, "call": MARKS["tool"], "result": MARKS["tool"]}
+# Stored text must not be able to pass for another speaker's.
+_AS_BULLETS = str.maketrans(dict.fromkeys(MARKS.values(), "•"))
+# A heading names a Point to look up, so this share of the spare tokens goes to headings before labels.
+_HEADINGS_FIRST = 0.7
+_NEW_LINE, _RUN_ON_WIDTH = f"\n{GUTTER}", 3000
 
 
 def output(resumed: Resumed, format: Format, style: Style = PLAIN) -> Iterator[str] | Iterator[bytes]:
     excerpts, layout = resumed.excerpts, Layout(format == "markdown", style)
     if excerpts is None:
         if format == "json":
-            return json_history(resumed, _facts(resumed))
-        return jsonl(resumed) if format == "jsonl" else conversation.history(resumed.points, layout)
+            return conversation.json_history(resumed, _facts(resumed))
+        return (
+            conversation.jsonl(resumed) if format == "jsonl" else conversation.history(resumed.points, layout)
+        )
     if format == "json":
-        return with_points({**_facts(resumed), "note": _notice(resumed)}, map(_object, excerpts))
+        return conversation.with_points({**_facts(resumed), "note": _notice(resumed)}, map(_object, excerpts))
     if format == "jsonl":
         return (_jsonl(excerpt, None if at else _notice(resumed)) for at, excerpt in enumerate(excerpts))
-    return conversation.framed(_text(excerpts, resumed, layout), layout)
+    return conversation.framed([_text(excerpts, resumed, layout)], layout)
 
 
 def prices(format: Format, resumed: Resumed) -> Prices:
@@ -76,65 +83,149 @@ def _notice(resumed: Resumed) -> str:
     return f"Trimmed to a budget; {CUT} marks a cut. For more: {more}."
 
 
-def _text(excerpts: Sequence[Excerpt], resumed: Resumed, layout: Layout) -> Iterator[str]:
+class _Line(NamedTuple):
+    label: str
+    """Empty for an event that is printed verbatim, with a label of its own."""
+    text: str
+
+    @property
+    def labelled(self) -> str:
+        return f"{_start(self.label)} {self.text}" if self.label else f"\n{self.text}"
+
+    @property
+    def marked(self) -> str:
+        """Return the form that runs on after another, if there is one."""
+        if not self.label:
+            return self.labelled
+        start = f" {_MARKS[self.label]}" if self.label in _MARKS else _start(self.label)
+        return f"{start} {self.text.translate(_AS_BULLETS)}"
+
+
+class _Session(NamedTuple):
+    heading: Heading
+    lines: list[_Line]
+    has_heading: bool = True
+    marked: int = 0
+    """How many of its first lines run on."""
+
+
+def _text(excerpts: Sequence[Excerpt], resumed: Resumed, layout: Layout) -> str:
+    sessions = list(_within(resumed, _sessions(excerpts, layout.style), layout))[::-1]
     skipped = sum(excerpt.skipped for excerpt in excerpts)
-    yield _preface(resumed, skipped, all(each.counted for each in excerpts if each.skipped), layout)
-    sessions: dict[int, tuple[Heading, list[Excerpt]]] = {}
+    is_exact = all(excerpt.counted for excerpt in excerpts if excerpt.skipped)
+    marks = {_MARKS.get(line.label) for each in sessions for line in each.lines[: each.marked]}
+    marks |= {MARKS["session"] for each in sessions if not each.has_heading}
+    parts = [_preface(skipped, is_exact, marks, layout)]
+    column = math.inf  # nothing runs on after a line of Point's own
+    for part in (part for session in sessions for part in _parts(session, resumed.tips, layout)):
+        if part.startswith("\n"):
+            column = len(part) if part.startswith(f"{_NEW_LINE} ") else math.inf
+        elif column > _RUN_ON_WIDTH:
+            parts.append(_NEW_LINE)
+            column = len(part)
+        else:
+            column += len(part)
+        parts.append(part)
+    return "".join([*parts, _ending(layout)])
+
+
+def _sessions(excerpts: Iterable[Excerpt], style: Style) -> list[_Session]:
+    """Gather the lines of each Session, the newest Session first."""
+    sessions: dict[int, _Session] = {}
     for excerpt in excerpts:
-        if excerpt.heading:
-            sessions.setdefault(excerpt.heading.place, (excerpt.heading, []))[1].append(excerpt)
-    for _, (heading, own) in sorted(sessions.items()):
-        yield _session(heading, "".join(_lines(own, layout)), resumed.tips, layout)
+        if heading := excerpt.heading:
+            lines = sessions.setdefault(heading.age, _Session(heading, [])).lines
+            for number, event in zip(excerpt.numbers, excerpt.events, strict=True):
+                lines.append(
+                    _line(Piece(excerpt.point, number, verbatim=number in excerpt.verbatim), event, style)
+                )
+            lines += [_Line("summary", _flat(excerpt.message))] * bool(excerpt.message)
+    for session in sessions.values():
+        session.lines.extend(_files(session.heading))
+    return [sessions[age] for age in sorted(sessions)]
 
 
-def _preface(resumed: Resumed, skipped: int, counted: bool, layout: Layout) -> str:
-    gap = f" {'' if counted else 'At least '}{count(skipped, 'Point')} left out." if skipped else ""
-    return layout.remark(f"{_notice(resumed)} One heading for each Session, oldest first.{gap}")
+def _within(resumed: Resumed, sessions: Sequence[_Session], layout: Layout) -> Iterator[_Session]:
+    """Give headings and labels to the newest Sessions, for as long as the spare tokens last."""
+    gutter = estimate(_NEW_LINE)  # marks that follow a heading need a line to run on
+    costs = (_heading_cost(session.heading, resumed.tips, layout) for session in sessions)
+    headings = [cost.most_framing - cost.least_framing + gutter for cost in costs]
+    paid_first = bisect(list(accumulate(headings)), _HEADINGS_FIRST * resumed.spare) or 1
+    spare = resumed.spare + 2 * gutter - sum(headings[:paid_first])
+    for at, session in enumerate(sessions):
+        spare -= headings[at] if at >= paid_first else 0
+        has_heading, marked = at < paid_first or spare >= 0, 0
+        for line in reversed(session.lines):
+            spare -= _label_cost(line.label)
+            marked += spare < 0
+        spare += 0 if marked else gutter
+        yield session._replace(has_heading=has_heading, marked=marked)
 
 
-def _session(heading: Heading, lines: str, tips: Sequence[str], layout: Layout) -> str:
-    """Print a Session. Tips and absent work are marked, since order cannot show them."""
-    point = heading.point
-    branch = point.manifest["git"].get("branch") if heading.absent else None
-    facts = (
-        heading.day,
-        len(tips) > 1 and point.id in tips and "a tip being joined",
+def _parts(session: _Session, tips: Sequence[str], layout: Layout) -> list[str]:
+    """Print a Session, in parts that each start with a line break or with a mark."""
+    parts = [line.marked if at < session.marked else line.labelled for at, line in enumerate(session.lines)]
+    if session.has_heading:
+        return [_heading(session.heading, tips, layout), *parts]
+    start, user = _mark_of_session(session.heading, tips), f" {MARKS['user']}"
+    if parts and parts[0].startswith(user) and start == f" {MARKS['session']}":
+        return [start + parts[0].removeprefix(user), *parts[1:]]
+    return [start, *parts]
+
+
+def _preface(skipped: int, is_exact: bool, marks: Container[str | None], layout: Layout) -> str:
+    gap = f" {'' if is_exact else 'At least '}{count(skipped, 'Point')} left out." if skipped else ""
+    legend = "".join(f" {mark} {label};" for label, mark in MARKS.items() if mark in marks).removesuffix(";")
+    legend = legend.replace("session", "user, in a new Session")
+    remark = frames.remark(f"Trimmed to a budget, oldest first.{gap} More: point search, point show.{legend}")
+    return f"```\n{remark}" if layout.markdown else layout.style("faint", remark)
+
+
+def _ending(layout: Layout) -> str:
+    return "\n```\n\n" if layout.markdown else "\n"
+
+
+def _warnings(heading: Heading, tips: Sequence[str]) -> str:
+    """Say that a Session is a tip or absent work, since order cannot show that."""
+    branch = heading.point.manifest["git"].get("branch") if heading.absent else None
+    warnings = (
+        len(tips) > 1 and heading.point.id in tips and "a tip being joined",
         heading.absent and "code not in this checkout" + f" (on {str(branch)[:80]})" * bool(branch),
     )
-    top = frames.heading(point.id, listed_facts(facts, ", "))
-    lines += _line("changed", _files(heading)) if heading.files else ""
-    return f"## {top}\n\n```\n{lines}```\n\n" if layout.markdown else f"{layout.style('id', top)}\n{lines}"
+    return listed_facts(warnings, ", ")
 
 
-def _files(heading: Heading) -> str:
+def _heading(heading: Heading, tips: Sequence[str], layout: Layout) -> str:
+    top = frames.heading(heading.point.id, listed_facts((heading.day, _warnings(heading, tips)), ", "))
+    return f"{_ending(layout)}## {top}\n\n```" if layout.markdown else "\n" + layout.style("id", top)
+
+
+def _mark_of_session(heading: Heading, tips: Sequence[str]) -> str:
+    warnings = one_line(_warnings(heading, tips)).translate(_AS_BULLETS)
+    return f" {MARKS['session']}" + f" [{warnings}]" * bool(warnings)
+
+
+def _files(heading: Heading) -> list[_Line]:
     """List files by their last folder and name, since edit tools take paths from another machine's root."""
     ends = ("/".join(path.split("/")[-2:]) if re.match(r"/|\w:/", path) else path for path in heading.files)
     more = f" and {heading.more_files} more" * bool(heading.more_files)
-    return one_line(", ".join(dict.fromkeys(ends))) + more
+    return [_Line("changed", one_line(", ".join(dict.fromkeys(ends))) + more)] if heading.files else []
 
 
-def _lines(excerpts: Iterable[Excerpt], layout: Layout) -> Iterator[str]:
-    pieces = []
-    for excerpt in excerpts:
-        for number, event in zip(excerpt.numbers, excerpt.events, strict=True):
-            pieces.append(_piece(excerpt.point, number, event, number in excerpt.verbatim, layout.style))
-        pieces += [("summary", _flat(excerpt.message))] * bool(excerpt.message)
-    for label, run in groupby(pieces, key=lambda piece: piece[0]):
-        texts = [text for _, text in run]
-        yield _line(label, f" {CUT} ".join(texts).replace(f"{CUT} {CUT}", CUT)) if label else "".join(texts)
-
-
-def _piece(point: Point, number: int, event: Event, verbatim: bool, style: Style = PLAIN) -> tuple[str, str]:
-    """Return an event's label and its text for one line, or no label and the event's own lines."""
+def _line(piece: Piece, event: Event, style: Style = PLAIN) -> _Line:
     event = {key: value for key, value in event.items() if key != "trimmed"}  # the cut shows it
-    if verbatim:
-        return "", conversation.event(point.id, number, event, Layout(style=style))
+    if piece.verbatim:
+        return _Line("", conversation.event(piece.point.id, piece.number, event, Layout(style=style))[:-1])
+    label = _label(event)
+    tool = f"{event['name']}  " if label == "call" and "name" in event else ""
+    return _Line(label, _flat(tool + conversation.body(event)))
+
+
+def _label(event: Event) -> str:
     kind = str(event.get("role") or event.get("type"))
-    label = (
+    return (
         "failed" if event.get("is_error") else _LABELS.get(kind) or re.sub(r"\W", "_", kind[:30]) or "event"
     )
-    tool = f"{event['name']}  " if kind == "tool_call" and "name" in event else ""
-    return label, _flat(tool + conversation.body(event))
 
 
 def _flat(text: str) -> str:
@@ -142,56 +233,77 @@ def _flat(text: str) -> str:
     return printable("  ".join(filter(None, map(str.strip, text.splitlines()))))
 
 
-def _line(label: str, text: str) -> str:
-    return f"{frames.GUTTER} {label}: {text}\n"
+def _start(label: str) -> str:
+    return f"{_NEW_LINE} {label}:"
+
+
+@cache
+def _label_cost(label: str) -> float:
+    """Return the tokens that a line of its own takes beyond a mark."""
+    return estimate(_start(label)) - estimate(f" {_MARKS[label]}") if label in _MARKS else 0
+
+
+def _line_cost(line: _Line) -> Cost:
+    cuts, gutter = estimate(f" {CUT}") * line.text.count(CUT), estimate(_NEW_LINE)
+    if not line.label:
+        framing = estimate(line.text.partition("\n")[0]) + gutter * (line.text.count("\n") + 1) + cuts
+        return Cost(estimate(line.labelled) + gutter - framing, framing, framing)
+    most = estimate(_start(line.label)) + cuts
+    breaks = gutter * len(line.text) / _RUN_ON_WIDTH
+    return Cost(estimate(f" {line.text}") - cuts, most - _label_cost(line.label) + breaks, most + breaks)
+
+
+def _heading_cost(heading: Heading, tips: Sequence[str], layout: Layout) -> Cost:
+    """Price a heading. As a mark alone it is free, since it takes the place of the user's."""
+    most, mark = estimate(_heading(heading, tips, layout)), _mark_of_session(heading, tips)
+    return Cost(0, most if heading.age == 0 else estimate(mark) * (mark != f" {MARKS['session']}"), most)
 
 
 def _text_prices(resumed: Resumed, layout: Layout) -> Prices:
-    cut, gutter = estimate(f" {CUT}"), estimate(f"{frames.GUTTER}\n")
-
     def heading(heading: Heading) -> Cost:
-        tokens = estimate(_session(heading, "", resumed.tips, layout))
-        return Cost(tokens, tokens - estimate(" " + ", ".join(_files(heading).split(" and ")[:1])))
+        cost = _heading_cost(heading, resumed.tips, layout)
+        return cost.plus(_line_cost(files[0])) if (files := _files(heading)) else cost
 
-    def event(point: Point, number: int, event: Event, verbatim: bool) -> Cost:
-        label, text = _piece(point, number, event, verbatim)
-        cuts = cut * text.count(CUT)
-        if verbatim:
-            head, *lines = text.splitlines(keepends=True)
-            return Cost(estimate(text), estimate(head) + gutter * len(lines) + cuts)
-        # It may follow another on its line, after a cut.
-        return Cost(estimate(f" {text}") + cut, cuts + cut, label)
+    def opening(event: Event) -> Cost:
+        mark = 0 if _label(event) == "user" else estimate(f" {MARKS['session']}")
+        return Cost(0, mark, mark)
 
+    frame = sum(map(estimate, conversation.framed([], layout)))
+    preface = _preface(_WIDEST_GAP, False, set(MARKS.values()), layout)
+    # Marks need a line after the preface, and `_within` counts on two more.
+    fixed = frame + estimate(preface + _NEW_LINE * 3 + _ending(layout))
     return Prices(
-        frame=sum(map(estimate, conversation.framed([], layout))),
+        frame=frame,
         whole=lambda point, events: conversation.parts(point, events, layout),
-        trimmed_frame=sum(
-            map(estimate, conversation.framed([_preface(resumed, _WIDEST_GAP, False, layout)], layout))
-        ),
+        trimmed_frame=Cost(0, fixed, fixed),
         heading=heading,
-        point=lambda _: 0,
-        event=event,
-        line=cache(lambda label: estimate(_line(label, "").replace(": ", ":")) - cut),
+        point=lambda _: Cost(),
+        event=lambda piece, event: _line_cost(_line(piece, event)),
+        opening=opening,
     )
 
 
 def _json_prices(lines: bool, facts: Mapping[str, object], notice: str) -> Prices:
     """Price JSONL if `lines`, and otherwise JSON."""
 
-    def point(excerpt: Excerpt) -> float:
+    def point(excerpt: Excerpt) -> Cost:
         # The count of events given may grow to as many digits as the Point's own.
         widest = excerpt._replace(skipped=_WIDEST_GAP, counted=False)
-        return estimate(b"%s,\n%d" % ((_jsonl if lines else _object)(widest), excerpt.point.event_count))
+        return Cost(
+            estimate(b"%s,\n%d" % ((_jsonl if lines else _object)(widest), excerpt.point.event_count))
+        )
 
-    noted = [encode({"note": notice})] if lines else with_points({**facts, "note": notice}, [])
+    noted = [encode({"note": notice})] if lines else conversation.with_points({**facts, "note": notice}, [])
     return Prices(
-        frame=0 if lines else sum(map(estimate, with_points(facts, []))) - estimate(b",\n"),
-        whole=lambda point, _: jsonl([point]) if lines else [json_point(point) + b",\n"],
-        trimmed_frame=sum(map(estimate, noted)),
-        heading=lambda _: Cost(0),
+        frame=0 if lines else sum(map(estimate, conversation.with_points(facts, []))) - estimate(b",\n"),
+        whole=lambda point, _: (
+            conversation.jsonl([point]) if lines else [conversation.json_point(point) + b",\n"]
+        ),
+        trimmed_frame=Cost(sum(map(estimate, noted))),
+        heading=lambda _: Cost(),
         point=point,
-        event=lambda _, number, event, __: Cost(estimate(b"%d,\n%s,\n" % (number, encode(event)))),
-        line=lambda _: 0,
+        event=lambda piece, event: Cost(estimate(b"%d,\n%s,\n" % (piece.number, encode(event)))),
+        opening=lambda _: Cost(),
     )
 
 
@@ -203,7 +315,7 @@ def _jsonl(excerpt: Excerpt, note: str | None = None) -> bytes:
 def _object(excerpt: Excerpt) -> bytes:
     # Spaced as in a complete history, which is how a transcript's copy of it is recognised.
     header = json.dumps(_header(excerpt), ensure_ascii=False).encode("utf-8", "backslashreplace")
-    return with_events(header, map(encode, excerpt.events))
+    return conversation.with_events(header, map(encode, excerpt.events))
 
 
 def _header(excerpt: Excerpt, note: str | None = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pointgit.model.dag import short
 from pointgit.model.events import as_spoken, repeats
 from pointgit.model.links.reasons import Moment, TestRun
-from pointgit.model.recall.digest import shorten
+from pointgit.model.recall.tokens import shorten
 from pointgit.model.segment import totals
 from pointgit.render.conversation import Layout, body, day_and_agent, framed, label, listed_facts
 from pointgit.render.reports import Style, count, one_line

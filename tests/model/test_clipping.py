@@ -1,6 +1,6 @@
 import re
 
-from pointgit.model.recall.digest import clip, shorten
+from pointgit.model.recall.tokens import clip, shorten
 
 
 def test_a_shortened_text_keeps_both_ends_or_the_match():

@@ -247,18 +247,20 @@ DETAIL = "".join(
 DECLINED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
 
 
-def sessions(repo, turns):
+def sessions(repo, turns, untitled=False):
     """Save a Point for each pair of a Session's name and events, in which talk is given as strings."""
 
-    def edit(number, files):
-        name, said = turns[number]
+    titles = [f"{n} events" if untitled else n for n in range(len(turns))]
+
+    def edit(title, files):
+        name, said = turns[titles.index(title)]
         roles = iter(["user", "assistant"] * len(said))
         events = [message(each, next(roles)) if isinstance(each, str) else each for each in said]
         files["session.jsonl"] = jsonl(*events)
         files["manifest.json"]["events"] = len(events)
         files["manifest.json"]["source"]["session"] = name
 
-    return forge(repo, chain(len(turns)), edit=edit)
+    return forge(repo, {title: titles[n - 1 : n] for n, title in enumerate(titles)}, edit=edit)
 
 
 def usual(count):
@@ -274,6 +276,11 @@ def usual(count):
     ]
 
 
+def framing(text):
+    stored = "".join(re.findall(r"(?m)^╎(?: \w+:)?( .*)", text))
+    return 1 - estimate(re.sub(r" \[…\]| [■►●¶★§]", "", stored)) / estimate(text)
+
+
 def blocks(text):
     return text.split("╎━ point ")[1:]
 
@@ -286,13 +293,38 @@ def test_older_work_is_grouped_by_session_with_little_framing(repo, api):
     for block in blocks(recalled.text):
         (n,) = set(re.findall(r"(?:Task|Outcome) (\d+)\.", block))
         if all(
-            part in block
-            for part in (f"Task {n}.1", f"Outcome {n}.1", f"Outcome {n}.2", f"changed: src/m{n}.py")
+            part in block for part in (f"Task {n}.1", f"Outcome {n}.1", f"Outcome {n}.2", f" src/m{n}.py")
         ):
             whole.append(int(n))
     assert len(whole) >= 50 and whole == list(range(120 - len(whole), 120))
-    stored = "".join(re.findall(r"(?m)^╎(?: \w+:)?( .*)", recalled.text)).replace(" […]", "")
-    assert estimate(stored) >= 0.88 * recalled.tokens
+    assert framing(recalled.text) <= 0.12
+
+
+@pytest.mark.parametrize("per_session", [1, 300])
+def test_messages_of_one_line_fill_a_budget_with_little_framing(repo, api, per_session):
+    asked, said = (
+        "Please make upload number {} give up after a short while.",
+        "Upload {} now stops ► after three tries, and says why it did.",
+    )
+    sessions(
+        repo, [(f"s{n // per_session}", [asked.format(n), said.format(n)]) for n in range(300)], untitled=True
+    )
+    for budget, format in ((2000, "text"), (6000, "markdown")):
+        recalled = api.session("s").resume(budget=budget, format=format)
+        assert 0.95 * budget < recalled.tokens <= budget and framing(recalled.text) <= 0.12
+        assert max(map(len, recalled.text.splitlines())) < 4000
+        marks = re.findall(
+            r"([■►]) Please make upload number (\d+) [\w .]+ ● Upload \2 now stops • ", recalled.text
+        )
+        assert len(marks) > budget / 50 and marks[1][0] == ("■" if per_session == 1 else "►")
+
+
+def test_a_chinese_history_fits_a_small_budget_and_shows_as_many_sessions(repo, api):
+    asked, said = "请把重试次数限制为三次。" * 30, "已经改好了。" * 90
+    sessions(repo, [(f"s{n}", [f"第{n}个请求：{asked}", f"第{n}个回答：{said}"]) for n in range(60)])
+    recalled = api.session("s").resume(budget=500)
+    assert recalled.tokens <= 500 and "第59个请求" in recalled.text and "第59个回答" in recalled.text
+    assert len(re.findall(r"第\d+个回答", api.session("s").resume(budget=24_000).text)) >= 50
 
 
 def test_decisions_constraints_and_open_work_are_kept(repo, api):
@@ -331,11 +363,10 @@ def test_a_prompt_that_means_nothing_alone_comes_only_after_what_it_answered(rep
     for budget in (1000, 4000, 16_000):
         text = api.session("s").resume(budget=budget).text
         assert "go ahead" not in text
-        assert (
-            len(re.findall(r"table \d+\?\n(?:╎ summary.*\n)?(?:╎─.*\n╎|╎ user:) yes", text))
-            == text.count(" yes\n")
-            > 0
+        answered = re.findall(
+            r"table \d+\?(?:\s╎? ?(?:summary:|¶) \d+)?\s(?:╎─.*\n╎|╎ user:|╎? ?►) yes", text
         )
+        assert len(answered) == text.count(" yes") > 0
 
 
 def test_one_long_text_fills_the_budget(repo, api):
@@ -346,13 +377,12 @@ def test_one_long_text_fills_the_budget(repo, api):
 
 def test_any_line_of_a_trimmed_history_is_known_as_restored(repo, api):
     sessions(repo, usual(12))
-    lines = api.session("s").resume(budget=2500).text.splitlines(keepends=True)
-    talk = [line for line in lines if line.startswith(("╎ user", "╎ agent"))]
+    lines = api.session("s").resume(budget=3500).text.splitlines(keepends=True)
+    talk = [line for line in lines if line.startswith("╎ ") and re.search("Task|Outcome", line)]
+    assert any("●" in line for line in talk) and any("╎ agent: " in line for line in talk)
     log = repo.write("../log.jsonl", jsonl(*({"type": "tool_result", "content": line} for line in talk)))
     saved = repo.events(api.session("t").stash(transcript=log).point)
-    assert (
-        len(talk) > 8 and [event for event in saved if "[restored from Point" not in event["content"]] == []
-    )
+    assert [event for event in saved if "[restored from Point" not in event["content"]] == []
 
 
 def test_work_whose_code_is_not_in_this_checkout_is_marked_and_gets_less_room(repo, api):

@@ -1,4 +1,4 @@
-"""Pick out what matters in a Point, and shorten talk by whole sentences.
+"""Note what matters in a Point, and shorten its talk by whole sentences.
 
 Sentences are ranked by their place and by English cue words. In other languages the place alone decides.
 """
@@ -7,31 +7,32 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, pairwise
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, repeats, stands_alone
 from pointgit.model.links.edits import changed_files
-from pointgit.model.recall.tokens import CUT
+from pointgit.model.recall.tokens import CUT, NAME_WIDTH, clip, shorten
 from pointgit.model.segment import text_of
 
 Kind = Literal["request", "answer", "failure", "summary"]
 Weight = Literal["", "vague", "choice", "rule", "lasting", "reason", "open"]
-"""What a note is good for. A request may mean nothing alone, and still choose or refuse. Or it may
-correct or constrain the agent, or do so for good. An answer may give a reason, or leave something open."""
+"""What a note is good for. Of a request:
+
+    vague      means nothing without the answer before it: "yes"
+    choice     likewise, but picks or refuses something: "do 1 and 3"
+    rule       corrects or constrains the agent
+    lasting    does so for good
+
+An answer may give a `reason`, or leave something `open`.
+"""
 
 WIDTH = 2000
 """The characters that a digest keeps of a text."""
 
-_CUT = f" {CUT} "
-_MAX_FIELDS = 16
-_NAMING_FIELDS = {"type", "role", "name", "id", "call_id", "timestamp"}
-_NAME_WIDTH = 100
-# A cut moves this far at most, to fall between words.
-_WORD_WIDTH = 12
-_LONGEST_SENTENCE = 360
+_LONGEST_SENTENCE, _SHORTEST_SENTENCE = 360, 24
 # A longer request is a pasted plan or review, whose "must" and "not" are about its own task.
 _TYPED = 700
 _READ = 40_000
@@ -68,31 +69,32 @@ _LISTED = r"(?:[-*•]|\**(\d+|[A-Z])[.)]\**) "
 
 
 class Note(NamedTuple):
+    """Describe a request, an answer, a failure or a Point's message."""
+
     number: int
     """The event's place in its Point, from 1. For the Point's message, one more than the last."""
     kind: Kind
     weight: Weight
     length: int
-    """Of its text. 0 if it is a failure, or no talk."""
+    """Of its text. 0 for a failure, and for an event with no text."""
+    bulk: float
+    """Roughly how many times the tokens of English its text takes for its length."""
     packed: bytes
-    """`unpack` reads it. A budget weighs thousands of notes, and needs the text of few."""
-
-    def unpack(self) -> tuple[Event, list[str], str]:
-        """Return the clipped event, the sentences of its `content`, and a character for the rank of each."""
-        event, sentences, ranks = json.loads(self.packed)
-        return event, sentences, ranks
+    """The event without its text, the sentences, and their ranks, as JSON. Few notes need unpacking."""
 
     @property
     def leans(self) -> bool:
         """Tell whether it is a prompt that means nothing without the answer before it."""
         return self.weight in ("vague", "choice")
 
+    @property
+    def text(self) -> str:
+        return "".join(json.loads(self.packed)[1])
+
 
 class Digest(NamedTuple):
     notes: Sequence[Note]
     files: Sequence[str]
-    session: str = ""
-    day: str = ""
 
 
 def digest(point: Point, events: Sequence[Event]) -> Digest:
@@ -107,13 +109,20 @@ def digest(point: Point, events: Sequence[Event]) -> Digest:
         elif is_reply(event):
             kinds.pop(answer, None)
             kinds[number], answer = "answer", number
-    notes = [_note(number, kind, events) for number, kind in kinds.items()]
+    notes = [_note(n, kind, events[n - 1], events[n - 2] if n > 1 else {}) for n, kind in kinds.items()]
     if _has_own_message(point, events):
-        message = {"type": "summary", "content": point.message.strip("\n")}
-        notes.append(_note(1, "summary", [message])._replace(number=len(events) + 1))
-    manifest = point.manifest
-    session, day = manifest.get("source", {}).get("session"), str(manifest.get("created"))[:10]
-    return Digest(notes, changed_files(manifest, events), str(session or ""), day)
+        notes.append(_note(len(events) + 1, "summary", message_of(point), {}))
+    return Digest(notes, changed_files(point.manifest, events))
+
+
+def message_of(point: Point) -> Event:
+    return {"type": "summary", "content": point.message.strip("\n")}
+
+
+def spoken(stored: Event) -> Event:
+    """Return an event as `as_spoken` gives it, marked as trimmed if that is not how it is stored."""
+    event = as_spoken(stored)
+    return stored if event is stored else {**event, "trimmed": True}
 
 
 def _has_own_message(point: Point, events: Sequence[Event]) -> bool:
@@ -124,29 +133,27 @@ def _has_own_message(point: Point, events: Sequence[Event]) -> bool:
     return not any(repeats(point.title, text_of(as_spoken(event))) for event in talk)
 
 
-def _note(number: int, kind: Kind, events: Sequence[Event]) -> Note:
-    stored = events[number - 1]
-    event = as_spoken(stored)
+def _note(number: int, kind: Kind, stored: Event, before: Event) -> Note:
+    event = spoken(stored)
     if kind == "failure" or not (text := text_of(event)).strip():
-        return Note(number, kind, "", 0, json.dumps([clip(event, WIDTH // 4), [], ""]).encode())
-    shell = clip({**event, "content": None}, _NAME_WIDTH)
-    if event is not stored or text != event["content"]:
-        shell = {**shell, "trimmed": True}
-    read = text if len(text) <= _READ else shorten(text, _READ)
-    sentences, ranks = map(list, zip(*_ranked(read, kind), strict=True))
+        return Note(number, kind, "", 0, 1, json.dumps([clip(event, WIDTH // 4), [], ""]).encode())
+    rest = clip({**event, "content": None}, NAME_WIDTH)
+    if text != event["content"]:
+        rest = {**rest, "trimmed": True}
+    read = shorten(text, _READ)
+    sentences, ranks = _ranked(read, kind)
     weight: Weight = ""
     if kind == "answer":
         cues = [*ranks, _cued(sentences[0], kind)]
         weight = "open" if _VITAL in cues else "reason" if _REASON in cues else ""
     elif kind == "request":
-        interrupts = number > 1 and events[number - 2].get("type") == "interruption"
-        declines = stored.get("is_error") or (number > 1 and events[number - 2].get("is_error"))
-        weight = _weight_of_request(read, bool(interrupts or declines))
-    kept = _best(sentences, ranks, WIDTH) if len(text) > WIDTH else range(len(sentences))
-    held = [(sentences[at], ranks[at]) if at in kept else ("", _GAP) for at in range(len(sentences))]
-    held = [each for at, each in enumerate(held) if each[1] != _GAP or not at or held[at - 1][1] != _GAP]
-    packed = json.dumps([shell, [sentence for sentence, _ in held], "".join(rank for _, rank in held)])
-    return Note(number, kind, weight, len(text), packed.encode())
+        corrects = stored.get("is_error") or before.get("is_error") or before.get("type") == "interruption"
+        weight = _weight_of_request(read, bool(corrects))
+    if len(text) > WIDTH:
+        sentences, ranks = map(list, zip(*_best(sentences, ranks, WIDTH), strict=True))
+    bulk = 3 * len(read.encode("utf-8", "replace")) / len(read) - 2
+    packed = json.dumps([rest, sentences, "".join(ranks)]).encode()
+    return Note(number, kind, weight, len(text), round(bulk, 1), packed)
 
 
 def _weight_of_request(text: str, corrects: bool) -> Weight:
@@ -164,23 +171,24 @@ def picks(prompt: str) -> str | None:
     return rf"(?m)^\W*(?:Option )?(?:{'|'.join(items)})[.):]" if items else None
 
 
-def _ranked(text: str, kind: Kind) -> list[tuple[str, str]]:
+def _ranked(text: str, kind: Kind) -> tuple[list[str], list[str]]:
     """Split a text into sentences that add up to it, and rank each."""
-    found = list(_sentences(text))
-    prose = [at for at, (_, rank) in enumerate(found) if rank != _CODE] or [0]
-    ends = {at for at in (*prose[1:3], *prose[-2:]) if found[at][1] != _ITEM}
-    counts, under_open = dict.fromkeys((_VITAL, _REASON, _NEXT), 0), False
-    for at in prose[1:]:
-        sentence, rank = found[at]
-        if lead := sentence.strip().rpartition("\n")[0]:  # it goes for the whole list that follows
-            under_open = kind != "request" and _cued(lead, kind) == _VITAL
-        cued = _VITAL if under_open and rank in (_ITEM, _SECTION) else _cued(sentence, kind)
-        if cued and counts[cued] < _MOST_OF_A_RANK:
-            counts[cued] += 1
-            rank = cued
-        found[at] = sentence, min(rank, _NEXT) if at in ends else rank
-    found[prose[0]] = found[prose[0]][0], _FIRST
-    return found
+    sentences, ranks = map(list, zip(*_sentences(text), strict=True))
+    first, *prose = [at for at, rank in enumerate(ranks) if rank != _CODE] or [0]
+    cued: list[str] = []
+    lists_open_work = False
+    for at in prose:
+        if lead := sentences[at].strip().rpartition("\n")[0]:  # it goes for the whole list that follows
+            lists_open_work = kind != "request" and _cued(lead, kind) == _VITAL
+        is_near_an_end = ranks[at] != _ITEM and at in (*prose[:2], *prose[-2:])
+        rank = _VITAL if lists_open_work and ranks[at] in (_ITEM, _SECTION) else _cued(sentences[at], kind)
+        if rank and cued.count(rank) < _MOST_OF_A_RANK:
+            cued.append(rank)
+            ranks[at] = rank
+        elif is_near_an_end:
+            ranks[at] = _NEXT
+    ranks[first] = _FIRST
+    return sentences, ranks
 
 
 def _cued(sentence: str, kind: Kind) -> str:
@@ -226,88 +234,42 @@ def _split(line: str) -> Iterator[str]:
         yield line[start:end]
 
 
-def _best(sentences: Sequence[str], ranks: Sequence[str], width: int) -> set[int]:
-    """Pick the best sentences that fit a width, and the first of all in any case."""
+def _best(sentences: Sequence[str], ranks: Sequence[str], width: int) -> list[tuple[str, str]]:
+    """Keep the best sentences that fit a width, and the first in any case. A gap replaces each other run."""
     kept: set[int] = set()
     for at in sorted(range(len(sentences)), key=ranks.__getitem__):
-        if ranks[at] == _GAP or (len(sentences[at]) > width and kept and width < _LONGEST_SENTENCE // 4):
+        fits = len(sentences[at]) <= width or not kept
+        # Once little room is left, only scraps would fit.
+        if ranks[at] == _GAP or (not fits and width < _LONGEST_SENTENCE // 4):
             break
-        if len(sentences[at]) <= width or not kept:
+        if fits:
             kept.add(at)
             width -= len(sentences[at])
-    return kept
+    places = (at for at in range(len(sentences)) if at in kept or at - 1 in kept or not at)
+    return [(sentences[at], ranks[at]) if at in kept else ("", _GAP) for at in places]
 
 
-def condense(note: Note, width: int, wanted: str | None = None) -> Event:
-    """Return a note's event with its best sentences, and first those in which the pattern `wanted` is found.
+def condense(note: Note, width: int, wanted: str | None) -> Event | None:
+    """Return a note's event with its best sentences, or None if the width asks for more than the note holds.
 
-    A rule that must last, and what was left open, come on top of the width.
+    A rule that must last, what was left open, and sentences in which the pattern `wanted` is found come
+    first, and on top of the width.
     """
-    event, sentences, ranked = note.unpack()
-    ranks = list(ranked)
+    event, sentences, ranks = json.loads(note.packed)
     if not sentences:
         return clip(event, width)
     if note.length <= min(width, WIDTH):
         return {**event, "content": "".join(sentences)}
+    if width > WIDTH:
+        return None
     if wanted:
-        ranks = [
-            _VITAL if re.search(wanted, s) and r != _FIRST else r
-            for s, r in zip(sentences, ranks, strict=True)
-        ]
+        ranks = [min(_VITAL, r) if re.search(wanted, s) else r for s, r in zip(sentences, ranks, strict=True)]
     first = ranks.index(_FIRST)
-    sentences = [*sentences[:first], shorten(sentences[first], max(width, 60)), *sentences[first + 1 :]]
+    sentences[first] = shorten(sentences[first], max(width, _SHORTEST_SENTENCE))
     vital = sum(len(sentence) for sentence, rank in zip(sentences, ranks, strict=True) if rank == _VITAL)
-    kept, text = _best(sentences, ranks, width + min(vital, _VITAL_WIDTH, 3 * width)), ""
-    for at, sentence in enumerate(sentences):
-        if at in kept:
-            text += sentence
-        elif not at or at - 1 in kept:
-            text = text.rstrip() + _CUT
+    text = ""
+    for sentence, rank in _best(sentences, ranks, width + min(vital, _VITAL_WIDTH, 3 * width)):
+        text = f"{text.rstrip()} {CUT} " if rank == _GAP else text + sentence
     if len(text) == note.length and CUT not in text:
         return {**event, "content": text}
     return {**event, "content": text.strip(), "trimmed": True}
-
-
-def shorten(text: str, width: int, near: re.Pattern[str] | None = None) -> str:
-    """Keep the start and the end of a text, where output and errors come to the point, or else a match."""
-    if len(text) <= width:
-        return text
-    room = width - len(_CUT)
-    head = room * 2 // 3
-    found = near and near.search(text)
-    if found and found.end() > head:
-        start = max(0, min(found.start() - room // 3, len(text) - room))
-        end = start + room
-        return _CUT.lstrip() * (start > 0) + text[start:end] + _CUT.rstrip() * (end < len(text))
-    first, last = text[:head], text[head - room :]
-    first = first[:-_WORD_WIDTH] + first[-_WORD_WIDTH:].rsplit(" ", 1)[0]
-    last = last[:_WORD_WIDTH].split(" ", 1)[-1] + last[_WORD_WIDTH:]
-    return first + _CUT + last
-
-
-def clip(event: Event, width: int, near: re.Pattern[str] | None = None) -> Event:
-    """Shorten each long value of an event and set `trimmed`, or return the event if it has none."""
-    clipped = _clip_fields(event, width, near, nested="arguments")
-    clipped.setdefault("type", str(event.get("type"))[:width])  # it may be among the fields that were cut
-    return event if clipped == event else {**clipped, "trimmed": True}
-
-
-def _clip_fields(
-    fields: Mapping[str, Any], width: int, near: re.Pattern[str] | None, nested: str | None = None
-) -> dict[str, Any]:
-    clipped: dict[str, Any] = {}
-    for key, value in islice(fields.items(), _MAX_FIELDS + width // 100):
-        if key == nested and isinstance(value, dict):
-            value = _clip_fields(value, width, near)
-        elif value is not None:
-            text = value if isinstance(value, str) else _as_text(key, value)
-            room = _NAME_WIDTH if key in _NAMING_FIELDS else width
-            # A number such as 1e999 was read as infinity, which JSON cannot hold.
-            if len(text) > room or "Infinity" in text:
-                value = shorten(text, room, near)
-        clipped[key[:_NAME_WIDTH]] = value
-    return clipped
-
-
-def _as_text(key: str, value: object) -> str:
-    return text_of({key: value}) if key == "content" else json.dumps(value, ensure_ascii=False)

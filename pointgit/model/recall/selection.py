@@ -1,155 +1,219 @@
-"""Group a history by Session and turn, and hold the pieces of it that a budget keeps, with their cost."""
+"""Divide a history into Sessions, turns and pieces, and hold the pieces that fit a budget."""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from pointgit.model.dag import Point
 from pointgit.model.events import Event
-from pointgit.model.recall.digest import Digest, Note, shorten
+from pointgit.model.recall.digest import Digest, Kind, Note, Weight, condense, message_of, picks, spoken
+from pointgit.model.recall.tokens import clip, shorten
 
 # A shorter answer, such as "Committed.", is no outcome if the Session has a longer one.
 _TELLING_ANSWER = 160
 # What a very long Session was first asked has nothing to do with its end.
 _RELATED_TURNS = 30
-_FILES, _PATH_WIDTH = 5, 200
-# Events keep their own lines, each with a gutter, until that has taken this share of the budget.
-_VERBATIM_FRAMING = 0.025
-# A piece with no more than this share of framing is taken whatever the limit on framing.
-_LITTLE_FRAMING = 0.03
-# Less room than this share of the budget is not worth filling.
-_NEARLY_FULL = 0.01
+# Shares of the budget. Framing is every token that is not stored text: labels, marks, headings and notices.
+_FRAMING = 0.11
+_VERBATIM_FRAMING = 0.035
+_FRAMING_OF_LONG_PIECES = 0.03
+_NOT_WORTH_FILLING = 0.005
+
+_FILES, _FILES_OF_ABSENT_WORK, _PATH_WIDTH = 5, 2, 200
+_NARROWEST = 60
+_MOST_CHARACTERS_A_TOKEN = 10
 
 
-class Said(NamedTuple):
-    """Hold a note, and the Point that it is from."""
+class Piece(NamedTuple):
+    """Name an event that a budget may keep, or a Point's message."""
 
     point: Point
-    note: Note
+    number: int
+    note: Note | None = None
+    replies_to: Piece | None = None
+    """For a prompt that leans, the answer before it."""
+    wanted: str | None = None
+    """A pattern for the text to keep above all: a focus, or the items that the next prompt picks."""
+    verbatim: bool = False
+    """Whether text should print it with its own lines and number, if there is room for them."""
+
+    @property
+    def place(self) -> tuple[int, str, int]:
+        return self.point.generation, self.point.id, self.number
+
+    @property
+    def kind(self) -> Kind | None:
+        return self.note.kind if self.note else None
+
+    @property
+    def length(self) -> int:
+        return self.note.length if self.note else 0
+
+    def weighs(self, *weights: Weight) -> bool:
+        return bool(self.note and self.note.weight in weights)
+
+    def shortened(self, width: int, events: Callable[[Point], Sequence[Event]]) -> Event:
+        """Cut the event to the tokens of `width` English characters, by whole sentences if its note can."""
+        if self.note and (event := condense(self.note, width := int(width / self.note.bulk), self.wanted)):
+            return event
+        stored = message_of(self.point) if self.kind == "summary" else events(self.point)[self.number - 1]
+        return clip(spoken(stored), width, re.compile(self.wanted) if self.wanted else None)
 
 
 class Turn(NamedTuple):
-    requests: list[Said]
-    answers: list[Said]
+    requests: list[Piece]
+    answers: list[Piece]
     """A turn that spans Points has one in each."""
-    others: list[Said]
+    others: list[Piece]
     """Failures, and the messages of its saves."""
-    before: Turn | None
 
-    @property
-    def answer(self) -> Said | None:
-        return _last_telling(self.answers)
+    def pieces(self) -> list[Piece]:
+        """List the turn's answer, requests and summaries, and how it failed if it has no answer."""
+        summaries = [piece for piece in self.others if piece.kind == "summary"]
+        failures = [piece for piece in self.others if piece.kind == "failure" and not self.answers]
+        return [*_last_telling(self.answers), *reversed(self.requests), *summaries, *failures[-2:]]
 
 
 class Outline:
-    """Hold the Points of one Session, oldest first, whose code is all in this checkout or all absent."""
+    """Hold the Points of one Session, oldest first, whose code is all in this checkout or all absent.
 
-    def __init__(self, points: Sequence[Point], digest: Callable[[Point], Digest], absent: bool) -> None:
-        self.points, self.absent, self._digest = points, absent, digest
+    Their digests are read when they are first needed.
+    """
+
+    def __init__(
+        self, points: Sequence[Point], absent: bool, read: Callable[[Sequence[Point]], Mapping[str, Digest]]
+    ) -> None:
+        self.points, self.absent, self._read = points, absent, read
+
+    @cached_property
+    def digests(self) -> Mapping[str, Digest]:
+        return self._read(self.points)
+
+    @cached_property
+    def day(self) -> str:
+        return str(self.points[-1].manifest.get("created"))[:10]
+
+    @property
+    def files(self) -> list[str]:
+        """List the files that changed, the last Point's first."""
+        return list(
+            dict.fromkeys(path for point in self.points[::-1] for path in self.digests[point.id].files)
+        )
 
     @cached_property
     def turns(self) -> list[Turn]:
-        turns = [turn := Turn([], [], [], None)]
+        turns, answers = [turn := Turn([], [], [])], list[Piece]()
         for point in self.points:
-            for note in self._digest(point).notes:
-                if note.kind == "request" and turn.answers:
-                    turns.append(turn := Turn([], [], [], turn))
-                kept = {"request": turn.requests, "answer": turn.answers}.get(note.kind, turn.others)
-                kept.append(Said(point, note))
+            for note in self.digests[point.id].notes:
+                piece = Piece(point, note.number, note)
+                if note.kind != "request":
+                    (turn.answers if note.kind == "answer" else turn.others).append(piece)
+                    continue
+                if turn.answers:
+                    answers = turn.answers
+                    turns.append(turn := Turn([], [], []))
+                if note.leans and answers:
+                    answers[-1] = answers[-1]._replace(wanted=picks(note.text) or answers[-1].wanted)
+                    piece = piece._replace(replies_to=answers[-1])
+                turn.requests.append(piece)
         return turns
 
+    def piece(self, point: Point, number: int) -> Piece:
+        """Return the piece for any event."""
+        return self._noted.get((point.id, number)) or Piece(point, number)
+
     @cached_property
-    def files(self) -> list[str]:
-        """List the files that changed, the last Point's first."""
-        paths = (path for point in reversed(self.points) for path in self._digest(point).files)
-        return list(dict.fromkeys(paths))
+    def _noted(self) -> dict[tuple[str, int], Piece]:
+        return {(each.point.id, each.number): each for turn in self.turns for part in turn for each in part}
 
-    @property
-    def asked(self) -> Said | None:
-        """Return the first request that makes sense alone."""
+    def gist(self) -> list[Piece]:
+        """List what came of the Session in the end, and what it was first asked."""
+        turns = self.turns[-_RELATED_TURNS:]
+        outcome = _last_telling([answer for turn in turns for answer in _last_telling(turn.answers)])
+        asked = [max(_standing(task[0]), key=lambda piece: piece.length) for task in self._tasks[:1]]
+        return [*outcome, *asked] or turns[-1].pieces()
+
+    def first_outcome(self) -> list[Piece]:
+        """List what came of the first request itself."""
+        turns = (turn for task in self._tasks[:1] for turn in task)
+        return _last_telling([answer for turn in turns for answer in _last_telling(turn.answers)])
+
+    @cached_property
+    def _tasks(self) -> list[list[Turn]]:
+        """Group the last turns: a request that stands alone, and those such as "yes" that carry it on."""
+        tasks: list[list[Turn]] = []
         for turn in self.turns[-_RELATED_TURNS:]:
-            if requests := [said for said in turn.requests if not said.note.leans]:
-                return max(requests, key=lambda said: said.note.length)
-        return None
+            if _standing(turn):
+                tasks.append([turn])
+            elif tasks:
+                tasks[-1].append(turn)
+        return tasks
 
-    @property
-    def outcome(self) -> Said | None:
-        return _last_telling([answer for turn in self.turns[-_RELATED_TURNS:] if (answer := turn.answer)])
-
-    @property
-    def first_outcome(self) -> Said | None:
-        """Return what came of `asked` itself, after any prompts such as "yes" that carried it on."""
-        asked = self.asked
-        turns = dropwhile(lambda turn: not any(said is asked for said in turn.requests), self.turns)
-        own = [*islice(turns, 1), *takewhile(lambda turn: all(s.note.leans for s in turn.requests), turns)]
-        return _last_telling([answer for turn in own if (answer := turn.answer)])
-
-    def essentials(self) -> Iterator[tuple[Turn, Said]]:
-        """Yield what was left open, then summaries, corrections and constraints, the newest first."""
-        last = self.turns[-1]
-        if not last.answers and last.requests:
-            yield last, last.requests[-1]
-        answered = last if last.answers else last.before or last
-        yield from ((answered, said) for said in answered.answers[-1:] if said.note.weight == "open")
+    def essentials(self) -> Iterator[Piece]:
+        """Yield what was left open, then lasting rules, summaries and corrections, the newest first."""
+        if not self.turns[-1].answers:
+            yield from self.turns[-1].requests[-1:]
+        last_answers = [answer for turn in self.turns[-2:] for answer in turn.answers][-1:]
+        yield from (answer for answer in last_answers if answer.weighs("open"))
         yield from self.weighing("lasting")
-        summaries = ((turn, said) for turn in reversed(self.turns) for said in reversed(turn.others))
-        yield from (each for each in summaries if each[1].note.kind == "summary" and each[1].point.summary)
+        others = (piece for turn in reversed(self.turns) for piece in reversed(turn.others))
+        yield from (piece for piece in others if piece.kind == "summary" and piece.point.summary)
         yield from self.weighing("rule", "choice")
 
-    def weighing(self, *weights: str) -> Iterator[tuple[Turn, Said]]:
+    def weighing(self, *weights: Weight) -> Iterator[Piece]:
         """Yield the requests and answers that have one of these weights, the newest first."""
-        for turn in reversed(self.turns):
-            for said in reversed([*turn.requests, *filter(None, [turn.answer])]):
-                if said.note.weight in weights:
-                    yield turn, said
+        return (piece for turn in reversed(self.turns) for piece in turn.pieces() if piece.weighs(*weights))
 
 
 def outlines(
-    points: Iterable[Point],
-    digest: Callable[[Point], Digest],
+    sessions: Mapping[Point, str | None],
+    tips: Iterable[Point],
     present: Mapping[str, bool],
-    tips: Container[str],
+    read: Callable[[Sequence[Point]], Mapping[str, Digest]],
 ) -> list[Outline]:
-    """Group Points by Session, the newest Session first.
+    """Group Points by their Sessions, the newest Session first.
 
     `present` tells of some whether their code is in the checkout. The others go with their Session's next
     Point that has code, or else its last. Points that name no Session are grouped in unbroken lines.
     """
-    sessions: dict[tuple[str, str], list[Point]] = {}
-    lines: dict[tuple[str, str], str] = {}
-    for point in sorted(points, key=lambda point: (point.generation, point.id), reverse=True):
-        line = ""
-        if not digest(point).session:
-            line = point.id if point.id in tips else lines.get((point.id, point.author), point.id)
-            for parent in point.parents[:1]:
-                lines.setdefault((parent, point.author), line)
-        sessions.setdefault((digest(point).session, line), []).append(point)
+    groups: dict[tuple[str | None, str], list[Point]] = {}
+    lines = {(tip.id, tip.author): tip.id for tip in tips}
+    for point in sorted(sessions, key=lambda point: (point.generation, point.id), reverse=True):
+        line = "" if sessions[point] else lines.get((point.id, point.author), point.id)
+        if line and point.parents:
+            lines.setdefault((point.parents[0], point.author), line)
+        groups.setdefault((sessions[point], line), []).append(point)
     found = []
-    for own in sessions.values():
+    for own in groups.values():
         parts: dict[bool, list[Point]] = {}
         is_present = next((present[point.id] for point in own if point.id in present), True)
         for point in own:
             is_present = present.get(point.id, is_present)
             parts.setdefault(is_present, []).append(point)
-        found += [Outline(part[::-1], digest, not is_here) for is_here, part in parts.items()]
+        found += [Outline(part[::-1], not is_here, read) for is_here, part in parts.items()]
     return sorted(found, key=lambda each: (each.points[-1].generation, each.points[-1].id), reverse=True)
 
 
-def _last_telling(answers: Sequence[Said]) -> Said | None:
-    telling = [said for said in answers if said.note.length >= _TELLING_ANSWER] or answers
-    return telling[-1] if telling else None
+def _standing(turn: Turn) -> list[Piece]:
+    """List the requests of a turn that make sense alone."""
+    return [piece for piece in turn.requests if not piece.weighs("vague", "choice")]
+
+
+def _last_telling(answers: Sequence[Piece]) -> list[Piece]:
+    """List the last answer that says something, or else the last of all, if there is one."""
+    return [*([answer for answer in answers if answer.length >= _TELLING_ANSWER] or answers)[-1:]]
 
 
 class Heading(NamedTuple):
     """Describe the Session that some excerpts are from."""
 
-    place: int
-    """Among the Sessions, from the oldest."""
+    age: int
+    """The Session's place among the others, from 0 for the newest."""
     point: Point
     day: str
     """Empty if it is that of the Session before."""
@@ -178,7 +242,7 @@ class Excerpt(NamedTuple):
     """False if `skipped` is only a lower bound."""
     heading: Heading | None = None
     verbatim: Sequence[int] = ()
-    """The numbers of the events that text prints with their own lines and label."""
+    """The numbers of the events that text prints with their own lines and number."""
 
     @property
     def id(self) -> str:
@@ -191,31 +255,30 @@ class Excerpt(NamedTuple):
 
 
 class Cost(NamedTuple):
-    tokens: float
-    framing: float = 0
-    """Those of the tokens that are labels and marks."""
-    label: str = ""
-    """Neighbours with the same label share a line."""
+    """Count the tokens of something that can be printed with much framing or with little."""
 
+    text: float = 0
+    least_framing: float = 0
+    most_framing: float = 0
 
-_FREE = Cost(0)
+    def plus(self, other: Cost, times: int = 1) -> Cost:
+        return Cost(self[0] + times * other[0], self[1] + times * other[1], self[2] + times * other[2])
 
 
 class Prices(NamedTuple):
-    """Give the most tokens that each piece of an output takes."""
+    """Give the most tokens that each part of an output takes in one format."""
 
     frame: float
     """Around a complete history."""
     whole: Callable[[Point, Sequence[Event]], Iterable[str | bytes]]
     """Gives the text of a whole Point."""
-    trimmed_frame: float
+    trimmed_frame: Cost
     heading: Callable[[Heading], Cost]
-    point: Callable[[Excerpt], float]
+    point: Callable[[Excerpt], Cost]
     """All of an excerpt but its events and its message."""
-    event: Callable[[Point, int, Event, bool], Cost]
-    """Takes too whether the event is printed verbatim."""
-    line: Callable[[str], float]
-    """Starting a line with a label."""
+    event: Callable[[Piece, Event], Cost]
+    opening: Callable[[Event], Cost]
+    """What an event costs more for being the first of its Session."""
     reserve: float = 0
     """The share of a budget that the caller keeps for lines of its own."""
 
@@ -224,159 +287,160 @@ class Prices(NamedTuple):
 
 
 class Full(Exception):
-    """Say that the next piece would pass a limit."""
-
-    def __init__(self, of_framing: bool = False) -> None:
-        self.of_framing = of_framing
+    """Say that the next piece would pass the limit."""
 
 
-class _Piece(NamedTuple):
+class _Kept(NamedTuple):
+    piece: Piece
     width: int
-    cost: Cost
     event: Event
-    note: Said | None
-    verbatim: bool
+    cost: Cost
 
 
 class Selection:
-    """Take pieces while they fit `limit` and `framing_limit`, and otherwise raise `Full`."""
+    """Keep pieces while they fit `limit`, and otherwise raise `Full`.
+
+    Framing is charged at its fullest until that reaches its share of the room. From then on the output drops
+    labels to stay within that share, so a piece is charged for its text alone.
+    """
 
     def __init__(
-        self, prices: Prices, sessions: Sequence[Outline], digest: Callable[[Point], Digest]
+        self,
+        prices: Prices,
+        room: int,
+        sessions: Sequence[Outline],
+        events: Callable[[Point], Sequence[Event]],
     ) -> None:
-        self._prices, self._digest = prices, digest
-        self._sessions = sessions[::-1]
-        self._places = {point.id: at for at, session in enumerate(self._sessions) for point in session.points}
+        self._prices, self._room, self._sessions, self._events = prices, room, sessions, events
+        self._ages = {point.id: age for age, session in enumerate(sessions) for point in session.points}
+        # The caller's own lines are framing too, and usually take a third of what it reserves.
+        self._allowance = (_FRAMING - prices.reserve / 3) * room
         self._headings: dict[int, Heading] = {}
         self._excerpts: dict[str, Excerpt] = {}
-        self._pieces: dict[str, dict[int, _Piece]] = {}
-        self._labels: dict[int, list[tuple[int, str, int, str]]] = {}
-        """For each Session, its pieces' places and labels, in order."""
-        self._verbatim_framing = 0.0
-        self.framing_to_come = 0.0
-        """The share of the room that is left which counts as framing already."""
-        self.spent = self.framing = prices.trimmed_frame
-        self.room = self.limit = self.framing_limit = math.inf
+        self._kept: dict[str, dict[int, _Kept]] = defaultdict(dict)
+        self._openings: dict[int, tuple[tuple[int, str, int], Cost]] = {}
+        """For each Session, the place of its first piece and what being first costs."""
+        self.total = prices.trimmed_frame
+        self.limit = math.inf
+
+    @property
+    def spent(self) -> float:
+        return self._charge(self.total)
+
+    @property
+    def spare(self) -> float:
+        """Return the tokens that the output may spend on more than the least framing."""
+        return self.spent - self.total.text - self.total.least_framing
+
+    @property
+    def is_crowded(self) -> bool:
+        """Tell whether framing will pass its share unless long pieces fill the rest of the room."""
+        to_come = _FRAMING_OF_LONG_PIECES * (self._room - self.spent)
+        return self.total.least_framing + to_come > self._allowance
+
+    def session_of(self, point: Point) -> Outline:
+        return self._sessions[self._ages[point.id]]
 
     def shows(self, session: Outline) -> bool:
-        return self._places[session.points[0].id] in self._headings
+        return self._ages[session.points[0].id] in self._headings
 
-    def notes(self, session: Outline) -> list[Said]:
-        """List a Session's notes that are kept, newest first."""
-        places = reversed(self._labels.get(self._places[session.points[0].id], []))
-        return [note for _, id, number, _ in places if (note := self._pieces[id][number].note)]
+    def pieces(self, session: Outline) -> list[Piece]:
+        """List the pieces of a Session that are kept, newest first."""
+        kept = (each.piece for point in session.points for each in self._kept[point.id].values())
+        return sorted(kept, key=lambda piece: piece.place, reverse=True)
 
-    def keep_point(self, point: Point, more: Cost = _FREE) -> None:
+    def keep_point(self, point: Point, more: Cost = Cost()) -> None:  # noqa: B008 (it is immutable)
         """Keep a Point and its Session's heading, and pay for `more` too: all of these or none."""
         if point.id in self._excerpts:
-            return self._pay(more.tokens, more.framing)
-        place = self._places[point.id]
-        heading = self._headings.get(place) or self._heading(place, point)
-        cost = _FREE if place in self._headings else self._prices.heading(heading)
-        excerpt = Excerpt(point, "", *_listed(self._digest(point).files), heading=heading)
-        self._pay(cost.tokens + self._prices.point(excerpt) + more.tokens, cost.framing + more.framing)
-        self._headings[place], self._excerpts[point.id], self._pieces[point.id] = heading, excerpt, {}
-        return None
-
-    def keep(
-        self,
-        point: Point,
-        number: int,
-        width: int,
-        shortened: Callable[[int], Event],
-        note: Said | None,
-        verbatim: bool,
-        squeeze: bool,
-        again: bool = False,
-    ) -> None:
-        """Keep an event at a width, unless it is as wide already and need not be shortened `again`.
-
-        With `squeeze`, keep as much as fits before raising `Full`.
-        """
-        before = self._pieces.get(point.id, {}).get(number)
-        if before and ("trimmed" not in before.event or (before.width >= width and not again)):
+            self._pay(more)
             return
-        width = max(width, before.width if before else 0)
-        longest = width if self.limit == math.inf else min(width, 40 * math.ceil(self.limit))
+        age = self._ages[point.id]
+        if not (heading := self._headings.get(age)):
+            heading = self._heading(age, point)
+            more = more.plus(self._prices.heading(heading))
+        files = _first_few(self._sessions[age].digests[point.id].files, _FILES)
+        excerpt = Excerpt(point, "", *files, heading=heading)
+        self._pay(more.plus(self._prices.point(excerpt)))
+        self._headings[age], self._excerpts[point.id] = heading, excerpt
+
+    def keep(self, piece: Piece, width: int, squeeze: bool = False) -> None:
+        """Keep a piece at a width, or widen it. With `squeeze`, keep what fits before raising `Full`."""
+        had = 0
+        if before := self._kept[piece.point.id].get(piece.number):
+            if before.width >= width or "trimmed" not in before.event:
+                return
+            piece, had = before.piece, before.width
+        # Pricing megabytes that cannot fit would take seconds.
+        width = min(width, had + _MOST_CHARACTERS_A_TOKEN * max(self._room, _NARROWEST))
         try:
-            self._take(point, number, _Piece(width, _FREE, shortened(longest), note, verbatim))
-        except Full as full:
-            if squeeze and not full.of_framing:
-                self._squeeze(point, number, _Piece(longest, _FREE, {}, note, verbatim), shortened)
+            self._take(piece, width)
+        except Full:
+            if squeeze:
+                self._squeeze(piece, max(had, _NARROWEST), width)
             raise
 
     def excerpts(self) -> list[Excerpt]:
         """Return the excerpts, oldest first."""
-        excerpts = []
-        for excerpt in sorted(self._excerpts.values(), key=lambda each: (each.point.generation, each.id)):
-            pieces = dict(sorted(self._pieces[excerpt.id].items()))
-            message = pieces.pop(excerpt.point.event_count + 1, None)
-            excerpts.append(
-                excerpt._replace(
-                    message=message.event["content"] if message else "",
-                    numbers=list(pieces),
-                    events=[piece.event for piece in pieces.values()],
-                    verbatim=[number for number, piece in pieces.items() if piece.verbatim],
-                )
-            )
-        return excerpts
+        oldest_first = sorted(self._excerpts.values(), key=lambda each: (each.point.generation, each.id))
+        return list(map(self._with_events, oldest_first))
 
-    def _squeeze(self, point: Point, number: int, piece: _Piece, shortened: Callable[[int], Event]) -> None:
+    def _with_events(self, excerpt: Excerpt) -> Excerpt:
+        kept = dict(sorted(self._kept[excerpt.id].items()))
+        message = kept.pop(excerpt.point.event_count + 1, None)
+        return excerpt._replace(
+            message=message.event["content"] if message else "",
+            numbers=list(kept),
+            events=[each.event for each in kept.values()],
+            verbatim=[number for number, each in kept.items() if each.piece.verbatim],
+        )
+
+    def _squeeze(self, piece: Piece, fits: int, too_wide: int) -> None:
         """Search by halves for the greatest width that fits."""
-        before = self._pieces.get(point.id, {}).get(number)
-        low, high = before.width if before else 100, piece.width
-        while high - low > 40 and self.limit - self.spent > _NEARLY_FULL * self.room:
-            width = (low + high) // 2
+        while too_wide - fits > 20 and self.limit - self.spent > _NOT_WORTH_FILLING * self._room:
+            width = (fits + too_wide) // 2
             try:
-                self._take(point, number, piece._replace(width=width, event=shortened(width)))
-                low = width
+                self._take(piece, width)
+                fits = width
             except Full:
-                high = width
+                too_wide = width
 
-    def _take(self, point: Point, number: int, piece: _Piece) -> None:
-        before = self._pieces.get(point.id, {}).get(number)
-        old = before.cost if before else _FREE
-        if before and before.event == piece.event:
-            self._pieces[point.id][number] = before._replace(width=piece.width)
+    def _take(self, piece: Piece, width: int) -> None:
+        kept, age = self._kept[piece.point.id], self._ages[piece.point.id]
+        before, event = kept.get(piece.number), piece.shortened(width, self._events)
+        if before and before.event == event:
+            kept[piece.number] = before._replace(width=width)
             return
-        verbatim = (piece.verbatim or bool(before and before.verbatim)) and number <= point.event_count
-        cost = self._prices.event(point, number, piece.event, verbatim)
-        others = self._verbatim_framing - (old.framing if before and before.verbatim else 0)
-        if verbatim and others + cost.framing > max(100, _VERBATIM_FRAMING * self.room):
-            verbatim, cost = False, self._prices.event(point, number, piece.event, False)
-        labels = self._labels.setdefault(self._places[point.id], [])
-        at = bisect_left(labels, (point.generation, point.id, number, ""))
-        previous, following = labels[max(0, at - 1) : at], labels[at + bool(before) :][:1]
-        new = [(point.generation, point.id, number, cost.label)]
-        was = labels[at : at + bool(before)]
-        lines = self._lines(previous + new + following) - self._lines(previous + was + following)
-        self.keep_point(point, Cost(cost.tokens - old.tokens + lines, cost.framing - old.framing + lines))
-        labels[at : at + bool(before)] = new
-        self._verbatim_framing = others + cost.framing * verbatim
-        self._pieces[point.id][number] = piece._replace(cost=cost, verbatim=verbatim)
+        old = before.cost if before else Cost()
+        cost = self._prices.event(piece, event)
+        framing = self.total.least_framing + cost.least_framing - old.least_framing
+        if piece.verbatim and framing > _VERBATIM_FRAMING * self._room:
+            piece = piece._replace(verbatim=False)
+            cost = self._prices.event(piece, event)
+        opening = was = self._openings.get(age)
+        more = cost.plus(old, -1)
+        if not opening or piece.place < opening[0]:
+            opening = piece.place, self._prices.opening(event)
+            more = more.plus(opening[1]).plus(was[1] if was else Cost(), -1)
+        self.keep_point(piece.point, more)
+        kept[piece.number], self._openings[age] = _Kept(piece, width, event, cost), opening
 
-    def _lines(self, pieces: Sequence[tuple[int, str, int, str]]) -> float:
-        labels = [label for *_, label in pieces]
-        starts = (label for before, label in zip(["", *labels], labels, strict=False) if label != before)
-        return sum(self._prices.line(label) for label in starts if label)
+    def _heading(self, age: int, point: Point) -> Heading:
+        session = self._sessions[age]
+        is_new_day = age == 0 or all(older.day != session.day for older in self._sessions[age + 1 : age + 2])
+        files = _first_few(session.files, _FILES_OF_ABSENT_WORK if session.absent else _FILES)
+        return Heading(age, point, session.day if is_new_day else "", *files, session.absent)
 
-    def _heading(self, place: int, point: Point) -> Heading:
-        session = self._sessions[place]
-        days = [self._digest(each.points[-1]).day for each in self._sessions[max(0, place - 1) : place + 1]]
-        day = days[-1] if len(set(days)) == len(days) or place == len(self._sessions) - 1 else ""
-        return Heading(place, point, day, *_listed(session.files, session.absent), session.absent)
-
-    def _pay(self, tokens: float, framing: float) -> None:
-        if self.spent + tokens > self.limit:
+    def _pay(self, cost: Cost) -> None:
+        total = self.total.plus(cost)
+        if self._charge(total) > self.limit:
             raise Full
-        to_come = self.framing_to_come and self.framing_to_come * (self.room - self.spent - tokens)
-        if framing > _LITTLE_FRAMING * tokens and self.framing + framing + to_come > self.framing_limit:
-            raise Full(of_framing=True)
-        self.spent += tokens
-        self.framing += framing
+        self.total = total
+
+    def _charge(self, total: Cost) -> float:
+        return total.text + max(total.least_framing, min(total.most_framing, self._allowance))
 
 
-def _listed(files: Sequence[str], briefly: bool = False) -> tuple[list[str], int]:
-    """Return the first few files, and how many more there are."""
-    listed = [shorten(path, _PATH_WIDTH) for path in files[: 2 if briefly else _FILES]]
+def _first_few(files: Sequence[str], count: int) -> tuple[list[str], int]:
+    """Return the first files, and how many more there are."""
+    listed = [shorten(path, _PATH_WIDTH) for path in files[:count]]
     return listed, len(files) - len(listed)

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 GUTTER = "╎"
 """Starts every line of stored text that Point prints."""
-JOINED = "(?:user|agent|summary|call|result|failed): "
-"""Starts the text of a line on which a budget has joined stored lines, with two spaces for each break."""
+JOINED = "(?:user|agent|summary|call|result|failed): |[■►●¶★§] "
+"""Starts the text of a line on which a budget has joined stored lines."""
+JOINT = "  |(?:^| )(?:★ [^■►●¶§]*|[■►●¶§•] )"
+"""Parts them: two spaces for a line break, or a mark. Point's own list of files follows the star."""
 EVENT_TYPE = r'"type": ?"(?:point|message|tool_call|tool_result)"'
 """JSONL has no gutter, and this is the sign that a line of output may be Point's."""
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from pointgit.model.dag import short
 from pointgit.model.restored.json_output import mark_json
-from pointgit.model.restored.output import GUTTER, JOINED, Json
+from pointgit.model.restored.output import GUTTER, JOINED, JOINT, Json
 from pointgit.model.restored.printed import (
     CUT_IN_LINE,
     PREFIX,
@@ -162,7 +162,7 @@ def _sources(own: list[re.Match[str]], quotes: list[str], history: StoredText) -
 
 def _quotes(rows: Iterable[str]) -> list[str]:
     quotes = ((found[1] or "").rstrip("\r") for found in map(_QUOTED.match, rows) if found)
-    return [line for quote in quotes for line in (quote.split("  ") if re.match(JOINED, quote) else [quote])]
+    return [line for q in quotes for line in (re.split(JOINT, q) if re.match(JOINED, q) else [q])]
 
 
 def _holders(quotes: list[str], history: StoredText) -> tuple[str, ...]:
