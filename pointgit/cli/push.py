@@ -19,7 +19,7 @@ from pointgit.render import sharing
 
 def configure(parser: ArgumentParser) -> None:
     add_remote(parser, "default: the Session's branch")
-    parser.add_argument("--all", action="store_true", help="every branch except `imported`")
+    parser.add_argument("--all", action="store_true", help="every branch, except what release 0.1.0 imported")
     parser.add_argument("--dry-run", action="store_true", help="list what would leave, and send nothing")
     parser.add_argument("--code", action="store_true", help="first push the Git branch, fast-forward only")
     parser.add_argument("--code-branch", metavar="NAME", help="push the code under this name")
@@ -40,6 +40,10 @@ def run(args: Namespace, context: Context) -> None:
     def report(result: Pushed, show: Show) -> None:
         terminal.relay(result.code.hook_output if result.code else "")
         show(sharing.pushed_json(result), sharing.pushed(result, terminal.style))
+        if not (args.delete or result.branches or result.refused) and context.project.branches.pins():
+            terminal.note(
+                "drafts stay private: point sessions lists them, and point accept SESSION takes one"
+            )
 
     def publish() -> Pushed:
         return push(

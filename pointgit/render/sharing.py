@@ -35,8 +35,8 @@ def pushed(result: Pushed, style: Style) -> Iterator[str]:
         verb, drafts = "Would accept" if result.dry_run else "Accepted", count(len(each.points), "draft")
         yield f"{verb} {drafts} of Session {one_line(each.session)}, behind this code: {one_line(each.title)}"
     if result.points:
-        verb = "Would publish" if result.dry_run else "Published"
-        yield f"{verb} {count(len(result.points), 'Point')} to {remote}"
+        would, did = ("Would write", "Wrote") if result.is_bundle else ("Would publish", "Published")
+        yield f"{would if result.dry_run else did} {count(len(result.points), 'Point')} to {remote}"
     elif result.deleted:
         verb = "Would delete" if result.dry_run else "Deleted"
         yield f"{verb} {one_line(', '.join(result.deleted))} on {remote}"
@@ -45,7 +45,8 @@ def pushed(result: Pushed, style: Style) -> Iterator[str]:
     elif not result.refused:
         yield f"{remote} has every Point already" if result.branches else "There are no Points to publish"
     for point in map(_leaving, result.points):
-        where = f"Session {point['session'] or 'anonymous'}, Git branch {point['git_branch'] or 'none'}"
+        where = f"Session {point['session'] or 'anonymous'}"
+        where += f", Git branch {point['git_branch']}" if point["git_branch"] else ""
         yield f"  {style('id', short(point['id']))} {one_line(point['title'])} [{one_line(where)}]"
     for name, target in result.branches.items():
         yield _branch_line(name, _placement(name, target, result), style)
@@ -91,7 +92,9 @@ def fetched(result: Fetched, style: Style) -> Iterator[str]:
 
 
 def _placement(name: str, target: str, result: Pushed) -> str:
-    state = "would be published" if result.dry_run and result.points else "published"
+    """Say where the remote holds a local branch's tip."""
+    state = "in the bundle" if result.is_bundle else "published"
+    state = f"would be {state}" if result.dry_run and result.points else state
     if target == name:
         return state
     if _is_diverged(name) or not _is_diverged(target):

@@ -78,7 +78,7 @@ def test_a_bundle_carries_points_and_code_to_point_and_to_git(tmp_path, format):
     commit, tip = box.commit(files={"a": "1"}), save(box, "one")
     assert box.json("push", "out.bundle", "--dry-run")["points"] and not (box.path / "out.bundle").exists()
     said = box.point("push", "out.bundle", "--code").stdout
-    assert "Published 1 Point to out.bundle" in said and "point fetch out.bundle; point push" in said
+    assert "Wrote 1 Point to out.bundle" in said and "point fetch out.bundle; point push" in said
     assert not call(box, "show").published
     plain.git("fetch", "-q", box.path / "out.bundle", "refs/points/*:refs/points/*", "main:theirs")
     assert plain.refs("refs/") == {"heads/theirs": commit, "points/heads/master": tip}

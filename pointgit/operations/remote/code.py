@@ -1,4 +1,4 @@
-"""Push the Git branch: to where Git would, fast-forward only, and after the repository's pre-push hook."""
+"""Push the Git branch to where Git would, fast-forward only, and after the repository's pre-push hook."""
 
 from __future__ import annotations
 
@@ -123,6 +123,7 @@ def _destination(git: GitRepository, remote: Remote, source: str) -> str:
 
 
 def _in_full(name: str) -> str:
+    """Spell one side of a refspec as a full ref name."""
     return name if name.startswith("refs/") or name == "HEAD" else GIT_BRANCHES + name.removeprefix("heads/")
 
 

@@ -1,6 +1,6 @@
-"""Bring in a remote's Points. Each is verified before any ref reaches it.
+"""Bring in a remote's Points: download them, check them, move the local branches and track the remote's.
 
-Learn what a remote holds: connect to it, download and check its Points, and track its branches.
+No ref reaches a Point before it has been checked. A push takes the same steps to learn what a remote holds.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from pointgit.operations.project import Project
 from pointgit.store.branches import HEADS, REMOTES, check_name, diverged_name, meant_for
 from pointgit.store.points import verify, verify_contents
 
+GIT_BRANCHES = "refs/heads/"
 _LISTED = 10
 
 
@@ -38,6 +39,49 @@ class Fetched(NamedTuple):
     """Why each of these was left out."""
     kept: Sequence[str] = ()
     """The local branches that now keep Points which the remote has lost."""
+
+
+class OpenRemote(NamedTuple):
+    """Hold a connection to one URL, and say where its Point Branches are."""
+
+    link: Connection
+    prefix: str
+    """Where the remote keeps them."""
+    tracking: str | None
+    """Where this clone records them. A bundle has no such place, since it is no evidence of publishing."""
+    progress: Progress | None
+
+    def branches(self, refs: Mapping[str, str]) -> dict[str, str]:
+        """Pick the Point Branches out of the remote's refs."""
+        prefix = self.prefix
+        return {ref.removeprefix(prefix): id for ref, id in sorted(refs.items()) if ref.startswith(prefix)}
+
+    def tracked(self, project: Project) -> dict[str, str]:
+        """Return the branches that the remote was last seen to hold."""
+        return project.git.refs.under(self.tracking) if self.tracking else {}
+
+
+class Access(NamedTuple):
+    """Say how to reach a remote."""
+
+    remote: str | None = None
+    """A name, a URL or a bundle. By default, the one that Git would use."""
+    token: str | None = None
+    interactive: bool = False
+    progress: Progress | None = None
+
+    @contextmanager
+    def open(self, git: GitRepository, remote: remotes.Remote, url: str) -> Iterator[OpenRemote]:
+        """Connect to one of a remote's URLs."""
+        is_bundle = remotes.is_bundle(url)
+        prefix = HEADS if is_bundle else _point_refs(git, remote)
+        tracking = None if is_bundle else f"{REMOTES}{remotes.tracked_as(git, remote.configured, url)}/"
+        with connect(
+            git, remote, url, token=self.token, interactive=self.interactive, progress=self.progress
+        ) as link:
+            if is_bundle:
+                link.assumed = list(_on_configured_remotes(git))
+            yield OpenRemote(link, prefix, tracking, self.progress)
 
 
 def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fetched:
@@ -77,7 +121,7 @@ def families_named(arguments: Iterable[str]) -> set[str]:
 
 
 def naming_branches(names: Iterable[str], otherwise: str) -> str:
-    """Word the hint for a name that is none of these, and most often is a Git branch's."""
+    """Return the hint for an unknown branch. Most often the user has named a Git branch."""
     if not (known := sorted(set(map(meant_for, names)))):
         return otherwise
     listed = ", ".join(known[:_LISTED]) + (", …" if len(known) > _LISTED else "")
@@ -87,7 +131,7 @@ def naming_branches(names: Iterable[str], otherwise: str) -> str:
 def _deleted_here(
     project: Project, remote: OpenRemote, found: Mapping[str, str], receiver: Receiver
 ) -> set[str]:
-    """Find the branches that this clone has had and has no more, and that have not moved on the remote."""
+    """Find the branches that the user has deleted here, and that have not moved on the remote since."""
     before = remote.tracked(project)
     moved = {
         meant_for(name) for name, id in found.items() if before.get(name) != id or id in receiver.verified
@@ -98,7 +142,7 @@ def _deleted_here(
 def _follow_all(
     project: Project, remote: OpenRemote, tips: Mapping[str, str], deleted: set[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """Return what became of each local branch, and why any could not move."""
+    """Move the local branches. Return what became of each, and why any could not move."""
     outcomes, refused = {}, {}
     for name in sorted(tips, key=lambda name: name != meant_for(name)):
         branch, tip = meant_for(name) or name, tips[name]
@@ -151,51 +195,6 @@ def _incomplete(
     return Incomplete("damaged", message, "any other branches came in; point branch lists them", result)
 
 
-GIT_BRANCHES = "refs/heads/"
-
-
-class OpenRemote(NamedTuple):
-    """Hold a connection to one URL, and say where its Point Branches are."""
-
-    link: Connection
-    prefix: str
-    """Where the remote keeps them."""
-    tracking: str | None
-    """Where this clone records them. A bundle has no such place, since it is no evidence of publishing."""
-    progress: Progress | None
-
-    def branches(self, refs: Mapping[str, str]) -> dict[str, str]:
-        """Pick the Point Branches out of the remote's refs."""
-        prefix = self.prefix
-        return {ref.removeprefix(prefix): id for ref, id in sorted(refs.items()) if ref.startswith(prefix)}
-
-    def tracked(self, project: Project) -> dict[str, str]:
-        """Return the branches that the remote was last seen to hold."""
-        return project.git.refs.under(self.tracking) if self.tracking else {}
-
-
-class Access(NamedTuple):
-    """Say how to reach a remote."""
-
-    remote: str | None = None
-    """A name, a URL or a bundle. By default, the one that Git would use."""
-    token: str | None = None
-    interactive: bool = False
-    progress: Progress | None = None
-
-    @contextmanager
-    def open(self, git: GitRepository, remote: remotes.Remote, url: str) -> Iterator[OpenRemote]:
-        is_bundle = remotes.is_bundle(url)
-        prefix = HEADS if is_bundle else _point_refs(git, remote)
-        tracking = None if is_bundle else f"{REMOTES}{remotes.tracked_as(git, remote.configured, url)}/"
-        with connect(
-            git, remote, url, token=self.token, interactive=self.interactive, progress=self.progress
-        ) as link:
-            if is_bundle:
-                link.assumed = list(_on_configured_remotes(git))
-            yield OpenRemote(link, prefix, tracking, self.progress)
-
-
 class Receiver:
     """Download a remote's tips, and tell the sound ones from the rest. No ref moves here."""
 
@@ -239,13 +238,15 @@ class Receiver:
         return found
 
     def recognise(self, ids: Iterable[str]) -> None:
-        """Count as here those of `ids` that lie below a tip that is."""
+        """Note which of `ids` are in the history of a tip that is whole here."""
         self._whole |= dag.contained(self._project.load, self._whole, filter(self.is_unknown, ids))
 
     def has(self, id: str) -> bool:
+        """Tell whether a tip and all its history are known to be here."""
         return id in self._whole and dag.is_readable(self._project.load, id)
 
     def is_unknown(self, id: str) -> bool:
+        """Tell whether a tip is yet to be downloaded and checked."""
         return id not in self.problems and not self.has(id)
 
     def _download(self, choose: Choose) -> None:
@@ -263,7 +264,7 @@ class Receiver:
             self._verify([tip])
 
     def _verify(self, tips: Sequence[str]) -> None:
-        """Check all in one walk, which is halved until the tips that fail stand alone."""
+        """Check the history of all tips in one walk. If that fails, halve them to find the bad ones."""
         if not tips:
             return
         try:
@@ -289,7 +290,7 @@ class Receiver:
             self._progress(f"Checking Points: {len(self.verified):,}")
 
     def _load(self, id: str) -> Point:
-        """Read what has arrived from its objects: a cache may know a Point whose objects are gone."""
+        """Load a Point. One that has arrived skips the cache, which may know it without its objects."""
         if id not in self._connection.arrived:
             return self._project.load(id)
         if id not in self._arrived:
@@ -376,6 +377,7 @@ def _keep_what_is_lost(
 
 
 def _outer_names(name: str) -> list[str]:
+    """List the directories of a name: `a` and `a/b` for `a/b/c`."""
     return [name[:at] for at, letter in enumerate(name) if letter == "/"]
 
 

@@ -1,4 +1,4 @@
-"""Check a `git push`: stop one that carries drafts, and see to the context of its code."""
+"""Check a `git push`: find any drafts that it carries, and the unpublished context of its code."""
 
 import os
 import re
@@ -73,7 +73,7 @@ def has_unpublished_context(project: Project, updates: Sequence[Update]) -> bool
 
 
 def publish(project: Project, remote: str, updates: Sequence[Update]) -> Pushed | None:
-    """Run `point push` for the commits that are pushed. None if there is nothing to publish."""
+    """Run `point push` for the commits that are pushed. Return None if there is nothing to publish."""
     if not (tips := _code(project, updates)) or _is_dry_run():
         return None
     save_missed(project)

@@ -51,6 +51,7 @@ class Publisher:
         self._plan()
 
     def publish(self) -> None:
+        """Push in rounds, until no ref is contested and no needless one is left to remove."""
         if not self._tips:
             return
         for _ in attempts(_PATIENCE_SECONDS, at_least=_MIN_ROUNDS):
@@ -70,7 +71,7 @@ class Publisher:
         return points, placed
 
     def _round(self) -> dict[str, str]:
-        """Hold one conversation, and return the refs that had moved meanwhile, or were locked."""
+        """Push once, and return the refs that had moved meanwhile, or were locked."""
         contested: dict[str, str] = {}
         for ref, refusal in self.remote.link.push(self._commands, haves_prefix=self.remote.prefix).items():
             name = ref.removeprefix(self.remote.prefix)
@@ -85,6 +86,7 @@ class Publisher:
         return contested
 
     def _track(self) -> None:
+        """Record what the remote now holds of our branches."""
         ours = {name: id for name, id in self._held.items() if self._is_ours(name)}
         unsound = [name for name, id in ours.items() if not self._receiver.has(id)]
         untracked = track(self._project, self.remote, ours, self._is_ours, skip=unsound).refused
@@ -93,6 +95,7 @@ class Publisher:
             raise PointError("busy", message, "mend that, then: point fetch")
 
     def _commands(self, advertised: dict[str, str]) -> dict[str, str | None]:
+        """Plan a round against the refs that the remote shows, and return the updates to ask for."""
         self._learn(self.remote.branches(advertised))
         with scan.guard(self._project):
             self._plan()
@@ -116,6 +119,7 @@ class Publisher:
                 self._receive({name for name in held if meant_for(name) in families})
 
     def _receive(self, names: set[str]) -> None:
+        """Download these branches of the remote, unless they are here already."""
         receiver, held = self._receiver, self._held
         receiver.recognise(held.values())
         if any(receiver.is_unknown(held[name]) for name in names.intersection(held)):
@@ -128,6 +132,7 @@ class Publisher:
         return dag.newest_first(self._project.load, tips, held)
 
     def _plan(self) -> None:
+        """Decide where each tip goes, then scan and validate the Points that would leave."""
         self._place()
         new = [point for point in self._lacking(self._updates.values()) if point.id not in self._leaving]
         scan.refuse_names(self._project, self._families.difference(map(meant_for, self._held)))

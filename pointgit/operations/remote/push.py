@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pointgit.git.config import identity
 from pointgit.git.repository import GitRepository
 from pointgit.git.transport import remotes
 from pointgit.model import dag
 from pointgit.model.dag import Point, short
 from pointgit.model.errors import Incomplete, PointError
-from pointgit.operations.automatic import save_missed
-from pointgit.operations.follow import Chosen, Followed, accept_behind
 from pointgit.operations.project import Project
 from pointgit.operations.remote.code import CodePush, code_to_push, push_code, remedy
 from pointgit.operations.remote.fetch import Access, OpenRemote, Receiver, families_named, naming_branches
 from pointgit.operations.remote.publish import Publisher
-from pointgit.operations.rewrite.author import SET_IDENTITY, give_author, lacks_author
+from pointgit.operations.rewrite.scan import lacks_author
 from pointgit.operations.save.identity import Identity, PathLike, identify
 from pointgit.operations.save.session import looking
+from pointgit.sessions import watched
 from pointgit.store.branches import DIVERGED, HEADS, IMPORTED, meant_for
 
+if TYPE_CHECKING:
+    from pointgit.operations.follow import Chosen
+
 _BY_BUNDLE = "to carry the Points in a file instead: point push points.bundle"
+_SET_IDENTITY = (
+    "some of these Points were saved with no Git identity. If that is the cause: "
+    "git config user.name NAME && git config user.email ADDRESS, and the next push puts it on them"
+)
 
 
 class Pushed(NamedTuple):
@@ -84,10 +91,11 @@ def push(
     force: bool = False,
     code_tips: Sequence[str] | None = None,
 ) -> Pushed:
-    """Publish the named branches, or else the one that all of `sessions` are on, or `transcript`'s Session.
+    """Publish the named branches, or else the branch of `sessions` or of `transcript`'s Session.
 
     First accept the drafts whose code is in the history of `code_tips`, by default HEAD.
     If the code or any branch is refused, raise `Incomplete` once the rest is published.
+    With `delete`, remove that branch from the remote instead.
     """
     project.note_token(access.token)
     if force and delete is None:
@@ -97,42 +105,72 @@ def push(
             "usage", "--delete goes with nothing to publish", "point push REMOTE --delete BRANCH"
         )
     git, remote = project.git, remotes.resolve(project.git, access.remote, "push")
-    planned = code_to_push(git, remote, code_branch) if code or code_branch else None
-    own = None if branches or all or delete is not None else _branch_of(project, sessions, transcript)
-    if delete is None:
-        save_missed(project)  # in a dry run too, or that would show less than the push then publishes
-    # Private drafts are no mistake, so with those alone a push has simply nothing to send.
-    may_be_empty = bool(planned or project.branches.pins())
-    followed, local = Followed(), project.branches.local()
-    if delete is None:
-        wanted = None if all else {own} if own else families_named(branches)
-        followed, local = accept_behind(project, code_tips, wanted, dry_run)
-    tips = _tips_to_publish(local, own, branches, all, may_be_empty)
-    with ExitStack() as stack:
-        opened = [stack.enter_context(access.open(git, remote, url)) for url in dict.fromkeys(remote.urls)]
-        if delete is not None:
+    if delete is not None:
+        with _open_all(git, access, remote) as opened:
             results = _delete(project, opened, remote, delete, force, dry_run)
-        else:
-            results = _publish(project, opened, remote, tips, planned, dry_run)
-            if _is_refused_as_nameless(project, results, tips) and give_author(project):
-                tips = _tips_to_publish(project.branches.local(), own, branches, all, may_be_empty=True)
-                again = zip(results, _publish(project, opened, remote, tips, None, dry_run), strict=True)
-                results = [
-                    new._replace(points=[*old.points, *new.points], code=old.code) for old, new in again
-                ]
-    result = _combined(remote.display, results)
-    result = result._replace(accepted=followed.accepted, held_back=followed.doubtful)
-    if problems := [problem for each in results for problem in _problems(each)]:
-        hint = _hint(git, remote, opened[0], result, delete)
-        if delete is None and _is_refused_as_nameless(project, results, tips):
-            hint = f"{SET_IDENTITY}\n{hint}"
-        raise Incomplete("rejected", "\n".join(problems), hint, result)
+        result = _combined(remote.display, results)
+        if problems := _problems(results):
+            raise Incomplete("rejected", problems, "ask whoever runs the remote to allow it", result)
+        return result
+
+    planned = code_to_push(git, remote, code_branch) if code or code_branch else None
+    own = None if branches or all else _branch_of(project, sessions, transcript)
+    families = None if all else {own} if own else families_named(branches)
+    accepted, held_back, local = _accept_drafts(project, code_tips, families, dry_run)
+    # Private drafts are no mistake, so with those alone a push has simply nothing to send.
+    tips = _tips_to_publish(local, own, branches, all, may_be_empty=bool(planned or project.branches.pins()))
+    with _open_all(git, access, remote) as opened:
+        results = _publish(project, opened, remote, tips, planned, dry_run)
+        if _is_refused_for_no_author(project, results, tips) and _give_author(project):
+            tips = _tips_to_publish(project.branches.local(), own, branches, all, may_be_empty=True)
+            again = zip(results, _publish(project, opened, remote, tips, None, dry_run), strict=True)
+            results = [new._replace(points=[*old.points, *new.points], code=old.code) for old, new in again]
+    result = _combined(remote.display, results)._replace(accepted=accepted, held_back=held_back)
+    if problems := _problems(results):
+        hints = [_SET_IDENTITY] if _is_refused_for_no_author(project, results, tips) else []
+        raise Incomplete(
+            "rejected", problems, "\n".join([*hints, _hint(git, remote, opened[0], result)]), result
+        )
     return result
 
 
-def _is_refused_as_nameless(project: Project, results: Sequence[Pushed], tips: Mapping[str, str]) -> bool:
-    """Tell whether a host may have refused Points because they were saved with no identity."""
-    return any(each.refused and not each.dry_run for each in results) and lacks_author(project, tips.values())
+def _accept_drafts(
+    project: Project, code_tips: Sequence[str] | None, families: set[str] | None, dry_run: bool
+) -> tuple[Sequence[Chosen], Sequence[Chosen], dict[str, str]]:
+    """Accept the drafts behind the code. Return them, those in doubt, and the local branches after that."""
+    if not (project.branches.pins() or watched.newest_first(project.git)):
+        return [], [], project.branches.local()
+    # Loading these takes a tenth of a push, which a clone without drafts is spared.
+    from pointgit.operations.automatic import save_missed
+    from pointgit.operations.follow import accept_behind
+
+    save_missed(project)  # in a dry run too, or that would show less than the push then publishes
+    followed, local = accept_behind(project, code_tips, families, dry_run)
+    return followed.accepted, followed.doubtful, local
+
+
+@contextmanager
+def _open_all(git: GitRepository, access: Access, remote: remotes.Remote) -> Iterator[list[OpenRemote]]:
+    with ExitStack() as stack:
+        yield [stack.enter_context(access.open(git, remote, url)) for url in dict.fromkeys(remote.urls)]
+
+
+def _is_refused_for_no_author(project: Project, results: Sequence[Pushed], tips: Mapping[str, str]) -> bool:
+    """Tell whether a host may have refused Points because they were saved with no Git identity."""
+    if not any(each.refused and not each.dry_run for each in results):
+        return False
+    unpublished = dag.newest_first(project.load, tips.values(), project.branches.tracking().values())
+    return any(map(lacks_author, unpublished))
+
+
+def _give_author(project: Project) -> bool:
+    """Put the user's name on the unpublished Points that have none. Return False if none changed."""
+    name, email = identity("author", project.git.config, project.env)
+    if not (name and email):
+        return False
+    from pointgit.operations.rewrite.state import give_author  # few pushes need it
+
+    return give_author(project, f"{name} <{email}>")
 
 
 def _publish(
@@ -143,6 +181,7 @@ def _publish(
     code: CodePush | None,
     dry_run: bool,
 ) -> list[Pushed]:
+    """Push the code and then the tips to each URL in turn, and return a result for each."""
     publishers = [Publisher(project, each, tips) for each in opened]
     results, sent, where = [], None, remote.display
     try:
@@ -225,14 +264,18 @@ def _delete_tips(project: Project, remote: OpenRemote, tips: Mapping[str, str]) 
 
 
 def _shown(one: OpenRemote, opened: Sequence[OpenRemote], remote: remotes.Remote) -> str:
+    """Name a remote in messages, by its URL if it has several."""
     return one.link.where if len(opened) > 1 else remote.display
 
 
-def _problems(result: Pushed) -> Iterator[str]:
-    for name, reason in result.refused.items():
-        yield f"{result.remote} refused {name}: {reason}"
-    if result.refused or (result.code and result.code.refused):
-        yield from _about_the_code(result)
+def _problems(results: Sequence[Pushed]) -> str:
+    """Say what each URL refused. The text is empty if all went well."""
+    lines = []
+    for result in results:
+        lines += [f"{result.remote} refused {name}: {reason}" for name, reason in result.refused.items()]
+        if result.refused or (result.code and result.code.refused):
+            lines += _about_the_code(result)
+    return "\n".join(lines)
 
 
 def _about_the_code(result: Pushed) -> Iterator[str]:
@@ -245,11 +288,8 @@ def _about_the_code(result: Pushed) -> Iterator[str]:
             yield f"the code went: commit {short(code.commit)} was pushed to {place}, without its context"
 
 
-def _hint(
-    git: GitRepository, remote: remotes.Remote, to: OpenRemote, result: Pushed, delete: str | None
-) -> str:
-    if delete is not None:
-        return "ask whoever runs the remote to allow it"
+def _hint(git: GitRepository, remote: remotes.Remote, to: OpenRemote, result: Pushed) -> str:
+    """Say what to do about a refusal of the code or of a branch."""
     if result.code and not result.refused:
         hint = f"for the code, {remedy(git, result.remote, result.code)}"
         return f"the context is published; {hint}" if result.branches and not result.dry_run else hint
@@ -306,14 +346,15 @@ def _tips_to_publish(
 
 
 def _branch_of(project: Project, sessions: Sequence[Identity], transcript: PathLike | None) -> str:
-    standings = [looking(project, identify(project, identity, transcript)) for identity in sessions]
-    branches = {standing.state.branch for standing in standings}
+    """Return the Point Branch that all of these Sessions are on."""
+    found = [looking(project, identify(project, each, transcript)) for each in sessions]
+    branches = {session.state.branch for session in found}
     if len(branches) > 1:
         listed = ", ".join(sorted(branch or "none (detached)" for branch in branches))
         message = f"the Sessions that were opened here are on different branches: {listed}"
         raise PointError("conflict", message, "call session.push(), or name the branches")
     if (branch := branches.pop()) is None:
-        tips = " ".join(map(short, standings[0].tips))
+        tips = " ".join(map(short, found[0].tips))
         hint = f"name one: point resume {tips} --branch NAME, then point push"
         raise PointError("conflict", "this Session is detached, so it has no branch to publish", hint)
     return branch

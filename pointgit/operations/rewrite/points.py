@@ -1,13 +1,18 @@
-"""Write replacement Points. Each depends only on its Point and the rules, so a second run makes the same."""
+"""Write the Points that replace unpublished ones: without their secrets, or with an author.
+
+Each depends only on its Point and the rules, so a second run writes the same.
+"""
 
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
+from pointgit.model import dag
 from pointgit.model.dag import Manifest, Point, damaged
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.secrets.redactor import Redactor
@@ -23,6 +28,8 @@ _BATCH = 100
 
 
 class Replaced(NamedTuple):
+    """Describe a Point that has been replaced."""
+
     old: str
     new: str | None
     """None in a dry run."""
@@ -49,6 +56,7 @@ class Unchecked:
 
     @contextmanager
     def noting(self) -> Iterator[None]:
+        """Note any damage that the block meets, and go on after the block."""
         try:
             yield
         except PointError as error:
@@ -67,8 +75,59 @@ class _Contents(NamedTuple):
     kinds: list[str]
 
 
-class Replacements:
-    """Scan history on demand, and remember what became of each Point."""
+class Replacements(ABC):
+    """Replace Points as their history is scanned, and remember what became of each."""
+
+    def __init__(self, project: Project) -> None:
+        self.replaced: dict[str, Replaced] = {}
+        """By old id, parents first."""
+        self._project = project
+        self._walk, self._others_walk = Walk(project.git.objects), Walk(project.git.objects)
+        self._published = set(self._others_walk.parents_first(project.branches.tracking().values()))
+
+    @abstractmethod
+    def scan(self, tips: Iterable[str]) -> None:
+        """Make the replacements for the history of `tips`. No ref reaches them yet."""
+
+    def id_for(self, id: str) -> str:
+        """Return what takes the place of a scanned Point, which is itself if it has not been replaced."""
+        return (id in self.replaced and self.replaced[id].new) or id
+
+    def ids_for(self, ids: Iterable[str]) -> list[str]:
+        """Map ids to their replacements, once each, since a list may name both an old and a new id."""
+        return list(dict.fromkeys(map(self.id_for, ids)))
+
+    def _has_new_parent(self, parents: Iterable[str]) -> bool:
+        return any(parent in self.replaced for parent in parents)
+
+
+class WithAuthor(Replacements):
+    """Put a name on Points that were saved with no Git identity, which a strict host refuses.
+
+    Unlike a secret, that may change after a push has tried to send them.
+    """
+
+    def __init__(self, project: Project, person: str) -> None:
+        super().__init__(project)
+        self._person = person
+
+    def scan(self, tips: Iterable[str]) -> None:
+        project, pairs = self._project, {}
+        for id in self._walk.parents_first(tips):
+            if id in self._published or not dag.is_readable(project.load, id):
+                continue
+            point = project.load(id)
+            if scan.lacks_author(point) or self._has_new_parent(point.parents):
+                author = project.git.objects.commit(id).author
+                author = author._replace(person=self._person) if scan.lacks_author(point) else author
+                manifest = {**point.manifest, "parents": self.ids_for(point.parents), "replaces": id}
+                pairs[id] = project.points.write(manifest, point.segment_id, point.message, author)
+                self.replaced[id] = Replaced(id, pairs[id], point.title, [])
+        ReplacedLog(project.git).add(pairs, ())
+
+
+class WithoutSecrets(Replacements):
+    """Take secrets out of Points. One that others may have is only listed as `exposed`."""
 
     def __init__(
         self,
@@ -78,25 +137,21 @@ class Replacements:
         dry_run: bool,
         progress: Progress | None,
     ) -> None:
-        self._project, self._redactor, self._unchecked = project, redactor, unchecked
+        super().__init__(project)
+        self._redactor, self._unchecked = redactor, unchecked
         self._dry_run, self._progress = dry_run, progress
-        self._walk, outside = Walk(project.git.objects), Walk(project.git.objects)
-        self._published = set(outside.parents_first(project.branches.tracking().values()))
-        self._sent = set(outside.parents_first(scan.sent(project)))
+        self._sent = set(self._others_walk.parents_first(scan.sent(project)))
         self._chain_titles: dict[str, tuple[str, str]] = {}
         """The old and the new title that each part of a long save hands on to the next."""
-        self.replaced: dict[str, Replaced] = {}
-        """By old id, parents first."""
         self.exposed: list[Exposed] = []
 
     def scan(self, tips: Iterable[str]) -> None:
-        """Make the replacements for the history of `tips`. No ref reaches them yet."""
         ids, earlier, known = list(self._walk.parents_first(tips)), len(self.replaced), -1
         while known < len(self._redactor.known):  # a secret that a Point reveals may be in an earlier one
             known = len(self._redactor.known)
             parents, suspects = self._survey(ids)
         for id, its_parents in parents.items():
-            if id in suspects or any(parent in self.replaced for parent in its_parents):
+            if id in suspects or self._has_new_parent(its_parents):
                 with self._unchecked.noting():
                     self._replace(self._project.points.read(id), id in suspects)
         if not self._dry_run:  # transcripts still hold the secrets, and output that quotes them
@@ -106,10 +161,6 @@ class Replacements:
             made = [each for each in islice(self.replaced.values(), earlier, None) if each.new]
             pairs = {each.old: self.id_for(each.old) for each in made}
             ReplacedLog(self._project.git).add(pairs, (pairs[each.old] for each in made if each.kinds))
-
-    def id_for(self, id: str) -> str:
-        """Return what takes the place of a scanned Point, which is itself if its history is clean."""
-        return (id in self.replaced and self.replaced[id].new) or id
 
     def _survey(self, ids: Sequence[str]) -> tuple[dict[str, Sequence[str]], set[str]]:
         """Return the parents of each readable Point, and the Points that may hold a secret."""
@@ -134,13 +185,14 @@ class Replacements:
             return {point.id for point in points}  # taken one by one, the damaged one is named
 
     def _replace(self, point: Point, is_suspect: bool) -> None:
+        """Replace a Point that has secrets or a new parent, unless others may have it."""
         contents = _Contents(None, point.message, point.manifest, [])
         if is_suspect or self._chain_title(point):
             contents = self._cleaned(point)
         if point.id in self._published or point.id in self._sent:
             if contents.kinds:
                 self.exposed.append(Exposed(point.id, contents.kinds, point.id in self._published))
-        elif contents.kinds or any(parent in self.replaced for parent in point.parents):
+        elif contents.kinds or self._has_new_parent(point.parents):
             new = None if self._dry_run else self._write(point, contents)
             self.replaced[point.id] = Replaced(
                 point.id, new, contents.message.partition("\n")[0], contents.kinds
@@ -161,8 +213,7 @@ class Replacements:
     def _write(self, point: Point, contents: _Contents) -> str:
         objects = self._project.git.objects
         manifest = contents.manifest | {
-            # A join that was saved during an earlier run may have both a Point and its replacement.
-            "parents": list(dict.fromkeys(map(self.id_for, point.parents))),
+            "parents": self.ids_for(point.parents),
             "redactions": contents.manifest.get("redactions", 0) + len(contents.kinds),
             "replaces": point.id,
         }

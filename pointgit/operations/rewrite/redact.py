@@ -11,8 +11,8 @@ from pointgit.model.dag import short
 from pointgit.model.errors import Incomplete, Kind, PointError, Progress
 from pointgit.operations.project import Project
 from pointgit.operations.rewrite import scan
-from pointgit.operations.rewrite.points import Exposed, Replaced, Replacements, Unchecked
-from pointgit.operations.rewrite.refs import Relocation, Scrubber
+from pointgit.operations.rewrite.points import Exposed, Replaced, Unchecked, WithoutSecrets
+from pointgit.operations.rewrite.state import Relocation, Scrubber
 from pointgit.operations.save import session
 from pointgit.operations.save.clean import make_redactor
 from pointgit.sessions.state import all_records
@@ -22,6 +22,8 @@ _SHOWN = 5
 
 
 class Redacted(NamedTuple):
+    """Say what a redaction did, or in a dry run would do."""
+
     dry_run: bool
     replaced: Sequence[Replaced]
     """Parents first."""
@@ -43,7 +45,7 @@ def redact(
     redactor, unchecked = make_redactor(project, _forms_of(literal)), Unchecked()
     scrubber = Scrubber(project.git, redactor, dry_run)
     with nullcontext() if dry_run else scan.guard(project):
-        points = Replacements(project, redactor, unchecked, dry_run, progress)
+        points = WithoutSecrets(project, redactor, unchecked, dry_run, progress)
         points.scan(project.branches.everything().values())  # the long part, for which no save has to wait
         branches = (_rehearse if dry_run else _carry_out)(project, points, scrubber, unchecked)
     replaced = list(points.replaced.values())
@@ -62,7 +64,9 @@ def redact(
     return result
 
 
-def _carry_out(project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked) -> set[str]:
+def _carry_out(
+    project: Project, points: WithoutSecrets, scrubber: Scrubber, unchecked: Unchecked
+) -> set[str]:
     """Move refs and Sessions, clean files and drop caches. Return the branches that moved."""
     unfinished = session.unfinished_files(project.git)  # once each Session has been locked, none is in use
     moved = Relocation(project, points, scrubber, unchecked).run()
@@ -79,7 +83,7 @@ def _carry_out(project: Project, points: Replacements, scrubber: Scrubber, unche
     return moved
 
 
-def _rehearse(project: Project, points: Replacements, scrubber: Scrubber, unchecked: Unchecked) -> set[str]:
+def _rehearse(project: Project, points: WithoutSecrets, scrubber: Scrubber, unchecked: Unchecked) -> set[str]:
     """Look at all that `_carry_out` would, and return the branches that would move."""
     for record in all_records(project.git):
         with unchecked.noting():
@@ -103,6 +107,7 @@ def _forms_of(literal: str | None) -> list[str]:
 
 
 def _refuse_remains(result: Redacted, secret_names: Sequence[str]) -> None:
+    """Raise `Incomplete` if a secret may remain: in a Point that others have, a name, or damage."""
     problems_by_hint = {
         scan.ROTATE: [
             *_exposures([each for each in result.exposed if each.published], "is published"),

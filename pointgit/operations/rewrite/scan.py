@@ -1,4 +1,4 @@
-"""Scan stored Points for secrets, and record which Points may have left."""
+"""Find what keeps stored Points from being published, and record which of them may have left."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 from pointgit.model import dag
-from pointgit.model.dag import Point, short
+from pointgit.model.dag import NO_AUTHOR, Point, short
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.secrets.text import EDGE, exact_view
@@ -41,10 +41,16 @@ def refuse_secrets(project: Project, points: Sequence[Point], progress: Progress
 
 
 def refuse_names(project: Project, branches: Iterable[str]) -> None:
+    """Stop a push of a branch that has a secret in its name."""
     for marked, kinds in map(project.redactor.text, sorted(branches)):
         if kinds:
             message = f"nothing was published, because the branch {marked} has a secret in its name"
             raise PointError("secret", message, RENAME)
+
+
+def lacks_author(point: Point) -> bool:
+    """Tell whether a Point was saved with no Git identity."""
+    return point.author.startswith(f"{NO_AUTHOR[0]} <") or point.author.endswith(f"<{NO_AUTHOR[1]}>")
 
 
 def guard(project: Project) -> AbstractContextManager[BinaryIO]:
@@ -64,6 +70,7 @@ def note_sending(project: Project, tips: Iterable[str]) -> None:
 
 
 def sent(project: Project) -> Ledger:
+    """Return the list of Points that a push has tried to send."""
     return Ledger(project.git.state_dir / "sent", project.git.files)
 
 

@@ -1,15 +1,13 @@
-"""Move Sessions and branches from redacted Points to their replacements.
+"""Bring a clone in line with replaced Points: its branches, its Sessions, and events that wait in files.
 
 A round moves each Session under its own lock, and then the branches. Saves go on meanwhile and may build on
 an old Point, so rounds repeat until one moves nothing. Some ref reaches each old Point for as long as
 anything stands on it, so a run that was killed needs no journal: the next one finds the same work.
-
-Take secrets out of the events that wait in files: captures, kept segments and what was set aside.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +17,21 @@ from pointgit.model.errors import PointError
 from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Line
 from pointgit.operations.project import Project
-from pointgit.operations.rewrite.points import Replacements, Unchecked
+from pointgit.operations.rewrite import scan
+from pointgit.operations.rewrite.points import Replacements, Unchecked, WithAuthor
 from pointgit.operations.save import session
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 from pointgit.sessions.state import Record, all_records, read, write
 from pointgit.store.branches import HEADS, PINS, meant_for, pin_ref
+
+
+def give_author(project: Project, person: str) -> bool:
+    """Replace the unpublished Points that have no author, and all above them. Tell whether there were any."""
+    with scan.guard(project):
+        points = WithAuthor(project, person)
+        Relocation(project, points, Scrubber(project.git, project.redactor, False), Unchecked()).run()
+    return bool(points.replaced)
 
 
 class Relocation:
@@ -67,8 +74,8 @@ class Relocation:
     def _move_session(self, record: Record) -> bool:
         state = record.read()
         self._points.scan(tip for tip in state.points if tip in self._git.objects)
-        tips = state.tips and self._ids_for(state.tips)
-        drafts = state.drafts and self._ids_for(state.drafts)
+        tips = state.tips and self._points.ids_for(state.tips)
+        drafts = state.drafts and self._points.ids_for(state.drafts)
         self._clean_slots(record.key)
         for tip in {*(tips or ()), *drafts}.difference(state.points):
             self._pin(record.key, tip)
@@ -77,8 +84,8 @@ class Relocation:
         new = state._replace(
             tips=tips,
             drafts=drafts,
-            brief=state.brief and self._ids_for(state.brief),
-            delivered=state.delivered and self._ids_for(state.delivered),
+            brief=state.brief and self._points.ids_for(state.brief),
+            delivered=state.delivered and self._points.ids_for(state.delivered),
             cursors=self._scrubber.cursors(state.cursors),
             unreported=state.unreported and self._moved_save(state.unreported),
         )
@@ -87,18 +94,19 @@ class Relocation:
         return self._move_pins(record.key) or tips != state.tips
 
     def _move_saves(self, record: Record) -> None:
-        """Add the replacements in order, since a resume looks at the last."""
+        """Add the replacements to a Session's list of saves, in order, since a resume looks at the last."""
         saves = record.saves()
-        saves.add(id for id in self._ids_for(list(saves)) if id not in saves)
+        saves.add(id for id in self._points.ids_for(list(saves)) if id not in saves)
 
     def _move_reading(self, record: Record) -> None:
+        """Update the record of what a Session last read."""
         last = read(record)
         moved = last._replace(
             revisions=last.revisions and list(map(self._scrubber.text, last.revisions)),
-            tips=last.tips and self._ids_for(last.tips),
-            had=last.had and self._ids_for(last.had),
+            tips=last.tips and self._points.ids_for(last.tips),
+            had=last.had and self._points.ids_for(last.had),
             focus=last.focus and self._scrubber.text(last.focus),
-            outlined=last.outlined and self._ids_for(last.outlined),
+            outlined=last.outlined and self._points.ids_for(last.outlined),
         )
         if moved != last:
             write(record, self._git.files, moved)
@@ -130,7 +138,7 @@ class Relocation:
         return True
 
     def _pin_latecomers(self) -> None:
-        """Hold on to the old Points of a Session that resumed or saved after its turn, until its next."""
+        """Pin the old Points on which a Session has resumed or saved since it was moved in this round."""
         for record in all_records(self._git):
             with self._unchecked.noting():
                 state = record.read()
@@ -139,6 +147,7 @@ class Relocation:
                     self._pin(record.key, tip)
 
     def _clean_slots(self, key: str) -> None:
+        """Clean a Session's captures, and update their receipts."""
         for slot in session.slots_of(self._git, key).values():
             with self._unchecked.noting():
                 self._scrubber.capture(slot)
@@ -153,15 +162,11 @@ class Relocation:
                 "point": replaced.new,
                 "title": replaced.title,
                 "ref": saved["ref"].replace(replaced.old, replaced.new),
-                "parents": self._ids_for(saved["parents"]),
-                "points": self._ids_for(saved["points"]),
+                "parents": self._points.ids_for(saved["parents"]),
+                "points": self._points.ids_for(saved["points"]),
                 "redactions": saved["redactions"] + len(replaced.kinds),
             }
         return {**holder, "saved": {**saved, "title": self._scrubber.text(saved["title"])}}
-
-    def _ids_for(self, ids: Sequence[str]) -> list[str]:
-        """Map ids to their replacements, once each, since a list may name both an old and a new id."""
-        return list(dict.fromkeys(map(self._points.id_for, ids)))
 
     def _pin(self, key: str, tip: str) -> None:
         self._branches.move(pin_ref(key, tip), None, tip)
@@ -182,6 +187,8 @@ def _rejoined(load: dag.Load, old: Mapping[str, str], new: Mapping[str, str]) ->
 
 
 class Scrubber:
+    """Take secrets out of what is kept outside Points. A dry run only counts them."""
+
     def __init__(self, git: GitRepository, redactor: Redactor, dry_run: bool) -> None:
         self._git, self._redactor, self._dry_run = git, redactor, dry_run
         self.found: dict[Path, int] = {}
