@@ -17,7 +17,7 @@ from zlib import crc32
 from pointgit.cache.database import TIPS_TABLE, Database, read_tips, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
 from pointgit.model import dag
-from pointgit.model.dag import Point
+from pointgit.model.dag import Manifest, Point
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
 from pointgit.model.links import rewrites
@@ -72,7 +72,7 @@ class LinkIndex:
 
     def __init__(self, connection: sqlite3.Connection, points: Points) -> None:
         # `load` would keep all of a long history in memory, where indexing needs each Point once.
-        self._connection, self._load, self._read = connection, points.load, points.read
+        self._connection, self._load, self._read = connection, points.load, points.read_with_manifest
         self._run, self._run_many = connection.execute, connection.executemany
         self._edits, self._calls = cache(self._read_edits), cache(self._read_calls)
         self.first_edit_time = cache(self._first_edit_time)
@@ -171,20 +171,20 @@ class LinkIndex:
             if self._run("SELECT 1 FROM points WHERE id = ?", (id,)).fetchone():
                 continue
             try:
-                point = self._read(id)
+                point, manifest = self._read(id)
                 pending += point.parents
-                self._add(point)
+                self._add(point, manifest)
             except PointError as error:
                 damage[id] = error.message
             if progress and len(reached) % _PROGRESS_STEP == 0:
                 progress(f"Indexing: {len(reached):,} Points")
         return reached, damage
 
-    def _add(self, point: Point) -> None:
-        start, session, edits, commits = read_actions(point, lambda: self._events_before(point))
+    def _add(self, point: Point, manifest: Manifest) -> None:
+        start, session, edits, commits = read_actions(point, lambda: self._events_before(point), manifest)
         row = point.id, _stored(session), point.generation, start
         n = self._run("INSERT INTO points VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
-        found = rewrites.candidate(point)
+        found = rewrites.candidate(point) if manifest["git"].get("commit") else None
         keys = [*map(_stored, rewrites.keys(found.commit, found.change))] if found else []
         for place, call in commits:
             keys += map(_printed, call.ids)

@@ -8,7 +8,7 @@ import re
 import shlex
 import stat
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from itertools import count, islice
 from pathlib import Path
 from posixpath import basename
@@ -58,6 +58,10 @@ class FileHistory:
         self._git = git
         self._objects = git.objects
         self.graph = graph
+        self.walked: dict[str, str] = {}
+        """For a commit and a path, the end of each walk back through commits that left the file alone."""
+        self.shortcuts: Mapping[str, str] = {}
+        """What an earlier run had in `walked`."""
 
     def current(self, path: str) -> Version:
         """Read the file at a path from the top of the worktree, or from HEAD if there is no worktree."""
@@ -110,7 +114,9 @@ class FileHistory:
             if path in renamed:
                 continue
             version = Version(commit, path, self._objects.blob(new.id) if new else b"")
-            earlier = [each for parent in parents if (each := self.at(parent, path))]
+            earlier = [each for parent in parents[1:] if (each := self.at(parent, path))]
+            if old and (stat.S_ISREG(old.mode) or stat.S_ISLNK(old.mode)):
+                earlier.insert(0, Version(parents[0], path, self._objects.blob(old.id)))
             if new and not old and deleted and len(version.content) <= _MAX_FILE_BYTES:
                 candidates = [
                     (gone, entry)
@@ -193,34 +199,45 @@ class FileHistory:
         return [old for old in found.values() if old]
 
     def _oldest_alike(self, version: Version) -> Version:
-        """Follow first parents for as long as they have the very same file.
+        """Follow first parents for as long as they have the very same file."""
+        if not (commit := version.commit):
+            return version
+        has_it, header, path = self._test_for(version), self.graph.header, version.path.hex()
+        shortcuts = {} if self.graph.shallow else self.shortcuts
+        while True:
+            commit = shortcuts.get(commit + path, commit)
+            if not ((parents := header(commit).parents) and has_it(parents[0])):
+                break
+            commit = parents[0]
+        if commit != version.commit:
+            self.walked[version.commit + path] = commit
+        return version._replace(commit=commit)
+
+    def _test_for(self, version: Version) -> Callable[[str], bool]:
+        """Make a test of whether commits have this very file. After a no, it must not be asked again.
 
         Nearly all the time goes here, so trees are searched and not parsed, and only as deep as they differ.
         """
-        if not version.commit:
-            return version
         read, header, length = self._objects.read, self.graph.header, self._objects.format.oid_length
         *directories, name = version.path.split(b"/")
         labels = [*(b"40000 %s\0" % directory for directory in directories), b" %s\0" % name]
-        # The ids of the trees on the way to the file, as the last commit had them, and then the file's own.
-        trail = [*[""] * len(labels), self._objects.hash("blob", version.content)]
-        commit, parents = version.commit, header(version.commit).parents
-        while parents:
-            id, grandparents, _ = header(parents[0])
+        blob = self._objects.hash("blob", version.content)
+        last_trees = [""] * len(labels)
+
+        def has_it(commit: str) -> bool:
+            id = header(commit).tree
             for depth, label in enumerate(labels):
-                if id == trail[depth]:
-                    break
-                trail[depth] = id
+                if id == last_trees[depth]:
+                    return True
+                last_trees[depth] = id
                 # The end of a longer name can look like the label too. Then `_earlier` decides.
                 pieces = read(id)[1].split(label)
                 if len(pieces) != 2 or (depth == len(directories) and not pieces[0].endswith(_FILE_MODES)):
-                    return version._replace(commit=commit)
+                    return False
                 id = pieces[1][:length].hex()
-            else:
-                if id != trail[-1]:
-                    break
-            commit, parents = parents[0], grandparents
-        return version._replace(commit=commit)
+            return id == blob
+
+        return has_it
 
     def _renamed(self, parent: str, version: Version, deleted: Iterable[_File]) -> Version | None:
         """Read from a parent the file that `version` was renamed from, if that is one of `deleted`."""

@@ -19,7 +19,7 @@ from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import caller_for, pass_over
 from pointgit.operations.save.new_events import keys_of, unsaved_entries
 from pointgit.operations.save.session import OpenSession, cursor_name, holding, holding_record
-from pointgit.sessions.state import Record, all_records, record_for
+from pointgit.sessions.state import Record, all_records, record_for, saving_name
 from pointgit.store.branches import HEADS, PINS, meant_for
 
 _SHOWN = 5
@@ -44,8 +44,10 @@ def drop(project: Project, targets: Sequence[str]) -> Dropped:
     """Remove the Points that `targets` name, or the unpublished ones of the Sessions and their sub-agents."""
     project.git.refs.recover()
     by_session = sessions.points_by_session(project)
-    transcripts = [(caller_for(project, each).session, each) for each in sessions.past_transcripts(project)]
-    names, ids = _resolve(project, targets, [*by_session, *(str(name) for name, _ in transcripts)])
+    transcripts = [
+        (saving_name(project.git, each.session), each) for each in sessions.past_transcripts(project)
+    ]
+    names, ids = _resolve(project, targets, [*by_session, *(name for name, _ in transcripts)])
     names = _with_subagents(names, by_session, transcripts)
     doomed = _doomed(project, names, ids)
     published = sum(point.id not in doomed for name in names for point in by_session.get(name, ()))
@@ -96,7 +98,7 @@ def _resolve(project: Project, targets: Sequence[str], known: Sequence[str]) -> 
 def _with_subagents(
     names: set[str],
     saved: Mapping[str, Sequence[Point]],
-    transcripts: Sequence[tuple[str | None, Transcript]],
+    transcripts: Sequence[tuple[str, Transcript]],
 ) -> set[str]:
     """Add the Sessions that these started. They repeat the request, and their code would publish it."""
     found = set(names)

@@ -1,24 +1,21 @@
 """List this repository's Sessions, find one by a prefix of its id, and accept its drafts."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Entry, Transcript
+from pointgit.cache import last_answers
 from pointgit.git.repository import tops
 from pointgit.model import dag
 from pointgit.model.dag import DEFAULT_BRANCH, Point
 from pointgit.model.errors import PointError
 from pointgit.model.segment import text_of, title_from, totals
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Caller
 from pointgit.operations.save.session import looking
 from pointgit.sessions import watched
-from pointgit.sessions.state import key_for
+from pointgit.sessions.state import key_for, saving_name
 from pointgit.store.branches import HEADS
 
 _SHOWN = 5
@@ -82,8 +79,8 @@ class _Saved(NamedTuple):
 def list_sessions(project: Project) -> list[SessionSummary]:
     """List the Sessions that have a Point here or unsaved events in a transcript, newest first."""
     found = {summary.id: summary for summary in _saved_sessions(project)}
-    for caller in with_unsaved_events(project):
-        new = _describe_unsaved(project, caller)
+    for transcript in unsaved_transcripts(project):
+        new = _describe_unsaved(project, transcript)
         if old := found.get(new.id):
             _, usage = totals([old._asdict(), new._asdict()])
             new = old._replace(
@@ -93,25 +90,22 @@ def list_sessions(project: Project) -> list[SessionSummary]:
     return sorted(found.values(), key=lambda each: (each.updated, each.id), reverse=True)
 
 
-def with_unsaved_events(project: Project) -> list[Caller]:
-    """List the Sessions whose transcripts have unsaved events, or cannot be read.
+def unsaved_transcripts(project: Project) -> list[Transcript]:
+    """List the transcripts that have unsaved events, or cannot be read.
 
     An answer is cached while the transcript stays as it is, unless a save could change it unnoticed.
     """
-    path = project.points.cache_dir / "unsaved.json"
-    known, answers, found = _read_answers(path), {}, []
     recorded = {directory.name for directory in (project.git.state_dir / "sessions").glob("*")}
-    for transcript in past_transcripts(project):
-        has_record = key_for(transcript.session) in recorded
-        key = key_for(f"{transcript} {watched.fingerprint(transcript)} {has_record}")
-        answer = known[key] if key in known else _has_unsaved(project, transcript)
-        if answer is False or (answer and not has_record):
-            answers[key] = answer
-        if answer is not False:
-            found.append(_caller(project, transcript))
-    if answers != known:
-        with suppress(OSError):  # A repository that cannot be written gets the same answer, only slower.
-            project.git.files.replace(path, json.dumps(answers).encode())
+    found = []
+    with last_answers(project.points.cache_dir / "unsaved", project.git.files) as (known, kept):
+        for transcript in past_transcripts(project):
+            has_record = key_for(transcript.session) in recorded
+            key = key_for(f"{transcript} {watched.fingerprint(transcript)} {has_record}")
+            state = known.get(key) or _transcript_state(project, transcript)
+            if state == "saved" or (state == "unsaved" and not has_record):
+                kept[key] = state
+            if state != "saved":
+                found.append(transcript)
     return found
 
 
@@ -215,11 +209,14 @@ def _saved_sessions(project: Project) -> Iterator[SessionSummary]:
         )
 
 
-def _describe_unsaved(project: Project, caller: Caller) -> SessionSummary:
-    summary, usage = SessionSummary(str(caller.session), caller.agent, ""), Counter[str]()
+def _describe_unsaved(project: Project, transcript: Transcript) -> SessionSummary:
+    summary, usage = (
+        SessionSummary(saving_name(project.git, transcript.session), transcript.agent, ""),
+        Counter[str](),
+    )
     count, request, when = 0, "", ""
     try:
-        for entry in _unsaved(project, caller):
+        for entry in _unsaved(project, transcript):
             count, when = count + 1, entry.event.get("timestamp", when)
             if not request and (entry.event.get("role") == "user" or entry.event["type"] == "task"):
                 request = text_of(entry.event)
@@ -231,32 +228,19 @@ def _describe_unsaved(project: Project, caller: Caller) -> SessionSummary:
     return summary._replace(title=title, unsaved=count, usage=dict(usage), updated=when and f"{when[:19]}Z")
 
 
-def _has_unsaved(project: Project, transcript: Transcript) -> bool | None:
-    """Tell whether a transcript has an event past its boundary. None if it cannot be read."""
+def _transcript_state(project: Project, transcript: Transcript) -> str:
     try:
-        return any(_unsaved(project, _caller(project, transcript)))
+        return "unsaved" if any(_unsaved(project, transcript)) else "saved"
     except PointError:
-        return None
+        return "unreadable"
 
 
-def _caller(project: Project, transcript: Transcript) -> Caller:
-    from pointgit.operations.save.drafts import caller_for  # `log` and `show` need none of a save's modules
-
-    return caller_for(project, transcript)
-
-
-def _unsaved(project: Project, caller: Caller) -> Iterable[Entry]:
+def _unsaved(project: Project, transcript: Transcript) -> Iterable[Entry]:
+    # `log` and `show` need none of a save's modules.
+    from pointgit.operations.save.drafts import caller_for
     from pointgit.operations.save.new_events import unsaved_entries
 
-    return unsaved_entries(looking(project, caller)).entries
-
-
-def _read_answers(path: Path) -> dict[str, bool]:
-    """Read the cached answers. A missing or damaged file has none."""
-    try:
-        return {key: answer for key, answer in json.loads(path.read_bytes()).items() if type(answer) is bool}
-    except (OSError, ValueError, AttributeError):
-        return {}
+    return unsaved_entries(looking(project, caller_for(project, transcript))).entries
 
 
 def _unbranched(project: Project) -> list[Point]:

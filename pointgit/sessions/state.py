@@ -202,6 +202,11 @@ def record_for(git: GitRepository, session: str | None, git_dir: Path | None = N
     return Record(git, git.state_dir / "sessions" / key_for(session))
 
 
+def saving_name(git: GitRepository, session: str) -> str:
+    """Name the Session that saves a runtime's: that one itself, or the one that POINT_SESSION made of it."""
+    return record_for(git, session).saved_as() or session
+
+
 def all_records(git: GitRepository) -> Iterator[Record]:
     for pattern in ("point/sessions/*", "point/import", "point/anonymous", "worktrees/*/point/anonymous"):
         for directory in sorted(git.common_dir.glob(pattern)):

@@ -61,10 +61,11 @@ class Branches:
         }
         return {**({branch: tip} if tip else {}), **self.diverged(branch), **remote}
 
-    def unjoined(self, branch: str, tips: Iterable[str]) -> dict[str, str]:
-        """Return the relatives that add something to `tips`, by name."""
+    def unjoined(self, branch: str, tips: Iterable[str], contained: Iterable[str] = ()) -> dict[str, str]:
+        """Return the relatives that add something to `tips`, by name. `contained` are known not to."""
         tips = list(tips)
-        names = {id: name for name, id in reversed(self.relatives(branch).items()) if id not in tips}
+        joined = {*tips, *contained}
+        names = {id: name for name, id in reversed(self.relatives(branch).items()) if id not in joined}
         readable = [id for id in reversed(names) if dag.is_readable(self._load, id)]
         return {names[id]: id for id in dag.independent(self._load, [*tips, *readable]) if id in names}
 

@@ -389,3 +389,18 @@ def test_an_edit_through_a_temporary_file_is_linked(team):
     team.turn("s", "wait longer", shell("sed 's/timeout=30/timeout=60/' net.py > tmp && mv tmp net.py"))
     team.commit({"net.py": BASE.replace("30", "60")})
     assert team.sessions() == ["s"]
+
+
+def test_a_walk_that_is_remembered_gives_the_same_commits_as_the_history_grows(team):
+    def commits():
+        (found,) = {tuple(line.commit for line in team.api.blame("net.py").lines) for _ in range(2)}
+        return found
+
+    team.commit({"other": "1\n"})
+    assert commits() == (team.base,) * 5
+    changed = team.commit({"net.py": BASE.replace("30", "60")})
+    team.commit({"other": "2\n"})
+    assert commits() == (*(team.base,) * 4, changed)
+    back = team.commit({"net.py": BASE})
+    team.commit({"other": "3\n"})
+    assert commits() == (*(team.base,) * 4, back)

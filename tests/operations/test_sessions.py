@@ -175,6 +175,14 @@ def test_the_count_of_unsaved_sessions_follows_their_transcripts_and_saves(home,
     assert counted() == 1
     drafted("s1")
     assert counted() == 0
-    for damage in ("", "[]", '{"a": 1'):
-        repo.write(".git/point/cache/unsaved.json", damage)
+    for damage in ("", "0 ", '7 {"a": 1'):
+        repo.write(".git/point/cache/unsaved", damage)
         assert counted() == 0
+
+
+def test_a_remote_that_was_behind_is_unjoined_once_the_branch_leaves_it(repo, api):
+    root, seen, _ = (api.session().stash([message(text)]).point for text in ("root", "seen", "later"))
+    repo.git("update-ref", "refs/points/remotes/origin/master", seen)
+    assert [api.session("new").status().unjoined for _ in range(2)] == [{}, {}]
+    repo.git("update-ref", MASTER, root)
+    assert api.session("new").status().unjoined == {"origin/master": seen}

@@ -119,9 +119,14 @@ def ends_with(path: str, ending: str) -> bool:
     return f"/{path}".endswith(f"/{ending}")
 
 
-def read_actions(point: Point, earlier: Callable[[], Sequence[Event]]) -> Actions:
-    """Read a Point's edits and commits. `earlier` gives the Session's last events before it."""
-    events, manifest = point.events, point.manifest
+def read_actions(
+    point: Point, earlier: Callable[[], Sequence[Event]], manifest: Manifest | None = None
+) -> Actions:
+    """Read a Point's edits and commits. `earlier` gives the Session's last events before it.
+
+    A caller that has parsed the `manifest` saves the time of doing that again.
+    """
+    events, manifest = point.events, manifest or point.manifest
     session, git = session_of(point, manifest), manifest["git"]
 
     def place(at: int) -> Place:

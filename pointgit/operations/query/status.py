@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from pointgit.cache import last_answers
+from pointgit.git.worktree.status import is_dirty
 from pointgit.hooks import installer
 from pointgit.model import dag
 from pointgit.model.dag import Point
@@ -11,9 +13,9 @@ from pointgit.operations import setup
 from pointgit.operations.project import Project
 from pointgit.operations.query.log import current_tips
 from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
-from pointgit.operations.save.save import git_relation
 from pointgit.operations.save.session import looking
-from pointgit.operations.sessions import draft_lines, with_unsaved_events
+from pointgit.operations.sessions import draft_lines, unsaved_transcripts
+from pointgit.sessions.state import saving_name
 
 _COUNT_LIMIT = 100
 
@@ -70,9 +72,8 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
     drafts = {point.id for line in draft_lines(project) for point in line.points}
     local = dag.newest_first(project.load, current, without=project.branches.tracking().values())
     later = dag.newest_first(project.load, current if is_behind else [], without=tips)
-    unsaved = {caller.session for caller in with_unsaved_events(project)} - {session.caller.session}
-    relation = git_relation(project)
-    del relation["commit"]
+    unsaved = {saving_name(project.git, each.session) for each in unsaved_transcripts(project)}
+    head = project.git.refs.head()
     automatic, failures = setup.automatic(project)
     return Status(
         session=session.caller.session,
@@ -81,15 +82,29 @@ def status(project: Project, identity: Identity, transcript: PathLike | None = N
         resumed=session.state.tips is not None,
         tips=[project.load(tip) for tip in tips],
         unpublished=len(list(islice((point for point in local if point.id not in drafts), _COUNT_LIMIT))),
-        unjoined=project.branches.unjoined(branch, current if is_behind else tips) if branch else {},
+        unjoined=_unjoined(project, branch, current if is_behind else tips) if branch else {},
         capture=session.slot.path is not None,
         hooks=installer.state(project.git),
         automatic=automatic,
         failures=failures,
-        git=relation,
+        git={"branch": head.branch, "head": head.commit, "dirty": is_dirty(project.git)},
         doubt=session.caller.doubt.message if session.caller.doubt else None,
         behind=len(list(islice(later, _COUNT_LIMIT))),
         drafts=len(drafts),
-        unsaved_sessions=len(unsaved),
+        unsaved_sessions=len(unsaved - {session.caller.session}),
         on_draft=not drafts.isdisjoint(tips),
     )
+
+
+def _unjoined(project: Project, branch: str, tips: Sequence[str]) -> dict[str, str]:
+    """Return the branch's other tips that add something to `tips`.
+
+    It takes a long walk to find that a remote is far behind, so the cache keeps a Point that is ahead of it.
+    """
+    others, first = set(project.branches.relatives(branch).values()).difference(tips), tips[:1]
+    with last_answers(project.points.cache_dir / "joined", project.git.files) as (known, kept):
+        ahead = dag.contained(project.load, first, (known[id] for id in others if id in known))
+        behind = {id for id in others if known.get(id) in ahead}
+        behind |= dag.contained(project.load, first, others - behind)
+        kept.update((id, first[0]) for id in behind)
+    return project.branches.unjoined(branch, tips, behind)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from pointgit.cache import last_answers
 from pointgit.git.blame import FileRevision, Version
 from pointgit.git.linediff import split_lines
 from pointgit.model.dag import Point
@@ -128,7 +129,7 @@ def blame(project: Project, path: str, progress: Progress | None = None) -> Blam
         current = tracer.files.current(_from_top(project, path))
         texts, lines = _texts(current), {}
         source = cache(lambda point: project.load(point).manifest["source"])
-        for revision in tracer.files.revisions(current, range(len(texts))):
+        for revision in _revisions(project, tracer, current, range(len(texts))):
             commit, writers = revision.new.commit, tracer.search(revision).writers()
             tracer.caveats += [_SHALLOW_COMMIT] if commit in tracer.graph.shallow else []
             for then, now in revision.lines:
@@ -209,7 +210,7 @@ class _Explainer:
         if last and last < first:
             raise PointError("usage", f"{first}-{last} runs backwards", f"point why {path}:{last}-{first}")
         answers, text = [], None if last else texts[first - 1]
-        for revision in self._tracer.files.revisions(current, range(first - 1, last or first)):
+        for revision in _revisions(self._project, self._tracer, current, range(first - 1, last or first)):
             writers = {id(match): match for match in self._tracer.search(revision).writers().values()}
             answers.append(self._file_change(revision, list(writers.values()), text))
         if last:
@@ -219,7 +220,7 @@ class _Explainer:
     def _story(self, path: str) -> Why:
         """Explain every change to a file, newest first."""
         current = self._tracer.files.current(_from_top(self._project, path))
-        revisions = self._tracer.files.revisions(current)
+        revisions = _revisions(self._project, self._tracer, current, None)
         changes = [self._file_change(each, self._tracer.search(each).edits(), None) for each in revisions]
         return Why(path=os.fsdecode(current.path), commits=changes)
 
@@ -272,6 +273,16 @@ class _Explainer:
         published = all(map(self._project.is_published, {moment.point for moment in quoted if moment}))
         models, usage = totals(self._load(id).manifest["source"] for id in ids)
         return SessionWork(first.session, first, account, commits, bool(edits), models, usage, published)
+
+
+def _revisions(
+    project: Project, tracer: Tracer, file: Version, lines: range | None
+) -> Iterator[FileRevision]:
+    """Walk a file's history. Questions about one file come in a row, so its shortcuts are kept."""
+    files = tracer.files
+    with last_answers(project.points.cache_dir / "file", project.git.files) as (known, kept):
+        files.shortcuts, files.walked = known, kept
+        yield from files.revisions(file, lines)
 
 
 def _may_touch(point: Point, path: str) -> bool:

@@ -18,7 +18,7 @@ from pointgit.operations.save.identity import Caller
 from pointgit.operations.save.new_events import NewEvents, Unsaved, read_transcript, unsaved_entries
 from pointgit.operations.save.save import Details, git_relation, move_ref, write_points
 from pointgit.operations.save.session import OpenSession, Saved, commit_key, holding, looking
-from pointgit.sessions.state import record_for
+from pointgit.sessions.state import saving_name
 from pointgit.store.branches import meant_for
 
 _NO_GIT_RELATION = {"branch": None, "head": None, "dirty": False, "commit": None}
@@ -60,9 +60,8 @@ def all_unsaved(session: OpenSession) -> Unsaved:
 
 
 def caller_for(project: Project, transcript: Transcript, author: str | None = None) -> Caller:
-    """Return the Session that saves a transcript: the runtime's, or the one that POINT_SESSION made of it."""
-    name = record_for(project.git, transcript.session).saved_as() or transcript.session
-    return Caller(name, transcript.agent, author, transcript)
+    """Return the Session that saves a transcript."""
+    return Caller(saving_name(project.git, transcript.session), transcript.agent, author, transcript)
 
 
 def read_turns(
@@ -130,7 +129,7 @@ def note_brief(project: Project, transcript: Transcript, tips: Sequence[str]) ->
 
 def newest_point(project: Project, session: str) -> Point | None:
     """Return the last Point that a Session saved here, or None if it has none or that was dropped."""
-    name = record_for(project.git, session).saved_as() or session
+    name = saving_name(project.git, session)
     newest = looking(project, Caller(name, None, None, None)).newest
     return project.load(newest[0]) if newest else None
 
