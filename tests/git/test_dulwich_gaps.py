@@ -541,7 +541,7 @@ def test_a_cut_pack_is_not_named(repo):
     assert pack.name not in str(raised.value)
 
 
-# git/blame/
+# git/blame.py, git/linediff.py
 
 
 def test_the_line_diff_names_other_lines_as_new(repo):
