@@ -1,6 +1,6 @@
 import pytest
 
-from support import jsonl, snapshot
+from support import GIT, jsonl, snapshot
 
 
 @pytest.fixture
@@ -26,9 +26,7 @@ def test_the_commit_and_its_point_come_from_one_command(repo, log, source):
 
 
 def test_the_capture_follows_a_formatter_and_other_hooks_still_run(repo, log):
-    repo.write(
-        ".git/hooks/pre-commit", "#!/bin/sh\necho tidy > retry.py; PATH=/usr/bin git add retry.py\n"
-    ).chmod(0o755)
+    repo.write(".git/hooks/pre-commit", f"#!/bin/sh\necho tidy > retry.py; {GIT} add retry.py\n").chmod(0o755)
     repo.write(".git/hooks/post-commit", "#!/bin/sh\necho theirs ran\n").chmod(0o755)
     repo.point("init")
     repo.git("add", "retry.py")

@@ -17,7 +17,7 @@ from pointgit.model.events import manifest_problem
 from pointgit.operations.project import Project
 from pointgit.operations.save.identity import Identity
 from pointgit.operations.save.save import stash
-from support import GIT, chain, forge, jsonl, message
+from support import GIT, chain, forge, jsonl, message, needs_ref_files
 
 
 def test_a_point_is_a_commit_of_exactly_a_manifest_and_a_segment(repo, api):
@@ -188,6 +188,7 @@ def test_with_no_source_of_events_there_is_no_placeholder(repo, api):
     assert repo.refs() == {}
 
 
+@needs_ref_files
 def test_an_emptied_ref_is_not_taken_for_a_branch_with_no_points(repo, api):
     api.session().stash([message("one")])
     repo.write(".git/refs/points/heads/master", "")
