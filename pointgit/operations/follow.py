@@ -30,7 +30,7 @@ from pointgit.model.dag import Point
 from pointgit.model.errors import Progress
 from pointgit.model.links.actions import GAP, TELLING, Action, Place, endings, fingerprint
 from pointgit.model.links.matching import TRIVIAL, Match, is_strong, weigh
-from pointgit.model.links.rewrites import candidate, is_squash, patches
+from pointgit.model.links.rewrites import candidate, is_same_person, is_squash, patches
 from pointgit.model.segment import starts_turn
 from pointgit.operations.project import Project
 from pointgit.operations.query.tracer import Tracer, tracing
@@ -291,20 +291,20 @@ class _Evidence:
         tracer, graph, tip = self._tracer, self._tracer.graph, self._tracer.branch_of(edit)
         record, time = tracer.record(commit), graph.header(commit).time
         changed = self._changes(commit, graph.header(commit).parents)
-        if own := [
-            id for id in graph.between([tip] if tip else [], [commit]) if graph.header(id).time <= time
-        ]:
-            if any(tracer.record(id).author == record.author for id in own):
-                return True
-            forks = {parent for id in own for parent in graph.header(id).parents}.difference(own)
-            for path, entry in self._changes(own[0], list(islice(graph.newest_first(forks), 1))).items():
-                if path not in changed and graph.file(commit, path) != entry:
-                    return False  # The rest of the branch was left behind.
-        if any(match.is_strong for match in turn) or is_squash(record.message):
+        own = [id for id in graph.between([tip], [commit]) if graph.header(id).time <= time] if tip else []
+        if any(tracer.record(id).author == record.author for id in own):
             return True
+        forks = {parent for id in own for parent in graph.header(id).parents}.difference(own)
+        on_branch = self._changes(own[0], list(islice(graph.newest_first(forks), 1))) if own else {}
+        if any(path not in changed and graph.file(commit, path) != new for path, new in on_branch.items()):
+            return False  # The rest of the branch was left behind.
+        if any(match.is_strong for match in turn):
+            return True
+        if not is_same_person(record.author.person, tracer.load(edit.point).author):
+            return False
         by_file = (tracer.index.edits_named(os.fsdecode(basename(path))) for path in changed)
         has_nothing_else = all(edit.session in {each.place.session for each in edits} for edits in by_file)
-        return has_nothing_else and sum(match.weight for match in turn) >= TRIVIAL
+        return is_squash(record.message) or (has_nothing_else and sum(m.weight for m in turn) >= TRIVIAL)
 
     def _changes(self, commit: str, bases: Sequence[str]) -> dict[bytes, TreeEntry | None]:
         """Return the files in which a commit differs from the first of `bases`, as it has them."""
@@ -368,11 +368,8 @@ def _may_hold(texts: Mapping[str, set[str]], revision: FileRevision) -> bool:
         return True
     new, old = (set(each.content.split(b"\n")) for each in (revision.new, revision.old[0]))
     changed = {fingerprint(line.decode(errors="replace")) for line in new ^ old}
-    own = {
-        line
-        for each in (revision.new, *revision.old)
-        for line in texts.get(os.fsdecode(basename(each.path)), ())
-    }
+    names = {os.fsdecode(basename(each.path)) for each in (revision.new, *revision.old)}
+    own = set[str]().union(*(texts.get(name, ()) for name in names))
     # Either may be a part of the other's line. A word or two counts only in a small change.
     shortest = 1 if len(changed) <= _FEW_LINES else TELLING
     pairs = (own - {GAP}, GAP.join(changed)), (changed, GAP.join(own))

@@ -117,14 +117,9 @@ def points_by_session(project: Project) -> dict[str, list[Point]]:
     """Group every local or fetched Point by the Session that it came from, newest first."""
     found = defaultdict(list)
     for point in dag.readable_history(project.load, project.branches.everything().values()):
-        if point.session is not None:
-            found[point.session].append(point)
+        if (session := point.session) is not None:
+            found[session].append(point)
     return dict(found)
-
-
-def resolve_session(project: Project, prefix: str) -> str:
-    """Return the id of the Session, among those that have a Point, that `prefix` names."""
-    return choose_session(prefix, points_by_session(project))
 
 
 def choose_session(prefix: str, ids: Iterable[str]) -> str:

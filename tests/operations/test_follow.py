@@ -266,3 +266,11 @@ def test_a_new_file_of_one_line_is_published_when_its_branch_is_brought_in(day, 
     if way != "cherry-pick":
         day.git("commit", "--no-edit")
     assert day.published() == {"experiment"}
+
+
+def test_a_colleague_s_squash_with_the_same_small_file_publishes_nothing(day, repo):
+    day.abandon("abandoned", write("LIMIT = 3 * MINUTES\n", "limits.py"))
+    repo.git("branch", "-D", "experiment")
+    colleague = {"GIT_AUTHOR_NAME": "Colleague", "GIT_AUTHOR_EMAIL": "colleague@example.com"}
+    repo.commit("Add a limit (#12)", {"limits.py": "LIMIT = 3 * MINUTES\n"}, env=day.dates() | colleague)
+    assert day.published() == set()

@@ -81,6 +81,11 @@ def is_squash(message: str) -> bool:
     return bool(re.search(_SQUASH, message))
 
 
+def is_same_person(one: str, other: str) -> bool:
+    """Tell whether two author lines share the name or the address. A forge's squash may change either."""
+    return any(a == b for a, b in zip(_name_and_address(one), _name_and_address(other), strict=True))
+
+
 def patches(change: Change) -> list[tuple[str, str | None]]:
     """List each file's path with the digest of its change, or with its new id where there is no digest."""
     return [(file["path"], file["patch"] or file["new"]) for file in change["files"]]
@@ -258,9 +263,8 @@ class _Matcher:
 
     def _credits(self, change: Change) -> bool:
         """Tell whether the author, or a line such as `Co-authored-by`, has this name or address."""
-        name, address = _person(change)
-        own_name, own_address = _person(self._own)
-        return name == own_name or address == own_address or f"<{address}>" in self._commit.message.lower()
+        is_credited = f"<{_person(change)[1]}>" in self._commit.message.lower()
+        return is_credited or is_same_person(change["author"], self._own["author"])
 
     def _is_copy(self, change: Change) -> bool:
         """Tell whether a change has the same person, title and content."""
@@ -338,8 +342,11 @@ def _in_company(changes: dict[str, Change]) -> set[str]:
 
 
 def _person(change: Change) -> tuple[str, str]:
-    """Return the author's name and address."""
-    name, _, address = change["author"].rpartition(">")[0].lower().partition(" <")
+    return _name_and_address(change["author"])
+
+
+def _name_and_address(author: str) -> tuple[str, str]:
+    name, _, address = author.rpartition(">")[0].lower().partition(" <")
     return name, address
 
 

@@ -20,7 +20,7 @@ from pointgit.model.links.rewrites import Candidate, candidate
 from pointgit.operations.project import Project
 from pointgit.operations.query import log
 from pointgit.operations.query.tracer import Tracer, tracing
-from pointgit.operations.sessions import draft_lines, resolve_session
+from pointgit.operations.sessions import choose_session, draft_lines, points_by_session
 
 MAX_COMMITS = 5000
 """How many of the newest code commits are traced to their Points."""
@@ -87,7 +87,7 @@ def gather(
     if ranges and len(ranges) < len(set(revisions)):
         raise PointError("usage", "a range of commits cannot go with Points", f"point view {min(ranges)}")
     named = [project.resolve(revision).id for revision in revisions if not ranges]
-    session = None if session is None else resolve_session(project, session)
+    session = None if session is None else choose_session(session, points_by_session(project))
     commits = _trace(project, lambda tracer: _in_ranges(tracer, ranges.values()), progress) if ranges else []
 
     def choose(tips: Sequence[str]) -> tuple[list[Shown], int, bool]:
