@@ -88,8 +88,12 @@ def needs_roles(call: Event, roles: Roles) -> bool:
 def changed_files(manifest: Manifest, events: Sequence[Event]) -> list[str]:
     """List the files that a Point's commit changed, then the others that its calls edited."""
     committed = committed_files(manifest)
-    endings = tuple(f"/{path}" for path in committed)
-    edited = (path.replace("\\", "/") for at in calls_made(events) for path in _edited_paths(events[at]))
+    calls = [(at, event) for at, event in enumerate(events) if event.get("type") == "tool_call"]
+    named = [(at, path) for at, call in calls for path in _edited_paths(call)]
+    if not named:
+        return committed
+    made, endings = set(calls_made(events)), tuple(f"/{path}" for path in committed)
+    edited = (path.replace("\\", "/") for at, path in named if at in made)
     return list(dict.fromkeys([*committed, *(path for path in edited if not path.endswith(endings))]))
 
 
@@ -173,12 +177,15 @@ def _roles(call: Event) -> Roles:
     """Return the roles that a call was saved with, or else those that the names of its arguments suggest."""
     if isinstance(saved := call.get("roles"), dict):
         return {role: name for role, name in saved.items() if isinstance(name, str)}
-    return _usual_roles(str(call.get("name")), _arguments(call))
+    return _usual_roles(str(call.get("name")), arguments) if (arguments := _arguments(call)) else {}
 
 
 def _usual_roles(tool: str, arguments: Mapping[str, Any]) -> Roles:
     """Recognise a file's path, with a replacement, a list of them, an insertion or the whole text."""
-    keys, is_editing = _text_keys(arguments), re.search(_EDITING_NAME, tool)
+    keys = _text_keys(arguments)
+    if not any(name.endswith(_PATHS) for name in keys):  # most calls, such as a shell's
+        return {}
+    is_editing = re.search(_EDITING_NAME, tool)
     paths = [key for name, key in keys.items() if is_editing and name.endswith(_PATHS)]
     if not (path := _first(keys, _PATHS) or (paths[0] if len(paths) == 1 else "")):
         return {}
