@@ -1,19 +1,10 @@
-"""Import this repository's past Sessions: catch up with each transcript that a runtime has kept.
+"""Import this repository's past Sessions: catch up with each transcript that a runtime has kept."""
 
-Share a long import between processes, since parsing and scanning for secrets keep one core busy.
-
-A fork and its origin hold the same events, and only one may store them. So a worker claims a Session's
-keys before it writes, and claims are granted in the order of the list.
-"""
-
-import multiprocessing
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import partial
-from multiprocessing.connection import Connection
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Bookmark, Transcript
@@ -29,11 +20,11 @@ from pointgit.operations.save.identity import Caller, Identity, PathLike, identi
 from pointgit.operations.save.new_events import NewEvents
 from pointgit.operations.save.save import plan_contents
 from pointgit.operations.save.session import OpenSession, Saved, all_slots, cursor_name, holding, looking
+from pointgit.operations.workers import Claim, share_out
 from pointgit.sessions import captures
 from pointgit.sessions.state import all_records, key_for, record_for
 from pointgit.store.branches import ROOT
 from pointgit.store.points import Walk
-from pointgit.system import HAS_FORK
 
 _WORTH_SHARING = 16
 _EVENT_ID = re.compile(rb'(?m)^\{"type": ?"[^"]*", ?"id": ?"([^"\\]*)"')
@@ -86,7 +77,7 @@ def import_sessions(
     """Save each past Session as a line of drafts. `moved_from` are places where the repository used to be.
 
     Raises `Incomplete` if a transcript cannot be read, once the others are imported. More than one of
-    `workers` lets a long import fork, which only a program that has no threads may ask for.
+    `workers` lets a long import fork, unless the program has other threads.
     """
     places = [*tops(project.git), *((project.git.start / path).resolve() for path in moved_from)]
     found = detect.past(project.env, places)
@@ -125,9 +116,14 @@ def _import_all(
     shared = [each for each in left if names[each.session] == 1 and not _has_record(project, each)]
     if workers > 1 and len(shared) >= _WORTH_SHARING and not dry_run:
         project.close()  # a worker must not share the position in an open pack, or a cache's connection
-        for caller, outcome in share_out(shared, partial(_import_one, project, saved, False), workers):
-            del left[caller]
-            yield caller, outcome
+
+        def work(at: int, claim: Claim) -> _Outcome | None:
+            return _import_one(project, saved, False, shared[at], claim)
+
+        for at, outcome in share_out(range(len(shared)), work, workers):
+            if outcome:
+                del left[shared[at]]
+                yield shared[at], outcome
         saved = _saved_keys(project) if left else saved
     for caller in left:
         last = _import_one(project, saved, dry_run, caller, lambda _: True)
@@ -136,9 +132,12 @@ def _import_all(
 
 
 def _import_one(
-    project: Project, saved: set[str], dry_run: bool, caller: Caller, claim: Callable[[list[str]], bool]
+    project: Project, saved: set[str], dry_run: bool, caller: Caller, claim: Claim
 ) -> _Outcome | None:
-    """Import the events of one Session that are not in `saved`, and add them to it. None if `claim` fails."""
+    """Import the events of one Session that are not in `saved`, and add them to it. None if `claim` fails.
+
+    A forked Session and its origin hold the same events, and only the one that claims them may store them.
+    """
     transcript = caller.transcript
     assert transcript
     try:
@@ -210,67 +209,3 @@ def _busy_sessions(project: Project, transcripts: Sequence[Transcript]) -> list[
     sessions = {running and running.session, *(capture.session for capture in waiting)}
     captured = {name for capture in waiting for name in capture.cursors}
     return [each.session for each in transcripts if each.session in sessions or cursor_name(each) in captured]
-
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Claim = Callable[[Collection[str]], bool]
-"""Asks for keys, and tells whether no earlier item had any of them."""
-
-
-def share_out(
-    items: Sequence[Item], work: Callable[[Item, Claim], Result | None], workers: int
-) -> Iterator[tuple[Item, Result]]:
-    """Run `work` on each item in forks of this process, and give the results that are not None, in order.
-
-    `work` claims once, or not at all. An item whose worker fails is left out, and so are that worker's later
-    ones. The caller does those itself, and meets the error there.
-    """
-    if not HAS_FORK:
-        return
-    context, lines, processes = multiprocessing.get_context("fork"), list[Connection](), []
-    try:
-        for number in range(workers):
-            ours, theirs = context.Pipe()
-            lines.append(ours)
-            processes.append(
-                context.Process(target=_serve, args=(items[number::workers], work, theirs, lines))
-            )
-            processes[-1].start()
-            theirs.close()
-        claimed: set[str] = set()
-        for at in range(len(items) + workers):
-            line = lines[at % workers]
-            with suppress(EOFError, ConnectionError):
-                if at >= workers and (result := line.recv()) is not None:
-                    yield items[at - workers], result
-                if at < len(items):
-                    keys = line.recv()
-                    line.send(claimed.isdisjoint(keys))
-                    claimed.update(keys)
-    finally:
-        for line in lines:
-            line.close()
-        for process in processes:
-            process.join()
-
-
-def _serve(
-    items: Sequence[Item], work: Callable[[Item, Claim], object], line: Connection, parents: list[Connection]
-) -> None:
-    for end in parents:  # or the worker would not notice that its parent has died
-        end.close()
-    asked = 0
-
-    def claim(keys: Collection[str]) -> bool:
-        nonlocal asked
-        asked += 1
-        line.send(keys)
-        return bool(line.recv())
-
-    with suppress(PointError, OSError, EOFError, KeyboardInterrupt):
-        for number, item in enumerate(items, 1):
-            result = work(item, claim)
-            if asked < number:
-                claim(())
-            line.send(result)
