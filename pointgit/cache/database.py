@@ -25,6 +25,8 @@ _MAX_VALUES = 32_766 if sqlite3.sqlite_version_info >= (3, 32) else 999
 # A bulk insert takes megabytes while it is cached.
 _STATEMENTS = 12
 _BULK_CHARACTERS = 3_000_000
+_ROW_CHARACTERS = 50
+"""What a row counts for, beside its text."""
 
 
 class Database:
@@ -110,9 +112,9 @@ class BulkWriter:
         self._thread: threading.Thread | None = None
         self._failure: Exception | None = None
 
-    def count(self, characters: int) -> None:
-        """Count the text of the rows that were added, and hand them over once there is enough."""
-        self._size += characters + 100
+    def count(self, sizes: Sequence[int]) -> None:
+        """Count the characters of each text that was added, and hand the rows over once there are enough."""
+        self._size += sum(sizes) + _ROW_CHARACTERS * len(sizes)
         if self._size > _BULK_CHARACTERS:
             self.wait()
             self._thread = threading.Thread(target=self._insert_all, args=(self.rows,))

@@ -1,6 +1,8 @@
 """Keep a full-text index of exactly the Points that the refs reach, and ask it. It holds none of their text.
 
-`words` has each event as written, for exact searches. `turns` has each turn, stemmed, for sentences.
+`words` has each event as written, for exact searches. `talk` and `calls` have each turn, stemmed, for
+sentences.
+
 A text's row id is made of its Point's generation, the highest first, and a serial number. So the newest
 matches can be read without the rest, and their order does not depend on when the index was built. It is also
 the order of a walk, which FTS5 needs: it writes out what it holds in memory whenever a row id goes down.
@@ -11,7 +13,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from heapq import heappop, heappush
 from itertools import chain
@@ -20,14 +22,20 @@ from typing import NamedTuple, TypeVar
 
 from pointgit.cache.database import TIPS_TABLE, BulkWriter, Database, read_tips, storable, write_tips
 from pointgit.git.files import LOCK_PATIENCE, Files
-from pointgit.model.dag import Manifest, Point
+from pointgit.model.dag import Point
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.links.edits import changed_files
 from pointgit.model.recall import ranking
-from pointgit.model.recall.ranking import Candidate, Clause
+from pointgit.model.recall.ranking import Candidate, Clause, Split, split_points
 
 T = TypeVar("T")
 
+_FULL_TEXT = """
+CREATE VIRTUAL TABLE IF NOT EXISTS {0} USING fts5 (
+    text, content = '', tokenize = '{1}unicode61 remove_diacritics 2'
+);
+-- With FTS5's usual settings, a long history's words are merged many times over.
+INSERT INTO {0} ({0}, rank) VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 32)
+"""
 _SCHEMA = f"""
 -- Change this number when the indexed text of a Point would change: 4
 {TIPS_TABLE};
@@ -40,21 +48,17 @@ CREATE INDEX IF NOT EXISTS by_parent ON edges (parent);
 CREATE TABLE IF NOT EXISTS texts (
     row INTEGER PRIMARY KEY, point INTEGER, number INTEGER, role, stored_role, tool, turn INTEGER, edited
 );
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (
-    text, content = '', tokenize = 'unicode61 remove_diacritics 2'
-);
-CREATE VIRTUAL TABLE IF NOT EXISTS turns USING fts5 (
-    talk, calls, content = '', tokenize = 'porter unicode61 remove_diacritics 2'
-);
--- With FTS5's usual 1 MB of memory, a long history's words are merged many times over.
-INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
-INSERT INTO turns (turns, rank) VALUES ('hashsize', 16000000)
+{_FULL_TEXT.format("words", "")};
+{_FULL_TEXT.format("talk", "porter ")};
+{_FULL_TEXT.format("calls", "porter ")}
 """
 _SERIAL_BITS = 26
 _HIGHEST_GENERATION = 2**29
 # Ids arrive in no order, so with SQLite's usual 2 MB a long history's are written many times over.
 _WORKING_KIB = 32_000
-_BATCH = 1000
+_TEXTS_A_GROUP = 500
+_POINTS_WORTH_WORKERS = 2000
+_EVENTS_A_BATCH, _TURNS_A_BATCH = 1000, 300
 
 _WEIGHT = "CASE role WHEN 'title' THEN 2 WHEN 'user' THEN 1.6 WHEN 'assistant' THEN 1.3 ELSE 1 END"
 _CANDIDATE = f"-(row >> {_SERIAL_BITS}), id, number, coalesce(session, id), row"
@@ -64,9 +68,7 @@ SELECT -bm25(words) * {_WEIGHT}, {_CANDIDATE} FROM words CROSS JOIN {_TEXTS}
 WHERE {{}} AND row = words.rowid AND words MATCH :expression ORDER BY words.rowid
 """
 _EVERY = f"SELECT 0.0, {_CANDIDATE} FROM {_TEXTS} WHERE {{}} ORDER BY row"
-_TURNS = f"""
-SELECT rowid, -bm25(turns, {ranking.TALK_WEIGHT}, {ranking.CALL_WEIGHT}) FROM turns WHERE turns MATCH ?
-"""
+_SCORED = f"SELECT rowid, -bm25({{0}}, {ranking.COUNT_WEIGHT}) FROM {{0}} WHERE {{0}} MATCH ?"
 _PARENTS = "SELECT id FROM edges JOIN points ON n = parent WHERE child = ?"
 _ANCESTORS = """
 WITH RECURSIVE reached (n) AS (
@@ -102,13 +104,19 @@ class Filters(NamedTuple):
     """Like `since`, the start of a time in UTC, such as 2027-01-02. Both ends are included."""
 
 
+SplitGroup = tuple[list[Point], list[Split | str] | None]
+"""Some Points, and what `split_points` makes of them, or None if that is still to be done."""
+
+
 class Reader(NamedTuple):
     """Give the index its Points."""
 
-    point: Callable[[str], tuple[Point, Manifest]]
+    point: Callable[[str], Point]
     parents: Callable[[str], Sequence[str]]
     """As far as they can be told, even of a damaged Point."""
     progress: Progress
+    split_in_workers: Callable[[Iterable[list[Point]]], Generator[SplitGroup, None, None]] | None
+    """Runs `split_points` on each group in other processes, if there may be any."""
 
 
 def using_index(directory: Path, files: Files, reader: Reader, work: Callable[[SearchIndex], T]) -> T:
@@ -156,7 +164,7 @@ class SearchIndex:
         select = (_MATCHING if expression else _EVERY).format(f"{self._where} AND {condition}")
         batch: list[Candidate] = []
         for found in map(Candidate._make, self._run(select, {**self._given, "expression": expression})):
-            if len(batch) >= _BATCH and found.generation != batch[-1].generation:
+            if len(batch) >= _EVENTS_A_BATCH and found.generation != batch[-1].generation:
                 yield batch
                 batch = []
             batch.append(found)
@@ -164,8 +172,13 @@ class SearchIndex:
 
     def scores(self, clauses: Sequence[Clause]) -> list[dict[int, float]]:
         """Score the turns, by row, for each clause."""
-        (turns,) = self._run("SELECT count(*) FROM turns_docsize").fetchone()
-        return [ranking.weigh(c, self._run(_TURNS, (c.expression,)).fetchall(), turns) for c in clauses]
+        tables = ranking.DOCUMENT_WEIGHTS
+        sizes = {table: self._run(f"SELECT count(*) FROM {table}_docsize").fetchone()[0] for table in tables}
+
+        def matches(clause: Clause) -> dict[str, dict[int, float]]:
+            return {table: dict(self._run(_SCORED.format(table), (clause.expression,))) for table in tables}
+
+        return [ranking.weigh(clause, matches(clause), sizes) for clause in clauses]
 
     def turns(self, scores: Sequence[dict[int, float]]) -> Iterator[list[tuple[Candidate, bool]]]:
         """Yield the scored turns, each with whether it edited a file, in batches, the best batch first."""
@@ -174,12 +187,12 @@ class SearchIndex:
             totals[row] += score
         rows = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
         batch: list[tuple[Candidate, bool]] = []
-        for start in range(0, len(rows), _BATCH):
-            listed = ",".join(map(str, rows[start : start + _BATCH]))
+        for start in range(0, len(rows), _TURNS_A_BATCH):
+            listed = ",".join(map(str, rows[start : start + _TURNS_A_BATCH]))
             select = f"SELECT edited, {_CANDIDATE} FROM {_TEXTS} WHERE row IN ({listed}) AND {self._where}"
             for edited, *found in self._run(select, self._given):
                 batch.append((Candidate(totals[found[-1]], *found), edited))
-            if len(batch) >= _BATCH:
+            if len(batch) >= _TURNS_A_BATCH:
                 yield batch
                 batch = []
         yield batch
@@ -209,7 +222,7 @@ class SearchIndex:
 class _Upkeep:
     def __init__(self, connection: sqlite3.Connection, reader: Reader) -> None:
         self._connection = connection
-        self._run, self._run_many = connection.execute, connection.executemany
+        self._run = connection.execute
         self._reader = reader
 
     def catch_up(self, tips: set[str]) -> None:
@@ -243,7 +256,7 @@ class _Upkeep:
 
     def _is_sound(self, id: str) -> bool:
         try:
-            self._reader.point(id)[0].events  # noqa: B018
+            self._reader.point(id).events  # noqa: B018
         except PointError:
             return False
         return True
@@ -266,19 +279,14 @@ class _Upkeep:
     def _remove_texts(self, id: str, first: int) -> None:
         """Show a Point's texts to the index again, since one that keeps no text forgets only in this way."""
         try:
-            point, manifest = self._reader.point(id)
-            events = point.events
+            point = self._reader.point(id)
         except PointError as error:
             raise sqlite3.DatabaseError("an indexed Point has been pruned") from error
-        texts, turns = ranking.split(point, events, changed_files(manifest, events))
-        self._run_many(
-            "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
-            [(first + number, words) for number, words, *_ in texts],
-        )
-        self._run_many(
-            "INSERT INTO turns (turns, rowid, talk, calls) VALUES ('delete', ?, ?, ?)",
-            [(first + number, talk, calls) for number, talk, calls, _ in turns],
-        )
+        if isinstance(split := split_points([point])[0], str):
+            raise sqlite3.DatabaseError("an indexed Point's events have been pruned")
+        for table, documents in _documents(first, split):
+            delete = f"INSERT INTO {table} ({table}, rowid, text) VALUES ('delete', ?, ?)"
+            self._connection.executemany(delete, documents)
         self._run("DELETE FROM texts WHERE row BETWEEN ? AND ?", (first, first + point.event_count))
 
 
@@ -292,38 +300,50 @@ class _Addition:
         self._newest_held = 0 if lowest_row is None else _HIGHEST_GENERATION - (lowest_row >> _SERIAL_BITS)
         # A damaged Point has no rows, so `_newest_held` does not count it.
         self._numbers: dict[str, int] = dict(self._run("SELECT id, n FROM points WHERE damage IS NOT NULL"))
+        self._done = 0
         self._free_rows: dict[int, int] = {}
-        self._queue: list[tuple[int, str, tuple[Point, Manifest] | PointError]] = []
+        self._queue: list[tuple[int, str, Point | PointError]] = []
 
     def add(self, tips: set[str]) -> None:
         for tip in sorted(tips):
             self._reach(tip)
-        done = 0
+        if (share := self._reader.split_in_workers) and self._left() >= _POINTS_WORTH_WORKERS:
+            with closing(share(self._groups())) as groups:
+                for points, splits in groups:
+                    self._write(points, splits or split_points(points))
+        for points in self._groups():
+            self._write(points, split_points(points))
+
+    def _left(self) -> int:
+        """Count the Points that are sure to be left: each generation that the index lacks has one."""
+        return max(len(self._queue), -self._queue[0][0] - self._newest_held) if self._queue else 0
+
+    def _groups(self) -> Iterator[list[Point]]:
+        """Take the Points from the queue, and put their parents in it."""
         while self._queue:
-            if done % 10 == 0:
-                left = max(len(self._queue), -self._queue[0][0] - self._newest_held)
-                self._reader.progress(f"Indexing: {done:,} of at least {done + left:,} Points")
-            negated_generation, id, found = heappop(self._queue)
-            n, done = self._numbers[id], done + 1
-            try:
+            total = self._done + self._left()
+            self._reader.progress(f"Indexing: {self._done:,} of at least {total:,} Points")
+            group, texts = [], 0
+            while self._queue and texts < _TEXTS_A_GROUP:
+                _, id, found = heappop(self._queue)
                 if isinstance(found, PointError):
-                    raise found
-                self._write(*found, n, -negated_generation)
-                parents: Sequence[str] = found[0].parents
-            except PointError as error:
-                self._writer.rows["points (n, id, damage)"].append((n, id, error.message))
-                parents = self._reader.parents(id)
-            for parent in dict.fromkeys(parents):
-                self._writer.rows["edges"].append((n, self._reach(parent)))
+                    self._write_damage(id, found.message)
+                    parents = self._reader.parents(id)
+                else:
+                    group.append(found)
+                    parents, texts = found.parents, texts + 1 + abs(found.event_count)
+                for parent in dict.fromkeys(parents):
+                    self._writer.rows["edges"].append((self._numbers[id], self._reach(parent)))
+                self._done += 1
+            yield group
 
     def _reach(self, id: str) -> int:
         """Return a Point's number in the index, and queue the Point if it is new to it."""
         if n := self._numbers.get(id):
             return n
-        found: tuple[Point, Manifest] | PointError
+        found: Point | PointError
         try:
-            found = self._reader.point(id)
-            generation = max(1, min(found[0].generation, _HIGHEST_GENERATION))
+            generation = _generation(found := self._reader.point(id))
         except PointError as error:
             found, generation = error, 0
         if generation > self._newest_held or not (n := self._ask("SELECT n FROM points WHERE id = ?", id)):
@@ -332,39 +352,54 @@ class _Addition:
         self._numbers[id] = n
         return n
 
-    def _write(self, point: Point, manifest: Manifest, n: int, generation: int) -> None:
-        events, source, rows = point.events, manifest["source"], self._writer.rows
-        files = changed_files(manifest, events)
-        texts, turns = ranking.split(point, events, files)
-        first = self._free_rows.get(generation) or self._free_row(generation)
-        self._free_rows[generation] = first + len(events) + 1
-        facts = (
-            manifest.get("created"),
-            source.get("agent"),
-            source.get("session"),
-            manifest["git"].get("branch"),
-        )
-        listed = "".join([f"/{path}/\n" for path in files])
-        edited = {turn[0] for turn in turns if turn[3]} if files else ()
-        rows["points"].append((n, point.id, first, *facts, listed, None))
-        stored, indexed, size = rows["texts"], rows["words (rowid, text)"], 0
-        for number, words, role, stored_role, tool, turn in texts:
-            stored.append((first + number, n, number, role, stored_role, tool, turn, int(number in edited)))
-            indexed.append((first + number, words))
-            size += len(words)
-        rows["turns (rowid, talk, calls)"] += [(first + at, talk, calls) for at, talk, calls, _ in turns]
-        self._writer.count(size)
+    def _write(self, points: Sequence[Point], splits: Sequence[Split | str]) -> None:
+        rows, sizes = self._writer.rows, []
+        for point, split in zip(points, splits, strict=True):
+            if isinstance(split, str):
+                self._write_damage(point.id, split)
+                continue
+            n, first = self._numbers[point.id], self._take_rows(point)
+            edited = {number for number, _, _, has_edits in split.turns if has_edits}
+            rows["points"].append((n, point.id, first, *split.facts, None))
+            rows["texts"] += [
+                (first + number, n, number, role, stored_role, tool, turn, 1 if number in edited else 0)
+                for number, _, role, stored_role, tool, turn in split.texts
+            ]
+            for table, documents in _documents(first, split):
+                rows[table + " (rowid, text)"] += documents
+            sizes += [len(text[1]) for text in split.texts]
+        self._writer.count(sizes)
 
-    def _free_row(self, generation: int) -> int:
-        """Find the first row of a generation that no text in the index has."""
-        lowest = (_HIGHEST_GENERATION - generation) << _SERIAL_BITS
-        if generation > self._newest_held:
-            return lowest
-        used = self._ask("SELECT max(row) FROM texts WHERE row < ?", lowest + (1 << _SERIAL_BITS))
-        return max(lowest, used + 1)
+    def _write_damage(self, id: str, message: str) -> None:
+        self._writer.rows["points (n, id, damage)"].append((self._numbers[id], id, message))
+
+    def _take_rows(self, point: Point) -> int:
+        """Reserve a row for a Point's message and each of its events, and return the first."""
+        generation = _generation(point)
+        if not (first := self._free_rows.get(generation)):
+            first = (_HIGHEST_GENERATION - generation) << _SERIAL_BITS
+            if generation <= self._newest_held:
+                used = self._ask("SELECT max(row) FROM texts WHERE row < ?", first + (1 << _SERIAL_BITS))
+                first = max(first, used + 1)
+        self._free_rows[generation] = first + point.event_count + 1
+        return first
 
     def _ask(self, select: str, value: object) -> int:
         """Return the number that a query gives, or 0."""
         self._writer.wait()
         (found,) = self._run(select, (value,)).fetchone() or (0,)
         return found or 0
+
+
+def _generation(point: Point) -> int:
+    """Return a generation that fits a row id. A Point that plain git has fetched may claim any."""
+    return max(1, min(point.generation, _HIGHEST_GENERATION))
+
+
+def _documents(first: int, split: Split) -> list[tuple[str, list[tuple[int, str]]]]:
+    """Return each full-text table with its rows for a Point, whose texts start at row `first`."""
+    return [
+        ("words", [(first + text[0], text[1]) for text in split.texts]),
+        ("talk", [(first + number, talk) for number, talk, _, _ in split.turns if talk]),
+        ("calls", [(first + number, calls) for number, _, calls, _ in split.turns if calls]),
+    ]

@@ -7,16 +7,18 @@ are found as written, in tool results too, and word* is a prefix.
 
 from __future__ import annotations
 
+import os
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from pointgit.cli.context import Context, natural
 from pointgit.cli.pages import add_page, options, stream
 from pointgit.operations.query.search import search
 from pointgit.render import search as render
 
+# With more, they would wait for the one process that walks the history and writes the index.
+_MAX_WORKERS = 2
 _FILTERS = {
     "role": ("ROLE", "user, assistant, tool, title, or another type of event"),
     "tool": ("NAME", "calls and results of this tool"),
@@ -45,7 +47,10 @@ def run(args: Namespace, context: Context) -> None:
     project, terminal = context.project, context.terminal
     filters = {name: getattr(args, name) for name in (*_FILTERS, "all_terms")}
     text = " ".join(args.text)
-    found = search(project, text, limit=args.limit, progress=terminal.steady_progress, **filters)
+    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
+    found = search(
+        project, text, limit=args.limit, progress=terminal.steady_progress, workers=workers, **filters
+    )
     notes = [*_not_options(args.text, any(not hit.partial for hit in found)), *render.notes(found)]
     if terminal.json:
         terminal.report(render.as_json(found), [])
@@ -60,6 +65,8 @@ def _not_options(words: list[str], has_hits: bool) -> Iterator[str]:
     """Say when an unknown option was taken for text, since that would hide a slip of the finger."""
     names = [name.replace("_", "-") for name in (*_FILTERS, "all_terms", "limit", "page", "json")]
     for given in (found[1] for word in words if (found := re.match(r"--([a-z][\w-]{0,30})", word))):
+        from difflib import get_close_matches  # It is slow to load.
+
         meant = get_close_matches(given, names, 1, 0.75)
         if given not in names and (meant or not has_hits):
             advice = f"did you mean --{meant[0]}?" if meant else "point search --help lists the options"

@@ -51,9 +51,9 @@ def _point(hits: list[Hit], pattern: re.Pattern[str], layout: Layout) -> Iterato
     hits = sorted(hits, key=lambda hit: hit.number or 0)
     point, manifest, first = hits[0].point, hits[0].point.manifest, hits[0]
     title = "" if repeats(point.title, first.snippet) else point.title
-    facts = listed_facts(
-        (*day_and_agent(manifest), manifest.get("branch"), not first.number and _mark(first))
-    )
+    # A draft names the branch that it may go on, which would read as if it were there.
+    branch = not point.is_draft and manifest.get("branch")
+    facts = listed_facts((*day_and_agent(manifest), branch, not first.number and _mark(first)))
     yield layout.heading(point.id, facts, title if first.number else first.snippet)
     for hit in hits:
         if hit.number and hit.event:

@@ -12,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pointgit.cli.main import dispatch
+from pointgit.model.recall.ranking import split_points
 from pointgit.operations.project import Project
 from pointgit.operations.query.search import search
+from pointgit.system import HAS_FORK
 from support import chain, forge, jsonl, message
 
 TEXTS = [
@@ -318,3 +320,64 @@ def test_a_slow_index_reports_progress_to_a_pipe(repo, monkeypatch, capfd):
     monkeypatch.setattr("pointgit.cli.context.time", SimpleNamespace(monotonic=lambda: next(clock)))
     assert dispatch(["-C", str(repo.path), "search", "1"], dict(os.environ)) == 0
     assert "note: Indexing: 0 of at least 3 Points" in capfd.readouterr().err
+
+
+def test_a_draft_is_not_said_to_be_on_a_branch(repo):
+    def edit(name, files):
+        files["manifest.json"]["source"] = {"automatic": True} if name == "word b" else {}
+
+    forge(repo, {"word a": [], "word b": ["word a"]}, edit=edit)
+    assert repo.point("search", "word").stdout.count("· master") == 1
+
+
+@pytest.mark.parametrize("workers_fail", [False, True])
+def test_workers_and_small_batches_build_the_same_index(repo, find, monkeypatch, workers_fail):
+    graph = {f"word {n}": [f"word {n - step}" for step in (1, 3) if step <= n] for n in range(30)}
+    forge(repo, graph, edit=lambda name, files: name == "word 9" and files.update({"session.jsonl": "{\n"}))
+    expected, parent, split_here = find("word", limit=99), os.getpid(), []
+    shutil.rmtree(repo.path / ".git/point/cache")
+
+    def split(points):
+        if workers_fail and os.getpid() != parent:
+            os._exit(1)
+        split_here.extend(points)
+        return split_points(points)
+
+    for module in ("cache.search", "operations.query.search"):
+        monkeypatch.setattr(f"pointgit.{module}.split_points", split)
+    monkeypatch.setattr("pointgit.cache.search._POINTS_WORTH_WORKERS", 10)
+    monkeypatch.setattr("pointgit.cache.search._TEXTS_A_GROUP", 5)
+    monkeypatch.setattr("pointgit.cache.database._BULK_CHARACTERS", 300)
+    monkeypatch.setattr("threading.active_count", lambda: 1)  # a test runner may have threads
+    found = find("word", limit=99, workers=2)
+    assert (places(found), found.damaged) == (places(expected), expected.damaged)
+    assert len(found) == 29 and len(split_here) == (30 if workers_fail or not HAS_FORK else 0)
+
+
+def test_a_program_with_threads_is_not_forked(repo, find, monkeypatch):
+    forge(repo, chain(5))
+    monkeypatch.setattr("pointgit.cache.search._POINTS_WORTH_WORKERS", 1)
+    monkeypatch.setattr("os.fork", lambda: pytest.fail("it forked"), raising=False)
+    with ThreadPoolExecutor() as pool:
+        assert len(pool.submit(find, "3", workers=2).result()) == 1
+
+
+def test_older_history_joins_an_index_that_has_newer(repo, find):
+    forge(repo, {"word a": [], "word b": ["word a"], "word c": ["word b"]})
+    find("word")
+    old = repo.git("rev-parse", "refs/points/heads/master")
+    repo.git("update-ref", "refs/points/heads/kept", old)
+    forge(repo, {"word a": [], "word e": [], "word d": ["word a", "word e"]})
+    found = find("word")
+    shutil.rmtree(repo.path / ".git/point/cache")
+    assert places(found) == places(find("word")) and len(found) == 5
+
+
+def test_lines_that_an_edit_leaves_alone_do_not_rank_its_turn(api):
+    def edit(old, new):
+        arguments = {"file_path": "/w/a.py", "old_string": old, "new_string": new}
+        return {"type": "tool_call", "name": "Edit", "arguments": arguments}
+
+    right = talk(api, "a", "yes", edit("x = 1\nenter(active, phase)", "x = 1"), "Done.")
+    talk(api, "b", "yes", edit("x = 1\nactive phases", "x = 2\nactive phases"), "Done.")
+    assert [hit.point.id for hit in api.search("remove the active phase")] == [right]

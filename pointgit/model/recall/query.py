@@ -22,8 +22,9 @@ _NOT_TEXT_OR_NAME = {*_NOT_TEXT, "name"}
 _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\U00020000-\U0003ffff])"
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _LOWER_CASE = bytes(byte if byte > 127 else _ALPHANUMERIC[byte] for byte in range(256)).lower()
+_CASES = bytes(ord("A" if chr(byte).isupper() else " " if byte == 32 else "a") for byte in _ALPHANUMERIC)
+_HUMP = re.compile("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+")
 _ENDING = r"(?<=\w{3})(?:ations?|ions?|ments?|i?(?:e[sdr]?|ers)|ings?|ly|y|s)$"
-_INNER_CAPITAL = re.compile("[A-Z](?<=[A-Za-z0-9].)")
 _LONGEST_NAME = 60
 _SNIPPET = 200
 _STOP_WORDS = frozenset(
@@ -154,11 +155,14 @@ def searchable(event: Event, nameless: Container[object] = ("tool_result",)) -> 
     """Return all that an event says, whatever its shape, but for the `name` of the types in `nameless`."""
     hidden = _NOT_TEXT_OR_NAME if event.get("type") in nameless else _NOT_TEXT
     content = event.get("content")
-    if type(content) is str and hidden.issuperset(event):
+    if type(content) is str and event.keys() <= hidden:
         return content  # as most events are
-    blocks = content if isinstance(content, list) else [content]
-    said = [b["text"] if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in blocks]
-    return "\n".join(strings(said + [value for key, value in event.items() if key not in hidden]))
+    said = [value for key, value in event.items() if key not in hidden]
+    if isinstance(content, list):
+        content = [b["text"] if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in content]
+    elif isinstance(content, dict) and content.keys() == {"type", "text"}:
+        content = content["text"]
+    return "\n".join(strings(said if content is None else [content, *said]))
 
 
 def quotable(event: Event) -> str:
@@ -204,14 +208,15 @@ def _is_whole_word(match: re.Match[str]) -> bool:
 def indexed(text: str) -> str:
     """Return what the index is given for a text: the text, and then the parts of each camelCase name."""
     text = (text if text.isascii() else _spaced(text)).replace("\0", " ")
-    if not _INNER_CAPITAL.search(text):
-        return text
-    names = [
-        word
-        for word in set(filterfalse(bytes.islower, text.encode().translate(_ALPHANUMERIC).split()))
-        if not (word.istitle() or word.isupper() or word.isdigit() or len(word) > _LONGEST_NAME)
-    ]
-    return " ".join([text, *humps(b" ".join(sorted(names)).decode())]) if names else text
+    data = text.encode()
+    # Searching a copy that shows only the case of each letter takes half as long as any pattern.
+    cases = data.translate(_CASES).replace(b"AAa", b"aAa") + b" "
+    names, end = [], 0
+    while (hump := cases.find(b"aA", end)) >= 0:
+        start, end = cases.rfind(b" ", 0, hump) + 1, cases.find(b" ", hump)
+        if end - start <= _LONGEST_NAME and not (name := data[start:end]).isupper():
+            names.append(name)
+    return " ".join([text, *humps(b" ".join(dict.fromkeys(names)).decode())]) if names else text
 
 
 def telling_words(text: str) -> str:
@@ -222,7 +227,7 @@ def telling_words(text: str) -> str:
 
 def humps(name: str) -> list[str]:
     """Split a name where its case changes."""
-    return re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", name) if name.isascii() else [name]
+    return _HUMP.findall(name) if name.isascii() else [name]
 
 
 def fold(text: str) -> str:

@@ -4,21 +4,32 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from pointgit.cache.search import FIRST_OF_A_POINT, IN_NO_TURN, Filters, Reader, SearchIndex, using_index
+from pointgit.cache.search import (
+    FIRST_OF_A_POINT,
+    IN_NO_TURN,
+    Filters,
+    Reader,
+    SearchIndex,
+    SplitGroup,
+    using_index,
+)
 from pointgit.model.dag import Point, damaged
 from pointgit.model.errors import PointError, Progress
 from pointgit.model.events import Event
 from pointgit.model.recall import query, ranking
-from pointgit.model.recall.budget import Focus
 from pointgit.model.recall.query import Query
-from pointgit.model.recall.ranking import Candidate
+from pointgit.model.recall.ranking import Candidate, Split, split_points
 from pointgit.operations.project import Project
+
+if TYPE_CHECKING:
+    from pointgit.model.recall.budget import Focus
 
 T = TypeVar("T")
 
@@ -80,8 +91,12 @@ def search(
     until: str | None = None,
     limit: int = 20,
     progress: Progress | None = None,
+    workers: int = 1,
 ) -> Found:
-    """Find what best matches `text` and passes all the filters. With `all_terms`, one event must hold all."""
+    """Find what best matches `text` and passes all the filters. With `all_terms`, one event must hold all.
+
+    `workers` lets the indexing of a long history fork, unless the program has other threads.
+    """
     file = file and file.replace("\\", "/").removeprefix("./").strip("/")
     filters = Filters(role, tool, agent, session, file, git_branch, _time(since), _time(until))
     wanted, within = _parse(text), None if branch is None else [project.resolve(branch).id]
@@ -97,13 +112,15 @@ def search(
         hits, choices = list(_hits(best[:limit], finder.pattern)), {} if best else index.choices()
         return Found(hits, len(best) > limit, list(finder.damaged.values()), finder.pattern, choices)
 
-    return _searching(project, within or [], progress, work)
+    return _searching(project, within or [], progress, work, workers)
 
 
 def focus_on(
     project: Project, text: str, tips: Sequence[str], only: Sequence[Point] | None, progress: Progress | None
 ) -> Focus:
     """Find the Points in the history of `tips`, or among `only`, that a search for `text` would."""
+    from pointgit.model.recall.budget import Focus  # A plain search has no use for the budget's modules.
+
     wanted = _parse(text)
 
     def work(index: SearchIndex) -> Focus:
@@ -155,7 +172,11 @@ def _time(text: str | None) -> str | None:
 
 
 def _searching(
-    project: Project, also: Sequence[str], progress: Progress | None, work: Callable[[SearchIndex], T]
+    project: Project,
+    also: Sequence[str],
+    progress: Progress | None,
+    work: Callable[[SearchIndex], T],
+    workers: int = 1,
 ) -> T:
     """Run `work` on the up-to-date index. `also` names Points that no ref need reach."""
 
@@ -169,8 +190,28 @@ def _searching(
         index.catch_up(set(project.branches.everything().values()), also)
         return work(index)
 
-    reader = Reader(project.points.read_with_manifest, parents, progress or (lambda _: None))
+    share = partial(_split_in_workers, project, workers) if workers > 1 else None
+    reader = Reader(project.points.read, parents, progress or (lambda _: None), share)
     return using_index(project.points.cache_dir, project.git.files, reader, caught_up)
+
+
+def _split_in_workers(
+    project: Project, workers: int, groups: Iterable[list[Point]]
+) -> Generator[SplitGroup, None, None]:
+    from pointgit.operations.workers import Claim, share_out  # multiprocessing takes 10 ms to load
+
+    # A Point's last field reads its blobs, and cannot be sent to another process.
+    def rebuilt(group: list[tuple[Any, ...]]) -> list[Point]:
+        return [Point._make((*fields, read_blob)) for fields in group]
+
+    def work(group: list[tuple[Any, ...]], claim: Claim) -> list[Split | str]:
+        claim(())
+        return split_points(rebuilt(group))
+
+    read_blob, sendable = project.git.objects.blob, ([point[:-1] for point in group] for group in groups)
+    project.git.objects.close_packs()  # a worker must not share the position in an open pack
+    with closing(share_out(sendable, work, workers)) as results:
+        yield from ((rebuilt(group), splits) for group, splits in results)
 
 
 class _Match(NamedTuple):
