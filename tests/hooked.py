@@ -90,6 +90,11 @@ class Hooked:
         return self.call("", ":", {"name": "Write", "input": {"file_path": str(path), "content": text}})
 
 
+def source(name):
+    """A file that no other name's could be taken for."""
+    return f"def {name}(attempts):\n    return bounded_{name}(attempts, limit=len('{name}'))\n"
+
+
 def messages(repo, *revisions):
     """The text of each stored message."""
     events = (event for point in repo.points(*revisions) for event in repo.events(point))

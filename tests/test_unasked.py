@@ -1,63 +1,12 @@
-"""People who run `point init` once, and never say "save" or "resume"."""
+"""People who run `point init` once, and never say "save" or "resume". test_week.py has their usual days."""
 
-import json
 import random
 import time
 
 import pytest
 
 import pointgit
-from hooked import Hooked, linked, messages
-from transcripts import claude_row
-
-
-def source(name):
-    return f"def {name}(attempts):\n    return bounded_{name}(attempts, limit=len('{name}'))\n"
-
-
-def test_a_day_publishes_the_context_of_published_code_and_nothing_else(repo, remote, api, tmp_path):
-    api.init(runtimes=["claude-code"])
-    chat, abandoned, edited, one, two, killed, last = sessions = [Hooked(repo, f"s{n}") for n in range(7)]
-    chat.start().hear("PRIVATE: how do I ask for a raise?").answer("PRIVATE: politely.")
-
-    abandoned.start().hear("ABANDONED: try a queue").call("git checkout -qb queue")
-    abandoned.edit("queue.py", source("queue")).call(
-        "git add queue.py; git commit -m 'ABANDONED queue'"
-    ).answer()
-    repo.git("checkout", "-q", "main")
-
-    edited.start().hear("Bound the retries").edit("retry.py", source("retry")).answer("Bounded.")
-    edited.hear("PRIVATE: my manager is wrong about this").answer("PRIVATE: perhaps.")
-    repo.commit("My own words", {"retry.py": source("retry")})
-
-    one.start().hear("Add a deadline"), two.start().hear("Add jitter")
-    one.edit("deadline.py", source("deadline")), two.edit("jitter.py", source("jitter"))
-    one.call("git add deadline.py && git commit -m Deadline").answer("It has a deadline.")
-    two.write({"type": "system", "subtype": "compact_boundary", "uuid": "boundary"})
-    two.write(claude_row("summary", "user", "A summary of it all", isCompactSummary=True))
-    two.start().call("git add jitter.py && git commit -qm Jitter").answer("It has jitter.")
-
-    killed.start().hear("Log each attempt").edit("log.py", source("log"))
-    last.start().hear("PRIVATE: what was I doing?").answer("PRIVATE: logging.")
-    repo.commit("Logging", {"log.py": source("log")})
-
-    assert sorted(messages(repo)) == sorted(text for session in sessions for text in session.said)
-    assert sorted(linked(repo).values()) == ["s1", "s3", "s4"]
-    assert "point push" in repo.run_git("push", "origin", "main").stderr and not remote.refs()
-    api.push()
-    everything = remote.run_git("cat-file", "--batch-all-objects", "--batch").raw
-    assert b"PRIVATE" not in everything and b"ABANDONED" not in everything
-
-    teammate = remote.clone(tmp_path / "teammate")
-    teammate.point("fetch")
-    prompts = {
-        "retry": "Bound the retries",
-        "deadline": "Add a deadline",
-        "jitter": "Add jitter",
-        "log": "Log each",
-    }
-    for name, prompt in prompts.items():
-        assert prompt in json.dumps(teammate.json("why", f"{name}.py:2"))
+from hooked import Hooked, linked, messages, source
 
 
 def test_over_a_month_master_keeps_advancing_and_diverged_refs_stay_few(repo, remote, tmp_path, monkeypatch):
