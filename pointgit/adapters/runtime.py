@@ -22,7 +22,7 @@ from pointgit.adapters.interface import (
     Transcript,
 )
 from pointgit.model.errors import PointError
-from pointgit.model.events import Event, is_declined, strings
+from pointgit.model.events import Event, has_usual_names, is_declined, strings
 
 GONE_SECONDS = 86400
 """A Session that has written nothing for this long is not running."""
@@ -242,11 +242,9 @@ class Runtime:
         """Add what a reader of the Point, who may not know this runtime, could not tell from its events."""
         for entry in found:
             event = entry.event if isinstance(entry, Entry) else {}
-            if event.get("type") == "tool_call" and (roles := self.roles(event)):
-                from pointgit.model.links.edits import needs_roles  # Many saves hold no edit.
-
-                if needs_roles(event, roles):
-                    event["roles"] = dict(roles)
+            roles = self.roles(event) if event.get("type") == "tool_call" else None
+            if roles and not has_usual_names(event["name"], roles):
+                event["roles"] = dict(roles)
             yield from [entry, *self._refusal(event)] if event.get("is_error") else [entry]
 
     def _refusal(self, result: Event) -> Found:

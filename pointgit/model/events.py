@@ -9,7 +9,7 @@ import json
 import marshal
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
@@ -26,6 +26,17 @@ MAX_EVENT_DEPTH = 200
 MAX_SEGMENT_BYTES = 48_000_000
 MAX_OBJECT_BYTES = 100_000_000
 """Limits anything that is fetched or pushed, since hosts refuse more."""
+
+USUAL_ARGUMENTS = {
+    "path": ("filepath", "path", "file"),
+    "old": ("oldstring", "oldstr", "oldtext", "old"),
+    "new": ("newstring", "newstr", "newtext", "newsource", "new"),
+    "whole": ("content", "contents", "filetext"),
+    "parts": ("edits",),
+    "command": ("command", "cmd"),
+}
+"""What most agents call the arguments of a tool that edits, in lower case and without underscores."""
+EDITING_TOOL = r"(?i)write|create|edit|replace|patch|delete"
 
 # Of `change.files[].path`. The manifest's schema looks no deeper.
 _SCHEMA_DEPTH = 4
@@ -132,6 +143,15 @@ def is_declined(result: Event) -> bool:
     return result.get("declined") is True or (
         isinstance(content, str) and bool(re.match(_DECLINING, content))
     )
+
+
+def has_usual_names(tool: str, roles: Mapping[str, str]) -> bool:
+    """Tell whether the names of a tool and of its arguments already show these `links.edits.Roles`."""
+    if "patch" in roles:
+        return "patch" in tool.lower()
+    if ("path" in roles and not re.search(EDITING_TOOL, tool)) or ("new" in roles and "old" not in roles):
+        return False
+    return all(name.lower().replace("_", "") in USUAL_ARGUMENTS.get(role, ()) for role, name in roles.items())
 
 
 def is_request(event: Event) -> bool:

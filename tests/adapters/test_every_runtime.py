@@ -104,8 +104,10 @@ def test_each_edit_tool_is_read_by_someone_who_does_not_know_the_runtime(known, 
     monkeypatch.setattr(known, "reader", lambda *_: calls)
     stored = [json.loads(encode(entry.event)) for entry in known.read(None, Bookmark())]
     assert stored and all([(e.path, e.new) for e in edits_of(call)] == [("a.py", "x\n")] for call in stored)
-    unusual = {"droid": ["MultiEdit"], "cursor": ["EditNotebook"]}.get(known.agent, [])
-    assert [call["name"] for call in stored if "roles" in call] == unusual
+    for call in stored:
+        assert edits_of(call) == edits_of({**call, "roles": known.edit_tools[call["name"]]})
+        is_unusual = "notebook" in call["name"].lower() or "changes" in call["arguments"]
+        assert ("roles" in call) == is_unusual
 
 
 def test_kimis_write_may_append(home, tmp_path):

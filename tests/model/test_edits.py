@@ -137,3 +137,8 @@ def test_a_result_answers_the_call_with_its_id_or_else_its_name_or_else_the_last
         {**r, "type": "tool_result"} for r in results
     ]
     assert list(call_results(events)) == [(0, 4), (1, 5), (2, 6)]
+
+
+def test_a_tool_that_runs_a_command_in_a_folder_edits_no_file():
+    event = call("create_process", command="make", dir_path="src")
+    assert (commands_of(event), changed_files({}, [event])) == (["make"], [])

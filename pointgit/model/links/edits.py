@@ -1,7 +1,7 @@
 """Read what tool calls did to files, from the calls alone, so that a Point reads alike in every clone.
 
-Most agents and frameworks name a tool's arguments in the usual way, which `_usual_roles` knows. A call that
-would be misread so has `roles`, which its runtime's adapter added when it was saved.
+Most agents and frameworks name a tool's arguments in the usual way, which `_usual_roles` knows. Any other
+call has `roles`, which its runtime's adapter added when it was saved.
 """
 
 import re
@@ -9,13 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pointgit.model.dag import Manifest
-from pointgit.model.events import Event, strings
+from pointgit.model.events import EDITING_TOOL, USUAL_ARGUMENTS, Event, strings
 
-# The usual names of arguments, in lower case and without underscores.
-_PATHS = ("filepath", "path", "file")
-_OLD, _NEW = ([age + noun for noun in ("string", "str", "text", "source", "")] for age in ("old", "new"))
-_WHOLE = ("content", "contents", "filetext")
-_EDITING_NAME = r"(?i)write|create|edit|replace|patch|delete"
+_PATHS = USUAL_ARGUMENTS["path"]
 _BEGIN, _END = "*** Begin Patch", "*** End Patch"
 _MOVED, _DELETED = "@Move to: ", "@deleted"
 # difflib's time grows faster than its input, so a longer replacement is shown as old, then new.
@@ -77,12 +73,6 @@ def commands_of(event: Event) -> list[str]:
         given = words[-1] if len(words) == 3 and re.fullmatch(r"-\w*c", words[1]) else " ".join(words)
     commands = [given] if given else arguments.get("commands")
     return [each for each in commands if isinstance(each, str)] if isinstance(commands, list) else []
-
-
-def needs_roles(call: Event, roles: Roles) -> bool:
-    """Tell whether these roles show edits or commands in a call that would be read otherwise without them."""
-    read = commands_of if "command" in roles else edits_of
-    return read({**call, "roles": roles}) not in ([], read(call))
 
 
 def changed_files(manifest: Manifest, events: Sequence[Event]) -> list[str]:
@@ -185,14 +175,16 @@ def _usual_roles(tool: str, arguments: Mapping[str, Any]) -> Roles:
     keys = _text_keys(arguments)
     if not any(name.endswith(_PATHS) for name in keys):  # most calls, such as a shell's
         return {}
-    is_editing = re.search(_EDITING_NAME, tool)
-    paths = [key for name, key in keys.items() if is_editing and name.endswith(_PATHS)]
-    if not (path := _first(keys, _PATHS) or (paths[0] if len(paths) == 1 else "")):
+    is_editing = re.search(EDITING_TOOL, tool)
+    # In a tool that edits and runs no command, a longer name that ends like a path's will do, if it is alone.
+    is_only_editing = is_editing and arguments.keys().isdisjoint([*USUAL_ARGUMENTS["command"], "commands"])
+    paths = [key for name, key in keys.items() if is_only_editing and name.endswith(_PATHS)]
+    if not (path := _first(keys, "path") or (paths[0] if len(paths) == 1 else "")):
         return {}
     roles = {"path": path}
     if isinstance(parts := arguments.get("edits"), list):
         roles["parts"], keys = "edits", _text_keys(parts[0] if parts else None)
-    old, new, whole = _first(keys, _OLD), _first(keys, _NEW), _first(keys, _WHOLE)
+    old, new, whole = _first(keys, "old"), _first(keys, "new"), _first(keys, "whole")
     if old and new:
         roles.update(old=old, new=new)
     elif is_editing and (whole or new):
@@ -206,8 +198,9 @@ def _text_keys(arguments: object) -> dict[str, str]:
     return {key.lower().replace("_", ""): key for key, value in items if isinstance(value, str)}
 
 
-def _first(keys: Mapping[str, str], names: Sequence[str]) -> str:
-    return next((keys[name] for name in names if name in keys), "")
+def _first(keys: Mapping[str, str], role: str) -> str:
+    """Return the key of the argument that has a usual name for this role. Empty if there is none."""
+    return next((keys[name] for name in USUAL_ARGUMENTS[role] if name in keys), "")
 
 
 def _tool_edits(call: Event, roles: Roles) -> list[Edit]:
@@ -228,7 +221,7 @@ def _tool_edits(call: Event, roles: Roles) -> list[Edit]:
 
 
 def _edited_paths(call: Event) -> Iterator[str]:
-    is_editing = "roles" in call or re.search(_EDITING_NAME, str(call.get("name")))
+    is_editing = "roles" in call or re.search(EDITING_TOOL, str(call.get("name")))
     if is_editing and (named := path_of(call)):
         if _arguments(call).get("command") != "view":
             yield named
