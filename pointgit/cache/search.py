@@ -1,7 +1,7 @@
 """Keep a full-text index of exactly the Points that the refs reach, and ask it. It holds none of their text.
 
 `words` has each event as written, for exact searches. `talk` and `calls` have each turn, stemmed, for
-sentences.
+sentences. `texts` says whose each row is, and `edges` links each Point to its parents.
 
 A text's row id is made of its Point's generation, the highest first, and a serial number. So the newest
 matches can be read without the rest, and their order does not depend on when the index was built. It is also
@@ -37,7 +37,7 @@ CREATE VIRTUAL TABLE IF NOT EXISTS {0} USING fts5 (
 INSERT INTO {0} ({0}, rank) VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 32)
 """
 _SCHEMA = f"""
--- Change this number when the indexed text of a Point would change: 4
+-- Change this number when the indexed text of a Point would change: 5
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS points (
     n INTEGER PRIMARY KEY, id TEXT UNIQUE, first INTEGER, created, agent, session, git_branch, files, damage
@@ -59,6 +59,8 @@ _WORKING_KIB = 32_000
 _TEXTS_A_GROUP = 500
 _POINTS_WORTH_WORKERS = 2000
 _EVENTS_A_BATCH, _TURNS_A_BATCH = 1000, 300
+# A batch of turns grows until it has a page of Sessions, so that one long Session cannot hide the others.
+_SESSIONS_A_BATCH, _MOST_TURNS_A_BATCH = 20, 3000
 
 _WEIGHT = "CASE role WHEN 'title' THEN 2 WHEN 'user' THEN 1.6 WHEN 'assistant' THEN 1.3 ELSE 1 END"
 _CANDIDATE = f"-(row >> {_SERIAL_BITS}), id, number, coalesce(session, id), row"
@@ -86,7 +88,7 @@ _CONDITIONS = {
     "since": "created >= :since",
     "until": "substr(created, 1, length(:until)) <= :until",
 }
-_TABLES = {"role": "texts", "tool": "texts", "agent": "points", "git_branch": "points"}
+_TABLES_WITH_CHOICES = {"role": "texts", "tool": "texts", "agent": "points", "git_branch": "points"}
 
 FIRST_OF_A_POINT = "row = (SELECT min(row) FROM texts WHERE row >= first)"
 IN_NO_TURN = "turn IS NULL"
@@ -133,6 +135,8 @@ def using_index(directory: Path, files: Files, reader: Reader, work: Callable[[S
 
 
 class SearchIndex:
+    """Propose events and turns for a query. The caller checks them against the Points."""
+
     def __init__(self, connection: sqlite3.Connection, reader: Reader) -> None:
         self._connection, self._run = connection, connection.execute
         self._upkeep = _Upkeep(connection, reader)
@@ -192,7 +196,8 @@ class SearchIndex:
             select = f"SELECT edited, {_CANDIDATE} FROM {_TEXTS} WHERE row IN ({listed}) AND {self._where}"
             for edited, *found in self._run(select, self._given):
                 batch.append((Candidate(totals[found[-1]], *found), edited))
-            if len(batch) >= _TURNS_A_BATCH:
+            is_varied = len({turn.session for turn, _ in batch}) >= _SESSIONS_A_BATCH
+            if len(batch) >= (_TURNS_A_BATCH if is_varied else _MOST_TURNS_A_BATCH):
                 yield batch
                 batch = []
         yield batch
@@ -203,6 +208,7 @@ class SearchIndex:
         return [n for (n,) in self._run(select, (turn.row, turn.row - turn.number + last, turn.number))]
 
     def sessions(self, prefix: str) -> list[str]:
+        """List the Session ids that start with a prefix."""
         select = (
             "SELECT DISTINCT session FROM points WHERE instr(session, ?) = 1 AND typeof(session) = 'text'"
         )
@@ -211,7 +217,7 @@ class SearchIndex:
     def choices(self) -> dict[str, list[str]]:
         """List the values that exist, for each filter that names something that no Point has."""
         found = {}
-        for name, table in _TABLES.items():
+        for name, table in _TABLES_WITH_CHOICES.items():
             exists = f"SELECT 1 FROM {table} WHERE {_CONDITIONS[name]}"
             if name in self._given and not self._run(exists, self._given).fetchone():
                 known = f"SELECT {name} FROM {table} WHERE {name} > '' GROUP BY 1 ORDER BY count(*) DESC, 1"
@@ -220,6 +226,8 @@ class SearchIndex:
 
 
 class _Upkeep:
+    """Add and remove Points as the refs move."""
+
     def __init__(self, connection: sqlite3.Connection, reader: Reader) -> None:
         self._connection = connection
         self._run = connection.execute
@@ -252,6 +260,7 @@ class _Upkeep:
         return dict(self._run("SELECT id, damage FROM points WHERE damage IS NOT NULL ORDER BY id"))
 
     def _mended(self) -> bool:
+        """Tell whether a Point that was indexed as damaged can now be read, as after a fetch."""
         return any(map(self._is_sound, self.damaged()))
 
     def _is_sound(self, id: str) -> bool:
@@ -277,7 +286,7 @@ class _Upkeep:
             self._run("DELETE FROM points WHERE n = ?", (n,))
 
     def _remove_texts(self, id: str, first: int) -> None:
-        """Show a Point's texts to the index again, since one that keeps no text forgets only in this way."""
+        """Remove a Point's rows. FTS5 keeps no copy of a text, so it must be given the text to delete it."""
         try:
             point = self._reader.point(id)
         except PointError as error:

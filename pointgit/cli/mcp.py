@@ -107,14 +107,17 @@ class _Tools:
                 project,
                 text,
                 all_terms=all_terms,
-                role=role,
-                session=session,
-                file=file,
-                since=since,
-                until=until,
+                # Some models give every argument, and leave those that they do not want empty.
+                role=role or None,
+                session=session or None,
+                file=file or None,
+                since=since or None,
+                until=until or None,
                 limit=max(limit, 0),
             )
-            return _page(render_search.text(found, PLAIN), page, render_search.notes(found))
+            return _page(
+                render_search.text(found, PLAIN), page, render_search.notes(found, "limit=N", "show")
+            )
 
     def why(self, target: str, page: int = 1) -> str:
         """Give the conversation behind code. `target` is COMMIT, A..B, PATH, PATH:LINE or PATH:FROM-TO."""

@@ -29,17 +29,18 @@ def text(found: Found, style: Style) -> Iterator[str]:
         yield from conversation.framed(parts, layout)
 
 
-def notes(found: Found) -> Iterator[str]:
+def notes(found: Found, limit: str = "-n N", show: str = "point show") -> Iterator[str]:
+    """Say what was left out, and what to do next. `limit` and `show` are the reader's names for those."""
     for message in found.damaged[:3]:
         yield f"not searched: {message}"
     if found.damaged:
         yield f"{count(len(found.damaged), 'Point')} could not be searched; run point doctor"
     if found.more:
-        yield f"there are more than {count(len(found), 'hit')}; -n N shows more"
+        yield f"there are more hits; {limit} shows N of them"
     if not found.hits and not found.more:
         yield from _no_hits(found)
     elif best := next((hit for hit in found if hit.number), None):
-        yield f"to open a hit with the events around it: point show {best.point.id[:7]}:{best.number}"
+        yield f"to open a hit with the events around it: {show} {best.point.id[:7]}:{best.number}"
 
 
 def as_json(found: Found) -> dict[str, Any]:

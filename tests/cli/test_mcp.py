@@ -55,6 +55,7 @@ def test_the_tools_only_read_and_their_results_are_saved_as_references(repo, api
         }
         assert f"{point[:7]}:2" in await call("blame", path="retry.py")
         assert "no hits" in await call("search", text="giraffe")
+        assert "STORED" in await call("search", text="retries", role="", session="", since="")
         for tool, arguments, complaint in [
             ("show", {"revision": "nothing"}, "hint:"),
             ("show", {"revision": long, "page": 99}, "use page="),

@@ -381,3 +381,17 @@ def test_lines_that_an_edit_leaves_alone_do_not_rank_its_turn(api):
     right = talk(api, "a", "yes", edit("x = 1\nenter(active, phase)", "x = 1"), "Done.")
     talk(api, "b", "yes", edit("x = 1\nactive phases", "x = 2\nactive phases"), "Done.")
     assert [hit.point.id for hit in api.search("remove the active phase")] == [right]
+
+
+def test_contractions_and_possessives_are_words_of_a_sentence(api):
+    right = talk(api, "a", "The ledger is not locked here.", "Locking it would block readers.")
+    for query in ("why isn't the ledger's lock taken", "why don’t we lock the ledger"):
+        assert [(hit.point.id, hit.partial) for hit in api.search(query)] == [(right, "taken" in query)]
+    assert not api.search("ledger's lock", all_terms=True)
+
+
+def test_a_session_with_more_turns_than_a_batch_does_not_hide_the_others(api, monkeypatch):
+    monkeypatch.setattr("pointgit.cache.search._TURNS_A_BATCH", 10)
+    talk(api, "loud", *["retry backoff"] * 60)
+    quiet = talk(api, "quiet", "Mention backoff once, among many other words.")
+    assert quiet in {hit.point.id for hit in api.search("retry backoff", limit=5)}

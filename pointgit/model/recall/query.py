@@ -20,18 +20,20 @@ _NOT_TEXT = {"type", "role", "id", "call_id", "timestamp", "content", "roles"}
 _NOT_TEXT_OR_NAME = {*_NOT_TEXT, "name"}
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where words have no spaces or take endings without one.
 _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\U00020000-\U0003ffff])"
+# Tables for `bytes.translate`. Each makes a space of what is no part of a word.
 _ALPHANUMERIC = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _LOWER_CASE = bytes(byte if byte > 127 else _ALPHANUMERIC[byte] for byte in range(256)).lower()
 _CASES = bytes(ord("A" if chr(byte).isupper() else " " if byte == 32 else "a") for byte in _ALPHANUMERIC)
 _HUMP = re.compile("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+")
 _ENDING = r"(?<=\w{3})(?:ations?|ions?|ments?|i?(?:e[sdr]?|ers)|ings?|ly|y|s)$"
+_CONTRACTION = "([A-Za-z][a-z]*)['’](?:s|t|d|m|re|ve|ll)"
 _LONGEST_NAME = 60
 _SNIPPET = 200
 _STOP_WORDS = frozenset(
-    b"""a about also an and any are as at be been but by can could d did do does for from had has have how i
-    if in into is it its just ll m me my of on or our re s should so some t than that the their them then
-    there these they this those to us ve was we were what when where which who why will with would you
-    your""".split()
+    b"""a about also an and any are aren as at be been but by can could couldn d did didn do does doesn don
+    for from had has hasn have haven how i if in into is isn it its just ll m me my of on or our re s should
+    shouldn so some t than that the their them then there these they this those to us ve was wasn we were
+    weren what when where which who why will with won would wouldn you your""".split()
 )
 
 
@@ -42,6 +44,7 @@ class Term(NamedTuple):
     literal: str
     """Folded text that a hit must contain. Empty if the index is enough."""
     pattern: str
+    """A regular expression that finds it in a hit."""
     quoted: bool = False
     root: str = ""
     """For an ordinary word, what its other forms start with. Empty for an identifier, a path or a phrase."""
@@ -79,7 +82,7 @@ class Query(NamedTuple):
         return re.compile("|".join([*starts, *(t.pattern for t in self.terms)]) or "(?!)", re.IGNORECASE)
 
     def loosened(self) -> Query:
-        """Return the query without its stop words, and content with some of its terms."""
+        """Return the query without its stop words, and such that a hit needs only some of its terms."""
         return Query([term for term in self.terms if not term.root or telling_words(term.text)], loose=True)
 
     def confirms(self, text: str) -> bool:
@@ -112,13 +115,19 @@ def _word(word: str) -> Term:
         term = _term(bare.rstrip("*"), exact=True)
         return term._replace(expression=term.expression and term.expression + "*")
     term = _term(bare[:-1] if bare.endswith("()") else bare)
-    if term.literal or not term.expression or len(humps(bare)) > 1:
-        return term
-    root = re.sub(_ENDING, "", fold(bare))
-    return term._replace(root=re.sub(r"(?<=\w\w)([bdgmnpt])\1$", r"\1", root))
+    if shortened := re.fullmatch(_CONTRACTION, bare):
+        return term._replace(root=_root(shortened[1]))
+    is_ordinary = term.expression and not term.literal and len(humps(bare)) == 1
+    return term._replace(root=_root(bare)) if is_ordinary else term
+
+
+def _root(word: str) -> str:
+    """Take a word's English ending off, and a consonant that was doubled before it, as in "stopped"."""
+    return re.sub(r"(?<=\w\w)([bdgmnpt])\1$", r"\1", re.sub(_ENDING, "", fold(word)))
 
 
 def _term(text: str, exact: bool = False) -> Term:
+    """Make a term of any text. Unless `exact`, a word also matches its plural, and a name its parts."""
     words = re.findall(r"[^\W_]+", _spaced(text))
     plain = unicodedata.normalize("NFKC", text).replace(" ", "").isalnum()
     forms = [" ".join(words)] if words else []
@@ -185,6 +194,7 @@ def snippet(text: str, pattern: re.Pattern[str]) -> str:
     words = [(match.end(), match[0].lower(), _is_whole_word(match)) for match in found]
 
     def worth(index: int) -> tuple[int, int]:
+        """Count the whole words, and then all the matches, of a snippet that starts with this match."""
         reach = found[index].start() + _SNIPPET * 2 // 3
         close = [(word, whole) for end, word, whole in words[index : index + 20] if end < reach]
         return len({word for word, whole in close if whole}), len({word for word, _ in close})
@@ -206,7 +216,7 @@ def _is_whole_word(match: re.Match[str]) -> bool:
 
 
 def indexed(text: str) -> str:
-    """Return what the index is given for a text: the text, and then the parts of each camelCase name."""
+    """Prepare a text for the index, by adding the parts of each camelCase name to it."""
     text = (text if text.isascii() else _spaced(text)).replace("\0", " ")
     data = text.encode()
     # Searching a copy that shows only the case of each letter takes half as long as any pattern.

@@ -36,11 +36,11 @@ from pointgit.model.recall.query import (
 COUNT_WEIGHT = 0.6
 DOCUMENT_WEIGHTS = {"talk": 1.0, "calls": 0.6}
 
-_PAIR_WEIGHT = 0.45
+_PAIR_WEIGHT = 0.55
 # A question is about a piece of work, whose words are spread over the turns of its Session.
 _SESSION_SHARE = 0.3
 _EDITING_WEIGHT = 1.2
-_REPEAT_WEIGHT, _HITS_A_SESSION = 0.5, 3
+_REPEAT_WEIGHT, _HITS_A_SESSION = 0.4, 3
 # Talk tells a reader more than a call that has as many of the terms.
 _CALL_SHOWN = 0.6
 _MAX_CLAUSES = 200

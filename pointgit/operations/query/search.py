@@ -37,6 +37,8 @@ _MAX_QUERY = 10_000
 _MAX_HITS = 10**9
 # `git log` repeats every title word for word, so output that has all the terms waits behind these turns.
 _LEADING_TURNS = 5
+# The other forms of a shorter word are too often other words.
+_SHORTEST_STEMMED = 5
 _FOCUS_HITS = 80
 _FOCUS_HITS_A_POINT = 3
 # A hit that lacks terms and scores less than this share of the best is not what a focus is about.
@@ -161,6 +163,7 @@ def _parse(text: str) -> query.Query:
 
 
 def _time(text: str | None) -> str | None:
+    """Check a date or a time, and write it as the start of a manifest's."""
     if text is None:
         return None
     day = r"\d{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12]\d|3[01])([T ]\d\d(:\d\d){0,2}Z?)?)?)?"
@@ -246,6 +249,7 @@ class _Finder:
     def _searches(
         self, wanted: Query, all_terms: bool, by_speaker: bool
     ) -> Iterator[tuple[Query, Iterator[_Match]]]:
+        """Yield the kinds of search that suit a query, the strictest first, each with its form of it."""
         loose = wanted.loosened()
         if not all_terms and not wanted.has_words and 0 < len(loose.terms) < len(wanted.terms):
             # "What is retry.py for" asks about what it names.
@@ -260,8 +264,8 @@ class _Finder:
             return
         if len(wanted.terms) == 1:  # it may well be an identifier
             yield wanted, self._events(wanted)
-        if len(wanted.terms) == 1 and len(wanted.terms[0].text) < 5:
-            return
+            if len(wanted.terms[0].text) < _SHORTEST_STEMMED:
+                return
         # Only an event has a speaker, and only the events' index can find a phrase as written.
         if not by_speaker and not any(term.quoted for term in wanted.terms):
             yield loose, self._turns_and_output(wanted)
@@ -269,6 +273,7 @@ class _Finder:
             yield loose, self._events(loose)
 
     def _events(self, wanted: Query, condition: str = "1", spread: bool = True) -> Iterator[_Match]:
+        """Yield the single events that match. With `spread`, no Session fills a page."""
         for batch in self._index.events(wanted.expression, condition):
             for each in ranking.spread(batch) if spread else sorted(batch, reverse=True):
                 if not (found := self._open(each)):
@@ -281,7 +286,10 @@ class _Finder:
                     yield _Match(point, each.number, event, each.score, lacks)
 
     def _turns_and_output(self, wanted: Query) -> Iterator[_Match]:
-        """Yield the best turns, and then by turns the rest and the tool output that has all the terms."""
+        """Yield the best turns, and then alternate between tool output that has all the terms and more turns.
+
+        A turn with only one of several terms is too weak to come before such output.
+        """
         loose = wanted.loosened()
         turns, output = self._turns(loose), self._events(wanted, IN_NO_TURN)
         for match in islice(turns, _LEADING_TURNS):
@@ -292,6 +300,7 @@ class _Finder:
         yield from filter(None, chain.from_iterable(zip_longest(output, turns)))
 
     def _turns(self, wanted: Query) -> Iterator[_Match]:
+        """Yield the best event of each turn that matches."""
         clauses = ranking.clauses(wanted)
         scores = self._index.scores(clauses)
         by_term = {clause.term: found for clause, found in zip(clauses, scores, strict=True) if clause.term}
