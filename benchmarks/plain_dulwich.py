@@ -14,10 +14,13 @@ from functools import cache
 from pathlib import Path
 
 from dulwich.ignore import IgnoreFilter
+from dulwich.object_store import MissingObjectFinder
+from dulwich.pack import write_pack_from_container
 from dulwich.repo import Repo as Dulwich
 
 from pointgit.git.patterns import Pattern, PatternList
 from pointgit.git.repository import GitRepository
+from pointgit.git.transport.outgoing import ObjectWalk, build_pack
 from repositories import MASTER, repository
 
 _SESSIONS = 2000
@@ -42,6 +45,8 @@ def main(work, name="long-packed"):
         "read the packed blobs of Points": (blobs, lambda git: git.objects.read, _raw),
         "read and parse code commits": (commits, lambda git: git.objects.commit, _parsed),
         "read and parse code trees": (trees, lambda git: git.objects.tree, _parsed),
+        "find what a first fetch of Points lacks": ([points[0]], *_finders()),
+        "pack the packed blobs of Points": ([blobs], *_packers()),
         f"read one of {_SESSIONS:,} packed refs": (refs[-1:], lambda git: git.refs.get, _ref),
         "match paths against 200 ignore patterns": (paths, *_matchers(usual)),
         "match a name against `*a*a*a*a*a*a*a*b`": ([b"a" * 36], *_matchers([b"*a" * 7 + b"*b"])),
@@ -65,6 +70,27 @@ def _parsed(plain):
 
 def _ref(plain):
     return lambda name: plain.refs[name.encode()]
+
+
+def _finders():
+    def ours(git):
+        return lambda tip: ObjectWalk(git).missing([tip], [])
+
+    def theirs(plain):
+        return lambda tip: list(MissingObjectFinder(plain.object_store, [], [tip.encode()]))
+
+    return ours, theirs
+
+
+def _packers():
+    def ours(git):
+        return lambda ids: sum(map(len, build_pack(git.objects, ids, None)))
+
+    def theirs(plain):
+        store, format = plain.object_store, plain.object_format
+        return lambda ids: write_pack_from_container(len, store, [(id.encode(), None) for id in ids], format)
+
+    return ours, theirs
 
 
 def _matchers(lines):

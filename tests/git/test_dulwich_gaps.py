@@ -16,7 +16,7 @@ import zlib
 import pytest
 from dulwich import porcelain
 from dulwich.bundle import create_bundle_from_repo
-from dulwich.client import BundleClient, HTTPUnauthorized, get_transport_and_path
+from dulwich.client import BundleClient, HTTPUnauthorized, get_credentials_from_store, get_transport_and_path
 from dulwich.config import ConfigFile
 from dulwich.errors import (
     ChecksumMismatch,
@@ -31,11 +31,12 @@ from dulwich.object_store import MemoryObjectStore, ObjectStoreGraphWalker
 from dulwich.objects import ZERO_SHA, Blob, ShaFile
 from dulwich.pack import PackChunkGenerator, UnpackedObject, write_pack_objects
 from dulwich.patch import unified_diff_with_algorithm
+from dulwich.protocol import pkt_line
 from dulwich.repo import Repo as Dulwich
 from dulwich.repo import UnsupportedExtension, get_user_identity
 from dulwich.worktree import list_worktrees
 
-from servers import PASSWORD, USER, install_hook, serve
+from servers import USER, Proxy, install_hook, serve
 from support import Repo, needs_ref_files, needs_reftable, run
 
 pytestmark = needs_ref_files
@@ -580,6 +581,10 @@ def fetch(repo, url, **options):
         return client.fetch(path, opened)
 
 
+def fetch_configured(repo, url):
+    return fetch(repo, url, config=reopened(repo, Dulwich.get_config_stack))
+
+
 def test_a_push_with_sha256_fails(tmp_path):
     ours, theirs = (Repo.init(tmp_path / name, "--object-format=sha256") for name in "ab")
     ours.commit()
@@ -619,7 +624,32 @@ def test_protocol_2_asks_for_no_offset_deltas(repo, hub):
     assert b"thin-pack" in requests[-1] and b"ofs-delta" not in requests[-1]
 
 
-# git/transport/history.py
+def test_the_offers_of_a_fetch_cannot_be_sha256():
+    with pytest.raises(ValueError):
+        ObjectStoreGraphWalker([], list).ack(b"1" * 64)
+
+
+def test_a_ref_name_that_leads_out_of_refs_is_passed_on(repo):
+    lines = [b"# service=git-upload-pack\n", None, head(repo) + b" refs/../config\0ofs-delta\n", None]
+    with serve("http", repo, auth=False) as server:
+        advertisement = b"".join(map(pkt_line, lines)).decode()
+        server.reply = 200, "application/x-git-upload-pack-advertisement", advertisement
+        client, path = get_transport_and_path(server.url)
+        assert b"refs/../config" in client.get_refs(path).refs
+
+
+def test_a_stream_is_left_open_if_there_is_no_first_answer(repo):
+    with serve("git", repo) as server, pytest.raises(GitProtocolError):
+        server.cut_after = 0
+        client, path = get_transport_and_path(server.url)
+        streams, connect = [], client._connect
+        client._connect = lambda *args: streams.append(connect(*args)) or streams[0]
+        client.fetch_pack(path, None, None, None)
+    with streams[0][0] as stream:
+        assert stream.read(1) == b""  # a closed one would raise ValueError
+
+
+# git/transport/outgoing.py
 
 
 def test_no_point_is_offered_to_a_remote(repo):
@@ -635,7 +665,15 @@ def test_a_push_of_one_commit_reads_all_history(repo, plain, monkeypatch):
     assert read >= set(ids)
 
 
-# git/transport/packs.py
+def test_the_pack_writer_adds_no_header_to_compressed_chunks(plain):
+    record = UnpackedObject(Blob.type_num, decomp_chunks=[b"text"])
+    record.comp_chunks = [zlib.compress(b"text")]
+    assert (
+        b"".join(PackChunkGenerator(plain.object_format, 1, iter([record])))[12:-20] == record.comp_chunks[0]
+    )
+
+
+# git/transport/incoming.py
 
 
 def test_a_pack_entry_of_any_size_is_inflated(plain):
@@ -655,14 +693,6 @@ def test_gc_prunes_a_pack_that_was_just_fetched(repo, hub):
     assert hub.run_git("cat-file", "-e", head(repo).decode(), check=False).returncode
 
 
-def test_the_pack_writer_adds_no_header_to_compressed_chunks(plain):
-    record = UnpackedObject(Blob.type_num, decomp_chunks=[b"text"])
-    record.comp_chunks = [zlib.compress(b"text")]
-    assert (
-        b"".join(PackChunkGenerator(plain.object_format, 1, iter([record])))[12:-20] == record.comp_chunks[0]
-    )
-
-
 # git/transport/local.py
 
 
@@ -672,6 +702,18 @@ def test_a_push_by_path_runs_no_hook_and_moves_a_checked_out_branch(repo, tmp_pa
     repo.commit()
     push(repo, str(theirs.path))
     assert head(theirs) == head(repo)
+
+
+def test_a_push_by_path_from_a_shallow_clone_corrupts_the_remote(repo, hub, tmp_path):
+    repo.commit()
+    push(repo.clone(tmp_path / "shallow", "--depth=1"), str(hub.path))
+    assert "broken link" in hub.run_git("fsck", check=False).stdout
+
+
+def test_a_fetch_by_path_from_a_shallow_clone_fails(repo, hub, tmp_path):
+    repo.commit()
+    with pytest.raises(KeyError):
+        fetch(hub, str(repo.clone(tmp_path / "shallow", "--depth=1").path))
 
 
 # git/transport/bundle.py
@@ -692,7 +734,7 @@ def test_a_bundles_pack_is_read_in_one_piece(repo, tmp_path):
     assert len(pieces) == 1
 
 
-# git/transport/remotes.py, ssh.py, http.py, credentials.py
+# git/transport/remotes.py
 
 
 def test_a_remote_helpers_url_is_taken_for_an_ssh_host():
@@ -704,9 +746,48 @@ def test_a_url_is_shown_with_its_password():
     assert "hush" in client.get_url(path)
 
 
+def test_a_file_url_is_not_decoded():
+    assert get_transport_and_path("file:///my%20work")[1] == "/my%20work"
+
+
+def test_a_push_ignores_the_push_url(repo, remote, hub):
+    repo.git("config", "remote.origin.pushurl", hub.path)
+    repo.commit()
+    porcelain.push(repo.path, "origin", "main", outstream=io.BytesIO(), errstream=io.BytesIO())
+    assert head(remote) == head(repo) and not hub.refs("refs/")
+
+
+def test_a_setting_for_a_url_with_a_wildcard_is_missed(repo, hub):
+    with serve("http", repo, auth=False) as server:
+        hub.git("config", f"http.http://*.0.0.1:{server.port}.extraHeader", "X-Team: shop")
+        fetch_configured(hub, server.url)
+        assert not server.seen("X-Team")
+        hub.git("ls-remote", server.url)
+        assert server.seen("X-Team")
+
+
+# git/transport/ssh.py
+
+
 def test_git_ssh_command_is_ignored(monkeypatch):
     monkeypatch.setenv("GIT_SSH_COMMAND", "ssh -i key")
     assert get_transport_and_path("host.test:app.git")[0].ssh_command == "ssh"
+
+
+def test_the_ssh_command_is_not_given_to_a_shell(hub, home):
+    hub.write(home / "ssh", "#!/bin/sh\n").chmod(0o755)
+    hub.git("config", "core.sshCommand", "$HOME/ssh")
+    with pytest.raises(FileNotFoundError):
+        fetch_configured(hub, "host.test:app.git")
+
+
+def test_a_silent_ssh_never_times_out(hub, home):
+    with pytest.raises(HangupException):
+        fetch(hub, "host.test:app.git", ssh_command=f"sh -c 'sleep 0.2; touch {home}/waited'", timeout=0.01)
+    assert (home / "waited").exists()
+
+
+# git/transport/http.py
 
 
 def test_git_ssl_cainfo_is_ignored(repo, hub, monkeypatch):
@@ -715,8 +796,66 @@ def test_git_ssl_cainfo_is_ignored(repo, hub, monkeypatch):
         fetch(hub, server.url)
 
 
-def test_no_credential_helper_is_asked(repo, hub):
-    hub.git("config", "credential.helper", f"!echo username={USER}; echo 'password={PASSWORD}' #")
+def test_no_client_certificate_is_presented(repo, hub):
+    with serve("https", repo, auth=False, client_certificates=True) as server:
+        hub.git("config", "http.sslCAInfo", server.certificate)
+        hub.git("config", "http.sslCert", server.certificate)
+        hub.git("config", "http.sslKey", server.key)
+        hub.git("ls-remote", server.url)
+        with pytest.raises(GitProtocolError):
+            fetch_configured(hub, server.url)
+
+
+def test_a_proxy_variable_in_capitals_is_ignored(repo, hub, monkeypatch):
+    with serve("https", repo, auth=False) as server, Proxy(server) as proxy:
+        hub.git("config", "http.sslCAInfo", server.certificate)
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        fetch_configured(hub, server.url)
+        assert not proxy.heads
+        hub.git("ls-remote", server.url)
+        assert proxy.heads
+
+
+def test_an_extra_header_follows_a_redirect_to_another_server(repo, hub):
+    with serve("http", repo, auth=False) as first, serve("http", repo, auth=False) as second:
+        hub.git("config", f"http.{first.base}.extraHeader", "Private-Token: hush")
+        first.redirect = second.base
+        fetch_configured(hub, first.url)
+    assert second.seen("Private-Token") == {"hush"}
+
+
+def test_the_words_of_a_refusal_are_dropped(repo, hub):
+    with serve("http", repo, auth=False) as server, pytest.raises(GitProtocolError) as raised:
+        server.reply = 403, "text/plain", "The token has expired"
+        fetch(hub, server.url)
+    assert "expired" not in str(raised.value)
+
+
+def test_a_large_push_is_streamed_so_it_cannot_be_sent_again_with_a_credential(repo, hub):
+    repo.commit(files={"big": os.urandom(1_200_000)})
+    with serve("http", hub, auth=False) as server:
+        push(repo, server.url)
+    assert server.seen("Transfer-Encoding") == {"chunked"}
+
+
+# git/transport/credentials.py
+
+
+@pytest.mark.parametrize("source", ["helper", "netrc", "askpass"])
+def test_a_credential_that_git_finds_is_missed(repo, hub, home, source):
+    if source == "helper":
+        hub.git("config", "credential.helper", f"!echo username={USER}; echo password={USER} #")
+    elif source == "netrc":
+        hub.write(home / ".netrc", f"machine 127.0.0.1 login {USER} password {USER}\n")
+    else:
+        hub.write(home / "askpass", f"#!/bin/sh\necho {USER}\n").chmod(0o755)
+        hub.git("config", "core.askPass", home / "askpass")
     with serve("http", repo) as server, pytest.raises(HTTPUnauthorized):
+        server.accepted = {(USER, USER)}
         hub.git("ls-remote", server.plain_url)
-        fetch(hub, server.plain_url, config=reopened(hub, Dulwich.get_config_stack))
+        fetch_configured(hub, server.plain_url)
+
+
+def test_the_store_is_read_without_its_ports_and_escapes(repo):
+    store = repo.write("store", "https://me:p%40ss@host.test:8443\n")
+    assert list(get_credentials_from_store("https", "host.test", fnames=[store])) == [("me", "p%40ss")]

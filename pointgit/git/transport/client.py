@@ -257,7 +257,7 @@ class StreamClient(Client, TraditionalGitClient):
     _stream: Protocol | None = None
 
     def close(self) -> None:
-        """Close the stream, which dulwich leaves open if the first answer is an error."""
+        """Close the stream, which dulwich leaves open if it cannot read the first answer."""
         if self._stream:
             self._stream.close()
 
