@@ -159,3 +159,12 @@ def test_a_shallow_clone_bundles_code_only_on_top_of_its_remote(repo, remote, tm
     box.git("remote", "remove", "origin")
     with pytest.raises(Incomplete, match="shallow clone"):
         call(box, "push", bundle, code=True)
+
+
+def test_a_bundle_is_known_by_its_suffix_in_either_case(repo, other, tmp_path):
+    save(repo, "one"), call(repo, "push", "../OUT.BUNDLE")
+    assert call(other, "fetch", "../OUT.BUNDLE").points == 1
+    (tmp_path / "OUT.BUNDLE").rename(tmp_path / "artifact")
+    with pytest.raises(PointError) as raised:
+        call(other, "fetch", "../artifact")
+    assert "ends in .bundle" in raised.value.hint

@@ -49,9 +49,10 @@ def open_repository(git: GitRepository, path: str) -> GitRepository:
                     check_format(git, found.objects.format.name, path)
                     return git.open_other(found.git_dir)  # where a server, and so its hooks, would run
     cause = "is no Git repository" if Path(path).exists() else "does not exist"
-    raise PointError(
-        "transport", f"{path} {cause}", "check the remote's path; a URL starts like https:// or git@"
-    )
+    hint = "check the remote's path; a URL starts like https:// or git@"
+    if Path(path).is_file():
+        hint = "if it is a bundle, give it a name that ends in .bundle"
+    raise PointError("transport", f"{path} {cause}", hint)
 
 
 class LocalRemote(Connection):

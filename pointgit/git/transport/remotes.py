@@ -104,7 +104,8 @@ def component(name: str) -> str:
 
 def is_bundle(url: str) -> bool:
     """Tell whether a URL names a bundle, which need not exist yet."""
-    return url.endswith(".bundle") and parse(url).scheme == "file" and not os.path.isdir(parse(url).path)
+    has_suffix = url.lower().endswith(".bundle")
+    return has_suffix and parse(url).scheme == "file" and not os.path.isdir(parse(url).path)
 
 
 def parse(url: str) -> Address:
