@@ -168,3 +168,17 @@ def test_a_bundle_is_known_by_its_suffix_in_either_case(repo, other, tmp_path):
     with pytest.raises(PointError) as raised:
         call(other, "fetch", "../artifact")
     assert "ends in .bundle" in raised.value.hint
+
+
+def test_a_push_never_replaces_the_bundle_that_a_clone_was_made_from(repo, bundle, tmp_path):
+    tip = save(repo, "one")
+    repo.git("bundle", "create", "-q", bundle, "--all")
+    repo.git("clone", "-q", bundle, tmp_path / "box")
+    box, before = Repo(tmp_path / "box"), repo.git("bundle", "list-heads", bundle)
+    assert call(box, "fetch").points == 1 and box.refs()["heads/master"] == tip
+    save(box, "two")
+    for arguments in ([], [bundle]):
+        with pytest.raises(PointError, match="origin is a bundle"):
+            call(box, "push", *arguments)
+    assert repo.git("bundle", "list-heads", bundle) == before
+    assert call(box, "push", "points.bundle").points

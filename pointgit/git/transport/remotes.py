@@ -70,24 +70,16 @@ def names(git: GitRepository) -> list[str]:
 
 def resolve(git: GitRepository, name_or_url: str | None, operation: Operation) -> Remote:
     """Find the remote that a name, a URL or nothing stands for."""
-    known = names(git)
-    given = _default(git, known, operation) if name_or_url is None else name_or_url
-    if given in known:
-        return Remote(component(given), _configured_urls(git, given, operation), given, given)
-    url = _absolute(git, _rewrite(git.config, given, operation), os.fspath(git.start))
-    is_word = not set(given) & {":", "/", os.sep} and os.path.isabs(url)
-    if not given or (is_word and not is_bundle(url) and not any(map(os.path.exists, (url, url + ".git")))):
-        raise PointError("config", f"there is no remote named {given!r}", _naming(known, operation))
-    identity = _identity(url)
-    for name in known:
-        own = (*_configured_urls(git, name, "fetch"), *_configured_urls(git, name, "push"))
-        if identity in map(_identity, own):
-            return Remote(tracked_as(git, name, url), (url,), redact(given), name)
-    return Remote(tracked_as(git, None, url), (url,), redact(given))
+    remote = _find(git, name_or_url, operation)
+    # As for Git: it may be what this clone was made from, and a new bundle would not hold the same.
+    if operation == "push" and remote.configured and any(map(is_bundle, remote.urls)):
+        message = f"the remote {remote.configured} is a bundle, and a push would replace it"
+        raise PointError("conflict", message, "write a new one: point push points.bundle")
+    return remote
 
 
 def tracked_as(git: GitRepository, configured: str | None, url: str) -> str:
-    """Name the ref component for what one URL holds. A remote's further push URLs are other repositories."""
+    """Return the name under which one URL's branches are tracked. A further push URL gets its own."""
     identity = _identity(url)
     if configured:
         fetched = _identity(_configured_urls(git, configured, "fetch")[0])
@@ -98,7 +90,7 @@ def tracked_as(git: GitRepository, configured: str | None, url: str) -> str:
 
 
 def component(name: str) -> str:
-    """Name the ref component for a configured remote. Git allows a slash in its name."""
+    """Return a configured remote's name as one part of a ref's name. Git allows a slash in it."""
     return name if "/" not in name and is_valid_name(f"refs/{name}") else _derived_name(name)
 
 
@@ -109,6 +101,7 @@ def is_bundle(url: str) -> bool:
 
 
 def parse(url: str) -> Address:
+    """Split a URL, an address such as `host:path`, or a path into its parts."""
     if helper := re.match(r"([A-Za-z][\w+.-]*)::", url):
         raise _needs_helper(helper[1])
     if match := re.match(r"([A-Za-z][\w+.-]*)://", url):
@@ -144,7 +137,25 @@ def matching(config: Config, section: str, address: Address) -> Iterator[tuple[s
             yield name, value, closeness
 
 
+def _find(git: GitRepository, name_or_url: str | None, operation: Operation) -> Remote:
+    known = names(git)
+    given = _default(git, known, operation) if name_or_url is None else name_or_url
+    if given in known:
+        return Remote(component(given), _configured_urls(git, given, operation), given, given)
+    url = _absolute(git, _rewrite(git.config, given, operation), os.fspath(git.start))
+    is_word = not set(given) & {":", "/", os.sep} and os.path.isabs(url)
+    if not given or (is_word and not is_bundle(url) and not any(map(os.path.exists, (url, url + ".git")))):
+        raise PointError("config", f"there is no remote named {given!r}", _hint_at_names(known, operation))
+    identity = _identity(url)
+    for name in known:
+        own = (*_configured_urls(git, name, "fetch"), *_configured_urls(git, name, "push"))
+        if identity in map(_identity, own):
+            return Remote(tracked_as(git, name, url), (url,), redact(given), name)
+    return Remote(tracked_as(git, None, url), (url,), redact(given))
+
+
 def _default(git: GitRepository, known: list[str], operation: Operation) -> str:
+    """Choose the remote that Git would use when none is named."""
     branch = git.refs.head().branch
     keys = [f"branch.{branch}.pushRemote", "remote.pushDefault"] if operation == "push" else []
     for key in [*keys, f"branch.{branch}.remote"]:
@@ -161,10 +172,10 @@ def _default(git: GitRepository, known: list[str], operation: Operation) -> str:
         raise PointError(
             "config", f"no remote is the default among {', '.join(known)}", f"point {operation} {known[0]}"
         )
-    raise PointError("config", "this repository has no remote", _naming(known, operation))
+    raise PointError("config", "this repository has no remote", _hint_at_names(known, operation))
 
 
-def _naming(known: list[str], operation: Operation) -> str:
+def _hint_at_names(known: list[str], operation: Operation) -> str:
     if not known:
         return f"git remote add origin URL, or: point {operation} URL"
     return f"name one of: {', '.join(known)}\nbranches come after it: point {operation} {known[0]} BRANCH"
@@ -183,6 +194,7 @@ def _configured_urls(git: GitRepository, name: str, operation: Operation) -> tup
 
 
 def _listed(config: Config, key: str) -> list[str]:
+    """Return the values of a setting. An empty one clears those before it."""
     listed: list[str] = []
     for value in config.values(key):
         listed = [*listed, value] if value else []
@@ -190,6 +202,7 @@ def _listed(config: Config, key: str) -> list[str]:
 
 
 def _rewrite(config: Config, url: str, operation: Operation) -> str:
+    """Apply the longest `pushInsteadOf` or `insteadOf` rule that matches."""
     for key in ("pushinsteadof", "insteadof") if operation == "push" else ("insteadof",):
         rules = [
             (prefix, base)
@@ -216,6 +229,7 @@ def _identity(url: str) -> str:
 
 
 def _derived_name(identity: str) -> str:
+    """Make a name such as `app-3f2a1c98be` for a remote that has none fit for a ref."""
     words = re.findall(r"[A-Za-z0-9]+", identity.removesuffix(".git").rpartition("/")[2])
     return "-".join(
         [*(word[:20] for word in words[-3:]), hashlib.sha256(os.fsencode(identity)).hexdigest()[:10]]
