@@ -53,7 +53,7 @@ _LASTING = "exists; cannot create|Permission denied|Read-only file system|No spa
 
 
 class Forbidden(PointError):
-    """Report that a server showed its refs, and then turned a whole push away."""
+    """Report that a server listed its refs, and then refused a whole push."""
 
 
 class Server(Connection):
@@ -156,7 +156,7 @@ class Client(GitClient):
         for raw, id in advertised.items():
             if (name := os.fsdecode(raw)).startswith("refs/") and is_valid_name(name):
                 if not is_id(id):
-                    raise self._confused(id)
+                    raise self._protocol_error(id)
                 refs[name] = id.decode()
         return refs
 
@@ -165,9 +165,9 @@ class Client(GitClient):
         return len(ids), pack_records(self._git.objects, ids, self._options.progress)
 
     def checked(self, data: bytes, size: int) -> bytes:
-        """Look at a packet, or at its length, before dulwich does. `size` is how much it asked for."""
+        """Pass on `size` bytes to dulwich. Keep the remote's words among them, and raise its errors."""
         if len(data) < size:
-            raise self._hung_up()
+            raise self._hangup_error()
         self._last_read = data
         if data.startswith(b"\2"):
             self._hear(data[1:])
@@ -196,10 +196,10 @@ class Client(GitClient):
         try:
             yield
         except (GitProtocolError, AssertionError, IndexError, ValueError) as error:
-            raise self._confused(self._last_read) from error
+            raise self._protocol_error(self._last_read) from error
 
     def last_words(self) -> str:
-        """Return what the carrier has to say about an answer that ended early."""
+        """Return what ssh has printed, which may explain an answer that ended early."""
         return ""
 
     def _should_send_pack(self, *_: Any) -> bool:  # type: ignore[override]
@@ -215,6 +215,7 @@ class Client(GitClient):
         return super()._negotiate_receive_pack_capabilities(server_capabilities)
 
     def _require(self, offered: set[bytes], needed: bytes | None) -> None:
+        """Refuse a server that has another object format, or lacks a capability."""
         if not offered:
             return  # an empty repository under an old Git says nothing at all
         where = self._options.where
@@ -223,6 +224,7 @@ class Client(GitClient):
             raise PointError("unsupported", f"{where} lacks {needed.decode()}", "upgrade that server")
 
     def _hear(self, words: bytes) -> None:
+        """Keep the remote's words, and show each finished line as progress."""
         self.words = (self.words + words)[-_KEPT_WORDS:]
         if progress := self._options.progress:
             *lines, self._unfinished_line = re.split(rb"[\r\n]", self._unfinished_line[-_KEPT_WORDS:] + words)
@@ -232,14 +234,14 @@ class Client(GitClient):
     def _says(self, words: bytes) -> str:
         return f"{self._options.where} says: {quote(words.removeprefix(b'ERR '))}"
 
-    def _confused(self, got: bytes) -> PointError:
+    def _protocol_error(self, got: bytes) -> PointError:
         return PointError(
             "transport",
             f"{self._options.where} does not speak Git's protocol: it sent {os.fsdecode(got[:80])!r}",
             "check the URL; over SSH, check that the login prints nothing",
         )
 
-    def _hung_up(self) -> PointError:
+    def _hangup_error(self) -> PointError:
         where, words = self._options.where, "\n".join(filter(None, [quote(self.words), self.last_words()]))
         message = f"the connection to {where} ended early"
         if words:
@@ -302,6 +304,7 @@ class DaemonClient(StreamClient, TCPGitClient):
 
 
 def _refusal(ref: str, reason: str, words: str) -> Refusal:
+    """Word a server's refusal of a ref, and judge whether another try may succeed."""
     lasting = any(re.search(_LASTING, line) for line in words.splitlines() if ref in line)
     retry = bool(re.search(_CONTENTION, reason, re.I)) and not lasting
     return Refusal(f"{quote(reason)}\n{words}".rstrip(), retry)

@@ -38,6 +38,7 @@ _FIELDS = (
     *_ADDRESS,
     *("username", "password", "oauth_refresh_token", "password_expiry_utc"),
 )
+# A helper may answer in stages, each after a new challenge from the server.
 _STAGES = 4
 
 
@@ -79,6 +80,7 @@ class Credentials:
             elif closeness or not redirected or _is_store(value):
                 self._helpers.append(value)
         self._known: dict[str, str] = {}
+        """The fields of the credential, as helpers are told of them."""
         self._lists: dict[str, list[str]] = {"capability[]": [], "wwwauth[]": [], "state[]": []}
         """The helpers' capabilities, the server's challenges, and what the helpers want to hear again."""
         self._awaits_verdict = False
@@ -157,16 +159,9 @@ class Credentials:
 
     def _from_helpers(self) -> Generator[Credential, None, bool]:
         """Yield what the helpers give, stage by stage. Return whether that ends the search."""
-        known, name = self._known, "the credential from a helper"
         for _ in range(_STAGES):
-            answer = self._fill()
-            if "authtype" in known and "credential" in known:
-                credential = Credential(
-                    f"{known['authtype']} {known['credential']}", known["credential"], name
-                )
-            elif "username" in known and "password" in known:
-                credential = basic(known["username"], known["password"], name)
-            else:
+            answer = self._ask_helpers()
+            if not (credential := self._if_complete()):
                 return _is_set(answer, "quit")
             self._awaits_verdict = True
             yield credential
@@ -177,7 +172,7 @@ class Credentials:
         self.report(accepted=False)
         return True
 
-    def _fill(self) -> dict[str, str]:
+    def _ask_helpers(self) -> dict[str, str]:
         """Ask each helper until a credential is complete, and return the last answer."""
         known, answer = self._known, {}
         states: list[str] = []
@@ -191,14 +186,19 @@ class Credentials:
             if expiry.isdecimal() and 0 < float(expiry) < time.time():
                 # The refresh token stays, for a later helper to get a new password with.
                 self._forget("password", "credential", "password_expiry_utc")
-            is_complete = known.keys() >= {"username", "password"} or known.keys() >= {
-                "authtype",
-                "credential",
-            }
-            if is_complete or _is_set(answer, "quit"):
+            if self._if_complete() or _is_set(answer, "quit"):
                 break
         self._lists["state[]"] = states
         return answer
+
+    def _if_complete(self) -> Credential | None:
+        """Return the credential that the helpers have given so far, unless a part is missing."""
+        known, name = self._known, "the credential from a helper"
+        if known.keys() >= {"authtype", "credential"}:
+            return Credential(f"{known['authtype']} {known['credential']}", known["credential"], name)
+        if known.keys() >= {"username", "password"}:
+            return basic(known["username"], known["password"], name)
+        return None
 
     def _forget(self, *keys: str) -> None:
         for key in keys:
@@ -218,12 +218,9 @@ class Credentials:
     def _consult(self, helper: str, action: str) -> list[tuple[str, str]]:
         """Run a helper, and return the fields of its answer."""
         lists, known = self._lists, self._known
+        capabilities = [each for each in _CAPABILITIES if action == "get" or each in lists["capability[]"]]
         question = [
-            *(
-                ("capability[]", each)
-                for each in _CAPABILITIES
-                if action == "get" or each in lists["capability[]"]
-            ),
+            *(("capability[]", each) for each in capabilities),
             *((key, known[key]) for key in _FIELDS if key in known),
             *((key, value) for key in ("wwwauth[]", "state[]") for value in lists[key]),
         ]
@@ -302,6 +299,7 @@ class Credentials:
 
 
 def basic(user: str, password: str, name: str, remedy: str = ADVICE) -> Credential:
+    """Make a credential for HTTP's Basic scheme."""
     encoded = b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
     return Credential(f"Basic {encoded}", password, name, remedy)
 

@@ -58,8 +58,7 @@ class HttpClient(Client, AbstractHttpGitClient):
         if data is None:
             response = self._site.discover(service, headers or {})
         else:
-            # Held whole, so that it can be sent again with a credential, and with a length: not all
-            # servers and proxies take a chunked request.
+            # The body is kept, so that it can be sent again if the server asks for a credential.
             with tempfile.SpooledTemporaryFile(_IN_MEMORY) as body:
                 for chunk in [data] if isinstance(data, bytes) else data:
                     body.write(chunk)
@@ -99,7 +98,7 @@ class Site:
         for _ in range(_REDIRECTS):
             response = self._request("GET", tail, headers, None)
             location = response.get_redirect_location()
-            if not location or self._settings.get("followRedirects") == "false":
+            if not location or not self._settings.follows_redirects():
                 break
             response.close()
             with self.explained():
@@ -145,12 +144,14 @@ class Site:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
+        """Turn a failure of the network into an error that names its cause."""
         try:
             yield
         except (exceptions.HTTPError, OSError, ValueError) as error:
             raise self._failure(error) from None
 
     def _move(self, address: Address) -> None:
+        """Use a new address, with the settings and the credentials that may go there."""
         named = self._named
         redirected = not named.may_share_with(address)
         user, password = (None, None) if redirected else (named.user, named.password)
@@ -200,6 +201,7 @@ class Site:
             self._credential = credential
 
     def _check(self, response: urllib3.BaseHTTPResponse, is_push: bool = False) -> None:
+        """Raise an error, with the server's words, for any status but 200."""
         if response.status == 200:
             return
         with self.explained():
@@ -268,7 +270,12 @@ class _Settings:
     def get(self, name: str, variable: str = "") -> str | None:
         return self._git.env.get(variable) or self._values.get(name.lower())
 
+    def follows_redirects(self) -> bool:
+        value = self._values.get("followredirects", "initial")
+        return value == "initial" or parse_boolean(value, "http.followRedirects")
+
     def pool(self, ask: Callable[[str, bool], str | None]) -> urllib3.PoolManager:
+        """Make the pool of connections. `ask` gets the password of a client certificate."""
         proxy = self._proxy()
         context = self._tls(ask) if self._address.scheme == "https" else None
         verify = context.verify_mode if context else None
@@ -346,6 +353,7 @@ class _Settings:
         return context
 
     def _trusting(self, file: str | None, directory: str | None) -> ssl.SSLContext:
+        """Make a TLS context that trusts these authorities, or else the usual ones."""
         env = self._git.env
         file = file or env.get("CURL_CA_BUNDLE") or env.get("SSL_CERT_FILE") or None
         directory = directory or env.get("SSL_CERT_DIR") or None

@@ -87,6 +87,7 @@ class LocalRemote(Connection):
         return {prefix + name: id for name, id in self._other.refs.under(prefix).items()}
 
     def _their_pack(self, wants: list[str], offers: list[str]) -> Iterator[bytes]:
+        """Yield the pack that a server would send."""
         try:
             ids = ObjectWalk(self._other).missing(wants, offers)
             yield from build_pack(self._other.objects, ids, self._options.progress, limited=True)
@@ -142,6 +143,7 @@ class _Reception:
             return self._hook("pre-receive", [], updates, env)
 
     def _objection(self, update: Update) -> Refusal | None:
+        """Return why a ref may not move, by its name, its history, the settings or the update hook."""
         if not update.ref.startswith("refs/") or not is_valid_name(update.ref):
             return Refusal("funny refname")
         if update.new and self._may_have_gaps and not self._is_complete(update.new):
@@ -185,6 +187,7 @@ class _Reception:
     def _hook(
         self, name: str, args: list[str], updates: Sequence[Update] = (), env: dict[str, str] | None = None
     ) -> bool:
+        """Run one of the remote's hooks, and tell whether it agrees."""
         lines = "".join(f"{' '.join(update.ids)} {update.ref}\n" for update in updates)
         done = hooks.run(self._git, name, args, os.fsencode(lines), {"GIT_DIR": ".", **(env or {})})
         if done is None:

@@ -254,3 +254,12 @@ def test_a_client_certificate_is_presented(start, ours):
     assert failure(ours, server.url, server.env).kind == "transport"
     ours.git("config", "http.sslCert", server.certificate)
     assert ours.fetch(server.url, {**server.env, "GIT_SSL_KEY": server.key}) == {}
+
+
+@pytest.mark.parametrize("value", ["false", "no"])
+def test_redirects_can_be_turned_off(value, server, start, ours):
+    server.redirect = (second := start("http", auth=False)).base
+    ours.git("config", "http.followRedirects", value)
+    with pytest.raises(PointError, match="HTTP 302"):
+        ours.fetch(server.url)
+    assert not second.requests
