@@ -57,6 +57,7 @@ _HIGHEST_GENERATION = 2**29
 # Ids arrive in no order, so with SQLite's usual 2 MB a long history's are written many times over.
 _WORKING_KIB = 32_000
 _TEXTS_A_GROUP = 500
+_MANY_MATCHES = 1000
 _POINTS_WORTH_WORKERS = 2000
 _EVENTS_A_BATCH, _TURNS_A_BATCH = 1000, 300
 # A batch of turns grows until it has a page of Sessions, so that one long Session cannot hide the others.
@@ -70,7 +71,6 @@ SELECT -bm25(words) * {_WEIGHT}, {_CANDIDATE} FROM words CROSS JOIN {_TEXTS}
 WHERE {{}} AND row = words.rowid AND words MATCH :expression ORDER BY words.rowid
 """
 _EVERY = f"SELECT 0.0, {_CANDIDATE} FROM {_TEXTS} WHERE {{}} ORDER BY row"
-_SCORED = f"SELECT rowid, -bm25({{0}}, {ranking.COUNT_WEIGHT}) FROM {{0}} WHERE {{0}} MATCH ?"
 _PARENTS = "SELECT id FROM edges JOIN points ON n = parent WHERE child = ?"
 _ANCESTORS = """
 WITH RECURSIVE reached (n) AS (
@@ -180,9 +180,18 @@ class SearchIndex:
         sizes = {table: self._run(f"SELECT count(*) FROM {table}_docsize").fetchone()[0] for table in tables}
 
         def matches(clause: Clause) -> dict[str, dict[int, float]]:
-            return {table: dict(self._run(_SCORED.format(table), (clause.expression,))) for table in tables}
+            return {table: self._bm25(table, clause.expression, size) for table, size in sizes.items()}
 
         return [ranking.weigh(clause, matches(clause), sizes) for clause in clauses]
+
+    def _bm25(self, table: str, expression: str, size: int) -> dict[int, float]:
+        """Score the rows that match, in a table of that size."""
+        source, given = f"FROM {table} WHERE {table} MATCH ?", (expression,)
+        # How often a row has a word that most have says little, and working it out would be most of a search.
+        beyond_half = f"SELECT 1 {source} LIMIT 1 OFFSET {max(size // 2, _MANY_MATCHES)}"
+        is_common = " " not in expression and self._run(beyond_half, given).fetchone()
+        score = ranking.LEAST_RARITY if is_common else f"-bm25({table}, {ranking.COUNT_WEIGHT})"
+        return dict(self._run(f"SELECT rowid, {score} {source}", given))
 
     def turns(self, scores: Sequence[dict[int, float]]) -> Iterator[list[tuple[Candidate, bool]]]:
         """Yield the scored turns, each with whether it edited a file, in batches, the best batch first."""

@@ -395,3 +395,11 @@ def test_a_session_with_more_turns_than_a_batch_does_not_hide_the_others(api, mo
     talk(api, "loud", *["retry backoff"] * 60)
     quiet = talk(api, "quiet", "Mention backoff once, among many other words.")
     assert quiet in {hit.point.id for hit in api.search("retry backoff", limit=5)}
+
+
+def test_a_word_that_most_turns_have_still_counts(api, monkeypatch):
+    monkeypatch.setattr("pointgit.cache.search._MANY_MATCHES", 1)
+    right, rare = talk(api, "a", "Cache the ledger."), talk(api, "b", "Print the ledger.")
+    common = {talk(api, name, f"Cache the {name}.") for name in ("refs", "packs", "trees")}
+    hits = [(hit.point.id, hit.partial) for hit in api.search("caching ledgers")]
+    assert hits[:2] == [(right, False), (rare, True)] and {id for id, _ in hits[2:]} == common

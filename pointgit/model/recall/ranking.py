@@ -35,6 +35,8 @@ from pointgit.model.recall.query import (
 # one cannot tell a turn about a word from one that mentions it.
 COUNT_WEIGHT = 0.6
 DOCUMENT_WEIGHTS = {"talk": 1.0, "calls": 0.6}
+LEAST_RARITY = 1e-6
+"""What FTS5 multiplies the score of a word by, if half the rows have it."""
 
 _PAIR_WEIGHT = 0.55
 # A question is about a piece of work, whose words are spread over the turns of its Session.
@@ -204,7 +206,8 @@ def weigh(
     rarity = math.log(1 + _odds(len(scores), max(len(scores), *sizes.values())))
     for kind, found in matches.items():
         odds = _odds(len(found), sizes[kind])
-        factor = clause.weight * DOCUMENT_WEIGHTS[kind] * rarity / (math.log(odds) if odds > 1 else 1e-6)
+        fts5_rarity = math.log(odds) if odds > 1 else LEAST_RARITY
+        factor = clause.weight * DOCUMENT_WEIGHTS[kind] * rarity / fts5_rarity
         for row, score in found.items():
             scores[row] += score * factor
     return scores
