@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import marshal
 import sqlite3
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,10 +13,10 @@ from pointgit.cache.database import Database
 from pointgit.git.files import Files
 from pointgit.model.dag import Point
 from pointgit.model.errors import Progress
-from pointgit.model.recall.digest import Digest, Note, digest
+from pointgit.model.recall.digest import Digest, Note, digest, pack
 
 _SCHEMA = """
--- Change this number when the digest of a Point would change: 7
+-- Change this number when the digest of a Point would change: 9
 CREATE TABLE IF NOT EXISTS digests (id TEXT PRIMARY KEY, record BLOB, checksum INTEGER)
 """
 _SELECT = "SELECT id, CAST(record AS BLOB), checksum FROM digests WHERE id IN ({})"
@@ -47,27 +47,29 @@ class DigestCache:
         return {point.id: self._known[point.id] for point in points}
 
     def close(self) -> None:
-        if rows := [(id, record := _pack(self._known[id]), crc32(id.encode() + record)) for id in self._made]:
+        if rows := [_row(id, self._known[id]) for id in self._made]:
             self._database.run(lambda c: c.executemany("REPLACE INTO digests VALUES (?, ?, ?)", rows))
         self._database.close()
 
     def _read(self, ids: Sequence[str]) -> dict[str, Digest]:
         def select(connection: sqlite3.Connection) -> dict[str, Digest]:
             rows = connection.execute(_SELECT.format(",".join("?" * len(ids))), ids)
-            return {id: _unpack(id, record, checksum) for id, record, checksum in rows}
+            return {id: _digest(id, record, checksum) for id, record, checksum in rows}
 
         return self._database.run(select)
 
 
-def _pack(found: Digest) -> bytes:
-    """Put the facts on a first line, and each note's packed text on a line of its own."""
-    head = json.dumps([[note[:-1] for note in found.notes], found.files]).encode()
-    return b"\n".join([head, *(note.packed for note in found.notes)])
+def _row(id: str, found: Digest) -> tuple[str, bytes, int]:
+    record = pack([[*map(tuple, found.notes)], found.files])
+    return id, record, _checksum(id, record)
 
 
-def _unpack(id: str, record: bytes | None, checksum: int) -> Digest:
-    if record is None or crc32(id.encode() + record) != checksum:
+def _digest(id: str, record: bytes | None, checksum: int) -> Digest:
+    if record is None or _checksum(id, record) != checksum:
         raise sqlite3.DatabaseError("a record is corrupt")
-    head, *texts = record.split(b"\n")
-    notes, files = json.loads(head)
-    return Digest([Note._make([*facts, text]) for facts, text in zip(notes, texts, strict=True)], files)
+    notes, files = marshal.loads(record)
+    return Digest([*map(Note._make, notes)], files)
+
+
+def _checksum(id: str, record: bytes) -> int:
+    return crc32(record, crc32(id.encode()))

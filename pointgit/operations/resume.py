@@ -1,6 +1,6 @@
 """Give a Session the history of some Points, and make them the parents of its next save.
 
-What only a budget, a join or unsaved events need is imported where it is used, to keep a resume quick.
+What only a budget, a join, absent work or unsaved events need is imported where it is used, to keep a resume quick.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ from pointgit.git.repository import GitRepository
 from pointgit.model import dag
 from pointgit.model.dag import DEFAULT_BRANCH, Point, short
 from pointgit.model.errors import PointError, Progress
-from pointgit.model.links.actions import MAX_TEXT, TELLING, fingerprints, read_actions
 from pointgit.model.segment import turn_start
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
 # A tip's ancestry is searched this far for Points that are new to the Session.
 _DEPTH = 2000
 # Work beyond these is left in doubt, and so unmarked.
-_MAX_COMMITS, _MAX_OWN_COMMITS, _MAX_PIECES_OF_WORK = 1000, 40, 20
+_MAX_COMMITS, _MAX_OWN_COMMITS, _MAX_PIECES_OF_WORK = 1000, 20, 20
 # Work is present or absent if this share of the lines that it wrote are in their files.
 _PRESENT, _ABSENT = 0.5, 0.1
 
@@ -347,6 +346,8 @@ def _history_as_far_as(git: GitRepository, head: str, commits: set[str]) -> set[
 
 def _look_for(points: Sequence[Point], text: Callable[[str], str]) -> dict[str, bool]:
     """Judge one Session's work on one branch, newest first. If a part is here, the rest led to it."""
+    from pointgit.model.links.actions import TELLING, read_actions
+
     absent = {}
     for point in points:
         edits = (edit for edit in read_actions(point, list).edits if edit.kind != "script")
@@ -360,6 +361,8 @@ def _look_for(points: Sequence[Point], text: Callable[[str], str]) -> dict[str, 
 
 def _file_text(top: Path, named: str) -> str:
     """Return the fingerprint of the file that a path from any machine means: its longest ending here."""
+    from pointgit.model.links.actions import MAX_TEXT, fingerprints
+
     parts = named.split("/")
     for start in range(len(parts)):
         if ".." not in parts[start:] and os.path.isfile(file := top.joinpath(*parts[start:])):

@@ -1,20 +1,16 @@
-"""Print Points with their events, as text or Markdown, inside the frame that marks them as a record.
+"""Print Points with their events, whole or a passage of one, for people and for programs.
 
-Events are an open set, so nothing here assumes a shape.
-
-Print Points with their events, for programs. Stored lines pass through unchanged.
-
-Print a Point, or some of its events with those around them.
+Text and Markdown stand inside the frame that marks them as a record. Events are an open set, so nothing here
+assumes a shape. In JSON and JSONL, stored lines pass through unchanged.
 """
 
 from __future__ import annotations
 
 import json
 import re
-import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from pointgit.model.dag import Manifest, Point, short
@@ -25,6 +21,8 @@ from pointgit.model.segment import text_of
 from pointgit.render import frames
 from pointgit.render.reports import PLAIN, Style, count, published_or_local
 
+_LARGE_SEGMENT, _WORTH_THREADS, _READ_AHEAD = 16_000, 2_000_000, 3
+_NEIGHBOUR_WIDTH = 1500
 # These go into the label, or only tie events together.
 _NOT_IN_BODY = {
     "type",
@@ -48,6 +46,12 @@ def label(event: Event) -> str:
 
 def body(event: Event) -> str:
     arguments = event.get("arguments")
+    if (
+        arguments is None
+        and isinstance(content := event.get("content"), str)
+        and event.keys() <= _NOT_IN_BODY
+    ):
+        return content  # as for most events, and several times quicker
     if not isinstance(arguments, dict):
         arguments = {} if arguments is None else {"arguments": arguments}
     others = {key: value for key, value in event.items() if key not in _NOT_IN_BODY}
@@ -148,9 +152,6 @@ def _fenced(*lines: str) -> str:
     return "\n".join(("```", *lines, "```\n\n"))
 
 
-_LARGE_SEGMENT = 16_000
-
-
 def jsonl(points: Iterable[Point]) -> Iterator[bytes]:
     """Yield for each Point a header line and then its `events` stored lines."""
     for point, segment in _with_segments(points):
@@ -180,33 +181,29 @@ def with_points(facts: Mapping[str, object], points: Iterable[bytes]) -> Iterato
 
 
 def _with_segments(points: Iterable[Point]) -> Iterator[tuple[Point, bytes]]:
-    """Read segments, large ones two at a time: inflating is most of the work, and frees the interpreter."""
-    remaining, large = iter(points), False
-    for point in remaining:
-        following = next(remaining, None) if large else None
-        if following is None:
-            yield point, (segment := point.segment)
-        else:
-            ahead: list[bytes] = []
-            reader = threading.Thread(target=_read_into, args=(following, ahead))
-            reader.start()
-            yield point, point.segment
-            reader.join()
-            yield following, (segment := ahead[0] if ahead else following.segment)
-        large = len(segment) > _LARGE_SEGMENT
+    """Read segments. Large ones are read ahead on other threads, as inflating frees the interpreter."""
+    remaining, total = iter(points), 0
+    for done, point in enumerate(remaining, 1):
+        yield point, (segment := point.segment)
+        total += len(segment)
+        if total > max(_WORTH_THREADS, done * _LARGE_SEGMENT):
+            yield from _read_ahead(remaining)
 
 
-def _read_into(point: Point, result: list[bytes]) -> None:
-    with suppress(PointError, OSError):  # the main thread then reads it again, and raises in order
-        result.append(point.segment)
+def _read_ahead(points: Iterable[Point]) -> Iterator[tuple[Point, bytes]]:
+    from concurrent.futures import ThreadPoolExecutor  # it takes 8 ms to load
+
+    with ThreadPoolExecutor(2) as threads:
+        reads = (threads.submit(lambda point: (point, point.segment), point) for point in points)
+        pending = deque(islice(reads, _READ_AHEAD))
+        while pending:
+            pending.extend(islice(reads, 1))
+            yield pending.popleft().result()
 
 
 def _manifest(point: Point) -> bytes:
     """Put a manifest on one line. JSON has line ends only between its tokens."""
     return point.manifest_json.replace(b"\n", b"").replace(b"\r", b"")
-
-
-_NEIGHBOUR_WIDTH = 1500
 
 
 def parse_passage(revision: str, around: int | None) -> tuple[str, range | None, int]:

@@ -31,10 +31,8 @@ Format = Literal["text", "markdown", "jsonl", "json"]
 
 # A gap is priced before its size is known.
 _WIDEST_GAP = 9_999_999
-_LABELS = {"assistant": "agent", "tool_call": "call", "tool_result": "result"}
+_LABELS = {"user": "user", "assistant": "agent", "tool_call": "call", "tool_result": "result"}
 _MARKS = {**MARKS, "call": MARKS["tool"], "result": MARKS["tool"]}
-# Stored text must not be able to pass for another speaker's.
-_AS_BULLETS = str.maketrans(dict.fromkeys(MARKS.values(), "•"))
 # A heading names a Point to look up, so this share of the spare tokens goes to headings before labels.
 _HEADINGS_FIRST = 0.7
 _NEW_LINE, _RUN_ON_WIDTH = f"\n{GUTTER}", 3000
@@ -98,7 +96,7 @@ class _Line(NamedTuple):
         if not self.label:
             return self.labelled
         start = f" {_MARKS[self.label]}" if self.label in _MARKS else _start(self.label)
-        return f"{start} {self.text.translate(_AS_BULLETS)}"
+        return f"{start} {_without_marks(self.text)}"
 
 
 class _Session(NamedTuple):
@@ -201,7 +199,7 @@ def _heading(heading: Heading, tips: Sequence[str], layout: Layout) -> str:
 
 
 def _mark_of_session(heading: Heading, tips: Sequence[str]) -> str:
-    warnings = one_line(_warnings(heading, tips)).translate(_AS_BULLETS)
+    warnings = _without_marks(one_line(_warnings(heading, tips)))
     return f" {MARKS['session']}" + f" [{warnings}]" * bool(warnings)
 
 
@@ -213,7 +211,8 @@ def _files(heading: Heading) -> list[_Line]:
 
 
 def _line(piece: Piece, event: Event, style: Style = PLAIN) -> _Line:
-    event = {key: value for key, value in event.items() if key != "trimmed"}  # the cut shows it
+    if "trimmed" in event:  # the cut shows it
+        event = {key: value for key, value in event.items() if key != "trimmed"}
     if piece.verbatim:
         return _Line("", conversation.event(piece.point.id, piece.number, event, Layout(style=style))[:-1])
     label = _label(event)
@@ -233,8 +232,18 @@ def _flat(text: str) -> str:
     return printable("  ".join(filter(None, map(str.strip, text.splitlines()))))
 
 
+def _without_marks(text: str) -> str:
+    """Put bullets for the marks in stored text, which could otherwise pass for another speaker's."""
+    return text if text.isascii() else re.sub(f"[{''.join(MARKS.values())}]", "•", text)
+
+
 def _start(label: str) -> str:
     return f"{_NEW_LINE} {label}:"
+
+
+@cache
+def _cost(framing: str) -> float:
+    return estimate(framing)
 
 
 @cache
@@ -244,13 +253,12 @@ def _label_cost(label: str) -> float:
 
 
 def _line_cost(line: _Line) -> Cost:
-    cuts, gutter = estimate(f" {CUT}") * line.text.count(CUT), estimate(_NEW_LINE)
-    if not line.label:
+    cuts, gutter = _cost(f" {CUT}") * line.text.count(CUT), _cost(_NEW_LINE)
+    if not line.label:  # its label, its gutters, and one for any marks that follow
         framing = estimate(line.text.partition("\n")[0]) + gutter * (line.text.count("\n") + 1) + cuts
         return Cost(estimate(line.labelled) + gutter - framing, framing, framing)
-    most = estimate(_start(line.label)) + cuts
-    breaks = gutter * len(line.text) / _RUN_ON_WIDTH
-    return Cost(estimate(f" {line.text}") - cuts, most - _label_cost(line.label) + breaks, most + breaks)
+    most = _cost(_start(line.label)) + cuts + gutter * len(line.text) / _RUN_ON_WIDTH
+    return Cost(estimate(f" {line.text}") - cuts, most - _label_cost(line.label), most)
 
 
 def _heading_cost(heading: Heading, tips: Sequence[str], layout: Layout) -> Cost:

@@ -16,6 +16,7 @@ from pointgit.model.recall.tokens import estimate
         ("リトライの回数を制限する", 17),
         ("🧪🚀👩\u200d🔬✅", 15),
         ("Die Wiederholungsversuche müssen begrenzt bleiben.", 22),
+        ("Keep the retries of the qzvrtkwmxa upload bounded, and tell me why lomifupeda failed.", 27),
     ],
 )
 def test_the_estimate_is_above_what_a_real_tokenizer_counts(text, gpt2):

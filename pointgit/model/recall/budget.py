@@ -104,7 +104,7 @@ class _Walk:
     def has_few_sessions(self, room: int) -> bool:
         """Tell whether there are more Points, and the budget could show more Sessions."""
         seen = {session or point.id for point, session in self.sessions.items()}
-        return not self.ended and len(seen) < 1.2 * room / _TOKENS_A_SESSION
+        return not self.ended and len(seen) < room / _TOKENS_A_SESSION
 
 
 def _fits_whole(walk: _Walk, source: Source, prices: Prices, room: int) -> bool:
@@ -243,10 +243,9 @@ class _Plan:
         """Add ever more of these Sessions: talk, then other events. Raise `Full` once the budget is spent."""
         selection = self.selection
         for width in _FILLING_WIDTHS:
-            for piece in _all(selection.pieces, sessions):
-                self._keep(piece, self._narrowed(piece, width), squeeze=True)
             talk = chain(_turns(newer), _all(Outline.gist, sessions), _turns(sessions))
-            for piece in takewhile(lambda _: not selection.is_crowded, talk):
+            more = () if selection.is_crowded else takewhile(lambda _: not selection.is_crowded, talk)
+            for piece in chain(_all(selection.trimmed, sessions), more):
                 self._keep(piece, self._narrowed(piece, width), squeeze=True)
         for width in (WIDTH, 10_000, _UNCUT):
             for piece in _all(lambda session: self._events(session.points), sessions):

@@ -5,11 +5,11 @@ Sentences are ranked by their place and by English cue words. In other languages
 
 from __future__ import annotations
 
-import json
+import marshal
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pointgit.model.dag import Point
 from pointgit.model.events import Event, as_spoken, is_reply, is_request, repeats, stands_alone
@@ -80,7 +80,7 @@ class Note(NamedTuple):
     bulk: float
     """Roughly how many times the tokens of English its text takes for its length."""
     packed: bytes
-    """The event without its text, the sentences, and their ranks, as JSON. Few notes need unpacking."""
+    """The event without its text, the sentences, and their ranks. Few notes need unpacking."""
 
     @property
     def leans(self) -> bool:
@@ -89,12 +89,17 @@ class Note(NamedTuple):
 
     @property
     def text(self) -> str:
-        return "".join(json.loads(self.packed)[1])
+        return "".join(marshal.loads(self.packed)[1])
 
 
 class Digest(NamedTuple):
     notes: Sequence[Note]
     files: Sequence[str]
+
+
+def pack(values: list[Any]) -> bytes:
+    """Encode plain values for `marshal.loads`, which is several times quicker than JSON, in any Python."""
+    return marshal.dumps(values, 4)
 
 
 def digest(point: Point, events: Sequence[Event]) -> Digest:
@@ -136,7 +141,7 @@ def _has_own_message(point: Point, events: Sequence[Event]) -> bool:
 def _note(number: int, kind: Kind, stored: Event, before: Event) -> Note:
     event = spoken(stored)
     if kind == "failure" or not (text := text_of(event)).strip():
-        return Note(number, kind, "", 0, 1, json.dumps([clip(event, WIDTH // 4), [], ""]).encode())
+        return Note(number, kind, "", 0, 1, pack([clip(event, WIDTH // 4), [], ""]))
     rest = clip({**event, "content": None}, NAME_WIDTH)
     if text != event["content"]:
         rest = {**rest, "trimmed": True}
@@ -152,8 +157,7 @@ def _note(number: int, kind: Kind, stored: Event, before: Event) -> Note:
     if len(text) > WIDTH:
         sentences, ranks = map(list, zip(*_best(sentences, ranks, WIDTH), strict=True))
     bulk = 3 * len(read.encode("utf-8", "replace")) / len(read) - 2
-    packed = json.dumps([rest, sentences, "".join(ranks)]).encode()
-    return Note(number, kind, weight, len(text), round(bulk, 1), packed)
+    return Note(number, kind, weight, len(text), bulk, pack([rest, sentences, "".join(ranks)]))
 
 
 def _weight_of_request(text: str, corrects: bool) -> Weight:
@@ -255,7 +259,7 @@ def condense(note: Note, width: int, wanted: str | None) -> Event | None:
     A rule that must last, what was left open, and sentences in which the pattern `wanted` is found come
     first, and on top of the width.
     """
-    event, sentences, ranks = json.loads(note.packed)
+    event, sentences, ranks = marshal.loads(note.packed)
     if not sentences:
         return clip(event, width)
     if note.length <= min(width, WIDTH):

@@ -21,8 +21,9 @@ _RELATED_TURNS = 30
 # Shares of the budget. Framing is every token that is not stored text: labels, marks, headings and notices.
 _FRAMING = 0.11
 _VERBATIM_FRAMING = 0.035
-_FRAMING_OF_LONG_PIECES = 0.03
 _NOT_WORTH_FILLING = 0.005
+# Talk may take this share of the framing before other events get their turn.
+_MARKS_OF_TALK = 0.6
 
 _FILES, _FILES_OF_ABSENT_WORK, _PATH_WIDTH = 5, 2, 200
 _NARROWEST = 60
@@ -167,7 +168,10 @@ class Outline:
 
     def weighing(self, *weights: Weight) -> Iterator[Piece]:
         """Yield the requests and answers that have one of these weights, the newest first."""
-        return (piece for turn in reversed(self.turns) for piece in turn.pieces() if piece.weighs(*weights))
+        for turn in reversed(self.turns):
+            for piece in (*_last_telling(turn.answers), *reversed(turn.requests)):
+                if piece.weighs(*weights):
+                    yield piece
 
 
 def outlines(
@@ -265,6 +269,9 @@ class Cost(NamedTuple):
         return Cost(self[0] + times * other[0], self[1] + times * other[1], self[2] + times * other[2])
 
 
+_FREE = Cost()
+
+
 class Prices(NamedTuple):
     """Give the most tokens that each part of an output takes in one format."""
 
@@ -334,22 +341,20 @@ class Selection:
 
     @property
     def is_crowded(self) -> bool:
-        """Tell whether framing will pass its share unless long pieces fill the rest of the room."""
-        to_come = _FRAMING_OF_LONG_PIECES * (self._room - self.spent)
-        return self.total.least_framing + to_come > self._allowance
+        """Tell whether short pieces have taken so much framing that headings would soon have none."""
+        fixed = self._prices.trimmed_frame.least_framing
+        return self.total.least_framing - fixed > _MARKS_OF_TALK * (self._allowance - fixed)
 
     def session_of(self, point: Point) -> Outline:
         return self._sessions[self._ages[point.id]]
 
-    def shows(self, session: Outline) -> bool:
-        return self._ages[session.points[0].id] in self._headings
+    def trimmed(self, session: Outline) -> list[Piece]:
+        """List the pieces of a Session that are kept only in part, newest first."""
+        kept = (each for point in session.points for each in self._kept[point.id].values())
+        pieces = [each.piece for each in kept if "trimmed" in each.event]
+        return sorted(pieces, key=lambda piece: piece.place, reverse=True)
 
-    def pieces(self, session: Outline) -> list[Piece]:
-        """List the pieces of a Session that are kept, newest first."""
-        kept = (each.piece for point in session.points for each in self._kept[point.id].values())
-        return sorted(kept, key=lambda piece: piece.place, reverse=True)
-
-    def keep_point(self, point: Point, more: Cost = Cost()) -> None:  # noqa: B008 (it is immutable)
+    def keep_point(self, point: Point, more: Cost = _FREE) -> None:
         """Keep a Point and its Session's heading, and pay for `more` too: all of these or none."""
         if point.id in self._excerpts:
             self._pay(more)
@@ -410,17 +415,16 @@ class Selection:
         if before and before.event == event:
             kept[piece.number] = before._replace(width=width)
             return
-        old = before.cost if before else Cost()
-        cost = self._prices.event(piece, event)
+        cost, old = self._prices.event(piece, event), before.cost if before else _FREE
         framing = self.total.least_framing + cost.least_framing - old.least_framing
         if piece.verbatim and framing > _VERBATIM_FRAMING * self._room:
             piece = piece._replace(verbatim=False)
             cost = self._prices.event(piece, event)
         opening = was = self._openings.get(age)
-        more = cost.plus(old, -1)
+        more = cost.plus(old, -1) if before else cost
         if not opening or piece.place < opening[0]:
             opening = piece.place, self._prices.opening(event)
-            more = more.plus(opening[1]).plus(was[1] if was else Cost(), -1)
+            more = more.plus(opening[1]).plus(was[1] if was else _FREE, -1)
         self.keep_point(piece.point, more)
         kept[piece.number], self._openings[age] = _Kept(piece, width, event, cost), opening
 

@@ -1,21 +1,22 @@
 """Estimate the tokens in a text without a tokenizer, and cut text that has too many.
 
 The estimate aims a little above GPT-2's count, which newer tokenizers mostly stay under. Text is cut into
-words, numbers, runs of marks and single characters, which cost:
+words, numbers, runs of signs and single characters, which cost:
 
-    a common word or run of marks, a space, a line break    1
-    any other word                                          1.2, and more as described below
-    each letter of a word in capitals                       0.13 more
+    a common word or run of signs, a space, a line break    1
+    any other word                                          about 1, and more as described below
+    each letter of a word in capitals                       0.17 more
     a number                                                1/2 a digit
-    any other run of marks                                  0.9 a mark; a ruled line costs less
+    any other run of signs                                  0.9 a sign; a ruled line costs less
     a character beyond ASCII                                its bytes in UTF-8, which no tokenizer exceeds
 
-A rare word among common ones is probably English, and takes a token or two. Among other rare words it is
-another language, or data, and takes one for every two or three letters. So it costs more the more of its
-line's letters are in rare words, and more again if it has letters or clusters that English avoids.
+A rare word costs more for its length, and nearly a token for each three letters in a row that no common word
+has. Among other rare words it is probably another language, or data, so it costs more again the more of its
+line's letters are in rare words.
 
-common.txt has the most frequent words and marks in a mix of manuals, conversation and source code.
-`benchmarks/budget.py` compares the estimate with GPT-2's count.
+common.txt has the most frequent words and signs in a mix of manuals, conversation and source code, and after
+a blank line each three letters in a row that those words have. `benchmarks/budget.py` compares the estimate
+with GPT-2's count.
 """
 
 from __future__ import annotations
@@ -43,11 +44,12 @@ _MAX_FIELDS = 16
 _WORD_WIDTH = 12
 
 # Each of these costs one token and ends a run of text, so the estimates of pieces add up to that of a line.
-_BREAK = rf"\n| \[…\]| [•{''.join(MARKS.values())}]"
-_WORD = r" ?(?:[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[!-/:-@\[-`{-~]+|[–—…→·“])|[^!-~]"
-_UNLIKE_ENGLISH = "[jkqxz]|[^aeiou]{3}"
-_RULED = r"([-=*#_.])\1{1,7}"
+_BREAK = re.compile(rf"\n| \[…\]| [•{''.join(MARKS.values())}]")
+_WORD = re.compile(r" ?(?:[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[!-/:-@\[-`{-~]+|[–—…→·“])|[^!-~]")
+_RULED = re.compile(r"([-=*#_.])\1{1,7}")
 _CHEAP = {**dict.fromkeys("–—…→·“─━•", 1), "╎": 2, "’": 2, "”": 2}
+# Tokens are counted in 64ths, so that sums are exact.
+_ONE = 64
 _FULL = 2**40 - 1
 _MARGIN = 69 / 64
 # A short line says little about its language, so it counts as if it had this many more common letters.
@@ -58,44 +60,43 @@ def estimate(text: str | bytes) -> float:
     """Estimate a text's tokens. The estimates of whole lines add up to exactly that of their text."""
     if isinstance(text, bytes):
         text = text.decode("utf-8", "replace")
-    lines = re.split(_BREAK, text)
+    lines = _BREAK.split(text)
     return (sum(map(_line, lines)) + len(lines) - 1) * _MARGIN
 
 
 def _line(line: str) -> float:
-    total = sum(map(_packed, re.findall(_WORD, line)))
-    tokens, letters, rare, odd = total & _FULL, total >> 40 & _FULL, total >> 80 & _FULL, total >> 120
-    strange = rare / (letters + _BENEFIT_OF_DOUBT)
-    return (tokens + round(64 * strange * (1.55 * odd + 0.45 * rare * strange))) / 64
+    total = sum(map(_counts, _WORD.findall(line)))
+    tokens, letters, rare = total & _FULL, total >> 40 & _FULL, total >> 80
+    strangeness = rare / (letters + _BENEFIT_OF_DOUBT)
+    return (tokens + round(_ONE * 0.4 * rare * strangeness**2)) / _ONE
 
 
 @lru_cache(maxsize=50_000)
-def _packed(piece: str) -> int:
-    """Put a piece's counts side by side in one number, so that one sum adds them all."""
-    tokens, letters, rare, odd = _counts(piece)
-    return round(64 * tokens) | letters << 40 | rare << 80 | odd << 120
+def _counts(word: str) -> int:
+    """Count a word's tokens amid English, its letters, and those of its letters that are in a rare word.
 
-
-def _counts(piece: str) -> tuple[float, int, int, int]:
-    """Count a piece's tokens in English, its letters, those that are in a rare word, and its oddities."""
-    bare = piece.lstrip(" ") or piece
-    size, is_common = len(bare), bare.lower() in _common()
+    The counts stand side by side in one number, so that one sum adds them all.
+    """
+    bare, (common, triples) = word.lstrip(" ") or word, _english()
+    size, lower = len(bare), bare.lower()
     if not bare.isascii():
-        return _CHEAP.get(bare) or len(bare.encode("utf-8", "backslashreplace")), 0, 0, 0
+        return _ONE * (_CHEAP.get(bare) or len(bare.encode("utf-8", "backslashreplace")))
     if size == 1 or bare.isdigit():
-        return max(1, size / 2), 0, 0, 0
+        return _ONE * max(2, size) // 2
     if not bare.isalpha():
-        return 1 if is_common else 0.9 * len(re.sub(_RULED, "-", bare)), 0, 0, 0
-    capitals = 0.13 * size * bare.isupper()
-    if is_common:
-        return 1 + capitals, size, 0, 0
-    odd = len(re.findall(_UNLIKE_ENGLISH, bare.lower()))
-    return 1.2 + capitals + 0.6 * max(0, odd - 1), size, size, odd
+        return _ONE if bare in common else round(0.9 * _ONE * len(_RULED.sub("-", bare)))
+    capitals = 0.17 * size if bare.isupper() else 0
+    if lower in common:
+        return round(_ONE * (1 + capitals)) | size << 40
+    odd = len([at for at in range(size - 2) if lower[at : at + 3] not in triples])
+    return round(_ONE * (0.95 + capitals + 0.9 * odd + 0.17 * max(0, size - 7))) | size << 40 | size << 80
 
 
 @cache
-def _common() -> frozenset[str]:
-    return frozenset(Path(__file__).with_name("common.txt").read_text("ascii").split())
+def _english() -> list[set[str]]:
+    """Read the common words, and their runs of three letters."""
+    parts = Path(__file__).with_name("common.txt").read_text("ascii").split("\n\n")
+    return [set(part.split()) for part in parts]
 
 
 def shorten(text: str, width: int, near: re.Pattern[str] | None = None) -> str:
