@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pointgit.model.dag import short
 from pointgit.model.events import Event, encode
-from pointgit.model.recall.selection import Cost, Excerpt, Heading, Piece, Prices
+from pointgit.model.recall.selection import Cost, Excerpt, Heading, Prices
 from pointgit.model.recall.tokens import CUT, MARKS, estimate
 from pointgit.model.restored.output import GUTTER
 from pointgit.render import conversation, frames
@@ -134,9 +134,7 @@ def _sessions(excerpts: Iterable[Excerpt], style: Style) -> list[_Session]:
         if heading := excerpt.heading:
             lines = sessions.setdefault(heading.age, _Session(heading, [])).lines
             for number, event in zip(excerpt.numbers, excerpt.events, strict=True):
-                lines.append(
-                    _line(Piece(excerpt.point, number, verbatim=number in excerpt.verbatim), event, style)
-                )
+                lines.append(_line(excerpt.id, number, event, number in excerpt.verbatim, style))
             lines += [_Line("summary", _flat(excerpt.message))] * bool(excerpt.message)
     for session in sessions.values():
         session.lines.extend(_files(session.heading))
@@ -210,11 +208,11 @@ def _files(heading: Heading) -> list[_Line]:
     return [_Line("changed", one_line(", ".join(dict.fromkeys(ends))) + more)] if heading.files else []
 
 
-def _line(piece: Piece, event: Event, style: Style = PLAIN) -> _Line:
+def _line(point: str, number: int, event: Event, verbatim: bool, style: Style = PLAIN) -> _Line:
     if "trimmed" in event:  # the cut shows it
         event = {key: value for key, value in event.items() if key != "trimmed"}
-    if piece.verbatim:
-        return _Line("", conversation.event(piece.point.id, piece.number, event, Layout(style=style))[:-1])
+    if verbatim:
+        return _Line("", conversation.event(point, number, event, Layout(style=style))[:-1])
     label = _label(event)
     tool = f"{event['name']}  " if label == "call" and "name" in event else ""
     return _Line(label, _flat(tool + conversation.body(event)))
@@ -286,7 +284,7 @@ def _text_prices(resumed: Resumed, layout: Layout) -> Prices:
         trimmed_frame=Cost(0, fixed, fixed),
         heading=heading,
         point=lambda _: Cost(),
-        event=lambda piece, event: _line_cost(_line(piece, event)),
+        event=lambda *event: _line_cost(_line(*event)),
         opening=opening,
     )
 
@@ -310,7 +308,7 @@ def _json_prices(lines: bool, facts: Mapping[str, object], notice: str) -> Price
         trimmed_frame=Cost(sum(map(estimate, noted))),
         heading=lambda _: Cost(),
         point=point,
-        event=lambda piece, event: Cost(estimate(b"%d,\n%s,\n" % (piece.number, encode(event)))),
+        event=lambda _, number, event, __: Cost(estimate(b"%d,\n%s,\n" % (number, encode(event)))),
         opening=lambda _: Cost(),
     )
 

@@ -343,13 +343,14 @@ def test_decisions_constraints_and_open_work_are_kept(repo, api):
         ("declined", ["Rename things.", "Renaming.", declined, message(DETAIL, "assistant")]),
         ("picked", ["Review it.", options]),
         ("picked", ["do 1 and 3", DETAIL]),
+        ("summed up", ["Go through it.", DETAIL, {"type": "summary", "content": "We settled on ULIDs."}]),
     ]
     sessions(repo, [*ancient, *usual(70), *special, *[(f"new {name}", said) for name, said in usual(2)]])
     text = api.session("s").resume(budget=24_000).text
     kept = ["Never link with cgo", "Move to Postgres", "One server is not enough", "Rotation is not done yet"]
-    kept += ["because proxies drop sockets", "user: keep the old flag"]
+    kept += ["because proxies drop sockets", "user: keep the old flag", "We settled on ULIDs"]
     assert [part for part in kept if part not in text] == []
-    assert "5d1c.jsonl" not in text and "doesn't want" not in text
+    assert "5d1c.jsonl" not in text and "doesn't want" not in text and "Committed." not in text
     assert re.search(r"1\. A leak.*3\. A typo.*\n(╎ summary.*\n)?╎ user: do 1 and 3", text)
 
 
@@ -369,6 +370,20 @@ def test_a_prompt_that_means_nothing_alone_comes_only_after_what_it_answered(rep
         assert len(answered) == text.count(" yes") > 0
 
 
+def test_a_short_last_answer_that_undoes_the_outcome_is_kept(repo, api):
+    undone = [
+        ["Fix refunds.", f"They become credit.\n{DETAIL}"],
+        ["Use the card.", "They go to the card again now."],
+        ["thanks", "Any time!"],
+    ]
+    sessions(repo, [*(("undone", said) for said in undone), *usual(4)])
+    text = api.session("s").resume(budget=2500).text
+    assert (
+        re.search(r"(?s)They become credit.*Use the card.*They go to the card", text)
+        and "Any time" not in text
+    )
+
+
 def test_one_long_text_fills_the_budget(repo, api):
     sessions(repo, [("s", ["Write it all.", DETAIL * 200])])
     for budget in (900, 30_000):
@@ -385,7 +400,8 @@ def test_any_line_of_a_trimmed_history_is_known_as_restored(repo, api):
     assert [event for event in saved if "[restored from Point" not in event["content"]] == []
 
 
-def test_work_whose_code_is_not_in_this_checkout_is_marked_and_gets_less_room(repo, api):
+@pytest.mark.parametrize("has_edit_calls", [True, False])
+def test_work_whose_code_is_not_in_this_checkout_is_marked_and_gets_less_room(repo, api, has_edit_calls):
     for name in ("merged", "abandoned", "latest"):
         code = f"def the_function_of_{name}_work(argument):\n    return argument + len({name!r})\n"
         write = {
@@ -397,7 +413,10 @@ def test_work_whose_code_is_not_in_this_checkout_is_marked_and_gets_less_room(re
         repo.commit(name, {f"{name}.py": code})
         session = api.session(name)
         session.stash([message(f"Plan the {name} work."), message(DETAIL, "assistant")])
-        session.stash([message("Write it all now."), write, message(DETAIL * 3, "assistant")], commit="HEAD")
+        session.stash(
+            [message("Write it all now."), *[write] * has_edit_calls, message(DETAIL * 3, "assistant")],
+            commit="HEAD",
+        )
         repo.git("switch", "-q", "main")
         if name != "abandoned":
             repo.git("merge", "-q", name)

@@ -10,21 +10,23 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice, takewhile, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from pointgit.model.dag import Point
 from pointgit.model.errors import PointError
 from pointgit.model.events import Event
-from pointgit.model.recall.digest import WIDTH, Digest
-from pointgit.model.recall.selection import Excerpt, Full, Outline, Piece, Prices, Selection, outlines
+from pointgit.model.recall.digest import WIDTH, Note
+from pointgit.model.recall.outline import Outline, Piece, ReadDigests, outlines
+from pointgit.model.recall.selection import Excerpt, Full, Prices, Selection
 from pointgit.model.recall.tokens import estimate
 
 # Widths are in characters of English. A request gets two thirds of an answer's, and absent work half.
 _SHORTEST, _BRIEF, _USUAL, _UNCUT = 100, 240, 420, 10**9
 _LAST_TURN_WIDTHS = (400, 1200, 4000, 12_000)
 _FILLING_WIDTHS = (560, 1200, WIDTH, 6000, 20_000, _UNCUT)
-_LAST_TURN_TOKENS, _LAST_TURN_POINTS, _LAST_STEPS = 1500, 1000, 6
+_LAST_TURN_TOKENS, _LAST_TURN_POINTS = 1500, 1000
+_LAST_STEPS_TOKENS, _LAST_STEPS = 150, 6
 _TOKENS_A_SESSION = 440
 # How far back a budget looks at first, and at most while the Points are of too few Sessions.
 _FEWEST_POINTS, _TOKENS_A_POINT, _LEAST_TOKENS_A_POINT = 200, 40, 8
@@ -42,7 +44,7 @@ class Source(NamedTuple):
     ancestry: Callable[[Point], Iterator[Point]]
     """Gives a tip and the Points before it, newest first."""
     events: Callable[[Point], Sequence[Event]]
-    digests: Callable[[Sequence[Point]], Mapping[str, Digest]]
+    digests: ReadDigests
     present: Callable[[Iterable[Point]], Mapping[str, bool]]
     """Tells, of those Points where it is known, whether their code is in this checkout."""
     partial: bool
@@ -76,7 +78,7 @@ def fit(source: Source, budget: int, prices: Prices, find_focus: Callable[[], Fo
         walk.extend(_FEWEST_POINTS)
     focus = find_focus()
     while True:
-        plan = _Plan(source, prices, budget, walk.sessions, focus if focus and focus.matches else None)
+        plan = _Plan(source, prices, budget, walk, focus if focus and focus.matches else None)
         if plan.choose() or not walk.extend(3 * len(walk.sessions)):
             break
     if source.partial:
@@ -141,14 +143,7 @@ def _with_gaps(excerpts: Iterable[Excerpt], walk: _Walk) -> list[Excerpt]:
 class _Plan:
     """Spend a budget on the Points of a walk, the tips' last turns and the matches of a focus."""
 
-    def __init__(
-        self,
-        source: Source,
-        prices: Prices,
-        budget: int,
-        walked: Mapping[Point, str | None],
-        focus: Focus | None,
-    ) -> None:
+    def __init__(self, source: Source, prices: Prices, budget: int, walk: _Walk, focus: Focus | None) -> None:
         self._source, self._prices, self._budget, self._focus = source, prices, budget, focus
         self._room = prices.room(budget)
         self._last_turns = {tip: list(_last_turn(source, tip)) for tip in source.tips}
@@ -157,7 +152,7 @@ class _Plan:
             (point for turn in self._last_turns.values() for point, _ in turn),
             (point for point, _ in (focus.matches if focus else ())),
         )
-        points = {**{point: point.session for point in others}, **walked}
+        points = {**{point: point.session for point in others}, **walk.sessions}
         sessions = outlines(points, source.tips, source.present(points), source.digests)
         self.selection = Selection(prices, self._room, sessions, source.events)
         self._sessions = sorted(sessions, key=lambda session: session.points[-1] not in self._last_turns)
@@ -167,18 +162,22 @@ class _Plan:
         self._keep_last_turns()
         if self._focus:
             self._keep_matches(self._focus)
-        self._spend(0.02, self._last_steps(), _BRIEF)
+        last_steps = _by_turns(islice(self._events([tip]), _LAST_STEPS) for tip in self._source.tips)
+        self._spend(self._share(_LAST_STEPS_TOKENS, 0.02, 0.1), last_steps)
 
         free = self._room - (self.selection.spent if self._focus else 0)
         count = max(3, int(free) // _TOKENS_A_SESSION)
         newer, older = self._sessions[:count], self._sessions[count:]
         here = [session for session in newer if not session.absent]
-        self._spend(0.55, _all(Outline.gist, newer), _BRIEF)
-        self._spend(0.2, _by_turns(session.essentials() for session in newer), _BRIEF)
-        self._spend(0.2, _all(Outline.first_outcome, newer), _BRIEF)
-        self._spend(0.07, _all(lambda s: () if s.absent else s.weighing("lasting"), older), _BRIEF)
+        old_rules = _all(lambda session: () if session.absent else session.weighing("lasting"), older)
+        old_work = _all(lambda session: chain(session.gist(), session.essentials()), older)
+        self._spend(0.55, _all(Outline.gist, newer))
+        self._spend(0.2, _by_turns(session.essentials() for session in newer))
+        self._spend(0.2, _all(Outline.first_outcome, newer))
+        self._spend(0.07, old_rules)
         self._spend(0.08, _turns(here[:3]), _USUAL)
-        self._spend(0.15, _by_turns(session.weighing("reason", "open") for session in here), _BRIEF)
+        self._spend(0.15, _by_turns(session.weighing("reason", "open") for session in here))
+        self._spend(1, self._until_crowded(old_work))
 
         # Absent work grows only once there is nothing else.
         with self._spending(1):
@@ -199,7 +198,7 @@ class _Plan:
         with self._spending(1):
             for tip in tips:
                 self._keep_last_turn(tip, _SHORTEST)
-        share = max(0.08, min(0.5, _LAST_TURN_TOKENS / self._room))
+        share = self._share(_LAST_TURN_TOKENS, 0.08, 0.5)
         with self._spending(share / 2 if self._focus else share):
             for width in _LAST_TURN_WIDTHS:
                 for tip in tips:
@@ -209,12 +208,8 @@ class _Plan:
         self.selection.keep_point(tip)
         for point, number in self._last_turns[tip]:
             self._keep(self._piece(point, number)._replace(verbatim=True), width)
-        if (message := self._piece(tip, tip.event_count + 1)).note:
+        if (message := self._piece(tip, tip.event_count + 1)).note.kind == "summary":
             self._keep(message, width)
-
-    def _last_steps(self) -> Iterator[Piece]:
-        """Yield what each tip's Session was doing when it saved."""
-        return _by_turns(islice(self._events([tip]), _LAST_STEPS) for tip in self._source.tips)
 
     def _keep_matches(self, focus: Focus) -> None:
         """Keep the events that match with their turns, and then more of their Sessions."""
@@ -231,9 +226,9 @@ class _Plan:
         for number in numbers:
             piece = self._piece(point, number)
             # A note holds only part of a long text or a failure, perhaps not the part that matches.
-            note = piece.note if 0 < piece.length <= WIDTH else None
+            note = piece.note if 0 < piece.note.length <= WIDTH else Note(number)
             self._keep(piece._replace(note=note, wanted=wanted, verbatim=True), width)
-        place = Piece(point, numbers[0] if numbers else point.event_count + 1).place
+        place = self._piece(point, numbers[0] if numbers else point.event_count + 1).place
         turns = self.selection.session_of(point).turns
         begun = [turn for turn in turns if turn.requests and turn.requests[0].place <= place]
         for piece in (begun or turns[:1])[-1].pieces():
@@ -241,15 +236,17 @@ class _Plan:
 
     def _fill(self, sessions: Sequence[Outline], newer: Sequence[Outline]) -> None:
         """Add ever more of these Sessions: talk, then other events. Raise `Full` once the budget is spent."""
-        selection = self.selection
         for width in _FILLING_WIDTHS:
             talk = chain(_turns(newer), _all(Outline.gist, sessions), _turns(sessions))
-            more = () if selection.is_crowded else takewhile(lambda _: not selection.is_crowded, talk)
-            for piece in chain(_all(selection.trimmed, sessions), more):
+            for piece in chain(_all(self.selection.trimmed, sessions), self._until_crowded(talk)):
                 self._keep(piece, self._narrowed(piece, width), squeeze=True)
         for width in (WIDTH, 10_000, _UNCUT):
             for piece in _all(lambda session: self._events(session.points), sessions):
                 self._keep(piece, width, squeeze=True)
+
+    def _until_crowded(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        while not self.selection.is_crowded and (piece := next(pieces, None)):
+            yield piece
 
     def _events(self, points: Sequence[Point]) -> Iterator[Piece]:
         """Yield every event of some Points, the last first."""
@@ -258,7 +255,7 @@ class _Plan:
     def _piece(self, point: Point, number: int) -> Piece:
         return self.selection.session_of(point).piece(point, number)
 
-    def _spend(self, share: float, pieces: Iterable[Piece], width: int) -> None:
+    def _spend(self, share: float, pieces: Iterable[Piece], width: int = _BRIEF) -> None:
         with self._spending(share):
             for piece in pieces:
                 self._keep(piece, self._narrowed(piece, width))
@@ -270,15 +267,18 @@ class _Plan:
         with suppress(Full):
             yield
 
+    def _share(self, tokens: int, least: float, most: float) -> float:
+        return max(least, min(most, tokens / self._room))
+
     def _narrowed(self, piece: Piece, width: int) -> int:
-        width = width * 2 // 3 if piece.kind == "request" else width
+        width = width * 2 // 3 if piece.note.kind == "request" else width
         return width // 2 if self.selection.session_of(piece.point).absent else width
 
     def _keep(self, piece: Piece, width: int, squeeze: bool = False) -> None:
         """Keep a piece. A prompt that means nothing alone is kept only with the answer before it."""
         if piece.replies_to:
             self.selection.keep(piece.replies_to, width, squeeze)
-        if piece.replies_to or not (piece.note and piece.note.leans):
+        if piece.replies_to or not piece.note.leans:
             self.selection.keep(piece, width, squeeze)
 
 

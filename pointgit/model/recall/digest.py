@@ -17,7 +17,7 @@ from pointgit.model.links.edits import changed_files
 from pointgit.model.recall.tokens import CUT, NAME_WIDTH, clip, shorten
 from pointgit.model.segment import text_of
 
-Kind = Literal["request", "answer", "failure", "summary"]
+Kind = Literal["request", "answer", "summary", "failure", "other"]
 Weight = Literal["", "vague", "choice", "rule", "lasting", "reason", "open"]
 """What a note is good for. Of a request:
 
@@ -69,17 +69,17 @@ _LISTED = r"(?:[-*•]|\**(\d+|[A-Z])[.)]\**) "
 
 
 class Note(NamedTuple):
-    """Describe a request, an answer, a failure or a Point's message."""
+    """Describe an event, or a Point's message. A digest has no notes of the kind `other`."""
 
     number: int
     """The event's place in its Point, from 1. For the Point's message, one more than the last."""
-    kind: Kind
-    weight: Weight
-    length: int
+    kind: Kind = "other"
+    weight: Weight = ""
+    length: int = 0
     """Of its text. 0 for a failure, and for an event with no text."""
-    bulk: float
+    bulk: float = 1
     """Roughly how many times the tokens of English its text takes for its length."""
-    packed: bytes
+    packed: bytes = b""
     """The event without its text, the sentences, and their ranks. Few notes need unpacking."""
 
     @property
@@ -103,7 +103,7 @@ def pack(values: list[Any]) -> bytes:
 
 
 def digest(point: Point, events: Sequence[Event]) -> Digest:
-    """Note a Point's requests, failures, message and answers: the last thing said before each request."""
+    """Note a Point's requests, failures, summaries and answers: the last thing said before each request."""
     kinds: dict[int, Kind] = {}
     answer = 0
     for number, event in enumerate(events, 1):
@@ -111,6 +111,8 @@ def digest(point: Point, events: Sequence[Event]) -> Digest:
             kinds[number], answer = "request", 0
         elif event.get("is_error") is True:
             kinds[number] = "failure"
+        elif event.get("type") == "summary" and event.get("content"):
+            kinds[number] = "summary"
         elif is_reply(event):
             kinds.pop(answer, None)
             kinds[number], answer = "answer", number
@@ -259,13 +261,13 @@ def condense(note: Note, width: int, wanted: str | None) -> Event | None:
     A rule that must last, what was left open, and sentences in which the pattern `wanted` is found come
     first, and on top of the width.
     """
+    if not note.packed or min(width, note.length) > WIDTH:
+        return None
     event, sentences, ranks = marshal.loads(note.packed)
     if not sentences:
         return clip(event, width)
-    if note.length <= min(width, WIDTH):
+    if note.length <= width:
         return {**event, "content": "".join(sentences)}
-    if width > WIDTH:
-        return None
     if wanted:
         ranks = [min(_VITAL, r) if re.search(wanted, s) else r for s, r in zip(sentences, ranks, strict=True)]
     first = ranks.index(_FIRST)

@@ -49,7 +49,7 @@ _WORD = re.compile(r" ?(?:[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[!-/:-@\[-`{-~]+|[
 _RULED = re.compile(r"([-=*#_.])\1{1,7}")
 _CHEAP = {**dict.fromkeys("–—…→·“─━•", 1), "╎": 2, "’": 2, "”": 2}
 # Tokens are counted in 64ths, so that sums are exact.
-_ONE = 64
+_ONE, _CAPITAL, _ODD_TRIPLE, _LONG_WORD = 64, 11, 58, 11
 _FULL = 2**40 - 1
 _MARGIN = 69 / 64
 # A short line says little about its language, so it counts as if it had this many more common letters.
@@ -78,18 +78,20 @@ def _counts(word: str) -> int:
     The counts stand side by side in one number, so that one sum adds them all.
     """
     bare, (common, triples) = word.lstrip(" ") or word, _english()
-    size, lower = len(bare), bare.lower()
+    size = len(bare)
     if not bare.isascii():
         return _ONE * (_CHEAP.get(bare) or len(bare.encode("utf-8", "backslashreplace")))
     if size == 1 or bare.isdigit():
         return _ONE * max(2, size) // 2
     if not bare.isalpha():
         return _ONE if bare in common else round(0.9 * _ONE * len(_RULED.sub("-", bare)))
-    capitals = 0.17 * size if bare.isupper() else 0
+    tokens, lower = _ONE + _CAPITAL * size * bare.isupper(), bare.lower()
     if lower in common:
-        return round(_ONE * (1 + capitals)) | size << 40
-    odd = len([at for at in range(size - 2) if lower[at : at + 3] not in triples])
-    return round(_ONE * (0.95 + capitals + 0.9 * odd + 0.17 * max(0, size - 7))) | size << 40 | size << 80
+        return tokens | size << 40
+    for at in range(size - 2):
+        if lower[at : at + 3] not in triples:
+            tokens += _ODD_TRIPLE
+    return (tokens + _LONG_WORD * max(0, size - 7)) | size << 40 | size << 80
 
 
 @cache
