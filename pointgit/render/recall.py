@@ -82,6 +82,8 @@ def _notice(resumed: Resumed) -> str:
 
 
 class _Line(NamedTuple):
+    """Hold an event or a list of files, which is printed with a label or with a mark."""
+
     label: str
     """Empty for an event that is printed verbatim, with a label of its own."""
     text: str
@@ -100,6 +102,8 @@ class _Line(NamedTuple):
 
 
 class _Session(NamedTuple):
+    """Hold what is printed of a Session, and how."""
+
     heading: Heading
     lines: list[_Line]
     has_heading: bool = True
@@ -113,18 +117,21 @@ def _text(excerpts: Sequence[Excerpt], resumed: Resumed, layout: Layout) -> str:
     is_exact = all(excerpt.counted for excerpt in excerpts if excerpt.skipped)
     marks = {_MARKS.get(line.label) for each in sessions for line in each.lines[: each.marked]}
     marks |= {MARKS["session"] for each in sessions if not each.has_heading}
-    parts = [_preface(skipped, is_exact, marks, layout)]
-    column = math.inf  # nothing runs on after a line of Point's own
-    for part in (part for session in sessions for part in _parts(session, resumed.tips, layout)):
+    body = (part for session in sessions for part in _parts(session, resumed.tips, layout))
+    return "".join([_preface(skipped, is_exact, marks, layout), *_wrapped(body), _ending(layout)])
+
+
+def _wrapped(parts: Iterable[str]) -> Iterator[str]:
+    """Start a new line for a part that would run on after a long line, or after one of Point's own."""
+    column = math.inf
+    for part in parts:
         if part.startswith("\n"):
-            column = len(part) if part.startswith(f"{_NEW_LINE} ") else math.inf
+            column = 0 if part.startswith(f"{_NEW_LINE} ") else math.inf
         elif column > _RUN_ON_WIDTH:
-            parts.append(_NEW_LINE)
-            column = len(part)
-        else:
-            column += len(part)
-        parts.append(part)
-    return "".join([*parts, _ending(layout)])
+            yield _NEW_LINE
+            column = 0
+        yield part
+        column += len(part)
 
 
 def _sessions(excerpts: Iterable[Excerpt], style: Style) -> list[_Session]:
@@ -147,6 +154,7 @@ def _within(resumed: Resumed, sessions: Sequence[_Session], layout: Layout) -> I
     costs = (_heading_cost(session.heading, resumed.tips, layout) for session in sessions)
     headings = [cost.most_framing - cost.least_framing + gutter for cost in costs]
     paid_first = bisect(list(accumulate(headings)), _HEADINGS_FIRST * resumed.spare) or 1
+    # The frame has paid for two gutters: the newest heading's, and one until the last is refunded.
     spare = resumed.spare + 2 * gutter - sum(headings[:paid_first])
     for at, session in enumerate(sessions):
         spare -= headings[at] if at >= paid_first else 0
@@ -154,12 +162,12 @@ def _within(resumed: Resumed, sessions: Sequence[_Session], layout: Layout) -> I
         for line in reversed(session.lines):
             spare -= _label_cost(line.label)
             marked += spare < 0
-        spare += 0 if marked else gutter
+        spare += 0 if marked else gutter  # with every line labelled, it needs none
         yield session._replace(has_heading=has_heading, marked=marked)
 
 
 def _parts(session: _Session, tips: Sequence[str], layout: Layout) -> list[str]:
-    """Print a Session, in parts that each start with a line break or with a mark."""
+    """Print a Session in parts that each start with a line break or with a mark."""
     parts = [line.marked if at < session.marked else line.labelled for at, line in enumerate(session.lines)]
     if session.has_heading:
         return [_heading(session.heading, tips, layout), *parts]

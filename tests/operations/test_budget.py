@@ -1,6 +1,9 @@
 import json
+import os
 import re
 import shutil
+from contextlib import closing
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +11,9 @@ from hypothesis import strategies as st
 
 import pointgit
 from pointgit.model.recall.tokens import estimate
+from pointgit.operations.project import Project
+from pointgit.operations.resume import Budget, preview
+from pointgit.render import recall
 from support import chain, forge, jsonl, message
 
 FORMATS = ["text", "markdown", "jsonl", "json"]
@@ -185,6 +191,15 @@ def test_the_output_does_not_depend_on_the_cache(repo):
     outputs.append(repo.point("resume", "--budget", 3000).stdout)
     shutil.rmtree(path.parent)
     assert set(outputs) == {repo.point("resume", "--budget", 3000).stdout}
+
+
+def test_only_the_first_budget_reports_reading_points(repo):
+    history(repo, chain(5))
+    for expected in ("Reading Points for the first time: 5", None):
+        said = [None]
+        with closing(Project(repo.path, dict(os.environ))) as project:
+            preview(project, [], Budget(600, partial(recall.prices, "text"), None, said.append))
+        assert said[-1] == expected
 
 
 def test_a_trimmed_history_counts_as_delivered_only_to_another_budget(repo, api):

@@ -177,6 +177,7 @@ class _Plan:
         self._spend(0.07, old_rules)
         self._spend(0.08, _turns(here[:3]), _USUAL)
         self._spend(0.15, _by_turns(session.weighing("reason", "open") for session in here))
+        self._spend(0.2, _all(lambda session: session.gist() + session.first_outcome(), here), _USUAL)
         self._spend(1, self._until_crowded(old_work))
 
         # Absent work grows only once there is nothing else.
@@ -245,6 +246,7 @@ class _Plan:
                 self._keep(piece, width, squeeze=True)
 
     def _until_crowded(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """Yield pieces while there is framing to spare for their marks."""
         while not self.selection.is_crowded and (piece := next(pieces, None)):
             yield piece
 
@@ -268,6 +270,7 @@ class _Plan:
             yield
 
     def _share(self, tokens: int, least: float, most: float) -> float:
+        """Return the share of the budget that some tokens are, within bounds."""
         return max(least, min(most, tokens / self._room))
 
     def _narrowed(self, piece: Piece, width: int) -> int:
