@@ -221,12 +221,13 @@ def indexed(text: str) -> str:
     data = text.encode()
     # Searching a copy that shows only the case of each letter takes half as long as any pattern.
     cases = data.translate(_CASES).replace(b"AAa", b"aAa") + b" "
-    names, end = [], 0
+    names, end = set(), 0
     while (hump := cases.find(b"aA", end)) >= 0:
         start, end = cases.rfind(b" ", 0, hump) + 1, cases.find(b" ", hump)
-        if end - start <= _LONGEST_NAME and not (name := data[start:end]).isupper():
-            names.append(name)
-    return " ".join([text, *humps(b" ".join(dict.fromkeys(names)).decode())]) if names else text
+        name = data[start:end]
+        if not (name.isupper() or name.istitle() or len(name) > _LONGEST_NAME):
+            names.add(name)
+    return " ".join([text, *humps(b" ".join(sorted(names)).decode())]) if names else text
 
 
 def telling_words(text: str) -> str:
