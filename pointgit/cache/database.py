@@ -18,18 +18,20 @@ T = TypeVar("T")
 _Rows = dict[str, list[Sequence[object]]]
 
 TIPS_TABLE = "CREATE TABLE IF NOT EXISTS tips (id TEXT PRIMARY KEY) WITHOUT ROWID"
-"""Where an index notes whose history it holds."""
+"""The Points whose history an index holds."""
 
 _PATIENCE_SECONDS = 5.0
 _MAX_VALUES = 32_766 if sqlite3.sqlite_version_info >= (3, 32) else 999
-# A bulk insert takes megabytes while it is cached.
-_STATEMENTS = 12
+# A prepared bulk insert takes megabytes, so few are kept.
+_CACHED_STATEMENTS = 12
 _BULK_CHARACTERS = 3_000_000
 _ROW_CHARACTERS = 50
 """What a row counts for, beside its text."""
 
 
 class Database:
+    """Hold one cache file, which is made anew whenever its schema's text changes."""
+
     def __init__(self, path: Path, schema: str, files: Files, patience: float = _PATIENCE_SECONDS) -> None:
         self.path = path
         self._schema = schema
@@ -73,7 +75,7 @@ class Database:
             self._files.open(self.path).close()
         target = ":memory:" if self._in_memory else self.path
         self._connection = connection = sqlite3.connect(
-            target, timeout=self._patience, check_same_thread=False, cached_statements=_STATEMENTS
+            target, timeout=self._patience, check_same_thread=False, cached_statements=_CACHED_STATEMENTS
         )
         if self._copying:
             with closing(sqlite3.connect(self.path, timeout=self._patience)) as file:
@@ -90,6 +92,7 @@ class Database:
         return connection
 
     def _remove(self) -> bool:
+        """Delete the file, and tell whether that worked."""
         try:
             self.path.unlink(missing_ok=True)
             self.path.with_name(self.path.name + "-journal").unlink(missing_ok=True)

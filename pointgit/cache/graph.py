@@ -19,7 +19,7 @@ _NEARBY = """
 SELECT CAST(record AS BLOB), checksum FROM points
 WHERE generation <= (SELECT generation FROM points WHERE id = ?) ORDER BY generation DESC LIMIT 1000
 """
-_PAUSE = 32
+_MISSES_BEFORE_SKIPPING = 32
 
 
 class GraphCache:
@@ -37,7 +37,7 @@ class GraphCache:
             rows = connection.execute(_NEARBY, (id,))
             return [_unpack(record, checksum, read_blob) for record, checksum in rows]
 
-        is_due = self._misses < _PAUSE or self._misses % _PAUSE == 0
+        is_due = self._misses < _MISSES_BEFORE_SKIPPING or self._misses % _MISSES_BEFORE_SKIPPING == 0
         found = self._database.run(select) if is_due else []
         self._misses = 0 if found else self._misses + 1
         return found
