@@ -21,6 +21,7 @@ from pointgit.model.segment import text_of
 from pointgit.render import frames
 from pointgit.render.reports import PLAIN, Style, count, published_or_local
 
+# Threads pay only for large segments, and after enough bytes to make up for loading them.
 _LARGE_SEGMENT, _WORTH_THREADS, _READ_AHEAD = 16_000, 2_000_000, 3
 _NEIGHBOUR_WIDTH = 1500
 # These go into the label, or only tie events together.
@@ -45,12 +46,8 @@ def label(event: Event) -> str:
 
 
 def body(event: Event) -> str:
-    arguments = event.get("arguments")
-    if (
-        arguments is None
-        and isinstance(content := event.get("content"), str)
-        and event.keys() <= _NOT_IN_BODY
-    ):
+    arguments, content = event.get("arguments"), event.get("content")
+    if arguments is None and event.keys() <= _NOT_IN_BODY and isinstance(content, str):
         return content  # as for most events, and several times quicker
     if not isinstance(arguments, dict):
         arguments = {} if arguments is None else {"arguments": arguments}

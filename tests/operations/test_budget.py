@@ -193,6 +193,13 @@ def test_the_output_does_not_depend_on_the_cache(repo):
     assert set(outputs) == {repo.point("resume", "--budget", 3000).stdout}
 
 
+def test_a_complete_history_that_threads_read_stays_in_order(repo):
+    ids = history(repo, chain(12), lambda name: turn(name, 400_000))
+    lines = list(map(json.loads, repo.point("resume", "--format", "jsonl").stdout.splitlines()))
+    assert [line["id"] for line in lines[::6]] == list(ids.values())
+    assert [line["content"] for line in lines[1::6]] == [f"request-{name}-end" for name in ids]
+
+
 def test_only_the_first_budget_reports_reading_points(repo):
     history(repo, chain(5))
     for expected in ("Reading Points for the first time: 5", None):
