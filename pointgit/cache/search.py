@@ -56,7 +56,7 @@ _SERIAL_BITS = 26
 _HIGHEST_GENERATION = 2**29
 # Ids arrive in no order, so with SQLite's usual 2 MB a long history's are written many times over.
 _WORKING_KIB = 32_000
-_TEXTS_A_GROUP = 500
+_TEXTS_A_GROUP = 2000
 _MANY_MATCHES = 1000
 _POINTS_WORTH_WORKERS = 2000
 _EVENTS_A_BATCH, _TURNS_A_BATCH = 1000, 300
