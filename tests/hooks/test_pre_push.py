@@ -1,5 +1,6 @@
 """Real git makes the pushes."""
 
+import io
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from hooked import Hooked, messages
+from pointgit.cli import hook
 from support import OUTER_ENV, message
 
 LFS = shutil.which("git-lfs", path=OUTER_ENV.get("PATH"))
@@ -52,6 +54,16 @@ def test_auto_push_publishes_the_context_of_the_pushed_commits_alone(repo, remot
     assert messages(remote) == ["Add a", "Done."] and remote.refs("refs/heads/") == {
         "main": repo.refs("refs/heads/")["main"]
     }
+
+
+def test_auto_push_publishes_nothing_where_it_cannot_tell_a_dry_run(repo, remote, work, monkeypatch, capsys):
+    repo.git("config", "point.autoPush", "true")
+    update = f"refs/heads/main {repo.git('rev-parse', 'main')} refs/heads/main {'0' * 40}\n"
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(update.encode())))
+    monkeypatch.setattr("pointgit.system.ancestry", lambda: iter(()))
+    monkeypatch.chdir(repo.path)
+    assert hook.pre_push("origin", os.environ) == 0
+    assert not remote.refs() and "dry run. Run: point push" in capsys.readouterr().err
 
 
 def test_the_code_goes_even_if_its_context_is_refused(repo, remote, work):

@@ -15,7 +15,7 @@ from pointgit.operations.follow import drafts_behind
 from pointgit.operations.project import Project
 from pointgit.operations.remote.fetch import Access
 from pointgit.operations.remote.push import Pushed, push
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.store.branches import PINS, ROOT
 
 _SAVED_POINTS = 100
@@ -74,19 +74,20 @@ def has_unpublished_context(project: Project, updates: Sequence[Update]) -> bool
 
 def publish(project: Project, remote: str, updates: Sequence[Update]) -> Pushed | None:
     """Run `point push` for the commits that are pushed. Return None if there is nothing to publish."""
-    if not (tips := _code(project, updates)) or _is_dry_run():
+    if not (tips := _code(project, updates)):
         return None
     save_missed(project)
-    if not (project.branches.local() or project.branches.pins()):
+    if not (project.branches.local() or project.branches.pins()) or _is_dry_run():
         return None
     return push(project, [Identity()], Access(remote), code_tips=tips)
 
 
 def _is_dry_run() -> bool:
     """Tell by its command line whether the push is a trial, since Git runs the hook and does not say."""
-    pushes = (
-        words for _, words in system.ancestry() if os.path.basename(words[0]) == "git" and "push" in words
-    )
+    if not (commands := [words for _, words in system.ancestry()]):
+        # What is published cannot be taken back, so doubt means no.
+        raise PointError("unsupported", "this system does not show whether git push is a dry run")
+    pushes = (words for words in commands if os.path.basename(words[0]) == "git" and "push" in words)
     return any(re.fullmatch(r"--dr[a-z-]*|-[a-np-z46]*n\w*", word) for word in next(pushes, ()))
 
 
