@@ -13,7 +13,7 @@ from pointgit.operations import branch, setup
 from pointgit.operations.drop import Dropped, drop
 from pointgit.operations.project import Project
 from pointgit.operations.query import log as history
-from pointgit.operations.save.identity import Identity, PathLike
+from pointgit.operations.save.session import Identity, PathLike
 from pointgit.operations.sessions import Accepted, SessionSummary, accept, list_sessions
 
 # Most programs only save and resume, so the other operations load when they are first called.

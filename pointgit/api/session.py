@@ -21,8 +21,7 @@ from pointgit.operations.project import Project
 from pointgit.operations.query import status
 from pointgit.operations.resume import Resumed
 from pointgit.operations.save import save
-from pointgit.operations.save.identity import Identity, PathLike
-from pointgit.operations.save.session import Saved
+from pointgit.operations.save.session import Identity, PathLike, Saved
 from pointgit.render import recall
 
 if TYPE_CHECKING:

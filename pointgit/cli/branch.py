@@ -11,7 +11,7 @@ from pointgit.cli.context import Context
 from pointgit.model.dag import short
 from pointgit.model.errors import PointError
 from pointgit.operations import branch
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render.reports import one_line
 
 

@@ -13,7 +13,7 @@ from argparse import ArgumentParser, Namespace
 from pointgit.cli.context import Context, add_message, add_transcript, message_of
 from pointgit.model.errors import PointError
 from pointgit.operations.commit.capture import cancel, finish, prepare
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render import reports
 
 

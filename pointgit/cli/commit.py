@@ -11,8 +11,7 @@ from argparse import ArgumentParser, Namespace
 from pointgit.cli.context import Context, add_message, add_transcript, message_of
 from pointgit.model.dag import short
 from pointgit.operations.commit.commit import commit
-from pointgit.operations.save.identity import Identity
-from pointgit.operations.save.session import Saved
+from pointgit.operations.save.session import Identity, Saved
 
 
 def configure(parser: ArgumentParser) -> None:

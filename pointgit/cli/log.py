@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pointgit.cli.context import Context, natural
 from pointgit.cli.pages import add_page, stream
 from pointgit.operations.query import log as history
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render import log
 
 _EMPTY = "no Points here yet; point stash saves one, and point fetch brings in published ones"

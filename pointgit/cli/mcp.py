@@ -23,7 +23,7 @@ from pointgit.model.errors import PointError
 from pointgit.operations import resume, setup
 from pointgit.operations.project import Project
 from pointgit.operations.query import log, search, why
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render import conversation, recall
 from pointgit.render import search as render_search
 from pointgit.render import why as render_why

@@ -13,7 +13,7 @@ from pointgit.cli.context import Context, Show
 from pointgit.cli.fetch import access, add_remote
 from pointgit.git.transport import remotes
 from pointgit.operations.remote.push import Pushed, push
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render import sharing
 
 

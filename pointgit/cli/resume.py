@@ -23,7 +23,7 @@ from pointgit.operations.resume import (
     reread,
     resume,
 )
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render import recall, reports
 from pointgit.sessions import state
 

@@ -12,7 +12,7 @@ from pointgit.cli.context import Context, add_format, natural
 from pointgit.cli.pages import add_page, stream
 from pointgit.model.dag import short
 from pointgit.operations.query.log import Listed, show
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render import conversation, log
 from pointgit.render.conversation import Layout
 

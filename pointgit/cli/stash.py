@@ -9,8 +9,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, add_message, add_transcript, message_of
-from pointgit.operations.save.identity import Identity
 from pointgit.operations.save.save import stash
+from pointgit.operations.save.session import Identity
 
 
 def configure(parser: ArgumentParser) -> None:

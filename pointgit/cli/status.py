@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from pointgit.cli.context import Context, add_transcript
 from pointgit.operations.query.status import status
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.render import reports
 
 

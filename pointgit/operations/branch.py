@@ -9,7 +9,7 @@ from pointgit.model.dag import short
 from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
 from pointgit.operations.query.log import position, tips_at
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from pointgit.sessions.state import all_records
 from pointgit.store.branches import HEADS
 

@@ -26,10 +26,18 @@ from pointgit.model.errors import PointError, Progress
 from pointgit.model.segment import turn_start
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Caller, Identity, PathLike, identify
+from pointgit.operations.save.forks import OPENING
 from pointgit.operations.save.new_events import keys_of, unsaved_entries
-from pointgit.operations.save.session import OPENING, OpenSession, fork_marks, holding, looking
-from pointgit.sessions.state import Reading, read, write
+from pointgit.operations.save.session import (
+    Caller,
+    Identity,
+    OpenSession,
+    PathLike,
+    holding,
+    identify,
+    looking,
+)
+from pointgit.sessions.state import Reading, fork_marks, read, write
 from pointgit.store.branches import HEADS, meant_for
 
 if TYPE_CHECKING:

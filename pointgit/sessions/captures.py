@@ -22,10 +22,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pointgit.git.files import remove_if_older, remove_temporary_files, sync_directory
-from pointgit.git.repository import GitRepository
+from pointgit.git.repository import GitRepository, git_dirs
 from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
-from pointgit.sessions.state import Ledger
+from pointgit.sessions.state import Ledger, all_records
 
 LIFETIME_SECONDS = 3600
 _LAUNCHER = "launch"
@@ -252,3 +252,30 @@ def is_expired(capture: Capture) -> bool:
 def _names(directory: Path) -> list[str]:
     """List the slots' files. Shared files have no dot in their names, and a write in progress has more."""
     return [name for name in os.listdir(directory) if name.count(".") == 1] if directory.is_dir() else []
+
+
+def all_slots(git: GitRepository) -> list[tuple[Path, Slot]]:
+    """List every slot in use, with the Git directory of its worktree."""
+    return [(git_dir, slot) for git_dir in git_dirs(git) for slot in slots(git, git_dir)]
+
+
+def slots_of(git: GitRepository, key: str) -> dict[Path, Slot]:
+    """Return a Session's slot in each worktree."""
+    return {git_dir: Slot(git, directory_of(git_dir), key) for git_dir in git_dirs(git)}
+
+
+def set_aside_dir(git: GitRepository) -> Path:
+    """Return where `point doctor --fix` puts the files that it cannot read."""
+    return git.state_dir / "damaged"
+
+
+def set_aside(git: GitRepository, path: Path) -> Path:
+    git.files.make_directory(set_aside_dir(git))
+    return path.rename(set_aside_dir(git) / f"{os.urandom(4).hex()}-{path.name}")
+
+
+def unfinished_files(git: GitRepository) -> list[Path]:
+    """List files in the making. Each is written under a Session's lock, and is litter after that."""
+    places = [record.directory for record in all_records(git)]
+    places += [*map(directory_of, git_dirs(git)), kept_dir(git), set_aside_dir(git)]
+    return [path for place in places for path in place.glob("*.tmp")]

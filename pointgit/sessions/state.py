@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from pointgit.adapters.interface import Entry
 from pointgit.git.files import Files
 from pointgit.git.repository import GitRepository
 from pointgit.model.dag import DEFAULT_BRANCH
@@ -66,6 +67,12 @@ class Ledger:
 def key_for(name: str) -> str:
     """Return a short, fixed-length stand-in for any name, safe in a ledger, a file name and a ref."""
     return hashlib.sha256(name.encode("utf-8", "backslashreplace")).hexdigest()[:20]
+
+
+def fork_marks(entries: Iterable[Entry]) -> list[str]:
+    """Return the ledger keys by which a fork knows these messages. They hide no event from a save."""
+    said = (entry for entry in entries if entry.event["type"] == "message" and entry.line is None)
+    return [key_for(f"{entry.key} {entry.event.get('content')!s:.200}") for entry in said]
 
 
 class AnyOf:

@@ -11,7 +11,7 @@ from pointgit.hooks import installer
 from pointgit.operations.commit import capture
 from pointgit.operations.commit import capture as finish
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Identity
+from pointgit.operations.save.session import Identity
 from support import REF_FORMAT, Repo, jsonl, message
 
 NO_HOOKS = ["-c", "core.hooksPath=/dev/null"]

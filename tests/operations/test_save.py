@@ -15,8 +15,8 @@ from pointgit.cli.main import dispatch
 from pointgit.model import segment
 from pointgit.model.events import manifest_problem
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Identity
 from pointgit.operations.save.save import stash
+from pointgit.operations.save.session import Identity
 from support import GIT, chain, forge, jsonl, message, needs_ref_files
 
 

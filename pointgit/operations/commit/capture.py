@@ -17,16 +17,18 @@ from pointgit.model.errors import PointError
 from pointgit.model.segment import Line
 from pointgit.operations.commit.link import claim, link, settle
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import (
+from pointgit.operations.save.session import (
     Identity,
+    OpenSession,
     PathLike,
+    Saved,
     caller_of,
+    holding,
     identify,
     identify_if_possible,
     identify_source,
     shell_sessions,
 )
-from pointgit.operations.save.session import OpenSession, Saved, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 from pointgit.sessions.state import record_for

@@ -9,8 +9,7 @@ from pointgit.model.errors import PointError
 from pointgit.operations.commit import capture
 from pointgit.operations.commit.link import keep_others_off, link, settle
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Caller, Identity, PathLike, identify_source
-from pointgit.operations.save.session import Saved, holding
+from pointgit.operations.save.session import Caller, Identity, PathLike, Saved, holding, identify_source
 from pointgit.sessions import captures
 
 if TYPE_CHECKING:

@@ -7,8 +7,14 @@ from pointgit.git import reflog
 from pointgit.git.repository import GitRepository
 from pointgit.model.dag import short
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Identity, caller_of, identify_if_possible
-from pointgit.operations.save.session import OpenSession, Saved, holding
+from pointgit.operations.save.session import (
+    Identity,
+    OpenSession,
+    Saved,
+    caller_of,
+    holding,
+    identify_if_possible,
+)
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 

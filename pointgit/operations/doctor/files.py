@@ -15,7 +15,7 @@ from pointgit.git.repository import GitRepository, git_dirs
 from pointgit.operations.doctor import Problem, quoted
 from pointgit.operations.doctor.sessions import is_in_use
 from pointgit.operations.project import Project
-from pointgit.operations.save import session
+from pointgit.sessions import captures
 from pointgit.sessions.state import all_records
 from pointgit.store.branches import ROOT
 
@@ -30,7 +30,7 @@ def lock_problems(git: GitRepository) -> Iterator[Problem]:
 
 
 def unfinished_file_problems(git: GitRepository) -> Iterator[Problem]:
-    unfinished = session.unfinished_files(git)
+    unfinished = captures.unfinished_files(git)
     quiet = unfinished and not any(is_in_use(git, record) for record in all_records(git))
     for temporary in unfinished:
         if (quiet and _stays(temporary)) or _age(temporary) > _LONG_SECONDS:

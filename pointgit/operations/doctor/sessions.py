@@ -19,8 +19,7 @@ from pointgit.operations.doctor import Problem, quoted
 from pointgit.operations.doctor.points import PointChecks
 from pointgit.operations.project import Project
 from pointgit.operations.save import session
-from pointgit.operations.save.identity import caller_of
-from pointgit.operations.save.session import Intent, Saved, holding
+from pointgit.operations.save.session import Intent, Saved, caller_of, holding
 from pointgit.sessions import captures
 from pointgit.sessions.captures import Capture, Slot
 from pointgit.sessions.state import Record, State, all_records
@@ -124,7 +123,7 @@ def _forget_tip(project: Project, record: Record, tip: str) -> str:
 def _reset(project: Project, record: Record) -> str:
     """Set a Session's state aside. Its ledger and pins stay, and with them its boundary and Points."""
     with record.lock():
-        aside = session.set_aside(project.git, record.directory / "state.json")
+        aside = captures.set_aside(project.git, record.directory / "state.json")
     return f"it is now {aside}. That Session follows master until it runs point resume"
 
 
@@ -135,7 +134,7 @@ def _is_idle(record: Record) -> bool:
 
 def _can_retire(project: Project, record: Record, state: State) -> bool:
     """Tell whether a Session's state can shrink: not if it is detached, or has a save or capture open."""
-    busy = state.unreported or any(slot.path for slot in session.slots_of(project.git, record.key).values())
+    busy = state.unreported or any(slot.path for slot in captures.slots_of(project.git, record.key).values())
     return bool(state.branch) and not busy and (state != _retired(state) or record.saves().path.exists())
 
 
@@ -156,7 +155,7 @@ def capture_problems(project: Project) -> Iterator[Problem]:
     """Check the captures and receipts of each Session that is not in use, and list cancelled captures."""
     git = project.git
     owners = {record.key: record for record in all_records(git)}
-    for git_dir, slot in session.all_slots(git):
+    for git_dir, slot in captures.all_slots(git):
         owner = owners.get(slot.key)
         if owner and is_in_use(git, owner):
             continue
@@ -203,7 +202,7 @@ def _waiting_problems(project: Project, git_dir: Path, slot: Slot, owner: Record
 def _unreadable(project: Project, owner: Record | None, path: Path) -> Problem:
     def set_aside() -> str:
         with owner.lock() if owner else nullcontext():
-            aside = session.set_aside(project.git, path)
+            aside = captures.set_aside(project.git, path)
         return f"it is now {aside}" + _salvage(project, aside)
 
     return Problem("capture", f"cannot read {path}", damage=True, repair=set_aside)

@@ -10,8 +10,7 @@ from pointgit.model import dag
 from pointgit.model.dag import Point
 from pointgit.model.errors import PointError
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Identity, identify_if_possible
-from pointgit.operations.save.session import OpenSession, looking
+from pointgit.operations.save.session import Identity, OpenSession, identify_if_possible, looking
 from pointgit.operations.sessions import choose_session, points_by_session
 
 

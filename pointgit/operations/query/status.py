@@ -12,8 +12,7 @@ from pointgit.model.dag import Point
 from pointgit.operations import setup
 from pointgit.operations.project import Project
 from pointgit.operations.query.log import current_tips
-from pointgit.operations.save.identity import Identity, PathLike, identify_if_possible
-from pointgit.operations.save.session import looking
+from pointgit.operations.save.session import Identity, PathLike, identify_if_possible, looking
 from pointgit.operations.sessions import draft_lines, unsaved_transcripts
 from pointgit.sessions.state import saving_name
 

@@ -17,8 +17,7 @@ from pointgit.operations.remote.code import CodePush, code_to_push, push_code, r
 from pointgit.operations.remote.fetch import Access, OpenRemote, Receiver, families_named, naming_branches
 from pointgit.operations.remote.publish import Publisher
 from pointgit.operations.rewrite.scan import lacks_author
-from pointgit.operations.save.identity import Identity, PathLike, identify
-from pointgit.operations.save.session import looking
+from pointgit.operations.save.session import Identity, PathLike, identify, looking
 from pointgit.sessions import watched
 from pointgit.store.branches import DIVERGED, HEADS, IMPORTED, meant_for
 

@@ -13,8 +13,8 @@ from pointgit.operations.project import Project
 from pointgit.operations.rewrite import scan
 from pointgit.operations.rewrite.points import Exposed, Replaced, Unchecked, WithoutSecrets
 from pointgit.operations.rewrite.state import Relocation, Scrubber
-from pointgit.operations.save import session
 from pointgit.operations.save.clean import make_redactor
+from pointgit.sessions import captures
 from pointgit.sessions.state import all_records
 
 MIN_LITERAL, MAX_LITERAL = 4, 100_000
@@ -68,7 +68,7 @@ def _carry_out(
     project: Project, points: WithoutSecrets, scrubber: Scrubber, unchecked: Unchecked
 ) -> set[str]:
     """Move refs and Sessions, clean files and drop caches. Return the branches that moved."""
-    unfinished = session.unfinished_files(project.git)  # once each Session has been locked, none is in use
+    unfinished = captures.unfinished_files(project.git)  # once each Session has been locked, none is in use
     moved = Relocation(project, points, scrubber, unchecked).run()
     scrubber.segments()
     for path in unfinished:
@@ -88,7 +88,7 @@ def _rehearse(project: Project, points: WithoutSecrets, scrubber: Scrubber, unch
     for record in all_records(project.git):
         with unchecked.noting():
             points.scan(tip for tip in record.read().points if tip in project.git.objects)
-    for _, slot in session.all_slots(project.git):
+    for _, slot in captures.all_slots(project.git):
         with unchecked.noting():
             scrubber.capture(slot)
     scrubber.segments()

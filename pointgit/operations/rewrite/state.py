@@ -68,7 +68,7 @@ class Relocation:
     def _stray_keys(self) -> set[str]:
         """Find the pins and captures whose Session's record was deleted by hand."""
         keys = {name.partition("/")[0] for name in self._branches.pins()}
-        keys |= {slot.key for _, slot in session.all_slots(self._git)}
+        keys |= {slot.key for _, slot in captures.all_slots(self._git)}
         return keys - self._session_keys()
 
     def _move_session(self, record: Record) -> bool:
@@ -148,7 +148,7 @@ class Relocation:
 
     def _clean_slots(self, key: str) -> None:
         """Clean a Session's captures, and update their receipts."""
-        for slot in session.slots_of(self._git, key).values():
+        for slot in captures.slots_of(self._git, key).values():
             with self._unchecked.noting():
                 self._scrubber.capture(slot)
                 if (receipt := slot.receipt()) and (moved := self._moved_save(receipt)) != receipt:
@@ -223,7 +223,7 @@ class Scrubber:
 
     def segments(self) -> None:
         """Clean the files that were kept for a later `point stash`, or set aside as damaged."""
-        for directory in (captures.kept_dir(self._git), session.set_aside_dir(self._git)):
+        for directory in (captures.kept_dir(self._git), captures.set_aside_dir(self._git)):
             for path in sorted(directory.glob("*")):
                 if path.suffix != ".tmp":
                     self._file(path)

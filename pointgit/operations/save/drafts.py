@@ -14,10 +14,9 @@ from pointgit.model.segment import Run, gathered, with_commits
 from pointgit.operations.commit.link import settle
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Cleaned, Message, clean, commit_title
-from pointgit.operations.save.identity import Caller
 from pointgit.operations.save.new_events import NewEvents, Unsaved, read_transcript, unsaved_entries
 from pointgit.operations.save.save import Details, git_relation, move_ref, write_points
-from pointgit.operations.save.session import OpenSession, Saved, commit_key, holding, looking
+from pointgit.operations.save.session import Caller, OpenSession, Saved, commit_key, holding, looking
 from pointgit.sessions.state import saving_name
 from pointgit.store.branches import meant_for
 

@@ -16,12 +16,22 @@ from pointgit.operations.automatic import save_missed
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Message, clean
 from pointgit.operations.save.drafts import caller_for, describe_drafts, read_turns, save_drafts
-from pointgit.operations.save.identity import Caller, Identity, PathLike, identify_if_possible
 from pointgit.operations.save.new_events import NewEvents
 from pointgit.operations.save.save import plan_contents
-from pointgit.operations.save.session import OpenSession, Saved, all_slots, cursor_name, holding, looking
+from pointgit.operations.save.session import (
+    Caller,
+    Identity,
+    OpenSession,
+    PathLike,
+    Saved,
+    cursor_name,
+    holding,
+    identify_if_possible,
+    looking,
+)
 from pointgit.operations.workers import Claim, share_out
 from pointgit.sessions import captures
+from pointgit.sessions.captures import all_slots
 from pointgit.sessions.state import all_records, key_for, record_for
 from pointgit.store.branches import ROOT
 from pointgit.store.points import Walk

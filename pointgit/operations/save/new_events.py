@@ -26,9 +26,9 @@ from pointgit.model.events import Event
 from pointgit.model.restored.output import RestoredText
 from pointgit.model.segment import Cutter, Line, Run, merged
 from pointgit.operations.project import Project
-from pointgit.operations.save.session import OpenSession, cursor_name, fork_marks, imported_by_first_release
+from pointgit.operations.save.session import OpenSession, cursor_name, imported_by_first_release
 from pointgit.sessions import captures
-from pointgit.sessions.state import key_for
+from pointgit.sessions.state import fork_marks, key_for
 
 if TYPE_CHECKING:
     from pointgit.store.lookup import Lookup

@@ -19,9 +19,17 @@ from pointgit.model.secrets.redactor import Redactor
 from pointgit.model.segment import Piece, Run, batches, counting_title, suggested_title
 from pointgit.operations.project import Project
 from pointgit.operations.save.clean import Cleaned, Message, clean, clean_message, commit_title
-from pointgit.operations.save.identity import Identity, PathLike, identify_source
 from pointgit.operations.save.new_events import NewEvents, Spool, read_capture, read_new_events
-from pointgit.operations.save.session import Intent, OpenSession, Saved, commit_key, holding
+from pointgit.operations.save.session import (
+    Identity,
+    Intent,
+    OpenSession,
+    PathLike,
+    Saved,
+    commit_key,
+    holding,
+    identify_source,
+)
 from pointgit.sessions.captures import Capture
 from pointgit.sessions.state import State
 from pointgit.store.branches import HEADS, ROOT, pin_ref

@@ -1,34 +1,31 @@
-"""Open a Session: lock it, tell where it stands, and keep that true through a crash.
+"""Find the Session that a command belongs to, and open it: lock it, and tell where it stands.
 
-A save writes its intent, moves the ref, and then completes the intent. Whoever next holds the Session's
-lock completes an intent whose tip a ref reaches, and drops any other.
+That stays true through a crash. A save writes its intent, moves the ref, and then completes the intent.
+Whoever next holds the Session's lock completes an intent whose tip a ref reaches, and drops any other.
 """
 
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from itertools import islice
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pointgit.adapters import detect
-from pointgit.adapters.interface import Bookmark, Entry, Transcript
+from pointgit.adapters.given import Given
+from pointgit.adapters.interface import POINT_JSONL, Transcript
 from pointgit.git.files import remove_temporary_files
-from pointgit.git.repository import LOCAL_VARIABLES, GitRepository, git_dirs
+from pointgit.git.repository import LOCAL_VARIABLES, git_dirs
 from pointgit.model import dag
 from pointgit.model.errors import PointError
-from pointgit.model.segment import seconds
 from pointgit.operations.project import Project
-from pointgit.operations.save.identity import Caller
+from pointgit.operations.save.forks import as_fork
 from pointgit.sessions import captures
-from pointgit.sessions.captures import Slot
+from pointgit.sessions.captures import Capture, Slot, slots_of
 from pointgit.sessions.state import (
     AnyOf,
     Record,
     StagedKeys,
     State,
-    all_records,
-    find_origin,
     key_for,
     record_for,
 )
@@ -36,10 +33,31 @@ from pointgit.store.branches import HEADS, pin_ref
 
 _NO_SESSION = ""
 """A name that no Session can have."""
+
+
+PathLike = str | os.PathLike[str]
+
+
+class Identity(NamedTuple):
+    """Hold what the caller said about itself. The environment supplies the rest."""
+
+    session: str | None = None
+    agent: str | None = None
+    author: str | None = None
+    """`Name <address>`, in place of the Git identity."""
+
+
+class Caller(NamedTuple):
+    session: str | None
+    """None for the worktree's anonymous Session, and with a `doubt` for an unknown one."""
+    agent: str | None
+    author: str | None
+    transcript: Transcript | None
+    doubt: PointError | None = None
+    """Why there is no transcript, although a runtime is running the command."""
+
+
 _NOBODY = Caller(None, None, None, None)
-OPENING = 20
-"""How many of a transcript's first entries are looked at."""
-_MARKS = 3
 
 
 class Saved(NamedTuple):
@@ -217,6 +235,85 @@ class OpenSession:
         return [id for id in ids if id in kept or self._is_pinned(id)]
 
 
+def identify(
+    project: Project, identity: Identity, transcript: PathLike | None = None, *, reading: bool = False
+) -> Caller:
+    """Return the Session that was named, else POINT_SESSION, else the runtime's, else the anonymous one.
+
+    With `reading`, the running runtime's transcript is wanted even if the Session is known.
+    """
+    env = project.env
+    session = identity.session or env.get("POINT_SESSION") or None
+    agent = identity.agent or env.get("POINT_AGENT") or None
+    if transcript is not None:
+        source = _named(project, project.git.start / transcript)
+    elif identity.session or (session and not reading):
+        # A program that names its Sessions is not the runtime that happened to start it.
+        source = None
+    else:
+        try:
+            source = detect.running(env, project.git.start, settle=reading)
+        except PointError as error:
+            if error.kind == "session" and session:
+                return Caller(session, agent, identity.author, None, doubt=error)
+            hint = f"{error.hint}\nor give this Session a name in POINT_SESSION, and its events as JSONL"
+            raise PointError(error.kind, error.message, hint) from None
+    if source and source.is_native:
+        return Caller(session or source.session, agent or source.agent, identity.author, source)
+    if source and not session:
+        return identify(project, identity)._replace(transcript=source)
+    return Caller(session, agent, identity.author, source)
+
+
+def identify_if_possible(
+    project: Project, identity: Identity, transcript: PathLike | None = None, *, reading: bool = False
+) -> Caller:
+    """Identify the caller. If its runtime's Session is in doubt, return no Session and that doubt."""
+    try:
+        return identify(project, identity, transcript, reading=reading)
+    except PointError as error:
+        if error.kind != "session":
+            raise
+        return Caller(None, None, identity.author, None, doubt=error)
+
+
+def identify_source(
+    project: Project, identity: Identity, events: Given | None, transcript: PathLike | None
+) -> Caller:
+    """Identify the caller of a save, with its transcript unless it gives its events."""
+    if events is not None and transcript is not None:
+        raise PointError("usage", "both a segment and a transcript were given", "give one of them")
+    return identify(project, identity, transcript, reading=events is None)
+
+
+def caller_of(capture: Capture) -> Caller:
+    return Caller(capture.session, capture.agent, capture.author, None)
+
+
+def shell_sessions(project: Project, caller: Caller) -> list[str]:
+    """List the names that a Git hook may see for the caller: POINT_SESSION, and the runtime's."""
+    found = [project.env.get("POINT_SESSION")]
+    if not (caller.transcript and caller.transcript.session == caller.session):
+        with suppress(PointError):  # the hook will be in the same doubt
+            running = detect.running(project.env, project.git.start)
+            found.append(running.session if running else None)
+    return list(filter(None, found))
+
+
+def _named(project: Project, path: Path) -> Transcript:
+    if not path.is_file():
+        raise PointError(
+            "input", f"the transcript {path} is not a file", "check the path; for a stream: point stash -"
+        )
+    if native := detect.named(path, project.env, project.git.start):
+        return native
+    # The name is the same from every worktree, and inside the main one it survives a move of the repository.
+    common = project.git.common_dir
+    path, top = path.resolve(), common.parent if common.name == ".git" else common
+    name = path.relative_to(top) if path.is_relative_to(top) else path
+    return Transcript(POINT_JSONL, name.as_posix(), path)
+
+
 @contextmanager
 def holding(
     project: Project, caller: Caller, record: Record | None = None, saved: Container[str] | None = None
@@ -289,37 +386,12 @@ def _follow_origin(session: OpenSession, transcript: Transcript, saved: Containe
     """Move a fork that has saved nothing yet to where its origin stood."""
     if transcript.session != session.caller.session or session.record.ledger(session.state).path.exists():
         return
-    if state := _as_fork(session.project, session.state, transcript, saved):
+    if not any((session.project.git.state_dir / "sessions").glob("*/ledger")):
+        return  # no Session has saved here, which spares a second read of the transcript
+    if state := as_fork(session.project, session.state, transcript, saved):
         branches = session.project.branches
         branches.pin(session.record.key, state.tips or state.drafts, branches.local().values())
         session.write(state)
-
-
-def all_slots(git: GitRepository) -> list[tuple[Path, Slot]]:
-    """List every slot in use, with the Git directory of its worktree."""
-    return [(git_dir, slot) for git_dir in git_dirs(git) for slot in captures.slots(git, git_dir)]
-
-
-def slots_of(git: GitRepository, key: str) -> dict[Path, Slot]:
-    """Return a Session's slot in each worktree."""
-    return {git_dir: Slot(git, captures.directory_of(git_dir), key) for git_dir in git_dirs(git)}
-
-
-def set_aside_dir(git: GitRepository) -> Path:
-    """Return where `point doctor --fix` puts the files that it cannot read."""
-    return git.state_dir / "damaged"
-
-
-def set_aside(git: GitRepository, path: Path) -> Path:
-    git.files.make_directory(set_aside_dir(git))
-    return path.rename(set_aside_dir(git) / f"{os.urandom(4).hex()}-{path.name}")
-
-
-def unfinished_files(git: GitRepository) -> list[Path]:
-    """List files in the making. Each is written under a Session's lock, and is litter after that."""
-    places = [record.directory for record in all_records(git)]
-    places += [*map(captures.directory_of, git_dirs(git)), captures.kept_dir(git), set_aside_dir(git)]
-    return [path for place in places for path in place.glob("*.tmp")]
 
 
 @contextmanager
@@ -343,60 +415,3 @@ def holding_record(project: Project, record: Record) -> Iterator[OpenSession]:
         holding(there, caller, record) as held,
     ):
         yield held
-
-
-def fork_marks(entries: Iterable[Entry]) -> list[str]:
-    """Return the ledger keys by which a fork knows these messages. They hide no event from a save."""
-    said = (entry for entry in entries if entry.event["type"] == "message" and entry.line is None)
-    return [key_for(f"{entry.key} {entry.event.get('content')!s:.200}") for entry in said]
-
-
-def _as_fork(
-    project: Project, state: State, transcript: Transcript, saved: Container[str] | None
-) -> State | None:
-    """Return the state in which a new Session goes on from its origin, or None if it is no fork.
-
-    From then on the two share one ledger, so neither stores what the other has. `saved` is all that any
-    ledger holds, if the caller has read them already.
-    """
-    try:
-        opening = list(islice(detect.read(transcript, Bookmark()), OPENING))
-    except PointError:
-        return (
-            None  # a save that needs the transcript will say what is wrong, and one of given events goes on
-        )
-    opening += [entry._replace(key=entry.alias) for entry in opening if entry.alias]
-    began = opening[0].event.get("timestamp") if opening else None
-    marks = fork_marks(opening)
-    marks = [mark for mark in marks[:_MARKS] + marks[-_MARKS:] if saved is None or mark in saved]
-    origin = find_origin(project.git, marks, seconds(began))
-    if origin is None:
-        return None
-    theirs, state = origin.read(), state._replace(origin=origin.directory.name)
-    if state.tips is not None:
-        return state
-    newest = theirs.tips if theirs.tips is not None else theirs.drafts
-    tips = _before_parting(project.load, origin, newest, transcript, str(began))
-    if theirs.tips is not None:
-        return state._replace(branch=theirs.branch, tips=tips, delivered=theirs.delivered)
-    saves = origin.saves()
-    drafts = [tip for tip in tips if tip in saves and project.load(tip).is_draft]
-    return state._replace(branch=theirs.branch, drafts=drafts, brief=tips or state.brief)
-
-
-def _before_parting(
-    load: dag.Load, origin: Record, tips: Sequence[str], fork: Transcript, began: str
-) -> Sequence[str]:
-    """Return the origin's tips, less the saves that it made after the two parted."""
-    tips, saves = [tip for tip in tips if dag.is_readable(load, tip)], origin.saves()
-    shared = {key for entry in detect.read(fork, Bookmark()) for key in (entry.key, entry.alias) if key}
-    while len(tips) == 1 and tips[0] in saves:
-        point = load(tips[0])
-        # A fork made after a compaction lacks the earliest events, although it descends from them.
-        if point.manifest["created"][:19] < began[:19]:
-            break
-        # A draft that goes on past the parting holds private events that the fork never read.
-        if any(event.get("id") in shared for event in point.events[-1 if point.is_draft else 0 :]):
-            break
-        tips = point.parents
-    return tips
