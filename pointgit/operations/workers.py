@@ -20,7 +20,8 @@ Result = TypeVar("Result")
 Claim = Callable[[Collection[str]], bool]
 """Asks for keys, and tells whether no earlier item had any of them."""
 
-_WORKER_GONE = (EOFError, ConnectionError)
+# A worker that dies in the middle of a message gives a plain OSError.
+_WORKER_GONE = (EOFError, OSError)
 
 
 def share_out(
@@ -70,8 +71,9 @@ def _direct(lines: Sequence[Connection], items: Iterator[Item]) -> Iterator[tupl
         return taken
 
     for number, line in enumerate(lines):
+        first = take(number)
         with suppress(*_WORKER_GONE):
-            line.send(take(number))
+            line.send(first)
     for number in count():
         line, result = lines[number % len(lines)], None
         if (earlier := number - len(lines)) in given:
