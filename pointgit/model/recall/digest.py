@@ -212,7 +212,7 @@ def _plain(text: str) -> str:
 
 def _sentences(text: str) -> Iterator[tuple[str, str]]:
     """Yield sentences, ranked by their place. A heading or a lead-in goes with the sentence after it."""
-    lead, fenced = "", False
+    lead, fenced, is_first = "", False, True
     for line in re.findall(r".+\n*|\n+", text):
         bare = line.strip()
         is_code = bool(bare) and (fenced or bare.startswith(("```", "|")))
@@ -225,8 +225,11 @@ def _sentences(text: str) -> Iterator[tuple[str, str]]:
         for sentence in _split(line):
             last = sentence.rstrip().rpartition(" ")[2]
             is_path = len(last) > 30 and "/" in last and bool(re.match(r"`?(?:[/~]|\w:)", last))
+            if is_first and lead.strip() and (is_code or is_path):  # a title must not be dropped with code
+                yield lead, _SECTION
+                lead = ""
             yield lead + sentence, _CODE if is_code or is_path else rank
-            lead, rank = "", _REST
+            lead, rank, is_first = "", _REST, False
     if lead:
         yield lead, _REST
 
