@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator, Sequence
@@ -119,4 +120,6 @@ def _lines(chunks: Iterable[str]) -> Iterator[str]:
         for line in chunk.split("\n")[:-1]:
             yield line[:_LINE_CHARACTERS] + "\n"
             for start in range(_LINE_CHARACTERS, len(line), _LINE_CHARACTERS):
-                yield f"{frames.GUTTER} {line[start : start + _LINE_CHARACTERS]}\n"
+                rest = line[start : start + _LINE_CHARACTERS]
+                # A budget prints the user's words after "user:", so stored text may start no line like that.
+                yield f"{frames.GUTTER} {'…' * bool(re.match('[A-Za-z]{1,9}:', rest))}{rest}\n"

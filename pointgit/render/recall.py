@@ -32,7 +32,9 @@ Format = Literal["text", "markdown", "jsonl", "json"]
 # A gap is priced before its size is known.
 _WIDEST_GAP = 9_999_999
 _LABELS = {"user": "user", "assistant": "agent", "tool_call": "call", "tool_result": "result"}
-_MARKS = {**MARKS, "call": MARKS["tool"], "result": MARKS["tool"]}
+_MARKS = {label: MARKS[label] for label in ("user", "agent", "summary", "changed")}
+_MARKS |= dict.fromkeys(("call", "result", "tool"), MARKS["tool"])
+_LIKE_A_LABEL = f"(?im)^(?:{'|'.join(_MARKS)}|failed|assistant|system):"
 # A heading names a Point to look up, so this share of the spare tokens goes to headings before labels.
 _HEADINGS_FIRST = 0.7
 _NEW_LINE, _RUN_ON_WIDTH = f"\n{GUTTER}", 3000
@@ -98,7 +100,7 @@ class _Line(NamedTuple):
         if not self.label:
             return self.labelled
         start = f" {_MARKS[self.label]}" if self.label in _MARKS else _start(self.label)
-        return f"{start} {_without_marks(self.text)}"
+        return f"{start} {self.text}"
 
 
 class _Session(NamedTuple):
@@ -117,6 +119,9 @@ def _text(excerpts: Sequence[Excerpt], resumed: Resumed, layout: Layout) -> str:
     is_exact = all(excerpt.counted for excerpt in excerpts if excerpt.skipped)
     marks = {_MARKS.get(line.label) for each in sessions for line in each.lines[: each.marked]}
     marks |= {MARKS["session"] for each in sessions if not each.has_heading}
+    if marks:  # once the preface gives them a meaning, they have it on every line
+        for session in sessions:
+            session.lines[:] = (_Line(label, _without_marks(text)) for label, text in session.lines)
     body = (part for session in sessions for part in _parts(session, resumed.tips, layout))
     return "".join([_preface(skipped, is_exact, marks, layout), *_wrapped(body), _ending(layout)])
 
@@ -213,17 +218,19 @@ def _files(heading: Heading) -> list[_Line]:
     """List files by their last folder and name, since edit tools take paths from another machine's root."""
     ends = ("/".join(path.split("/")[-2:]) if re.match(r"/|\w:/", path) else path for path in heading.files)
     more = f" and {heading.more_files} more" * bool(heading.more_files)
-    return [_Line("changed", one_line(", ".join(dict.fromkeys(ends))) + more)] if heading.files else []
+    return [_Line("changed", _flat(", ".join(dict.fromkeys(ends))) + more)] if heading.files else []
 
 
 def _line(point: str, number: int, event: Event, verbatim: bool, style: Style = PLAIN) -> _Line:
     if "trimmed" in event:  # the cut shows it
         event = {key: value for key, value in event.items() if key != "trimmed"}
-    if verbatim:
+    text = conversation.body(event)
+    # On a line of its own, a stored "user: ..." would be exactly what is printed for the user's words.
+    if verbatim and not re.search(_LIKE_A_LABEL, text):
         return _Line("", conversation.event(point, number, event, Layout(style=style))[:-1])
     label = _label(event)
     tool = f"{event['name']}  " if label == "call" and "name" in event else ""
-    return _Line(label, _flat(tool + conversation.body(event)))
+    return _Line(label, _flat(tool + text))
 
 
 def _label(event: Event) -> str:
@@ -235,7 +242,8 @@ def _label(event: Event) -> str:
 
 def _flat(text: str) -> str:
     """Put a text on one line. Two spaces stand for a line break, and for the indentation after it."""
-    return printable("  ".join(filter(None, map(str.strip, text.splitlines()))))
+    lines = text.replace(GUTTER, "•").splitlines()  # a stored gutter would read as the start of a line
+    return printable("  ".join(filter(None, map(str.strip, lines))))
 
 
 def _without_marks(text: str) -> str:
