@@ -138,7 +138,7 @@ def _write(file: BinaryIO, chunks: Iterable[str | bytes]) -> None:
 
 
 def _escaped_json(chunk: bytes) -> str:
-    """JSON lets a string hold some control characters raw. Their escapes mean the same."""
+    """Escape the control characters that JSON lets a string hold raw."""
     text = chunk.decode("utf-8", "replace")
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
 

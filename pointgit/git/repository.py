@@ -119,7 +119,7 @@ class GitRepository:
     """Open the repository that Git would use if it were started in `start` with `env`."""
 
     def __init__(self, start: Path, env: Mapping[str, str], *, named: bool = False) -> None:
-        """With `named`, the user or Git chose this very directory, so it may be a bare repository."""
+        """Open a repository. It may be bare if `named` says that the user or Git chose this directory."""
         if not start.is_dir():
             raise PointError("repository", f"no such directory: {start}", "check the path")
         self.start = start = start.resolve()

@@ -42,7 +42,7 @@ class PointError(Exception):
 
 
 class Incomplete(PointError):
-    """Part of the work failed, and `result` says what was done all the same."""
+    """Say that part of the work failed. `result` has what was done all the same."""
 
     def __init__(self, kind: Kind, message: str, hint: str | None, result: Any) -> None:
         super().__init__(kind, message, hint)

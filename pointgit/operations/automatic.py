@@ -64,7 +64,7 @@ class Brief(NamedTuple):
 
 
 def session_started(project: Project, agent: str, payload: bytes, tell: Callable[[Brief], bool]) -> None:
-    """Watch a Session, catch up on all that are watched, and `tell` it the brief: true if that arrived."""
+    """Watch a Session, save missed turns, and give the brief to `tell`, which says whether it arrived."""
     if (session := _session_of(project, agent, json.loads(payload))) is None:
         return
     # What it missed is judged by the reflog since its last hook.
@@ -112,7 +112,7 @@ def turn_ended(project: Project, agent: str, payload: bytes, *, may_be_empty: bo
 
 
 def save_missed(project: Project, without: Container[str] = ()) -> list[Saved]:
-    """Save what the hooks have yet to, for a command that must know: a killed turn, or one in progress."""
+    """Save the turns that no hook has saved yet, because they were killed or are still running."""
     from pointgit.hooks import launcher  # which the Python of a hook, with no `site`, may not find
 
     on = launcher.runtimes(project.git)
@@ -161,7 +161,7 @@ def _save_family(project: Project, session: Watched, when: _When) -> tuple[Watch
 
 
 def _has_only_a_prompt(project: Project, transcript: Transcript) -> bool:
-    """Tell whether nothing unsaved is answered. Some runtimes write a prompt before their start hook."""
+    """Tell whether the unsaved events hold no reply or call. A prompt may precede the start hook."""
     entries = all_unsaved(looking(project, caller_for(project, transcript))).entries
     return not any(is_reply(entry.event) or "call_id" in entry.event for entry in entries)
 

@@ -100,7 +100,7 @@ def _with_subagents(
     saved: Mapping[str, Sequence[Point]],
     transcripts: Sequence[tuple[str, Transcript]],
 ) -> set[str]:
-    """Add the Sessions that these started. They repeat the request, and their code would publish it."""
+    """Add these Sessions' sub-agents, which repeat the request and could publish it with their code."""
     found = set(names)
     for name, transcript in transcripts:
         if name in names:
@@ -195,7 +195,7 @@ def _carry_out(
     moved: Mapping[str, str | None],
     set_aside: Iterable[str],
 ) -> None:
-    """Give a ref to all that stays, then move the Sessions, and only then let go of the doomed Points."""
+    """Make refs for the Points that stay, then move the Sessions, and only then delete the old refs."""
     branches, local = project.branches, project.branches.local()
     kept = [*filter(None, {**local, **moved}.values()), *branches.tracking().values()]
     pins = {name: tip for name, tip in branches.pins().items() if tip in doomed}

@@ -313,7 +313,7 @@ class _Evidence:
         return {path: new for path, _, new in found}
 
     def _is_enough(self, point: str, matches: Sequence[Match]) -> bool:
-        """Tell whether these are most of what a Point wrote, or all that a file gained, and more than `pass`.
+        """Tell whether the matches are not trivial, and are most of a Point's edits or all a file gained.
 
         If the rest of an attempt is missing, then what is here may be what any attempt would have had.
         """
@@ -346,7 +346,7 @@ class _Evidence:
         return bool(tip and own and self._tracer.is_ancestor(tip, own))
 
     def _is_whole(self, point: str, matches: Sequence[Match]) -> bool:
-        """Tell whether every file that a Point edited in this repository has its edits whole."""
+        """Tell whether the matches show a Point's edits complete, in every file that it edited here."""
         paths = {edit.path for edit in self._in_repository(point)}
         return paths <= {match.edit.path for match in matches} and all(m.share >= _WHOLE for m in matches)
 

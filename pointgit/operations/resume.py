@@ -345,7 +345,7 @@ def code_in_checkout(project: Project, points: Iterable[Point]) -> dict[str, boo
 
 
 def _history_as_far_as(git: GitRepository, head: str, commits: set[str]) -> set[str]:
-    """Return the commits that `head` reaches, from the newest until all of `commits` are among them."""
+    """Collect the ancestors of `head`, newest first, until all of `commits` have been seen."""
     history = set()
     for commit in islice(History(git).newest_first([head]), _MAX_COMMITS):
         history.add(commit)
@@ -356,7 +356,7 @@ def _history_as_far_as(git: GitRepository, head: str, commits: set[str]) -> set[
 
 
 def _look_for(git: GitRepository, points: Sequence[Point], text: Callable[[str], str]) -> dict[str, bool]:
-    """Judge one Session's work on one branch, newest first. If a part is here, the rest led to it."""
+    """Look in the worktree for the lines that these Points wrote, newest first. Stop at one that is here."""
     from pointgit.model.links.actions import TELLING, read_actions
 
     absent = {}

@@ -96,7 +96,7 @@ class _Line(NamedTuple):
 
     @property
     def marked(self) -> str:
-        """Return the form that runs on after another, if there is one."""
+        """Return it with a mark, to follow other text on one line. A label with no mark starts a line."""
         if not self.label:
             return self.labelled
         start = f" {_MARKS[self.label]}" if self.label in _MARKS else _start(self.label)
@@ -195,7 +195,7 @@ def _ending(layout: Layout) -> str:
 
 
 def _warnings(heading: Heading, tips: Sequence[str]) -> str:
-    """Say that a Session is a tip or absent work, since order cannot show that."""
+    """Say if a Session is one of several tips being joined, or its code is not in this checkout."""
     branch = heading.point.manifest["git"].get("branch") if heading.absent else None
     warnings = (
         len(tips) > 1 and heading.point.id in tips and "a tip being joined",
@@ -276,7 +276,7 @@ def _line_cost(line: _Line) -> Cost:
 
 
 def _heading_cost(heading: Heading, tips: Sequence[str], layout: Layout) -> Cost:
-    """Price a heading. As a mark alone it is free, since it takes the place of the user's."""
+    """Price a heading. A Session's bare mark is free, since it replaces the mark of its first request."""
     most, mark = estimate(_heading(heading, tips, layout)), _mark_of_session(heading, tips)
     return Cost(0, most if heading.age == 0 else estimate(mark) * (mark != f" {MARKS['session']}"), most)
 

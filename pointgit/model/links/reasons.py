@@ -96,7 +96,7 @@ class Conversations:
                 yield from self._moments(id)
 
     def _caller(self, point: str, number: int) -> Moment | None:
-        """For an event of a sub-agent, return its parent Session's last event before it gave the task."""
+        """Return, for a sub-agent's event, its parent Session's last event before it gave the task."""
         parent = self._load(point).manifest["source"].get("parent")
         # One that runs in the background may still be at work during its parent's later turns.
         task = next(filter(_is_request, self.back_from(point, number)), None) if parent and number else None

@@ -244,7 +244,7 @@ class _Matcher:
                 id = next(iter(changes[id]["parents"]), "")
 
     def _is_apart(self, id: str, change: Change) -> bool:
-        """Tell whether a commit is neither behind this one nor after it, so may have become it."""
+        """Tell whether a commit is no ancestor or descendant of this one, which may then be its rewrite."""
         if id not in self._in_line:
             own = self._commit.id
             self._in_line[id] = (

@@ -188,7 +188,7 @@ class _Plan:
         return True
 
     def _keep_last_turns(self) -> None:
-        """Keep each tip's last turn: the newest tip's in any case, and then all ever longer."""
+        """Keep each tip's last turn, and lengthen them while there is room. The newest tip's must fit."""
         tips = self._source.tips
         self._keep_last_turn(tips[0], _SHORTEST)
         if self.selection.spent > self._room:
@@ -223,7 +223,7 @@ class _Plan:
             self._spend(share, _turns(sessions), width)
 
     def _keep_match(self, point: Point, numbers: Sequence[int], width: int, wanted: str) -> None:
-        """Keep the events of a Point that match, and the turn of the first. No number means its message."""
+        """Keep a Point's matching events and the turn of the first. With none, its message matched."""
         for number in numbers:
             piece = self._piece(point, number)
             # A note holds only part of a long text or a failure, perhaps not the part that matches.
@@ -246,7 +246,7 @@ class _Plan:
                 self._keep(piece, width, squeeze=True)
 
     def _until_crowded(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        """Yield pieces while there is framing to spare for their marks."""
+        """Yield pieces until their marks have used up the budget's share for framing."""
         while not self.selection.is_crowded and (piece := next(pieces, None)):
             yield piece
 

@@ -65,7 +65,7 @@ class Turn(NamedTuple):
 
     @property
     def is_small_talk(self) -> bool:
-        """Tell whether it is only such as "thanks" and "You're welcome!", and answers no question."""
+        """Tell whether it is a mere courtesy, such as "thanks" and "You're welcome!"."""
         if len(self.requests) != 1 or len(self.answers) != 1 or self.requests[0].note.weight != "vague":
             return False
         before = self.requests[0].replies_to

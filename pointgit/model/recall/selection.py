@@ -153,7 +153,7 @@ class Selection:
 
     @property
     def is_crowded(self) -> bool:
-        """Tell whether the marks of short pieces have taken all the framing that headings can spare."""
+        """Tell whether marks have used up the share for framing, less what is set aside for headings."""
         return self.total.least_framing > self._allowance - self._for_headings
 
     def session_of(self, point: Point) -> Outline:

@@ -50,7 +50,7 @@ class _Made(NamedTuple):
 
 
 def own_commits(project: Project, transcript: Transcript, unsaved: Sequence[Entry]) -> list[tuple[str, str]]:
-    """Pair each commit of the turns with `unsaved` entries with the key of its call's result."""
+    """Find the commits that the `unsaved` turns made. Give the key of each call's result, and its commit."""
     keys, events = [entry.key for entry in unsaved], [entry.event for entry in unsaved]
     if events and not is_request(events[0]):
         earlier = _saved_part_of_turn(project, transcript)

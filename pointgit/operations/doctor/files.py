@@ -86,7 +86,7 @@ def _remove_database(path: Path) -> None:
 
 
 def _stays(path: Path) -> bool:
-    """Tell whether a file that should be gone in a moment stays."""
+    """Tell whether a short-lived file, such as a lock, is still there after a wait."""
     for _ in attempts(_BRIEF_SECONDS):
         if not path.exists() or _age(path) >= _BRIEF_SECONDS:
             break

@@ -167,7 +167,7 @@ class EditSearch:
         return [edit for edit in edits if edit.place.time < second or self._is_shown_earlier(edit)]
 
     def _is_shown_earlier(self, edit: Action) -> bool:
-        """Tell by where HEAD was at its save whether an edit came first, where the clocks do not say so."""
+        """Tell whether an edit came before the commit, judging by HEAD at its save and not by the clock."""
         if edit.precedes == self._commit or edit.place.time >= self._committed + CLOCK_ERROR:
             return edit.precedes == self._commit
         git = self._tracer.load(edit.place.point).manifest["git"]
@@ -180,7 +180,7 @@ class EditSearch:
         return (head == self._commit and not git.get("dirty")) or self._favour(edit.place) > 0
 
     def _is_repeat(self, match: Match, file: Versions) -> bool:
-        """Tell whether an earlier commit already had an edit, so that this one only repeats it."""
+        """Tell whether an earlier commit already had an edit's text, so that this commit only repeats it."""
         reverts = self._commit and is_revert(self._tracer.record(self._commit).message)
         if match.is_strong and match.edit.kind != "script" and not reverts:
             return False

@@ -148,7 +148,7 @@ def _session_named(prefix: str, index: SearchIndex) -> str:
 
 
 def _hits(matches: Iterable[_Match], pattern: re.Pattern[str]) -> Iterator[Hit]:
-    """Give each match its snippet, and no higher score than the one before, which may be of another kind."""
+    """Give each match its snippet. Turns and events score on different scales, so make the scores fall."""
     lowest = float("inf")
     for point, number, event, score, lacks in matches:
         text, lowest = point.message if event is None else query.quotable(event), min(lowest, score)
@@ -238,7 +238,7 @@ class _Finder:
         self.damaged = index.damaged()
 
     def matches(self, wanted: Query, all_terms: bool = False, by_speaker: bool = False) -> Iterator[_Match]:
-        """Yield the matches, best first, of the first kind of search that has any."""
+        """Try each kind of search in turn, and yield the matches of the first that has any, best first."""
         for used, matches in self._searches(wanted, all_terms, by_speaker):
             if first := next(matches, None):
                 self.pattern = used.pattern

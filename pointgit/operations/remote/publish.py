@@ -106,7 +106,7 @@ class Publisher:
         return {self.remote.prefix + name: tip for name, tip in commands.items()}
 
     def _learn(self, held: dict[str, str]) -> None:
-        """Download as much of what the remote holds as it takes to tell what it lacks."""
+        """Download enough of the remote's history to tell which of our Points it lacks."""
         self._held = held
         self._receive(self._families)
         # A diverged ref or another branch that is new to us may hold our history too. A tracking ref is

@@ -150,7 +150,7 @@ def _interrupted_save(session: OpenSession, new: NewEvents, request: str) -> Sav
 
 
 def _claim_capture(session: OpenSession, head: str) -> None:
-    """Take the caller's word that its capture was for `head`, whatever a formatter did to the tree."""
+    """Tie the Session's waiting capture to the commit `head`, even if a formatter changed the tree."""
     slot = session.slot
     if slot.is_pending and (capture := slot.read()) and capture.git["head"] != head:
         slot.claim(head)
@@ -175,7 +175,7 @@ class Details(NamedTuple):
 
 
 class Content(NamedTuple):
-    """Hold all of a Point that does not depend on its parents."""
+    """Hold the parts of a Point that do not depend on its parents."""
 
     blob: str
     events: int

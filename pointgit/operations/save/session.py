@@ -1,6 +1,6 @@
 """Find the Session that a command belongs to, and open it: lock it, and tell where it stands.
 
-That stays true through a crash. A save writes its intent, moves the ref, and then completes the intent.
+A save survives a crash in three steps: it writes its intent, moves the ref, and completes the intent.
 Whoever next holds the Session's lock completes an intent whose tip a ref reaches, and drops any other.
 """
 
@@ -101,7 +101,7 @@ class Intent(NamedTuple):
 
 
 class OpenSession:
-    """Give one command a Session's state. Only a holder of its lock may write."""
+    """Hold a Session's state during one command. Only the holder of its lock may write."""
 
     def __init__(self, project: Project, caller: Caller, record: Record) -> None:
         self.project = project
@@ -149,7 +149,7 @@ class OpenSession:
         return self._kept(list(self.record.saves())[-1:])
 
     def boundary(self) -> Container[str]:
-        """Return the keys of the events that are behind the boundary."""
+        """Return the keys of the events that are behind the boundary: saved already, or discarded."""
         ledger, own = self.record.ledger(self.state), self.record.own_ledger()
         return ledger if ledger.path == own.path or not own.path.exists() else AnyOf(ledger, own)
 
@@ -172,7 +172,7 @@ class OpenSession:
         return self._staged.replace(keys)
 
     def complete(self, intent: Intent) -> State:
-        """Do what follows the ref's move, all of which can be done twice, and return the state to write."""
+        """Mark a save's events as saved once its ref has moved, and return the new state. Safe to repeat."""
         saved, slot, ledger = intent.saved, self.slot, self.record.ledger(self.state)
         self._staged.move_to(ledger)
         ledger.add(intent.keys)
