@@ -1,8 +1,11 @@
 """Read Claude Code: JSONL that only grows, with a file for each Session and each sub-agent."""
 
+import json
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +41,7 @@ from pointgit.model.errors import PointError
 AGENT = "claude-code"
 
 _TRANSCRIPTS = ("*.jsonl", "*/subagents/**/agent-*.jsonl")  # In a project's folder.
+_GLIMPSE_BYTES = 16384
 _HIDDEN_RECORDS = frozenset(
     """agent-color agent-name agent-setting ai-title api-request api-request-blob api-request-route
     api-request-shape atis-latch attribution-snapshot call-started content-replacement cost-state
@@ -335,17 +339,21 @@ class ClaudeCode(Runtime):
     def sessions(self, env: Env, directories: Sequence[Path]) -> Iterator[Started]:
         # A folder's name does not settle its project: /a/b-c and /a/b/c share one, and a long one is cut.
         slugs = {_slug(name): each for each in directories for name in (each, each.resolve())}
+
+        @cache
+        def is_for_another(folder: str, cwd: str) -> bool:
+            return folder == _slug(cwd) and not any(related(each, cwd) for each in directories)
+
         for folder in self.home(env).glob("projects/*"):
-            may_be_wanted = not directories or folder.name.startswith(tuple(slugs))
-            for found in self.starts(path for pattern in _TRANSCRIPTS for path in folder.glob(pattern)):
-                if found.directory is None:  # It is damaged, so the folder's name has to do.
-                    if top := slugs.get(folder.name):
-                        yield Started("", _transcript(found.transcript.path), str(top))
-                elif may_be_wanted or not _is_for_another(folder, found.directory, directories):
-                    may_be_wanted = True
+            paths = (path for pattern in _TRANSCRIPTS for path in folder.glob(pattern))
+            if directories and not folder.name.startswith(tuple(slugs)):
+                # Each is looked at, since a Session that moved away, or a sub-agent, may have begun here.
+                paths = (path for path in paths if not is_for_another(folder.name, _first_directory(path)))
+            for found in self.starts(paths):
+                if found.directory is not None:
                     yield found
-                else:
-                    break
+                elif top := slugs.get(folder.name):  # It is damaged, so the folder's name has to do.
+                    yield Started("", _transcript(found.transcript.path), str(top))
 
     def locate(self, session: str, env: Env, cwd: Path) -> Transcript | None:
         name = f"{Path(session).name}.jsonl"
@@ -545,9 +553,12 @@ def _parents_folder(path: Path) -> Path | None:
     return next((up.parent for up in path.parents if up.name == "subagents"), None)
 
 
-def _is_for_another(folder: Path, started_in: str, directories: Sequence[Path]) -> bool:
-    """Tell from one of its Sessions that a folder is another project's, so that the rest need no reading."""
-    return folder.name == _slug(started_in) and not any(related(each, started_in) for each in directories)
+def _first_directory(path: Path) -> str:
+    """Return the first `cwd` near the top of a transcript, if any. That is far quicker than parsing rows."""
+    with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
+        if found := re.search(rb'"cwd": ?("[^"]*")', file.read(_GLIMPSE_BYTES)):
+            return str(json.loads(found[1]))
+    return ""
 
 
 def _slug(directory: Path | str) -> str:

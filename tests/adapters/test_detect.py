@@ -347,20 +347,21 @@ def test_past_sessions_are_this_repositorys_oldest_first(home, project, tmp_path
     assert detect.past({}, [project]) == []
 
 
-def test_one_transcript_shows_that_a_folder_is_another_projects(home, project, tmp_path, monkeypatch):
+def test_other_projects_transcripts_are_not_parsed_and_hide_none(home, project, tmp_path, monkeypatch):
     def sessions(folder, *directories):
         for number, cwd in enumerate(directories):
             row = claude_row("u", "user", "Hi", cwd=str(cwd), sessionId=f"{cwd.name}{number}")
             append(home / ".claude/projects" / claude._slug(folder) / f"{number}.jsonl", row)
 
     (tmp_path / "link").symlink_to(project)
-    sessions(tmp_path / "other", *[tmp_path / "other"] * 5)
+    sessions(tmp_path / "other", *[tmp_path / "other"] * 3, project, *[tmp_path / "other"] * 2, project)
     sessions(tmp_path / "link", *[tmp_path / "link"] * 2)
     sessions("misnamed", tmp_path / "other", project, tmp_path / "other")
     opened, first = set(), records.first
     monkeypatch.setattr(records, "first", lambda path: opened.add(path) or first(path))
     found = detect.past({"HOME": str(home)}, [project])
-    assert (sorted(each.session for each in found), len(opened)) == (["link0", "link1", "project1"], 6)
+    assert sorted(each.session for each in found) == ["link0", "link1", "project1", "project3", "project6"]
+    assert len(opened) == 7
     assert detect.vanished({"HOME": str(home)}, [project]) == {str(tmp_path / "other"): 7}
 
 
