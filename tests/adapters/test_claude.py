@@ -201,6 +201,9 @@ def test_a_queued_prompt_whose_text_was_not_written_is_counted(path):
             "report",
         ),
         ("Stop hook feedback:\n[lint]: failed", "notice"),
+        ("Unknown skill: deploy", "notice"),
+        ("pre-commit hook feedback: lint fails, so fix it", "user"),
+        ("Unknown skill: deploy\nWhy?", "user"),
         ("Why is <teammate-message> in the log?", "user"),
     ],
 )
