@@ -94,6 +94,18 @@ def test_a_failure_spares_the_agent_and_shows_in_status_until_it_is_mended(repo,
     assert not api.session("person").status().failures and messages(repo) == agent.said
 
 
+def test_a_fork_with_nothing_new_is_no_failure_and_links_only_its_own_commits(repo, api, agent):
+    agent.hear("One").call("git commit -q --allow-empty -m One").write({"type": "novel"})
+    agent.answer()
+    first, fork = head(repo), Hooked(repo, "s2")
+    rows = map(json.loads, agent.transcript.read_text().splitlines())
+    append(fork.transcript, *({**row, "sessionId": "s2"} for row in rows))
+    fork.start().hook("SessionEnd")
+    assert not api.session("person").status().failures
+    fork.hear("Two").call("git commit -q --allow-empty -m Two").answer()
+    assert linked(repo) == {first: "s1", head(repo): "s2"} and messages(repo) == agent.said + fork.said
+
+
 def test_a_hook_that_has_to_wait_lets_the_agent_go_on_and_finishes_later(repo, agent):
     script = repo.path / ".git/point/hooks/claude-code"
     impatient = "import pointgit.cli.hook as hook; hook._AGENT_SECONDS = 0.1\nrun_hook(*"

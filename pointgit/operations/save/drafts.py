@@ -5,7 +5,8 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from itertools import dropwhile
 from typing import Any
 
-from pointgit.adapters.interface import Entry, Transcript
+from pointgit.adapters import detect
+from pointgit.adapters.interface import Bookmark, Entry, Transcript
 from pointgit.git import reflog
 from pointgit.model import dag
 from pointgit.model.dag import Point
@@ -48,13 +49,14 @@ def catch_up(
 
 def all_unsaved(session: OpenSession) -> Unsaved:
     """Read a transcript's unsaved entries to the end. Refuse one of which nothing at all is understood."""
-    unsaved = unsaved_entries(session)
+    transcript, unsaved = session.caller.transcript, unsaved_entries(session)
+    assert transcript
     bookmark, from_start = unsaved.bookmark, not unsaved.bookmark.cursor
     entries = list(unsaved.entries)
-    if not entries and bookmark.unknown and (from_start or bookmark.restarted):
-        assert session.caller.transcript
-        path = session.caller.transcript.path
-        raise PointError("input", f"cannot read the records in {path}", "upgrade pointgit")
+    is_doubtful = not entries and bookmark.unknown and (from_start or bookmark.restarted)
+    # A fork or a rewritten transcript may hold only events that are saved already.
+    if is_doubtful and not any(detect.read(transcript, Bookmark())):
+        raise PointError("input", f"cannot read the records in {transcript.path}", "upgrade pointgit")
     return unsaved._replace(entries=entries)
 
 
