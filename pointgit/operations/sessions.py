@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pointgit import __version__
 from pointgit.adapters import detect
 from pointgit.adapters.interface import Entry, Transcript
 from pointgit.cache import last_answers
@@ -93,16 +94,19 @@ def list_sessions(project: Project) -> list[SessionSummary]:
 def unsaved_transcripts(project: Project) -> list[Transcript]:
     """List the transcripts that have unsaved events, or cannot be read.
 
-    An answer is cached while the transcript stays as it is, unless a save could change it unnoticed.
+    An answer is cached while the transcript and its Session's record stay as they are.
     """
-    recorded = {directory.name for directory in (project.git.state_dir / "sessions").glob("*")}
-    found = []
+    directories, found = (project.git.state_dir / "sessions").glob("*"), []
+    records = {each.name: watched.stamp(each, each / "state.json") for each in directories}
+    common = __version__, watched.stamp(project.git.state_dir / "import")
     with last_answers(project.points.cache_dir / "unsaved", project.git.files) as (known, kept):
         for transcript in past_transcripts(project):
-            has_record = key_for(transcript.session) in recorded
-            key = key_for(f"{transcript} {watched.fingerprint(transcript)} {has_record}")
+            record = records.get(key_for(transcript.session))
+            key = key_for(f"{common} {transcript} {watched.fingerprint(transcript)} {record}")
+            may_keep = key in known or watched.shows_every_change(transcript)
             state = known.get(key) or _transcript_state(project, transcript)
-            if state == "saved" or (state == "unsaved" and not has_record):
+            # A Session that has a record may share its boundary with another, whose saves would not show.
+            if may_keep and (state == "saved" or (state == "unsaved" and not record)):
                 kept[key] = state
             if state != "saved":
                 found.append(transcript)

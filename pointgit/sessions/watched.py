@@ -9,7 +9,8 @@ Losing these files loses no event: the Session's next hook, or `point import`, s
 
 import json
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,8 @@ from pointgit.sessions.state import key_for
 KEPT = 64
 """How many Sessions stay watched. It bounds the work of a start, however many the repository has had."""
 _DAY = 86400
+_LONGEST_TICK = 2.0
+"""Of a file system's clock, in seconds."""
 
 
 class Watched(NamedTuple):
@@ -46,8 +49,21 @@ class Watched(NamedTuple):
 
 def fingerprint(transcript: Transcript) -> str:
     """Return a text that changes whenever the transcript does, and is empty if there is none."""
-    files = (transcript.path, Path(f"{transcript.path}-wal"))  # SQLite writes to the second
-    return " ".join(f"{(stat := file.stat()).st_size}:{stat.st_mtime_ns}" for file in files if file.exists())
+    return stamp(*_files_of(transcript))
+
+
+def stamp(*paths: Path) -> str:
+    """Return the size and time of each of these that exists."""
+    return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in _stats(paths))
+
+
+def shows_every_change(transcript: Transcript) -> bool:
+    """Tell whether a transcript's present `fingerprint` is sure to differ after any later change.
+
+    A second write within one tick of the clock may not show, and a JSON document may only name other files.
+    """
+    ages = (time.time() - stat.st_mtime for stat in _stats(_files_of(transcript)))
+    return transcript.path.suffix in (".jsonl", ".db") and all(age > _LONGEST_TICK for age in ages)
 
 
 def read(git: GitRepository, session: str) -> Watched | None:
@@ -104,6 +120,16 @@ def failures(git: GitRepository) -> list[str]:
         with suppress(FileNotFoundError):
             found.append(path.read_text("utf-8", "replace"))
     return found
+
+
+def _files_of(transcript: Transcript) -> tuple[Path, Path]:
+    return transcript.path, Path(f"{transcript.path}-wal")  # SQLite writes to the second
+
+
+def _stats(paths: Iterable[Path]) -> Iterator[os.stat_result]:
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            yield path.stat()
 
 
 def _read(path: Path) -> Watched | None:

@@ -1,4 +1,6 @@
 import os
+import shutil
+import time
 from contextlib import closing
 
 import pytest
@@ -164,6 +166,7 @@ def test_after_a_persons_resume_later_points_show_and_are_not_called_diverged(re
 
 def test_the_count_of_unsaved_sessions_follows_their_transcripts_and_saves(home, repo, api, drafted):
     def counted():
+        os.utime(Claude(home, repo).path, (0, 0))  # or it would be too new for the cache
         (count,) = {api.session().status().unsaved_sessions for _ in range(2)}
         return count
 
@@ -175,9 +178,25 @@ def test_the_count_of_unsaved_sessions_follows_their_transcripts_and_saves(home,
     assert counted() == 1
     drafted("s1")
     assert counted() == 0
+    shutil.rmtree(repo.path / ".git/point/sessions")
+    api.session("s1").stash([message("other")])
+    assert counted() == 1
+    drafted("s1")
+    assert counted() == 0
+    assert b"saved" in (repo.path / ".git/point/cache/unsaved").read_bytes()
     for damage in ("", "0 ", '7 {"a": 1'):
         repo.write(".git/point/cache/unsaved", damage)
         assert counted() == 0
+
+
+def test_a_transcript_that_changes_within_a_tick_of_the_clock_is_read_again(home, repo, api, drafted):
+    drafted("s1", "a")
+    path = Claude(home, repo).path
+    os.utime(path, (tick := time.time() + 60, tick))
+    assert api.session().status().unsaved_sessions == 0
+    path.write_text(path.read_text().replace('"a"', '"b"'))
+    os.utime(path, (tick, tick))
+    assert api.session().status().unsaved_sessions == 1
 
 
 def test_a_remote_that_was_behind_is_unjoined_once_the_branch_leaves_it(repo, api):
