@@ -37,6 +37,7 @@ USUAL_ARGUMENTS = {
 }
 """What most agents call the arguments of a tool that edits, in lower case and without underscores."""
 EDITING_TOOL = r"(?i)write|create|edit|replace|patch|delete"
+_ROLES = (*USUAL_ARGUMENTS, "patch")
 
 # Of `change.files[].path`. The manifest's schema looks no deeper.
 _SCHEMA_DEPTH = 4
@@ -143,6 +144,19 @@ def is_declined(result: Event) -> bool:
     return result.get("declined") is True or (
         isinstance(content, str) and bool(re.match(_DECLINING, content))
     )
+
+
+def saved_roles(event: Event) -> Mapping[str, str]:
+    """Return the `links.edits.Roles` that a call was saved with. Other `roles` are the agent's own data."""
+    roles = event.get("roles")
+    if not isinstance(roles, dict) or event.get("type") != "tool_call":
+        return {}
+    return roles if all(role in _ROLES and isinstance(name, str) for role, name in roles.items()) else {}
+
+
+def without_roles(event: Event) -> Event:
+    """Return an event as it is shown and searched."""
+    return {key: value for key, value in event.items() if key != "roles"} if saved_roles(event) else event
 
 
 def has_usual_names(tool: str, roles: Mapping[str, str]) -> bool:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from pointgit.model.dag import Manifest, Point, short
 from pointgit.model.errors import PointError
-from pointgit.model.events import Event
+from pointgit.model.events import Event, without_roles
 from pointgit.model.recall.tokens import clip
 from pointgit.model.segment import text_of
 from pointgit.render import frames
@@ -25,18 +25,7 @@ from pointgit.render.reports import PLAIN, Style, count, published_or_local
 _LARGE_SEGMENT, _WORTH_THREADS, _READ_AHEAD = 16_000, 2_000_000, 3
 _NEIGHBOUR_WIDTH = 1500
 # These go into the label, or only tie events together.
-_NOT_IN_BODY = {
-    "type",
-    "role",
-    "name",
-    "is_error",
-    "content",
-    "arguments",
-    "id",
-    "call_id",
-    "timestamp",
-    "roles",
-}
+_NOT_IN_BODY = {"type", "role", "name", "is_error", "content", "arguments", "id", "call_id", "timestamp"}
 
 
 def label(event: Event) -> str:
@@ -51,7 +40,7 @@ def body(event: Event) -> str:
         return content  # as for most events, and several times quicker
     if not isinstance(arguments, dict):
         arguments = {} if arguments is None else {"arguments": arguments}
-    others = {key: value for key, value in event.items() if key not in _NOT_IN_BODY}
+    others = {key: value for key, value in without_roles(event).items() if key not in _NOT_IN_BODY}
     return "\n".join(filter(None, (text_of(event), _fields(arguments), _fields(others))))
 
 

@@ -11,6 +11,8 @@ from pointgit.model.links.edits import (
     diffs_of,
     edits_of,
 )
+from pointgit.model.recall.query import searchable
+from pointgit.render.conversation import body
 
 PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n keep\n-x = 0\n+x = 3\n*** End Patch\n"
 OLD, NEW = "keep\nx = 0", "keep\nx = 3"
@@ -128,6 +130,17 @@ def test_roles_say_what_unusual_arguments_hold():
 def test_roles_that_fit_nothing_give_no_edit(roles):
     event = {**call("amend", p="a", n=1), "roles": roles}
     assert (edits_of(event), commands_of(event), diffs_of(event)[0]) == ([], [], [])
+
+
+@pytest.mark.parametrize("roles", [["admin"], {"ann": "admin"}, {"path": ["admin"]}])
+def test_an_agents_own_roles_are_shown_and_searched_and_hide_no_edit(roles):
+    write = call("write", path="a", content="x")
+    for event in ({**write, "roles": roles}, {"type": "grant", "content": "Done", "roles": roles}):
+        assert "admin" in body(event) and "admin" in searchable(event)
+    assert edits_of({**write, "roles": roles}) == edits_of(write) != []
+    assert changed_files({}, [{**call("read", path="a"), "roles": roles}]) == []
+    ours = {**write, "roles": {"path": "admin"}}
+    assert (body(ours), searchable(ours)) == (body(write), searchable(write))
 
 
 def test_a_result_answers_the_call_with_its_id_or_else_its_name_or_else_the_last():

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pointgit.model.dag import Manifest
-from pointgit.model.events import EDITING_TOOL, USUAL_ARGUMENTS, Event, strings
+from pointgit.model.events import EDITING_TOOL, USUAL_ARGUMENTS, Event, saved_roles, strings
 
 _PATHS = USUAL_ARGUMENTS["path"]
 _BEGIN, _END = "*** Begin Patch", "*** End Patch"
@@ -165,8 +165,8 @@ def _arguments(call: Event) -> Mapping[Any, Any]:
 
 def _roles(call: Event) -> Roles:
     """Return the roles that a call was saved with, or else those that the names of its arguments suggest."""
-    if isinstance(saved := call.get("roles"), dict):
-        return {role: name for role, name in saved.items() if isinstance(name, str)}
+    if saved := saved_roles(call):
+        return saved
     return _usual_roles(str(call.get("name")), arguments) if (arguments := _arguments(call)) else {}
 
 
@@ -221,7 +221,7 @@ def _tool_edits(call: Event, roles: Roles) -> list[Edit]:
 
 
 def _edited_paths(call: Event) -> Iterator[str]:
-    is_editing = "roles" in call or re.search(EDITING_TOOL, str(call.get("name")))
+    is_editing = saved_roles(call) or re.search(EDITING_TOOL, str(call.get("name")))
     if is_editing and (named := path_of(call)):
         if _arguments(call).get("command") != "view":
             yield named

@@ -12,11 +12,11 @@ from collections.abc import Container, Sequence
 from itertools import filterfalse, islice
 from typing import NamedTuple
 
-from pointgit.model.events import Event, as_spoken, strings
+from pointgit.model.events import Event, as_spoken, strings, without_roles
 
 MAX_TERMS = 64
 
-_NOT_TEXT = {"type", "role", "id", "call_id", "timestamp", "content", "roles"}
+_NOT_TEXT = {"type", "role", "id", "call_id", "timestamp", "content"}
 _NOT_TEXT_OR_NAME = {*_NOT_TEXT, "name"}
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where words have no spaces or take endings without one.
 _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7af\U00020000-\U0003ffff])"
@@ -166,7 +166,7 @@ def searchable(event: Event, nameless: Container[object] = ("tool_result",)) -> 
     content = event.get("content")
     if type(content) is str and event.keys() <= hidden:
         return content  # as most events are
-    said = [value for key, value in event.items() if key not in hidden]
+    said = [value for key, value in without_roles(event).items() if key not in hidden]
     if isinstance(content, list):
         content = [b["text"] if isinstance(b, dict) and b.keys() == {"type", "text"} else b for b in content]
     elif isinstance(content, dict) and content.keys() == {"type", "text"}:
