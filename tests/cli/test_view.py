@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from hooked import source
 from pointgit.operations.project import Project
 from pointgit.operations.query.view import gather
-from support import chain, forge, jsonl, snapshot
+from support import chain, forge, jsonl, message, snapshot
 
 
 def commit_url(repo):
@@ -98,6 +99,21 @@ def test_a_range_of_commits_or_a_session_chooses_the_points(repo):
     assert listed("HEAD..") == []
     assert listed("--session", "s2") == ["other"]
     assert repo.point("view", "HEAD~..", "master", check=False).returncode == 2
+
+
+def test_undated_events_that_were_saved_long_after_their_commits_keep_their_links(repo, api):
+    then = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2020-01-01T00:00:00Z")
+    commit = {"type": "tool_call", "name": "shell", "arguments": {"command": "git commit -m Printed"}}
+    write = {"type": "tool_call", "name": "write", "arguments": {"path": "a.py", "content": source("a")}}
+    printed = repo.commit("Printed", env=then)
+    written = repo.commit("Written", {"a.py": source("a")}, env=then)
+    api.session("earlier").stash([message("Hello", timestamp="2019-01-01T00:00:00Z")])
+    api.session("s").stash(
+        [commit, {"type": "tool_result", "content": f"[main {printed[:7]}] Printed"}, write]
+    )
+    linked = [each for each in (written, printed) if api.why(each).points]
+    with closing(Project(repo.path, dict(os.environ))) as project:
+        assert [each.id for each in gather(project, session="s").commits] == linked == [written, printed]
 
 
 def test_a_named_file_is_private_and_holds_what_stdout_would(repo):

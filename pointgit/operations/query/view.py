@@ -170,10 +170,13 @@ def _newer_commits(
     # A remote may keep its Point Branches among its Git branches.
     code = [tip for tip in tips if tip and not dag.is_readable(project.points.read, tip)]
     began = tracer.index.first_time(shown.point.id for shown in points) or 0
-    since = (
-        min([began, *(parse_signature(str(each.change["author"])).time for each in recorded)]) - _CLOCK_ERROR
-    )
-    return (id for id in islice(graph.newest_first(code), MAX_COMMITS) if graph.header(id).time >= since)
+    since = min([began, *(parse_signature(str(each.change["author"])).time for each in recorded)])
+    # Events with no times are dated by their save, which may be long after a commit that they show.
+    heads = {str(shown.point.manifest["git"].get("head")) for shown in points}
+    for id in islice(graph.newest_first(code), MAX_COMMITS):
+        time = graph.header(id).time
+        if time >= since - _CLOCK_ERROR or id in heads or tracer.index.calls_for(id, time):
+            yield id
 
 
 def _other_commits(
