@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from time import gmtime, strftime
 from typing import Any, NamedTuple
 
 from pointgit import __version__
@@ -12,7 +13,7 @@ from pointgit.git.repository import tops
 from pointgit.model import dag
 from pointgit.model.dag import DEFAULT_BRANCH, Point
 from pointgit.model.errors import PointError
-from pointgit.model.segment import text_of, title_from, totals
+from pointgit.model.segment import seconds, text_of, title_from, totals
 from pointgit.operations.project import Project
 from pointgit.operations.save.session import looking
 from pointgit.sessions import watched
@@ -224,7 +225,8 @@ def _describe_unsaved(project: Project, transcript: Transcript) -> SessionSummar
     except PointError as error:
         return summary._replace(title=f"(unreadable: {error.message})")
     title = title_from(project.redactor.text(request)[0])
-    return summary._replace(title=title, unsaved=count, usage=dict(usage), updated=when and f"{when[:19]}Z")
+    updated = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(time)) if (time := seconds(when)) else ""
+    return summary._replace(title=title, unsaved=count, usage=dict(usage), updated=updated)
 
 
 def _transcript_state(project: Project, transcript: Transcript) -> str:

@@ -11,7 +11,7 @@ from pointgit.operations.project import Project
 from pointgit.operations.save.drafts import catch_up, note_brief
 from pointgit.operations.sessions import accept_points, choose_session, draft_lines
 from support import message
-from transcripts import claude_row
+from transcripts import append, claude_row
 
 MASTER = "refs/points/heads/master"
 
@@ -205,3 +205,9 @@ def test_a_remote_that_was_behind_is_unjoined_once_the_branch_leaves_it(repo, ap
     assert [api.session("new").status().unjoined for _ in range(2)] == [{}, {}]
     repo.git("update-ref", MASTER, root)
     assert api.session("new").status().unjoined == {"origin/master": seen}
+
+
+def test_the_time_of_an_unsaved_session_is_in_utc(home, repo, api):
+    row = claude_row("u", "user", "Hi", cwd=str(repo.path), timestamp="2026-03-01T15:30:00+05:30")
+    append(Claude(home, repo).path, row)
+    assert [each.updated for each in api.sessions()] == ["2026-03-01T10:00:00Z"]
