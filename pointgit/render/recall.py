@@ -34,7 +34,7 @@ _WIDEST_GAP = 9_999_999
 _LABELS = {"user": "user", "assistant": "agent", "tool_call": "call", "tool_result": "result"}
 _MARKS = {label: MARKS[label] for label in ("user", "agent", "summary", "changed")}
 _MARKS |= dict.fromkeys(("call", "result", "tool"), MARKS["tool"])
-_LIKE_A_LABEL = f"(?im)^(?:{'|'.join(_MARKS)}|failed|assistant|system):"
+_LIKE_A_LABEL = f"(?im)^(?:{'|'.join(_MARKS)}|failed|assistant|system):|{GUTTER}"
 # A heading names a Point to look up, so this share of the spare tokens goes to headings before labels.
 _HEADINGS_FIRST = 0.7
 _NEW_LINE, _RUN_ON_WIDTH = f"\n{GUTTER}", 3000
