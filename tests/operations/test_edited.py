@@ -10,7 +10,7 @@ import pytest
 from agent_work import BASE, LAST_LINE, OTHER, RETRY, TOP, Team, append, call, edit, shell, write
 from pointgit.model.dag import Point
 from pointgit.operations.project import Project
-from pointgit.operations.resume import code_in_checkout
+from pointgit.operations.query.checkout import code_in_checkout
 from pointgit.render.why import as_json, markdown
 from support import GIT, ROOT, forge, run
 
