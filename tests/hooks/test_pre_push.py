@@ -126,3 +126,13 @@ def test_git_lfs_still_uploads_its_files(repo, remote, api, point_first):
     repo.commit(env=env)
     push(repo, "main", env=env)
     assert [path.read_text() for path in remote.path.glob("lfs/objects/*/*/*")] == ["large\n"]
+
+
+@pytest.mark.parametrize("branch", ["main", "other"])
+def test_the_users_own_guard_works_with_no_programs_on_the_path(repo, remote, branch):
+    guard = '#!/bin/sh\nwhile read -r _ _ ref _; do [ "$ref" != refs/heads/main ] || exit 1; done\n'
+    repo.write(".git/hooks/pre-push", guard).chmod(0o755)
+    repo.point("init", "--manual")
+    commit = repo.commit("New")
+    repo.point("push", "--code-branch", branch, env={"PATH": "/nonexistent"}, check=False)
+    assert (commit in remote.refs("refs/heads/").values()) == (branch == "other")
