@@ -52,7 +52,14 @@ class Refs:
 
     def head(self) -> Head:
         name, commit = self._resolve("HEAD")
+        if commit is None:
+            self.require_head()
         return Head(None if name == "HEAD" else name.removeprefix("refs/heads/"), commit)
+
+    def require_head(self) -> None:
+        """Refuse to go on without HEAD, as when a reftable's list has been emptied."""
+        if not self.is_set("HEAD"):
+            raise PointError("damaged", "HEAD is missing, so refs are lost", "restore them from a backup")
 
     def get(self, name: str) -> str | None:
         return self._resolve(name)[1]

@@ -25,6 +25,7 @@ DELETED, ID, _PEELED, SYMBOLIC = range(4)
 _BLOCK_BYTES, _RESTART_INTERVAL = 4096, 16
 _BLOCK_OVERHEAD = 64
 """At most this much of a block with one record is headers and lengths."""
+_STRING_OVERHEAD = 5
 _MAPPED_BYTES = 2**20
 _LAST_UPDATE = 2**64 - 1
 _POSITIONS = struct.Struct(">5Q")
@@ -39,10 +40,9 @@ class Record(NamedTuple):
     number: int = 0
     """The update that wrote a ref. In an index, the position of the block that ends with this key."""
 
-    @property
-    def fits_a_block(self) -> bool:
-        """Tell whether Git could copy this into a table of its own. If not, it can change no ref at all."""
-        return len(self.key) + len(self.value) + _BLOCK_OVERHEAD <= _BLOCK_BYTES
+    def room_left(self, block_bytes: int) -> int:
+        """Measure what Git's block has left beside this record. Below 0, Git can change no ref at all."""
+        return (block_bytes or _BLOCK_BYTES) - len(self.key) - len(self.value) - _BLOCK_OVERHEAD
 
 
 class LogEntry(NamedTuple):
@@ -216,14 +216,16 @@ def log_key(name: bytes, update: int) -> bytes:
     return name + b"\0" + (_LAST_UPDATE - update).to_bytes(8, "big")
 
 
-def log_record(name: bytes, update: int, ids: bytes, who: Signature, message: bytes) -> Record:
+def log_record(
+    name: bytes, update: int, ids: bytes, who: Signature, message: bytes, block_bytes: int = 0
+) -> Record:
     """Make a log entry. `ids` are the old and the new one, raw. As in Git, a long message is cut."""
-    message = message[: _BLOCK_BYTES // 2]
     person, _, address = os.fsencode(who.person).removesuffix(b">").partition(b" <")
     zone = int(who.date.split()[1])  # Git stores +0530 as 530, though its documentation says minutes
     when = pack_varint(who.time) + zone.to_bytes(2, "big", signed=True)
-    value = ids + _pack_string(person) + _pack_string(address) + when + _pack_string(message + b"\n")
-    return Record(log_key(name, update), ID, value)
+    start = Record(log_key(name, update), ID, ids + _pack_string(person) + _pack_string(address) + when)
+    longest = min((block_bytes or _BLOCK_BYTES) // 2, start.room_left(block_bytes) - _STRING_OVERHEAD)
+    return start._replace(value=start.value + _pack_string(message[: max(longest, 0)] + b"\n"))
 
 
 def log_entry(record: Record, id_bytes: int) -> LogEntry:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from itertools import groupby, takewhile
@@ -44,13 +44,14 @@ class Stack:
     def tables(self) -> dict[str, Table]:
         """Return the tables as they are now, by name and oldest first."""
         for _ in attempts(_MISSING_TABLE_SECONDS):
-            names = os.fsdecode(patiently(self.list_file.read_bytes)).split()
-            with suppress(FileNotFoundError):  # merged into another since the list was read
+            with suppress(FileNotFoundError):  # a table was merged into another since the list was read
+                names = os.fsdecode(patiently(self.list_file.read_bytes)).split()
                 self._open = found = {
                     name: self._open.get(name) or Table(self.directory / name) for name in names
                 }
                 return found
-        raise PointError("damaged", f"{self.list_file} names a missing table", "restore it from a backup")
+        message = f"{self.list_file} is missing, or names a missing table"
+        raise PointError("damaged", message, "restore it from a backup")
 
     def records(self, section: bytes, prefix: bytes) -> Iterator[Record]:
         """Yield the records whose keys start so, in order."""
@@ -66,8 +67,18 @@ class Stack:
 class RefTables(RefsContainer):
     """Read and change the refs that all worktrees share, and those of one worktree, such as HEAD."""
 
-    def __init__(self, common_dir: Path, git_dir: Path, files: Files, locks: Locks, id_bytes: int) -> None:
+    def __init__(
+        self,
+        common_dir: Path,
+        git_dir: Path,
+        files: Files,
+        locks: Locks,
+        id_bytes: int,
+        block_bytes: Callable[[], int] = int,
+    ) -> None:
+        """`block_bytes` gives `reftable.blockSize`, or 0 for the usual. Settings are read after HEAD."""
         super().__init__()
+        self._block_bytes = block_bytes
         self._shared = Stack(common_dir)
         self._own = self._shared if git_dir == common_dir else Stack(git_dir)
         self._files, self._locks, self._id_bytes = files, locks, id_bytes
@@ -135,7 +146,8 @@ class RefTables(RefsContainer):
             for each in names:
                 change = changes[stack := self._stack(each)]
                 if message is not None and (self._start_logs or any(stack.log(each))):
-                    change.logs.append(reftable.log_record(each, change.update, ids, who, message))
+                    entry = reftable.log_record(each, change.update, ids, who, message, self._block_bytes())
+                    change.logs.append(entry)
         return True
 
     def remove_if_equals(self, name: Ref, old_ref: ObjectID | None, *_: Any, **__: Any) -> bool:
@@ -177,7 +189,8 @@ class RefTables(RefsContainer):
             ]
             changes = {stack: _Change(stack.tables()) for stack in stacks}
             yield changes
-            if not all(record.fits_a_block for each in changes.values() for record in each.refs + each.logs):
+            records = (record for each in changes.values() for record in each.refs + each.logs)
+            if any(record.room_left(self._block_bytes()) < 0 for record in records):
                 message = "the name of this ref or of its committer is too long for a reftable"
                 raise PointError("name", message, "choose a shorter one")
             for (stack, change), temporary in zip(changes.items(), temporaries, strict=True):
@@ -226,9 +239,9 @@ class RefTables(RefsContainer):
                 return
             self._install(stack, temporary, content, updates, before=names[:start], after=now[len(names) :])
         sync_directory(stack.directory)
-        for name in present:
-            if name in chosen or (name.endswith(".ref") and name not in now):  # also what a kill has left
-                (stack.directory / name).unlink(missing_ok=True)
+        # Other unlisted tables are left to `git gc`. If the list was damaged, they are the only copy.
+        for name in chosen:
+            (stack.directory / name).unlink(missing_ok=True)
 
 
 class _Change:

@@ -181,7 +181,8 @@ class GitRepository:
             return Refs(RefFiles(*parts), self.files, self.locks, guard)
         from pointgit.git.reftable_refs import RefTables
 
-        return Refs(RefTables(*parts, self._id_bytes), self.files, self.locks, guard)
+        tables = RefTables(*parts, self._id_bytes, lambda: self.config.integer("reftable.blockSize", 0))
+        return Refs(tables, self.files, self.locks, guard)
 
     def open_other(self, path: Path) -> "GitRepository":
         """Open a submodule, or a remote on the same disk."""
@@ -289,15 +290,16 @@ def create(path: Path, env: Mapping[str, str]) -> None:
 
     config = git_config.load(env)
 
-    def chosen(variable: str, key: str, known: tuple[str, str]) -> str:
-        value = env.get(variable) or config.get(key) or known[0]
+    def chosen(variable: str, key: str, known: tuple[str, str], newer: bool = False) -> str:
+        value = env.get(variable) or config.get(key) or known[newer]
         if value not in known:
             name = variable if env.get(variable) else key
             raise PointError("config", f"bad value for {name}: {value!r}", f"use {' or '.join(known)}")
         return value
 
     object_format = chosen("GIT_DEFAULT_HASH", "init.defaultObjectFormat", _OBJECT_FORMATS)
-    has_tables = chosen("GIT_DEFAULT_REF_FORMAT", "init.defaultRefFormat", _REF_FORMATS) == "reftable"
+    newer = config.boolean("feature.experimental")
+    has_tables = chosen("GIT_DEFAULT_REF_FORMAT", "init.defaultRefFormat", _REF_FORMATS, newer) == "reftable"
     branch = os.fsencode(config.get("init.defaultBranch") or "master")
     with Repo.init(
         path,

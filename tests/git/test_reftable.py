@@ -226,3 +226,40 @@ def test_merging_keeps_only_the_deletions_that_hide_something(repo):
     newer = [Table(repo.path / ".git/reftable" / name) for name in tables(repo)[1:]]
     assert b"refs/x/0" not in [record.key for table in newer for record in table.records(REFS)]
     assert repo.refs("refs/x/") == {} and len(repo.refs("refs/old/")) == 1999
+
+
+@needs_reftable
+@pytest.mark.parametrize("block_size", [256, 1024])
+def test_a_long_title_is_cut_to_the_configured_block(repo, block_size):
+    repo.git("config", "reftable.blockSize", block_size)
+    repo.write("README.md", "changed\n")
+    commit(repo.open(), "word " * 400, all=True)
+    repo.git("pack-refs")
+    assert repo.git("log", "-g", "-1", "--format=%gs").startswith("commit: word word")
+    repo.commit("Third")
+
+
+@needs_reftable
+def test_a_damaged_list_is_reported_and_costs_no_table(repo):
+    listed, tip, refs = (
+        repo.path / ".git/reftable/tables.list",
+        repo.git("rev-parse", "HEAD"),
+        repo.refs("refs/"),
+    )
+    sound = listed.read_bytes()
+    listed.unlink()
+    assert "tables.list is missing" in repo.error("log")["message"]
+    listed.write_bytes(b"")
+    assert "HEAD is missing" in repo.error("stash", "-", input='{"type":"x"}')["message"]
+    checked = repo.point("doctor", check=False)
+    assert checked.returncode and "HEAD is missing" in checked.stdout + checked.stderr
+    with repo.open() as git:
+        assert all(git.refs.swap(f"refs/x/{number}", None, tip) for number in range(20))
+    listed.write_bytes(sound)
+    assert repo.refs("refs/") == refs
+
+
+def test_init_takes_reftable_as_an_experimental_feature(tmp_path, home):
+    (home / ".gitconfig").write_text("[feature]\nexperimental = true\n")
+    Repo(tmp_path).point("init", "--manual")
+    assert tables(Repo(tmp_path))

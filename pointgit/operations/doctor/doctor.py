@@ -43,6 +43,7 @@ def doctor(project: Project, *, fix: bool = False, progress: Progress | None = N
         return Checkup(0, 0, packs)  # until that is mended, a sound Point may look lost
     points = PointChecks(project.git, progress)
     try:
+        project.git.refs.require_head()
         refs = RefChecks(project, points)
     except PointError as error:  # no other check can do without the refs
         return Checkup(0, 0, [Finding("ref", error.message, error.hint, damage=True, fixed=False)])
