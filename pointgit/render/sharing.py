@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +80,8 @@ def fetched(result: Fetched, style: Style) -> Iterator[str]:
     elif result.branches:
         yield f"No new Points on {remote}"
     elif not result.refused:
-        yield f"{remote} has no Point Branches yet"
+        where = f" under {one_line(result.prefix)}" if result.prefix.startswith("refs/heads/") else ""
+        yield f"{remote} has no Point Branches{where} yet"
     for name, outcome in result.branches.items():
         words = _OUTCOMES.get(outcome, outcome)
         if name in result.unjoined:
@@ -89,6 +91,17 @@ def fetched(result: Fetched, style: Style) -> Iterator[str]:
             yield _branch_line(name, words, style)
     for name in result.kept:
         yield _branch_line(name, f"keeps Points that {result.remote} no longer has", style)
+    if result.code:
+        pull = shlex.join(["git", "pull", "--", result.remote, result.code[0]])
+        yield f"The bundle holds code too, which is not fetched. To get it: {one_line(pull)}"
+    if result.elsewhere:
+        # One remote's name for both places would make what is published in the other look local.
+        second, prefix = (
+            one_line(shlex.quote(text)) for text in (f"{result.remote}-points", result.elsewhere)
+        )
+        yield f"{remote} has more Points among its Git branches. To get them:"
+        yield f'  git config remote.{second}.url "$(git config remote.{shlex.quote(remote)}.url)"'
+        yield f"  git config remote.{second}.pointRefs {prefix} && point fetch {second}"
 
 
 def _placement(name: str, target: str, result: Pushed) -> str:

@@ -7,7 +7,7 @@ import pytest
 from operations.test_sharing import MASTER, call, save
 from pointgit import Incomplete, PointError
 from servers import install_hook, serve
-from support import Repo, chain, forge
+from support import GIT, POINT, Repo, chain, forge, run
 
 PREFIX = "refs/heads/points/"
 
@@ -144,8 +144,9 @@ def test_a_damaged_bundle_is_refused_with_a_cause(repo, other, bundle, tmp_path)
     cut = [data[:at] for at in range(0, len(data), 13)]
     for bad in [*cut, data.replace(b"\n", b"\r\n"), b"\xef\xbb\xbf" + data, data[:20] + b"/" + data[21:]]:
         (tmp_path / "out.bundle").write_bytes(bad)
-        with pytest.raises(PointError, match=r"no Git bundle|corrupt|missing"):
+        with pytest.raises(PointError, match=r"no Git bundle|corrupt|missing") as raised:
             call(repo, "fetch", bundle)
+        assert "binary file" in raised.value.hint
     assert repo.refs() == {}
 
 
@@ -182,3 +183,27 @@ def test_a_push_never_replaces_the_bundle_that_a_clone_was_made_from(repo, bundl
             call(box, "push", *arguments)
     assert repo.git("bundle", "list-heads", bundle) == before
     assert call(box, "push", "points.bundle").points
+
+
+def test_a_bundle_holds_a_deleted_branch_that_git_still_tracks(repo, remote, other, bundle):
+    env, tip = {"POINT_REFS": PREFIX}, save(repo, "one")
+    call(repo, "push", env=env), repo.git("fetch", "-q")
+    call(repo, "push", delete="master", force=True, env=env)
+    call(repo, "push", bundle, env=env)
+    assert call(other, "fetch", bundle).points == 1 and other.refs()["heads/master"] == tip
+
+
+def test_a_fetch_says_where_else_points_are(repo, remote, other):
+    env, tip = {"POINT_REFS": PREFIX}, save(repo, "one")
+    assert f"under {PREFIX}" in other.point("fetch", env=env).stdout
+    call(repo, "push", env=env), other.git("fetch", "-q")
+    programs = f'git() {{ "{GIT}" "$@"; }}; point() {{ "{POINT}" "$@"; }}'
+    run(["sh", "-ec", programs + other.point("fetch").stdout.partition("To get them:")[2]], other.path)
+    assert other.refs()["heads/master"] == tip and call(other, "fetch").elsewhere is None
+
+
+def test_a_fetch_says_how_to_get_a_bundles_code(repo, remote, other, bundle):
+    commit, _ = repo.commit("New"), save(repo, "one")
+    call(repo, "push", bundle, code=True)
+    other.git(*shlex.split(other.point("fetch", bundle).stdout.partition("To get it: git")[2]))
+    assert other.git("rev-parse", "HEAD") == commit

@@ -49,6 +49,7 @@ class BundleFile(Connection):
     ) -> dict[str, str]:
         bundle, refs = self._read_header()
         self.lacking = [id.decode() for id, _ in bundle.prerequisites if id.decode() not in self._git.objects]
+        self.code = [name.removeprefix("refs/heads/") for name in refs if name.startswith("refs/heads/")]
         refs = {name: id for name, id in refs.items() if name.startswith(prefix)}
         if list(choose(dict(refs))):
             # dulwich's own fetch would hold the whole pack in memory.

@@ -81,6 +81,8 @@ class Connection(ABC):
         """For a bundle: commits that its reader is taken to have, so that a push leaves their history out."""
         self.lacking: list[str] = []
         """For a bundle that was fetched: the commits that it builds on, and that are not here."""
+        self.code: list[str] = []
+        """For a bundle that was fetched: its Git branches."""
 
     @abstractmethod
     def fetch(

@@ -15,11 +15,11 @@ from pointgit.git.transport import remotes
 from pointgit.git.transport.connection import Choose, Connection, connect
 from pointgit.git.transport.incoming import BadObjects
 from pointgit.model import dag
-from pointgit.model.dag import Point, short
+from pointgit.model.dag import DEFAULT_BRANCH, Point, short
 from pointgit.model.errors import Incomplete, PointError, Progress
 from pointgit.operations.project import Project
 from pointgit.store.branches import HEADS, REMOTES, check_name, diverged_name, meant_for
-from pointgit.store.points import verify, verify_contents
+from pointgit.store.points import Points, verify, verify_contents
 
 GIT_BRANCHES = "refs/heads/"
 _LISTED = 10
@@ -39,6 +39,12 @@ class Fetched(NamedTuple):
     """Why each of these was left out."""
     kept: Sequence[str] = ()
     """The local branches that now keep Points which the remote has lost."""
+    prefix: str = HEADS
+    """Where on the remote this fetch looked."""
+    elsewhere: str | None = None
+    """Another prefix under which `git fetch` has seen Points that no ref here keeps."""
+    code: Sequence[str] = ()
+    """The Git branches that a bundle holds too."""
 
 
 class OpenRemote(NamedTuple):
@@ -108,7 +114,15 @@ def fetch(project: Project, access: Access, branches: Sequence[str] = ()) -> Fet
     local = project.branches.local()
     unjoined = [name for name in outcomes if name in local and project.branches.unjoined(name, [local[name]])]
     result = Fetched(
-        named.display, len(receiver.verified), outcomes, unjoined, refused | stuck | untracked, kept
+        remote=named.display,
+        points=len(receiver.verified),
+        branches=outcomes,
+        unjoined=unjoined,
+        refused=refused | stuck | untracked,
+        kept=kept,
+        prefix=remote.prefix,
+        elsewhere=_other_prefix(project, named.configured, remote.prefix) if named.configured else None,
+        code=remote.link.code,
     )
     if result.refused:
         raise _incomplete(result, absent, held, remote.link.lacking)
@@ -192,7 +206,21 @@ def _incomplete(
         message = f"{result.remote} builds on {short(lacking[0])}, which is not here\n{message}"
         hint = "first get what its maker's remote holds, with point fetch and git fetch"
         return Incomplete("revision", message, hint, result)
+    if remotes.is_bundle(result.remote) and not result.branches:
+        return Incomplete("damaged", message, "copy the bundle again, as a binary file", result)
     return Incomplete("damaged", message, "any other branches came in; point branch lists them", result)
+
+
+def _other_prefix(project: Project, remote: str, own: str) -> str | None:
+    """Find a `master` among a remote's Git branches that holds Points which no fetch has brought in."""
+    for name, tip in project.git.refs.under(f"refs/remotes/{remote}/").items():
+        prefix = GIT_BRANCHES + name.removesuffix(DEFAULT_BRANCH)
+        is_other = (
+            prefix != own and name.endswith(f"/{DEFAULT_BRANCH}") and dag.is_readable(project.load, tip)
+        )
+        if is_other and not dag.contains(project.load, project.branches.everything().values(), tip):
+            return prefix
+    return None
 
 
 class Receiver:
@@ -395,6 +423,9 @@ def _point_refs(git: GitRepository, remote: remotes.Remote) -> str:
 
 def _on_configured_remotes(git: GitRepository) -> Iterator[str]:
     """Yield the tips, of Points and of code, that the configured remotes were last seen to hold."""
+    read = Points(git).read
     for name in remotes.names(git):
         yield from git.refs.under(f"{REMOTES}{remotes.component(name)}/").values()
-        yield from git.refs.under(f"refs/remotes/{name}/").values()
+        # Git tracks Point Branches under a prefix too, and does not hear when Point deletes one.
+        tips = git.refs.under(f"refs/remotes/{name}/").values()
+        yield from (tip for tip in tips if not dag.is_readable(read, tip))
