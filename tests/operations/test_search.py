@@ -269,6 +269,28 @@ def test_a_question_of_stop_words_finds_what_it_names(api, name):
     assert not api.search(f"what is {name} for", all_terms=True)
 
 
+@pytest.mark.parametrize("name", ["flush_pending_rows", "flushPendingRows", "pending/rows.py"])
+def test_a_sentence_shows_the_events_that_hold_what_it_names(api, name):
+    right = talk(api, "a", "Why is the build red?", output(f"missing: {name}"), "I will look.")
+    for number in range(25):
+        talk(api, f"b{number}", "Fix the pending rows banner.", output("fail in main.c"), "It will flush.")
+    for query, options, reach in [
+        (f"where is {name} defined", {}, 1),
+        (f"why did {name} fail", {"role": "tool"}, 1),
+        (f"did main.c or {name} fail", {}, 4),
+        (f"fix the banner with {name}", {}, 6),
+    ]:
+        hits = [(hit.point.id, hit.number, hit.partial) for hit in api.search(query, **options)]
+        assert (right, 2, True) in hits[:reach] and len({hit[:2] for hit in hits}) == len(hits), query
+
+
+def test_a_path_in_a_sentence_does_not_find_its_neighbours(api):
+    talk(api, "a", "Add src/up.py", "Done.")
+    assert not api.search("where is src/phase.py used") and not api.search("where is phase.py used")
+    right = talk(api, "b", "Add lib/phase.py", "Done.")
+    assert [hit.point.id for hit in api.search("where is src/phase.py used")] == [right]
+
+
 def test_a_quoted_phrase_in_a_sentence_is_required(api):
     right = talk(api, "a", "Run it.", output("error: bounded retry failed"), "Done.")
     talk(api, "b", "The uploader needs a retry that is bounded.", "Done.")

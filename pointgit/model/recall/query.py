@@ -27,6 +27,8 @@ _CASES = bytes(ord("A" if chr(byte).isupper() else " " if byte == 32 else "a") f
 _HUMP = re.compile("[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+")
 _ENDING = r"(?<=\w{3})(?:ations?|ions?|ments?|i?(?:e[sdr]?|ers)|ings?|ly|y|s)$"
 _CONTRACTION = "([A-Za-z][a-z]*)['’](?:s|t|d|m|re|ve|ll)"
+# What sets an identifier, a path, an option or an id apart from a word with a hyphen or a bracket.
+_NAME = r"_|\w\w[./]\w|\w[./]\w\w|::|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|^--\w|^[0-9a-f]{7,}$"
 _LONGEST_NAME = 60
 _SNIPPET = 200
 _STOP_WORDS = frozenset(
@@ -84,6 +86,14 @@ class Query(NamedTuple):
     def loosened(self) -> Query:
         """Return the query without its stop words, and such that a hit needs only some of its terms."""
         return Query([term for term in self.terms if not term.root or telling_words(term.text)], loose=True)
+
+    def for_each_name(self) -> list[Query]:
+        """Return a form of a loose query for each identifier or path in it, in which a hit needs that one."""
+        return [
+            self._replace(terms=[term._replace(quoted=True) if term is name else term for term in self.terms])
+            for name in self.terms
+            if not name.root and re.search(_NAME, name.text) and telling_words(name.text)
+        ]
 
     def confirms(self, text: str) -> bool:
         """Tell whether a text that the index proposed is a hit."""

@@ -11,6 +11,7 @@ its score. The weights were set with benchmarks/recall.py, where words that are 
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
@@ -47,6 +48,8 @@ _REPEAT_WEIGHT, _HITS_A_SESSION = 0.4, 3
 _CALL_SHOWN = 0.6
 _MAX_CLAUSES = 200
 _MAX_FILES = 100
+# A file shares its directories and its extension with too many others.
+_AROUND_A_FILE_NAME = r"^(?:.*/)?([^/]+)\.[a-z]{1,4}(?::\d+)?$"
 _TALKERS = ("user", "assistant", "task")
 _OUTPUT = ("tool_result", "shell_output", "command_output", "message")
 
@@ -179,19 +182,24 @@ def clauses(wanted: Query) -> list[Clause]:
     """List what to look for: each term, each word of a longer term, and each two neighbouring words."""
     found: dict[str, Clause] = {}
     words: list[str] = []
+    singles: list[str] = []
     for term in wanted.terms:
-        pieces = telling_words(term.text).split()
-        own = telling_words(" ".join(humps(term.text))).split()
+        pieces, own = telling_words(term.text).split(), _parts(term.text)
         forms = dict.fromkeys(f'"{" ".join(form)}"' for form in (pieces, own) if form)
         expression = " OR ".join(form + "*" * term.expression.endswith("*") for form in forms)
         if expression:
             found[expression] = Clause(expression, 1, term)
         words += own
-    for word in words:
+        singles += own if term.root else _parts(re.sub(_AROUND_A_FILE_NAME, r"\1", term.text))
+    for word in singles:
         found.setdefault(f'"{word}"', Clause(f'"{word}"', 1))
     for pair in map(" ".join, pairwise(words)):
         found.setdefault(f'"{pair}"', Clause(f'"{pair}"', _PAIR_WEIGHT))
     return list(found.values())[:_MAX_CLAUSES]
+
+
+def _parts(text: str) -> list[str]:
+    return telling_words(" ".join(humps(text))).split()
 
 
 def weigh(

@@ -37,6 +37,8 @@ _MAX_QUERY = 10_000
 _MAX_HITS = 10**9
 # `git log` repeats every title word for word, so output that has all the terms waits behind these turns.
 _LEADING_TURNS = 5
+# Each is a search of its own.
+_MAX_NAMES = 5
 # The other forms of a shorter word are too often other words.
 _SHORTEST_STEMMED = 5
 _FOCUS_HITS = 80
@@ -227,6 +229,19 @@ class _Match(NamedTuple):
     """How many of the terms."""
 
 
+def _alternating(*matches: Iterable[_Match]) -> Iterator[_Match]:
+    return filter(None, chain.from_iterable(zip_longest(*matches)))
+
+
+def _once(matches: Iterable[_Match]) -> Iterator[_Match]:
+    """Leave out each match whose event has been given already."""
+    seen = set()
+    for match in matches:
+        if (place := (match.point.id, match.number)) not in seen:
+            seen.add(place)
+            yield match
+
+
 class _Finder:
     """Check what the index proposes against the Points themselves."""
 
@@ -268,9 +283,9 @@ class _Finder:
                 return
         # Only an event has a speaker, and only the events' index can find a phrase as written.
         if not by_speaker and not any(term.quoted for term in wanted.terms):
-            yield loose, self._turns_and_output(wanted)
+            yield loose, _once(self._turns_and_events(wanted))
         if len(wanted.terms) > 1:
-            yield loose, self._events(loose)
+            yield loose, _once(_alternating(self._naming(loose), self._events(loose)))
 
     def _events(self, wanted: Query, condition: str = "1", spread: bool = True) -> Iterator[_Match]:
         """Yield the single events that match. With `spread`, no Session fills a page."""
@@ -285,19 +300,24 @@ class _Finder:
                     lacks = sum(not term.is_in(folded) for term in wanted.terms) if wanted.loose else 0
                     yield _Match(point, each.number, event, each.score, lacks)
 
-    def _turns_and_output(self, wanted: Query) -> Iterator[_Match]:
-        """Yield the best turns, and then alternate between tool output that has all the terms and more turns.
+    def _naming(self, loose: Query) -> Iterator[_Match]:
+        """Yield the events that hold an identifier or a path of a sentence, for each of those in turn."""
+        yield from _alternating(*map(self._events, loose.for_each_name()[:_MAX_NAMES]))
 
-        A turn with only one of several terms is too weak to come before such output.
+    def _turns_and_events(self, wanted: Query) -> Iterator[_Match]:
+        """Yield the best turns, and then alternate between single events and more turns.
+
+        The events are tool output that has all the terms, and any that hold what the sentence names.
+        A turn with only one of several terms is too weak to come before them.
         """
         loose = wanted.loosened()
-        turns, output = self._turns(loose), self._events(wanted, IN_NO_TURN)
+        turns, events = self._turns(loose), chain(self._events(wanted, IN_NO_TURN), self._naming(loose))
         for match in islice(turns, _LEADING_TURNS):
             if match.lacks and len(loose.terms) - match.lacks < 2:
                 turns = chain([match], turns)
                 break
             yield match
-        yield from filter(None, chain.from_iterable(zip_longest(output, turns)))
+        yield from _alternating(events, turns)
 
     def _turns(self, wanted: Query) -> Iterator[_Match]:
         """Yield the best event of each turn that matches."""
