@@ -53,7 +53,9 @@ def test_the_tools_only_read_and_their_results_are_saved_as_references(repo, api
         assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {
             *("search", "why", "blame", "show", "context")
         }
-        assert f"{point[:7]}:2" in await call("blame", path="retry.py")
+        blamed = await call("blame", path="retry.py")
+        # It has no frame, and so is saved as it is.
+        assert f"{point[:7]}:2" in blamed and "STORED" not in blamed and "Bound the" not in blamed
         assert "no hits" in await call("search", text="giraffe")
         assert "STORED" in await call("search", text="retries", role="", session="", since="")
         for tool, arguments, complaint in [
