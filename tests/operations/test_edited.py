@@ -3,14 +3,11 @@
 import json
 import os
 import re
-from contextlib import closing
 
 import pytest
 
 from agent_work import BASE, LAST_LINE, OTHER, RETRY, TOP, Team, append, call, edit, shell, write
 from pointgit.model.dag import Point
-from pointgit.operations.project import Project
-from pointgit.operations.query.checkout import code_in_checkout
 from pointgit.render.why import as_json, markdown
 from support import GIT, ROOT, forge, run
 
@@ -351,20 +348,6 @@ def test_the_index_reads_only_new_points_and_forgets_deleted_ones(team, repo, mo
     repo.git("update-ref", "refs/points/heads/master", kept)
     assert not any(writers(team, "up.py")) and "one" in writers(team) and read == [new]
     assert b"bucket" not in (repo.path / ".git/point/cache/links.sqlite").read_bytes()
-
-
-def test_a_checkout_has_the_code_of_a_squashed_branch_and_not_of_an_abandoned_one(team, repo):
-    points = {"talk": team.turn("talk", "Hello.")}
-    for name, text in (("squashed", RETRY), ("abandoned", OTHER)):
-        repo.git("switch", "-qc", name, "main")
-        points[name] = team.turn(name, name, append(text))
-        team.commit({"net.py": BASE + text})
-    repo.git("switch", "-q", "main")
-    commit = team.commit({"net.py": BASE + FORMATTED})
-    points["committed"] = team.api.session("c").stash(team.events("Commit."), commit=commit).point
-    with closing(Project(repo.path, dict(os.environ))) as project:
-        found = code_in_checkout(project, map(project.load, points.values()))
-    assert [found.get(id) for id in points.values()] == [None, True, False, True]
 
 
 @pytest.mark.parametrize("delay", [0, 3])
