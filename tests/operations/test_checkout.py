@@ -134,3 +134,12 @@ def test_work_older_than_the_commits_that_are_read_is_in_doubt(team, repo, monke
         team.commit({"up.py": text})
     monkeypatch.setattr(checkout, "_MAX_COMMITS", 2)
     assert here(repo, point) == [None]
+
+
+def test_a_commit_that_is_here_settles_the_edits_before_it_from_any_branch(team, repo):
+    tried = uploader(team)
+    repo.git("clean", "-qf")
+    commit = team.commit({"net.py": BASE + RETRY})
+    made = team.api.session("s").stash(team.events("Commit."), commit=commit).point
+    repo.git("switch", "-qc", "feature")
+    assert here(repo, tried, made) == [None, True]

@@ -91,17 +91,18 @@ def _settle(
     }
     last = next(islice(history.newest_first([head]), _RECENT_COMMITS, None), None)
     recent = history.header(last).time if last else 0
-    pieces: dict[tuple[str, str, bool], list[Point]] = defaultdict(list)
+    pieces: dict[tuple[tuple[str, str], bool], list[Point]] = defaultdict(list)
     finished = set()
     for point, state in states.items():
-        session = str(manifests[point]["source"].get("session") or point.author)
-        if point in doubtful and point.id not in found:
-            pieces[session, str(state.get("branch")), True].append(point)
-        elif point.id in found or (state.get("head") and not state.get("dirty")):
-            finished.add(session)  # It left none of its earlier edits waiting for a commit.
-        elif session not in finished and (parse_time(manifests[point].get("created")) or 0) >= recent:
-            pieces[session, str(state.get("branch")), False].append(point)
-    return found, [_Work(own, is_away) for (_, _, is_away), own in pieces.items()]
+        line = str(manifests[point]["source"].get("session") or point.author), str(state.get("branch"))
+        is_away = point in doubtful
+        if point.id in found or (not is_away and state.get("head") and not state.get("dirty")):
+            finished.add(line)  # It left none of the Session's earlier edits waiting for a commit.
+        elif line in finished and point not in commits:
+            continue
+        elif is_away or (parse_time(manifests[point].get("created")) or 0) >= recent:
+            pieces[line, is_away].append(point)
+    return found, [_Work(own, is_away) for (_, is_away), own in pieces.items()]
 
 
 def _history_as_far_as(history: History, head: str, commits: set[str]) -> set[str]:
