@@ -1,10 +1,12 @@
 """Measure how a resume spends its budget, by GPT-2's count.
 
 python benchmarks/budget.py WORK [--point PROGRAM] [--budgets N ...] [--only NAME ...] [--print]
+python benchmarks/budget.py --list
 
 It needs the `tokenizers` package, and downloads GPT-2's tokenizer. Each cell gives the share of the budget
 that was used, and the share of that which is framing. --print gives the resume of the model-labelled history
-in recall_history.py, for the questions in recall_questions.md.
+in recall_history.py, for the questions in recall_questions.md. --list writes the common.txt that the estimate
+reads.
 """
 
 import argparse
@@ -26,23 +28,36 @@ from scratch import Failed, Repo, environment
 
 BUDGETS = [500, 1000, 2000, 4000, 8000, 24_000]
 LANGUAGES = ["de", "es", "fr", "it", "pl", "sv", "tr", "id", "vi", "el", "ru", "ko", "zh_CN"]
+COMMON = Path(__file__).parents[1] / "pointgit/model/recall/common.txt"
+CREDIT = """\
+Words, parts of words, numbers and runs of signs that GPT-2 counts as one token. They are sorted, and each
+stands between tabs; a space belongs to its entry. Written by `benchmarks/budget.py --list`.
+Derived from the vocabulary of GPT-2 (huggingface.co/openai-community/gpt2), Copyright (c) 2019 OpenAI,
+which is published there under the MIT licence. Point's LICENSE has that licence's permission notice.
+"""
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("work", type=Path)
+    parser.add_argument("work", type=Path, nargs="?")
     parser.add_argument("--point", default=str(Path(sys.executable).with_name("point")))
     parser.add_argument("--budgets", type=int, nargs="+", default=BUDGETS)
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--print", action="store_true")
+    parser.add_argument("--list", action="store_true")
     args = parser.parse_args()
+    if args.list:
+        COMMON.write_bytes(_common().encode("ascii"))
+        return
+    if not args.work:
+        parser.error("give WORK or --list")
     work = args.work.resolve()
     if args.print:
         print(
             _made(work / "labelled", recall_history.build).run(args.point, "resume", "--budget", BUDGETS[-1])
         )
         return
-    tokenizer = Tokenizer.from_pretrained("openai-community/gpt2").compile()
+    tokenizer = _gpt2()
 
     def cell(repo, budget):
         try:
@@ -60,6 +75,19 @@ def main():
         if not args.only or name in args.only:
             repo = _made(work / name, build)
             print(f"| {name} |", " | ".join(cell(repo, budget) for budget in args.budgets), "|", flush=True)
+
+
+def _gpt2():
+    return Tokenizer.from_pretrained("openai-community/gpt2").compile()
+
+
+def _common():
+    """List the forms that are one token and that the estimate can meet, ten to a row."""
+    tokenizer, form = _gpt2(), re.compile(r" ?([A-Z]?[a-z]+|[A-Z]+|[0-9]+|[!-/:-@\[-`{-~]+)|'[a-z]+")
+    texts = (tokenizer.decode([number]) for number in range(tokenizer.get_vocab_size()))
+    listed = sorted(text for text in texts if form.fullmatch(text) and len(text) <= 20)
+    lines = ("\t" + "\t".join(listed[at : at + 10]) + "\t\n" for at in range(0, len(listed), 10))
+    return CREDIT + "\n" + "".join(lines)
 
 
 def _made(path, build):

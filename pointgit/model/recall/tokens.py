@@ -1,31 +1,27 @@
 """Estimate the tokens in a text without a tokenizer, and cut text that has too many.
 
-The estimate aims a little above GPT-2's count, which newer tokenizers mostly stay under. Text is cut into
-words, numbers, runs of signs and single characters, which cost:
+The estimate aims a little above GPT-2's count. Text is cut into words, numbers, runs of signs and single
+characters. A word, number or run includes the space before it. They cost:
 
-    a common word or run of signs, a space, a line break    1
-    any other word                                          about 1, and more as described below
-    each letter of a word in capitals                       0.17 more
-    a number                                                1/2 a digit
-    any other run of signs                                  0.9 a sign; a ruled line costs less
-    a character beyond ASCII                                its bytes in UTF-8, which no tokenizer exceeds
+    one that common.txt lists in exactly that form    1
+    any other                                         1 for each listed part that it takes to spell it,
+                                                      longest first, and a little more for each joint
+    a space, a line break, one of Point's marks       1
+    a character beyond ASCII                          its bytes in UTF-8, which no tokenizer exceeds
 
-A rare word costs more for its length, and nearly a token for each three letters in a row that no common word
-has. Among other rare words it is probably another language, or data, so it costs more again the more of its
-line's letters are in rare words.
+The form matters: " subscription" is one token, but it is two after a slash, and more in capitals.
 
-common.txt has the most frequent words and signs in a mix of manuals, conversation and source code, and after
-a blank line each three letters in a row that those words have. `benchmarks/budget.py` compares the estimate
-with GPT-2's count.
+`benchmarks/budget.py` writes common.txt, and compares the estimate with GPT-2's count.
 """
 
 from __future__ import annotations
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -43,62 +39,60 @@ _MAX_FIELDS = 16
 # A cut moves this far at most, to fall between words.
 _WORD_WIDTH = 12
 
-# Each of these costs one token and ends a run of text, so the estimates of pieces add up to that of a line.
-_BREAK = re.compile(rf"\n| \[…\]| [•{''.join(MARKS.values())}]")
-_WORD = re.compile(r" ?(?:[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[!-/:-@\[-`{-~]+|[–—…→·“])|[^!-~]")
-_RULED = re.compile(r"([-=*#_.])\1{1,7}")
-_CHEAP = {**dict.fromkeys("–—…→·“─━•", 1), "╎": 2, "’": 2, "”": 2}
-# Tokens are counted in 64ths, so that sums are exact.
-_ONE, _CAPITAL, _ODD_TRIPLE, _LONG_WORD = 64, 11, 58, 11
-_FULL = 2**40 - 1
-_MARGIN = 69 / 64
-# A short line says little about its language, so it counts as if it had this many more common letters.
-_BENEFIT_OF_DOUBT = 12
+# No word goes on past a space or a line break, so the estimates of pieces add up to that of their text.
+_WORD = re.compile(
+    r" [a-z]+|[a-z]+|'(?:[dmst]|ll|re|ve)| \[…\]| ?(?:[!-/:-@\[-`{-~]+|[A-Z][a-z]+|[0-9]+|[A-Z]+(?![a-z])"
+    rf"|[–—…→·•“{''.join(MARKS.values())}])|[^!-~]"
+)
+_CHEAP = {**dict.fromkeys([CUT, *MARKS.values(), *"–—…→·─━•"], 1), **dict.fromkeys("╎’“”", 2)}
+# Tokens are counted in 64ths, so that sums are exact. A joint costs extra because GPT-2 does not always take
+# the longest part.
+_ONE, _JOINT = 64, 16
+_MARGIN = 66 / 64
+_LONGEST = 20
 
 
 def estimate(text: str | bytes) -> float:
     """Estimate a text's tokens. The estimates of whole lines add up to exactly that of their text."""
     if isinstance(text, bytes):
         text = text.decode("utf-8", "replace")
-    lines = _BREAK.split(text)
-    return (sum(map(_line, lines)) + len(lines) - 1) * _MARGIN
-
-
-def _line(line: str) -> float:
-    total = sum(map(_counts, _WORD.findall(line)))
-    tokens, letters, rare = total & _FULL, total >> 40 & _FULL, total >> 80
-    strangeness = rare / (letters + _BENEFIT_OF_DOUBT)
-    return (tokens + round(_ONE * 0.4 * rare * strangeness**2)) / _ONE
+    words = chain.from_iterable(map(_WORD.findall, text.splitlines(keepends=True)))
+    return sum(map(_cost, words)) / _ONE * _MARGIN
 
 
 @lru_cache(maxsize=50_000)
-def _counts(word: str) -> int:
-    """Count a word's tokens amid English, its letters, and those of its letters that are in a rare word.
-
-    The counts stand side by side in one number, so that one sum adds them all.
-    """
-    bare, (common, triples) = word.lstrip(" ") or word, _english()
-    size = len(bare)
-    if not bare.isascii():
+def _cost(word: str) -> int:
+    """Price a word, in 64ths of a token."""
+    if not word.isascii():
+        bare = word.lstrip(" ")
         return _ONE * (_CHEAP.get(bare) or len(bare.encode("utf-8", "backslashreplace")))
-    if size == 1 or bare.isdigit():
-        return _ONE * max(2, size) // 2
-    if not bare.isalpha():
-        return _ONE if bare in common else round(0.9 * _ONE * len(_RULED.sub("-", bare)))
-    tokens, lower = _ONE + _CAPITAL * size * bare.isupper(), bare.lower()
-    if lower in common:
-        return tokens | size << 40
-    for at in range(size - 2):
-        if lower[at : at + 3] not in triples:
-            tokens += _ODD_TRIPLE
-    return (tokens + _LONG_WORD * max(0, size - 7)) | size << 40 | size << 80
+    rows, parts, at = _common(), 0, 0
+    while at < len(word):
+        at += _listed_start(word[at : at + _LONGEST], rows)
+        parts += 1
+    return (_ONE + _JOINT) * parts - _JOINT
+
+
+def _listed_start(text: str, rows: list[str]) -> int:
+    """Measure the longest start of a text that is one token."""
+    while len(text) > 1:
+        row = rows[bisect(rows, f"\t{text}\n") - 1]
+        if f"\t{text}\t" in row:
+            return len(text)
+        # The entry that sorts just before the text is that start, or else is longer than that start.
+        entries = row.split("\t")
+        before = entries[bisect(entries, text, 1, len(entries) - 1) - 1]
+        if text.startswith(before):
+            return len(before) or 1
+        text = text[: min(len(text), len(before)) - 1]
+    return 1
 
 
 @cache
-def _english() -> list[set[str]]:
-    """Read the common words, and their runs of three letters."""
-    parts = Path(__file__).with_name("common.txt").read_text("ascii").split("\n\n")
-    return [set(part.split()) for part in parts]
+def _common() -> list[str]:
+    """Read the sorted rows of common.txt. Making a set of their entries would take several times as long."""
+    rows = Path(__file__).with_name("common.txt").read_text("ascii").split("\n")
+    return rows[rows.index("") + 1 : -1]
 
 
 def shorten(text: str, width: int, near: re.Pattern[str] | None = None) -> str:
