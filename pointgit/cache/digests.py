@@ -16,7 +16,7 @@ from pointgit.model.errors import Progress
 from pointgit.model.recall.digest import Digest, Note, digest, pack
 
 _SCHEMA = """
--- Change this number when the digest of a Point would change: 11
+-- Change this number when the digest of a Point would change: 12
 CREATE TABLE IF NOT EXISTS digests (id TEXT PRIMARY KEY, record BLOB, checksum INTEGER)
 """
 _SELECT = "SELECT id, CAST(record AS BLOB), checksum FROM digests WHERE id IN ({})"

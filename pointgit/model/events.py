@@ -51,6 +51,17 @@ _DECLINING = (
 )
 _DECLINED = f"(?s){_DECLINING}.{{0,300}}?(?:the user said|feedback):(?!.The user wants to clarify)"
 _AFTER_DECLINING = r"\n(?:Note: The user's next message|The plan is stored at: )"
+# A result that holds the user's answers, as `"question"="answer"`, is stored as the runtime wrote it.
+_ASKING_TOOLS = ("AskUserQuestion", "question")
+_ANSWERED = (
+    r"(?s)(?:User has answered your questions|Your questions have been answered|The user answered): "
+    r"(.*?)(?:\. (?:You can now continue with|Read the answers carefully).*)?$"
+)
+# What follows these commands is a value for the runtime, and nothing that the agent was asked.
+_SETTINGS = frozenset(
+    """/add-dir /cd /color /config /effort /export /fast /login /mcp /model /output-style /permissions /plugin
+    /rename /resume /sandbox /theme""".split()  # noqa: SIM905
+)
 _AGREEING = frozenset(
     """yes yeah yep yup y no nope nah n ok okay k sure lgtm agreed correct right fine good great nice perfect
     cool option both neither ja nein oui non si sí sim да нет はい 好 好的 是 继续""".split()  # noqa: SIM905
@@ -126,15 +137,18 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def as_spoken(event: Event) -> Event:
-    """Return a user's message for words typed after a slash command or on declining a call.
+    """Return a user's message for words given after a slash command, on declining a call or to a question.
 
     Any other event comes back as it is.
     """
     kind, content, words = event.get("type"), event.get("content"), ""
-    if kind == "command" and isinstance(content, str) and len(content.split(None, 1)) > 1:
-        words = content
-    elif kind == "tool_result" and isinstance(content, str) and (found := re.match(_DECLINED, content)):
-        words = re.split(_AFTER_DECLINING, content[found.end() :])[0]
+    if kind == "command" and isinstance(content, str) and len(parts := content.split(None, 1)) > 1:
+        words = "" if parts[0] in _SETTINGS else content
+    elif kind == "tool_result" and isinstance(content, str):
+        if found := re.match(_DECLINED, content):
+            words = re.split(_AFTER_DECLINING, content[found.end() :])[0]
+        elif event.get("name") in _ASKING_TOOLS and (found := re.match(_ANSWERED, content)):
+            words = found[1]
     return {"type": "message", "role": "user", "content": words.strip()} if words.strip() else event
 
 

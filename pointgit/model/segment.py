@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any, NamedTuple, overload
 
-from pointgit.model.events import MAX_SEGMENT_BYTES, Event
+from pointgit.model.events import MAX_SEGMENT_BYTES, Event, as_spoken
 
 _TITLE_WIDTH = 72
 _ENOUGH_BYTES = 100_000  # about what a Session adds between two commits
@@ -46,13 +46,19 @@ class Piece:
     @property
     def first_words(self) -> str | None:
         """Return the start of the first thing that the user said, or else of a task or an answer."""
-        for role in ("user", "task", "assistant"):
-            end = 0
-            while (found := self.content.find(f'"{role}"'.encode(), end)) >= 0:
-                event, end = self._event_at(found)
-                if event.get("role", event["type"]) == role and (words := title_from(text_of(event))):
-                    return words
-        return None
+        words, place = self._first("user")
+        commanded = self._first("command", before=place)[0]
+        return commanded or words or self._first("task")[0] or self._first("assistant")[0]
+
+    def _first(self, kind: str, before: int | None = None) -> tuple[str | None, int | None]:
+        """Return the start of the first words in an event of this role or type, and their offset."""
+        end = 0
+        while (found := self.content.find(f'"{kind}"'.encode(), end, before)) >= 0:
+            event, end = self._event_at(found)
+            speaks = event.get("role", event["type"]) == kind and as_spoken(event)["type"] != "command"
+            if speaks and (words := title_from(text_of(event))):
+                return words, found
+        return None, None
 
     def _event_at(self, offset: int) -> tuple[Event, int]:
         """Return the event on the line that holds `offset`, and where that line ends."""

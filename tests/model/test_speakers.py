@@ -1,6 +1,7 @@
 import pytest
 
-from pointgit.model.events import as_spoken, is_request, stands_alone
+from pointgit.model.events import as_spoken, encode, is_request, stands_alone
+from pointgit.model.segment import Line, suggested_title
 from support import message
 
 CLAUDE = (
@@ -33,8 +34,35 @@ def test_words_after_a_slash_command_are_the_users():
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        "User has answered your questions: {}. You can now continue with the user's answers in mind.",
+        "Your questions have been answered: {}. You can now continue with these answers in mind.",
+        "The user answered: {}. Read the answers carefully — they may request clarification.",
+    ],
+)
+def test_answers_to_an_agents_questions_are_the_users(content):
+    answers = '"Which store?"="The pelican bucket. Never S3", "Retry?"="Yes"'
+    event = {"type": "tool_result", "name": "AskUserQuestion", "content": content.format(answers)}
+    assert as_spoken(event) == message(answers)
+    assert not is_request({**event, "name": "Bash"})
+
+
+@pytest.mark.parametrize(
+    ("first", "title"),
+    [("/fix the exporter", "/fix the exporter"), ("/model opus", "commit this"), ("/clear", "commit this")],
+)
+def test_a_commands_words_are_a_title_unless_they_are_a_setting(first, title):
+    call = {"type": "tool_call", "arguments": {"command": "ls"}}
+    later = {"type": "command", "content": "/review it all"}
+    events = [call, {"type": "command", "content": first}, message("commit this"), later]
+    assert suggested_title(Line(encode(event)) for event in events) == title
+
+
+@pytest.mark.parametrize(
     "event",
     [
+        {"type": "command", "content": "/model opus"},
         {"type": "command", "content": "/clear"},
         result(CLAUDE + "STOP what you are doing and wait for the user."),
         result(CLAUDE + "To tell you how to proceed, the user said:\n"),

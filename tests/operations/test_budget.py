@@ -4,6 +4,7 @@ import re
 import shutil
 from contextlib import closing
 from functools import partial
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -375,6 +376,61 @@ def test_decisions_constraints_and_open_work_are_kept(repo, api):
     assert [part for part in kept if part not in text] == []
     assert "5d1c.jsonl" not in text and "doesn't want" not in text and "Committed." not in text
     assert re.search(r"1\. A leak.*3\. A typo.*\n(╎ summary.*\n)?╎ user: do 1 and 3", text)
+
+
+def called(name, arguments, content, **more):
+    call = {"type": "tool_call", "name": name, "arguments": arguments}
+    return [call, {"type": "tool_result", "id": "r", "name": name, "content": content, **more}]
+
+
+def told_long_ago(repo, api, *said):
+    """Return the labelled pieces that a budget keeps of a Session which many others have followed."""
+    sessions(repo, [*usual(4), ("old", said), *[(f"new {name}", each) for name, each in usual(12)]], True)
+    text = api.session("s").resume(budget=6000).text
+    for mark, label in (("►", "user"), ("●", "agent"), ("§", "call")):
+        text = text.replace(f" {mark} ", f"\n╎ {label}: ")
+    (block,) = (each for each in re.split("╎━ point | ■ ", text) if "zebra" in each)
+    return block
+
+
+def test_open_work_is_kept_although_a_long_notice_of_its_commit_follows(repo, api):
+    done, notice = f"Ported.\n{DETAIL}Still open: quoting.", "Committed as abc1234 with four files. " * 6
+    assert "Still open: quoting." in told_long_ago(repo, api, "Port the zebra.", done, "commit this", notice)
+
+
+def test_an_answer_comes_with_its_own_request(repo, api):
+    turns = [
+        (f"s{n}", [f"Look into topic {n}.{step} for me.", f"Finding {n}.{step} is in.\n{DETAIL}"])
+        for n in range(30)
+        for step in range(4)
+    ]
+    sessions(repo, turns, untitled=True)
+    for budget in (2000, 8000):
+        told = re.findall(r"(topic|Finding) ([\d.]+)", api.session("s").resume(budget=budget).text)
+        asked = [(before, each[1]) for before, each in pairwise(told) if each[0] == "Finding"]
+        assert asked and all(before == ("topic", number) for before, number in asked)
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_short_words_on_declining_a_call_come_with_the_call(repo, api, is_moved):
+    words = "don't do that"
+    said = called("Bash", {"command": "rm -rf /data"}, DECLINED + words * (not is_moved), is_error=True)
+    said += [{**message(words), "id": "r:said"}] * is_moved
+    block = told_long_ago(repo, api, "Clean up the zebra.", "Looking.", *said, message(DETAIL, "assistant"))
+    assert re.search(r"zebra.*\n.*rm -rf /data\n╎ user: don't do that\n╎ agent: - The change", block)
+
+
+@pytest.mark.parametrize("repeated", ["", "\n\n## Approved Plan (edited by user):\nUse PATCH for uploads."])
+def test_an_approved_plan_and_the_answer_to_a_question_are_kept(repo, api, repeated):
+    said = [
+        *called("ExitPlanMode", {"plan": "Use multipart uploads."}, DECLINED, is_error=True),
+        *called("ExitPlanMode", {"plan": "Use PUT for uploads."}, "User has approved your plan." + repeated),
+        *called("AskUserQuestion", {}, 'Your questions have been answered: "Which store?"="pelican"'),
+    ]
+    block = told_long_ago(repo, api, "Design the zebra.", *said, message(DETAIL, "assistant"))
+    assert f"Use {'PATCH' if repeated else 'PUT'} for uploads." in block and "multipart" not in block
+    assert 'user: "Which store?"="pelican"' in block
+    assert "pelican" in repo.point("search", "pelican", "--role", "user").stdout
 
 
 def test_a_prompt_that_means_nothing_alone_comes_only_after_what_it_answered(repo, api):

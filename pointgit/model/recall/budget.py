@@ -170,7 +170,7 @@ class _Plan:
         newer, older = self._sessions[:count], self._sessions[count:]
         here = [session for session in newer if not session.absent]
         old_rules = _all(lambda session: () if session.absent else session.weighing("lasting"), older)
-        old_work = _all(lambda session: chain(session.gist(), session.essentials()), older)
+        old_work = _all(lambda each: chain(each.gist(), each.first_outcome(), each.essentials()), older)
         self._spend(0.55, _all(Outline.gist, newer))
         self._spend(0.2, _by_turns(session.essentials() for session in newer))
         self._spend(0.2, _all(Outline.first_outcome, newer))
@@ -278,19 +278,25 @@ class _Plan:
         return width // 2 if self.selection.session_of(piece.point).absent else width
 
     def _keep(self, piece: Piece, width: int, squeeze: bool = False) -> None:
-        """Keep a piece. A prompt that means nothing alone is kept only with the answer before it."""
-        if piece.replies_to:
-            self.selection.keep(piece.replies_to, width, squeeze)
-        if piece.replies_to or not piece.note.leans:
+        """Keep a piece with what it replies to. A prompt that means nothing alone is kept only so."""
+        before = piece.replies_to
+        if before and piece.note.kind == "request":
+            self._keep(before._replace(replies_to=None) if piece.verbatim else before, width, squeeze)
+        elif before and not piece.verbatim:  # a last turn or a match brings its own request
+            self._keep(before, min(width, _SHORTEST))
+        if before or not piece.note.leans:
             self.selection.keep(piece, width, squeeze)
 
 
 def _last_turn(source: Source, tip: Point) -> Iterator[tuple[Point, int]]:
-    """Find the newest request and answer up to a tip, and the request for that answer."""
-    awaited = {"request", "answer"}
+    """Find the newest request and answer up to a tip, that answer's request, and what last steered it."""
+    awaited, is_steered = {"request", "answer"}, False
     for point in islice(source.ancestry(tip), _LAST_TURN_POINTS):
         for note in reversed(source.digests([point])[point.id].notes):
-            if note.kind in awaited:
+            if note.steers:
+                yield from [(point, note.number)] * (not is_steered)
+                is_steered = True
+            elif note.kind in awaited:
                 yield point, note.number
                 if awaited == {"request"}:
                     return

@@ -7,21 +7,23 @@ from __future__ import annotations
 
 import marshal
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from pointgit.model.dag import Point
-from pointgit.model.events import Event, as_spoken, is_reply, is_request, repeats, stands_alone
-from pointgit.model.links.edits import changed_files
+from pointgit.model.events import Event, as_spoken, is_declined, is_reply, is_request, repeats, stands_alone
+from pointgit.model.links.edits import call_results, changed_files
 from pointgit.model.recall.tokens import CUT, NAME_WIDTH, clip, shorten
 from pointgit.model.segment import text_of
 
-Kind = Literal["request", "answer", "summary", "failure", "other"]
-Weight = Literal["", "vague", "choice", "rule", "lasting", "reason", "open"]
+Kind = Literal["request", "answer", "summary", "failure", "refused", "other"]
+"""A plan that the user approved counts as a summary. A `refused` call explains the request after it."""
+Weight = Literal["", "vague", "chore", "choice", "rule", "lasting", "reason", "open"]
 """What a note is good for. Of a request:
 
     vague      means nothing without the answer before it: "yes"
+    chore      likewise, and only asks to hand the work in: "commit this"
     choice     likewise, but picks or refuses something: "do 1 and 3"
     rule       corrects or constrains the agent
     lasting    does so for good
@@ -35,6 +37,8 @@ WIDTH = 2000
 _LONGEST_SENTENCE, _SHORTEST_SENTENCE = 360, 24
 # A longer request is a pasted plan or review, whose "must" and "not" are about its own task.
 _TYPED = 700
+# Shorter words on declining a call, such as "not that folder", say little without the call.
+_ABOUT_THE_CALL, _CALL_WIDTH = 60, 120
 _READ = 40_000
 _MOST_OF_A_RANK, _VITAL_WIDTH = 5, 480
 
@@ -50,6 +54,7 @@ _RULE = (
     r" (?:(?<=^ )(?:no|nope|wait|stop|actually)|don'?t|do not|must|instead|rather than|avoid|wrong|not what"
     r"|should(?: not|n't)|prefer|make sure|only use|keep the|keep it|leave the|without|revert|undo)\b"
 )
+_CHORE = r"(?!.* (?:yes|do|go|fix|apply|address|implement|proceed|continue) ).* (?:commit|push|ship|pr) "
 _OPEN = (
     r" (?:still (?!pass|work)|yet |remain(?:s|ing)\b(?! unch| the same)|todo\b|follow-up|next steps?\b"
     r"|left (?:to|open|for|out|as)|open(?::| question| item| issue| point)|unresolved|outstanding|undecided"
@@ -63,6 +68,7 @@ _BECAUSE = (
 )
 _CUES = {"request": {_LASTING: _VITAL, _RULE: _NEXT}, "other": {_OPEN: _VITAL, _BECAUSE: _REASON}}
 _SPACED = bytes.maketrans(b'\n\t*_`"(),.;!#', b" " * 13)
+_PLANNING_TOOL = r"(?i)exit_?(?:plan|spec)_?mode"
 _SENTENCE_END = r'[.!?。！？](?<![\s.]\w.)(?<!^\w.)(?:[*)"]* +|(?<=[。！？]))'
 _LEAD_IN = r"#+ .*|.{0,80}:\**|\*\*[^*]*\*\*|[-=*_]{3,}"
 _LISTED = r"(?:[-*•]|\**(\d+|[A-Z])[.)]\**) "
@@ -81,11 +87,13 @@ class Note(NamedTuple):
     """Roughly how many times the tokens of English its text takes for its length."""
     packed: bytes = b""
     """The event without its text, the sentences, and their ranks. Few notes need unpacking."""
+    steers: bool = False
+    """Whether the user said it within a running turn, on declining a call or to answer a question."""
 
     @property
     def leans(self) -> bool:
         """Tell whether it is a prompt that means nothing without the answer before it."""
-        return self.weight in ("vague", "choice")
+        return self.weight in ("vague", "chore", "choice")
 
     @property
     def text(self) -> str:
@@ -105,21 +113,58 @@ def pack(values: list[Any]) -> bytes:
 def digest(point: Point, events: Sequence[Event]) -> Digest:
     """Note a Point's requests, failures, summaries and answers: the last thing said before each request."""
     kinds: dict[int, Kind] = {}
-    answer = 0
+    calls = {result + 1: call + 1 for call, result in call_results(events)}
+    answer = refused = 0
     for number, event in enumerate(events, 1):
+        if number in calls:
+            refused = calls[number] if is_declined(event) else refused
+        elif event.get("type") == "tool_call":
+            refused = 0
         if is_request(event):
-            kinds[number], answer = "request", 0
+            words = text_of(as_spoken(event))
+            if refused and (len(words) <= _ABOUT_THE_CALL or not stands_alone(words)):
+                kinds[refused] = "refused"
+            kinds[number], refused = "request", 0
+            answer = answer if _steers(event, events[number - 2]) else 0
         elif event.get("is_error") is True:
             kinds[number] = "failure"
         elif event.get("type") == "summary" and event.get("content"):
             kinds[number] = "summary"
         elif is_reply(event):
             kinds.pop(answer, None)
-            kinds[number], answer = "answer", number
+            kinds[number], answer, refused = "answer", number, 0
     notes = [_note(n, kind, events[n - 1], events[n - 2] if n > 1 else {}) for n, kind in kinds.items()]
+    notes += [_note(n, "summary", plan, {}) for n, plan in _approved_plans(events, calls) if n not in kinds]
     if _has_own_message(point, events):
         notes.append(_note(len(events) + 1, "summary", message_of(point), {}))
-    return Digest(notes, changed_files(point.manifest, events))
+    return Digest(sorted(notes), changed_files(point.manifest, events))
+
+
+def _steers(request: Event, before: Event) -> bool:
+    """Tell whether a request is in a tool's result, or an adapter has moved it out of the result before."""
+    is_moved = is_declined(before) and str(request.get("id")).startswith(f"{before.get('id')}:")
+    return is_moved or request.get("type") == "tool_result"
+
+
+def _approved_plans(events: Sequence[Event], calls: Mapping[int, int]) -> Iterator[tuple[int, Event]]:
+    """Yield the number of each event that holds an approved plan, and the event with the plan as its text.
+
+    A result that repeats the plan is preferred to its call, since it has the user's edits.
+    """
+    for number, called in calls.items():
+        call, result = events[called - 1], events[number - 1]
+        if (
+            not re.match(_PLANNING_TOOL, str(call.get("name")))
+            or result.get("is_error")
+            or is_declined(result)
+        ):
+            continue
+        arguments = call.get("arguments")
+        if repeated := re.search(r"(?ms)^## Approved Plan.*", text_of(result)):
+            yield number, {**result, "content": repeated[0], "trimmed": True}
+        elif isinstance(arguments, dict) and isinstance(plan := arguments.get("plan"), str):
+            rest = {key: value for key, value in call.items() if key != "arguments"}
+            yield called, {**rest, "content": plan, "trimmed": True}
 
 
 def message_of(point: Point) -> Event:
@@ -141,7 +186,9 @@ def _has_own_message(point: Point, events: Sequence[Event]) -> bool:
 
 
 def _note(number: int, kind: Kind, stored: Event, before: Event) -> Note:
-    event = spoken(stored)
+    event, steers = spoken(stored), kind == "request" and _steers(stored, before)
+    if kind == "refused":
+        return Note(number, kind, "", 0, 1, pack([clip(event, _CALL_WIDTH), [], ""]))
     if kind == "failure" or not (text := text_of(event)).strip():
         return Note(number, kind, "", 0, 1, pack([clip(event, WIDTH // 4), [], ""]))
     rest = clip({**event, "content": None}, NAME_WIDTH)
@@ -156,16 +203,20 @@ def _note(number: int, kind: Kind, stored: Event, before: Event) -> Note:
     elif kind == "request":
         corrects = stored.get("is_error") or before.get("is_error") or before.get("type") == "interruption"
         weight = _weight_of_request(read, bool(corrects))
+        if steers and weight != "lasting" and not (corrects and weight):
+            weight = "rule"  # an answer repeats its question, so it never leans
     if len(text) > WIDTH:
         sentences, ranks = map(list, zip(*_best(sentences, ranks, WIDTH), strict=True))
     bulk = 3 * len(read.encode("utf-8", "replace")) / len(read) - 2
-    return Note(number, kind, weight, len(text), bulk, pack([rest, sentences, "".join(ranks)]))
+    return Note(number, kind, weight, len(text), bulk, pack([rest, sentences, "".join(ranks)]), steers)
 
 
 def _weight_of_request(text: str, corrects: bool) -> Weight:
     said = _plain(text)
     if not stands_alone(text):
-        return "choice" if corrects or picks(text) or re.search(_RULE, said) else "vague"
+        if corrects or picks(text) or re.search(_RULE, said):
+            return "choice"
+        return "chore" if re.match(_CHORE, said) else "vague"
     if re.search(_LASTING, said) or (corrects and len(text) <= _TYPED):
         return "lasting" if len(text) <= _TYPED else "rule"
     return "rule" if len(text) <= _TYPED and re.search(_RULE, said) else ""

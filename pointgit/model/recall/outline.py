@@ -17,6 +17,7 @@ from pointgit.model.recall.tokens import clip
 _TELLING_ANSWER, _REMARK = 160, 30
 # What a very long Session was first asked has nothing to do with its end.
 _RELATED_TURNS = 30
+_IDLE = ("vague", "chore")
 _PLACE_IN_TURN = {"request": 0, "answer": 1, "summary": 2, "failure": 3}
 
 ReadDigests = Callable[[Sequence[Point]], Mapping[str, Digest]]
@@ -28,7 +29,7 @@ class Piece(NamedTuple):
     point: Point
     note: Note
     replies_to: Piece | None = None
-    """For a prompt that leans, the answer before it."""
+    """What it is misread without: an answer's task, or the answer or refused call before a short prompt."""
     wanted: str | None = None
     """A pattern for the text to keep above all: a focus, or the items that the next prompt picks."""
     verbatim: bool = False
@@ -61,12 +62,17 @@ class Turn(NamedTuple):
     @property
     def leans(self) -> bool:
         """Tell whether it only carries on the turn before."""
-        return all(request.note.leans for request in self.requests)
+        return all(request.note.leans or request.note.steers for request in self.requests)
+
+    @property
+    def is_chore(self) -> bool:
+        """Tell whether it only hands in the work of the turn before."""
+        return bool(self.requests) and all(request.note.weight == "chore" for request in self.requests)
 
     @property
     def is_small_talk(self) -> bool:
         """Tell whether it is a mere courtesy, such as "thanks" and "You're welcome!"."""
-        if len(self.requests) != 1 or len(self.answers) != 1 or self.requests[0].note.weight != "vague":
+        if len(self.requests) != 1 or len(self.answers) != 1 or self.requests[0].note.weight not in _IDLE:
             return False
         before = self.requests[0].replies_to
         return self.answers[0].note.length <= _REMARK and not (before and "?" in before.note.text[-200:])
@@ -100,15 +106,25 @@ class Outline:
     @cached_property
     def turns(self) -> list[Turn]:
         turns, earlier = [turn := Turn([], [], [], [])], list[Piece]()
+        task = refused = None
         for point in self.points:
             for note in self.digests[point.id].notes:
-                if note.kind == "request" and turn.answers:
+                if note.kind == "refused":
+                    refused = Piece(point, note)
+                    continue
+                if note.kind == "request" and turn.answers and not note.steers:
                     earlier = turn.answers
                     turns.append(turn := Turn([], [], [], []))
-                if note.weight == "choice" and earlier:
-                    earlier[-1] = earlier[-1]._replace(wanted=picks(note.text) or earlier[-1].wanted)
-                piece = Piece(point, note, earlier[-1] if earlier and note.leans else None)
-                turn[_PLACE_IN_TURN[note.kind]].append(piece)
+                replies_to = None
+                if note.kind == "answer":
+                    replies_to = task = task if turn.leans else max(turn.requests, key=_worth_as_task)
+                elif note.kind == "request" and refused:
+                    replies_to, refused = refused, None
+                elif note.leans and earlier and not note.steers:
+                    if note.weight == "choice":
+                        earlier[-1] = earlier[-1]._replace(wanted=picks(note.text) or earlier[-1].wanted)
+                    replies_to = earlier[-1]
+                turn[_PLACE_IN_TURN[note.kind]].append(Piece(point, note, replies_to))
         return turns
 
     def piece(self, point: Point, number: int) -> Piece:
@@ -130,7 +146,7 @@ class Outline:
         turns = self._work
         if not turns[-1].answers:
             yield from turns[-1].requests[-1:]
-        last_answers = [answer for turn in turns[-2:] for answer in turn.answers][-1:]
+        last_answers = _answers(turns)[-1:]
         yield from (answer for answer in last_answers if answer.note.weight == "open")
         yield from self.weighing("lasting")
         summaries = (piece for turn in reversed(self.turns) for piece in reversed(turn.summaries))
@@ -191,12 +207,19 @@ def outlines(
     return sorted(found, key=lambda each: (each.points[-1].generation, each.points[-1].id), reverse=True)
 
 
-def _worth_as_task(request: Piece) -> tuple[bool, bool, int]:
+def _worth_as_task(request: Piece) -> tuple[bool, bool, bool, int]:
     """Rank a turn's requests: a task before a correction of it, and then the longest."""
-    return not request.note.leans, not request.note.weight, request.note.length
+    note = request.note
+    return not note.leans, not note.steers, not note.weight, note.length
 
 
-def _outcome(turns: Iterable[Turn]) -> list[Piece]:
+def _answers(turns: Sequence[Turn]) -> list[Piece]:
+    """List the answers of some turns. Those to chores, such as a commit's notice, count only if alone."""
+    about_work = [answer for turn in turns if not turn.is_chore for answer in turn.answers]
+    return about_work or [answer for turn in turns for answer in turn.answers]
+
+
+def _outcome(turns: Sequence[Turn]) -> list[Piece]:
     """List the last telling answer of some turns, or else their last answer, if they have one."""
-    answers = [answer for turn in turns for answer in turn.answers]
+    answers = _answers(turns)
     return ([answer for answer in answers if answer.note.length >= _TELLING_ANSWER] or answers)[-1:]
