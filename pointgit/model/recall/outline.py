@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from pointgit.model.dag import Point
@@ -18,7 +18,7 @@ _TELLING_ANSWER, _REMARK = 160, 30
 # What a very long Session was first asked has nothing to do with its end.
 _RELATED_TURNS = 30
 _IDLE = ("vague", "chore")
-_PLACE_IN_TURN = {"request": 0, "answer": 1, "summary": 2, "failure": 3}
+_PLACE_IN_TURN = {"answer": 1, "summary": 2, "failure": 3}
 
 ReadDigests = Callable[[Sequence[Point]], Mapping[str, Digest]]
 
@@ -67,7 +67,7 @@ class Turn(NamedTuple):
     @property
     def is_chore(self) -> bool:
         """Tell whether it only hands in the work of the turn before."""
-        return bool(self.requests) and all(request.note.weight == "chore" for request in self.requests)
+        return len(self.requests) == 1 and self.requests[0].note.weight == "chore"
 
     @property
     def is_small_talk(self) -> bool:
@@ -109,22 +109,26 @@ class Outline:
         task = refused = None
         for point in self.points:
             for note in self.digests[point.id].notes:
-                if note.kind == "refused":
+                kind = note.kind
+                if kind == "refused":
                     refused = Piece(point, note)
-                    continue
-                if note.kind == "request" and turn.answers and not note.steers:
-                    earlier = turn.answers
-                    turns.append(turn := Turn([], [], [], []))
-                replies_to = None
-                if note.kind == "answer":
-                    replies_to = task = task if turn.leans else max(turn.requests, key=_worth_as_task)
-                elif note.kind == "request" and refused:
-                    replies_to, refused = refused, None
-                elif note.leans and earlier and not note.steers:
-                    if note.weight == "choice":
+                elif kind != "request":
+                    turn[_PLACE_IN_TURN[kind]].append(Piece(point, note, task if kind == "answer" else None))
+                elif note.steers:
+                    turn.requests.append(Piece(point, note, refused))
+                    refused = None
+                else:
+                    if turn.answers:
+                        earlier = turn.answers
+                        turns.append(turn := Turn([], [], [], []))
+                    if note.weight == "choice" and earlier and not refused:
                         earlier[-1] = earlier[-1]._replace(wanted=picks(note.text) or earlier[-1].wanted)
-                    replies_to = earlier[-1]
-                turn[_PLACE_IN_TURN[note.kind]].append(Piece(point, note, replies_to))
+                    leans = note.leans
+                    piece = Piece(point, note, refused or (earlier[-1] if earlier and leans else None))
+                    if not leans:
+                        task = max(*turn.requests, piece, key=_worth_as_task) if turn.requests else piece
+                    turn.requests.append(piece)
+                    refused = None
         return turns
 
     def piece(self, point: Point, number: int) -> Piece:
@@ -146,7 +150,7 @@ class Outline:
         turns = self._work
         if not turns[-1].answers:
             yield from turns[-1].requests[-1:]
-        last_answers = _answers(turns)[-1:]
+        last_answers = islice(_answers(turns), 1)
         yield from (answer for answer in last_answers if answer.note.weight == "open")
         yield from self.weighing("lasting")
         summaries = (piece for turn in reversed(self.turns) for piece in reversed(turn.summaries))
@@ -213,13 +217,14 @@ def _worth_as_task(request: Piece) -> tuple[bool, bool, bool, int]:
     return not note.leans, not note.steers, not note.weight, note.length
 
 
-def _answers(turns: Sequence[Turn]) -> list[Piece]:
-    """List the answers of some turns. Those to chores, such as a commit's notice, count only if alone."""
-    about_work = [answer for turn in turns if not turn.is_chore for answer in turn.answers]
-    return about_work or [answer for turn in turns for answer in turn.answers]
+def _answers(turns: Sequence[Turn]) -> Iterator[Piece]:
+    """Yield the answers of some turns, the last first, but not a chore's after the first turn."""
+    for turn in reversed(turns):
+        if turn is turns[0] or not turn.is_chore:
+            yield from reversed(turn.answers)
 
 
 def _outcome(turns: Sequence[Turn]) -> list[Piece]:
     """List the last telling answer of some turns, or else their last answer, if they have one."""
-    answers = _answers(turns)
-    return ([answer for answer in answers if answer.note.length >= _TELLING_ANSWER] or answers)[-1:]
+    telling = (answer for answer in _answers(turns) if answer.note.length >= _TELLING_ANSWER)
+    return list(islice(telling, 1)) or list(islice(_answers(turns), 1))
