@@ -12,10 +12,10 @@ import re
 from bisect import bisect
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, starmap
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pointgit.model.dag import short
+from pointgit.model.dag import Point, short
 from pointgit.model.events import Event, encode
 from pointgit.model.recall.selection import Cost, Excerpt, Heading, Prices
 from pointgit.model.recall.tokens import CUT, MARKS, estimate
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Format = Literal["text", "markdown", "jsonl", "json"]
 
+_ABSENT = "code not in this checkout"
 # A gap is priced before its size is known.
 _WIDEST_GAP = 9_999_999
 _LABELS = {"user": "user", "assistant": "agent", "tool_call": "call", "tool_result": "result"}
@@ -43,16 +44,39 @@ _NEW_LINE, _RUN_ON_WIDTH = f"\n{GUTTER}", 3000
 def output(resumed: Resumed, format: Format, style: Style = PLAIN) -> Iterator[str] | Iterator[bytes]:
     excerpts, layout = resumed.excerpts, Layout(format == "markdown", style)
     if excerpts is None:
-        if format == "json":
-            return conversation.json_history(resumed, _facts(resumed))
-        return (
-            conversation.jsonl(resumed) if format == "jsonl" else conversation.history(resumed.points, layout)
-        )
+        return _complete(resumed, format, layout)
     if format == "json":
         return conversation.with_points({**_facts(resumed), "note": _notice(resumed)}, map(_object, excerpts))
     if format == "jsonl":
         return (_jsonl(excerpt, None if at else _notice(resumed)) for at, excerpt in enumerate(excerpts))
     return conversation.framed([_text(excerpts, resumed, layout)], layout)
+
+
+def _complete(resumed: Resumed, format: Format, layout: Layout) -> Iterator[str] | Iterator[bytes]:
+    points = ((point, point.id in resumed.absent) for point in resumed)
+    if format == "json":
+        return conversation.with_points(_facts(resumed), starmap(_whole_object, points))
+    if format == "jsonl":  # given all the Points at once, it reads ahead
+        return starmap(_whole_jsonl, points) if resumed.absent else conversation.jsonl(resumed)
+    texts = ("".join(_whole_text(point, point.events, absent, layout)) for point, absent in points)
+    return conversation.framed(texts, layout) if resumed.points else texts
+
+
+def _whole_text(point: Point, events: Sequence[Event], absent: bool, layout: Layout) -> Iterator[str]:
+    parts = conversation.parts(point, events, layout)
+    if absent:
+        next(parts)
+        yield layout.heading(point.id, listed_facts((conversation.facts(point), _ABSENT)), point.message)
+    yield from parts
+
+
+def _whole_jsonl(point: Point, absent: bool) -> bytes:
+    header, events = conversation.jsonl([point])
+    return header.removesuffix(b"}\n") + b',"absent":true' * absent + b"}\n" + events
+
+
+def _whole_object(point: Point, absent: bool) -> bytes:
+    return conversation.json_point(point, {"absent": True} if absent else None)
 
 
 def prices(format: Format, resumed: Resumed) -> Prices:
@@ -199,7 +223,7 @@ def _warnings(heading: Heading, tips: Sequence[str]) -> str:
     branch = heading.point.manifest["git"].get("branch") if heading.absent else None
     warnings = (
         len(tips) > 1 and heading.point.id in tips and "a tip being joined",
-        heading.absent and "code not in this checkout" + f" (on {str(branch)[:80]})" * bool(branch),
+        heading.absent and _ABSENT + f" (on {str(branch)[:80]})" * bool(branch),
     )
     return listed_facts(warnings, ", ")
 
@@ -215,8 +239,8 @@ def _mark_of_session(heading: Heading, tips: Sequence[str]) -> str:
 
 
 def _files(heading: Heading) -> list[_Line]:
-    """List files by their last folder and name, since edit tools take paths from another machine's root."""
-    ends = ("/".join(path.split("/")[-2:]) if re.match(r"/|\w:/", path) else path for path in heading.files)
+    """List files. Of a path that was not found in this checkout, give only the last folder and the name."""
+    ends = (re.sub(r"^(?:\w:)?/.*(?=/[^/]*/[^/]*$)", "…", path) for path in heading.files)
     more = f" and {heading.more_files} more" * bool(heading.more_files)
     return [_Line("changed", _flat(", ".join(dict.fromkeys(ends))) + more)] if heading.files else []
 
@@ -296,7 +320,7 @@ def _text_prices(resumed: Resumed, layout: Layout) -> Prices:
     fixed = frame + estimate(preface + _NEW_LINE * 3 + _ending(layout))
     return Prices(
         frame=frame,
-        whole=lambda point, events: conversation.parts(point, events, layout),
+        whole=lambda point, events, absent: _whole_text(point, events, absent, layout),
         trimmed_frame=Cost(0, fixed, fixed),
         heading=heading,
         point=lambda _: Cost(),
@@ -318,9 +342,9 @@ def _json_prices(lines: bool, facts: Mapping[str, object], notice: str) -> Price
     noted = [encode({"note": notice})] if lines else conversation.with_points({**facts, "note": notice}, [])
     return Prices(
         frame=0 if lines else sum(map(estimate, conversation.with_points(facts, []))) - estimate(b",\n"),
-        whole=lambda point, _: (
-            conversation.jsonl([point]) if lines else [conversation.json_point(point) + b",\n"]
-        ),
+        whole=lambda point, _, absent: [
+            _whole_jsonl(point, absent) if lines else _whole_object(point, absent) + b",\n"
+        ],
         trimmed_frame=Cost(sum(map(estimate, noted))),
         heading=lambda _: Cost(),
         point=point,

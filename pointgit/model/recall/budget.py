@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
@@ -47,6 +47,8 @@ class Source(NamedTuple):
     digests: ReadDigests
     present: Callable[[Iterable[Point]], Mapping[str, bool]]
     """Tells, of those Points where it is known, whether their code is in this checkout."""
+    locate: Callable[[str], str]
+    """Gives a file's path in this checkout for a path from any machine, where that is known."""
     partial: bool
     """Whether some ancestors are not on offer, so that generations do not count the Points."""
 
@@ -66,14 +68,16 @@ class Fitted(NamedTuple):
     """How many Points matched the focus, if one was used."""
     spare: float = 0
     """The tokens that are left for labels and headings."""
+    absent: Collection[str] = ()
+    """If the whole history fits, the ids of the Points whose code is not in this checkout."""
 
 
 def fit(source: Source, budget: int, prices: Prices, find_focus: Callable[[], Focus | None]) -> Fitted:
     """Return the whole history if it fits the budget, and otherwise excerpts of it."""
     room, walk = prices.room(budget), _Walk(source.points)
     walk.extend(max(_FEWEST_POINTS, room // _TOKENS_A_POINT))
-    if _fits_whole(walk, source, prices, room):
-        return Fitted(list(walk.sessions)[::-1])
+    if whole := _whole(walk, source, prices, room):
+        return whole
     while walk.has_few_sessions(room) and len(walk.sessions) < room // _LEAST_TOKENS_A_POINT:
         walk.extend(_FEWEST_POINTS)
     focus = find_focus()
@@ -109,20 +113,25 @@ class _Walk:
         return not self.ended and len(seen) < room / _TOKENS_A_SESSION
 
 
-def _fits_whole(walk: _Walk, source: Source, prices: Prices, room: int) -> bool:
-    """Tell whether the complete history fits. Cheap lower bounds settle that early for a long one."""
+def _whole(walk: _Walk, source: Source, prices: Prices, room: int) -> Fitted | None:
+    """Return the complete history if it fits. Cheap lower bounds settle that early for a long one."""
     # No format prints a Point and its events in fewer tokens than these.
     if not walk.ended or sum(30 + 5 * point.event_count for point in walk.sessions) > room:
-        return False
-    texts, least = [], 0.0
+        return None
+    least = 0.0
     for point in walk.sessions:
-        for text in prices.whole(point, source.events(point)):
-            texts.append(text)
+        for text in prices.whole(point, source.events(point), False):
             spaces = text.count(b" ") if isinstance(text, bytes) else text.count(" ")
             least += max(spaces, len(text) / _DENSEST)
             if least > room:
-                return False
-    return prices.frame + sum(map(estimate, texts)) <= room
+                return None
+    sessions = outlines(walk.sessions, source.tips, source.present(walk.sessions), source.digests)
+    absent = {point.id for session in sessions if session.absent for point in session.points}
+    points = list(walk.sessions)[::-1]
+    texts = (
+        text for point in points for text in prices.whole(point, source.events(point), point.id in absent)
+    )
+    return Fitted(points, absent=absent) if prices.frame + sum(map(estimate, texts)) <= room else None
 
 
 def _with_gaps(excerpts: Iterable[Excerpt], walk: _Walk) -> list[Excerpt]:
@@ -154,7 +163,7 @@ class _Plan:
         )
         points = {**{point: point.session for point in others}, **walk.sessions}
         sessions = outlines(points, source.tips, source.present(points), source.digests)
-        self.selection = Selection(prices, self._room, sessions, source.events)
+        self.selection = Selection(prices, self._room, sessions, source.events, source.locate)
         self._sessions = sorted(sessions, key=lambda session: session.points[-1] not in self._last_turns)
 
     def choose(self) -> bool:

@@ -90,8 +90,8 @@ class Prices(NamedTuple):
 
     frame: float
     """Around a complete history."""
-    whole: Callable[[Point, Sequence[Event]], Iterable[str | bytes]]
-    """Gives the text of a whole Point."""
+    whole: Callable[[Point, Sequence[Event], bool], Iterable[str | bytes]]
+    """Gives the text of a whole Point. Takes its events, and whether its code is not in the checkout."""
     trimmed_frame: Cost
     heading: Callable[[Heading], Cost]
     point: Callable[[Excerpt], Cost]
@@ -126,9 +126,15 @@ class Selection:
     """
 
     def __init__(
-        self, prices: Prices, room: int, sessions: list[Outline], events: Callable[[Point], Sequence[Event]]
+        self,
+        prices: Prices,
+        room: int,
+        sessions: list[Outline],
+        events: Callable[[Point], Sequence[Event]],
+        locate: Callable[[str], str],
     ) -> None:
         self._prices, self._room, self._sessions, self._events = prices, room, sessions, events
+        self._locate = locate
         self._ages = {point.id: age for age, session in enumerate(sessions) for point in session.points}
         # The caller's own lines are framing too, and usually take a third of what it reserves.
         self._allowance = (_FRAMING - prices.reserve / 3) * room
@@ -239,7 +245,7 @@ class Selection:
     def _heading(self, age: int, point: Point) -> Heading:
         session = self._sessions[age]
         is_new_day = age == 0 or all(older.day != session.day for older in self._sessions[age + 1 : age + 2])
-        files = _first_few(session.files, _FILES_OF_ABSENT_WORK if session.absent else _FILES)
+        files = _first_few(session.files, _FILES_OF_ABSENT_WORK if session.absent else _FILES, self._locate)
         return Heading(age, point, session.day if is_new_day else "", *files, session.absent)
 
     def _pay(self, cost: Cost) -> None:
@@ -252,7 +258,7 @@ class Selection:
         return total.text + max(total.least_framing, min(total.most_framing, self._allowance))
 
 
-def _first_few(files: Sequence[str], count: int) -> tuple[list[str], int]:
+def _first_few(files: Sequence[str], count: int, locate: Callable[[str], str] = str) -> tuple[list[str], int]:
     """Return the first files, and how many more there are."""
-    listed = [shorten(path, _PATH_WIDTH) for path in files[:count]]
+    listed = [shorten(locate(path), _PATH_WIDTH) for path in files[:count]]
     return listed, len(files) - len(listed)
