@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, get_args, overload
 
 from pointgit.adapters.given import Given, Messages
 from pointgit.model.errors import PointError
-from pointgit.model.recall.selection import Excerpt
+from pointgit.model.recall.selection import Excerpt, Heading
 from pointgit.model.recall.tokens import estimate
 from pointgit.operations import resume
 from pointgit.operations.commit import capture
@@ -56,7 +56,13 @@ def _recalled(resumed: Resumed, format: recall.Format) -> Recalled:
     chunks = recall.output(resumed, format)
     text = "".join(chunk if isinstance(chunk, str) else chunk.decode() for chunk in chunks)
     excerpts = resumed.excerpts or [
-        Excerpt(point, point.message, numbers=range(1, point.event_count + 1), events=point.events)
+        Excerpt(
+            point,
+            point.message,
+            numbers=range(1, point.event_count + 1),
+            events=point.events,
+            heading=Heading(0, point, "", (), 0, absent=True) if point.id in resumed.absent else None,
+        )
         for point in resumed
     ]
     facts = resumed.tips, resumed.branch, resumed.unjoined, resumed.left_behind

@@ -28,7 +28,7 @@ from pointgit.store.points import Points
 T = TypeVar("T")
 
 _SCHEMA = f"""
--- Change this number when what is read from a Point would change: 5
+-- Change this number when what is read from a Point would change: 6
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS damaged (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS points (n INTEGER PRIMARY KEY, id TEXT UNIQUE, session, generation, start);

@@ -37,7 +37,7 @@ CREATE VIRTUAL TABLE IF NOT EXISTS {0} USING fts5 (
 INSERT INTO {0} ({0}, rank) VALUES ('hashsize', 16000000), ('automerge', 16), ('crisismerge', 32)
 """
 _SCHEMA = f"""
--- Change this number when the indexed text of a Point would change: 6
+-- Change this number when the indexed text of a Point would change: 7
 {TIPS_TABLE};
 CREATE TABLE IF NOT EXISTS points (
     n INTEGER PRIMARY KEY, id TEXT UNIQUE, first INTEGER, created, agent, session, git_branch, files, damage

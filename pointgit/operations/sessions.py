@@ -13,6 +13,7 @@ from pointgit.git.repository import tops
 from pointgit.model import dag
 from pointgit.model.dag import DEFAULT_BRANCH, Point
 from pointgit.model.errors import PointError
+from pointgit.model.events import as_spoken
 from pointgit.model.segment import seconds, text_of, title_from, totals
 from pointgit.operations.project import Project
 from pointgit.operations.save.session import looking
@@ -218,8 +219,10 @@ def _describe_unsaved(project: Project, transcript: Transcript) -> SessionSummar
     try:
         for entry in _unsaved(project, transcript):
             count, when = count + 1, entry.event.get("timestamp", when)
-            if not request and (entry.event.get("role") == "user" or entry.event["type"] == "task"):
-                request = text_of(entry.event)
+            if not request and (
+                as_spoken(entry.event).get("role") == "user" or entry.event["type"] == "task"
+            ):
+                request = text_of(as_spoken(entry.event))
             if entry.usage:
                 usage.update(entry.usage)
     except PointError as error:

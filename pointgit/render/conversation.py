@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -88,15 +88,6 @@ def framed(inside: Iterable[str], layout: Layout) -> Iterator[str]:
     yield layout.remark(CLOSING)
 
 
-def history(points: Sequence[Point], layout: Layout) -> Iterator[str]:
-    if points:
-        yield from framed((whole(point, layout) for point in points), layout)
-
-
-def whole(point: Point, layout: Layout, published: bool | None = None) -> str:
-    return "".join(parts(point, point.events, layout, published))
-
-
 def parts(
     point: Point, stored: Iterable[Event], layout: Layout, published: bool | None = None
 ) -> Iterator[str]:
@@ -153,10 +144,6 @@ def json_point(point: Point, more: Mapping[str, object] | None = None) -> bytes:
 def with_events(head: bytes, events: Iterable[bytes]) -> bytes:
     """Add events, one a line, to the JSON object `head`."""
     return b'%s, "events": [\n%s\n]}' % (head[:-1], b",\n".join(events))
-
-
-def json_history(points: Iterable[Point], facts: Mapping[str, object]) -> Iterator[bytes]:
-    return with_points(facts, map(json_point, points))
 
 
 def with_points(facts: Mapping[str, object], points: Iterable[bytes]) -> Iterator[bytes]:
@@ -221,7 +208,7 @@ def passage_text(
 ) -> Iterator[str]:
     """Print all of a Point, or the wanted events whole and those around them perhaps shortened."""
     if wanted is None:
-        return framed([whole(point, layout, published)], layout)
+        return framed(["".join(parts(point, point.events, layout, published))], layout)
     shown, events = numbers_around(point, wanted, reach), point.events
     top = [
         layout.heading(point.id, facts(point, published), point.message),

@@ -520,6 +520,7 @@ def test_absent_work_is_marked_in_a_history_that_fits(repo, api, format):
     whole = session.resume(budget=24_000, format=format)
     mark = r' · code not in this checkout|, ?"absent": ?true'
     assert whole.complete and len(re.findall(mark, whole.text.partition("Now explain")[0])) == 1
+    assert [excerpt.absent for excerpt in whole] == [True, False]
     options = ["--json"] if format == "json" else ["--format", format]
     assert re.sub(mark, "", whole.text) == repo.point("resume", *options).stdout
     assert session.resume(budget=whole.tokens - 2, format=format).tokens <= whole.tokens - 2

@@ -2,14 +2,15 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 
 from pointgit.cli import pages
 from pointgit.model.dag import short
 from pointgit.model.restored.references import without_restored
-from pointgit.render import conversation
-from pointgit.render import conversation as streams
+from pointgit.operations.resume import Resumed
+from pointgit.render import conversation, recall
 from pointgit.store import lookup
 from support import jsonl, message
 
@@ -20,14 +21,16 @@ TEXTS = [
     )
     for point in range(3)
 ]
+
+
+def printed(points, format, colour=False):
+    chunks = recall.output(Resumed(points, [], "master", {}, 0), format, conversation.Style(colour))
+    return "".join(chunk if isinstance(chunk, str) else chunk.decode() for chunk in chunks)
+
+
 FORMATS = {
-    "text": lambda points: "".join(conversation.history(points, conversation.Layout())),
-    "colour": lambda points: "".join(
-        conversation.history(points, conversation.Layout(style=conversation.Style(True)))
-    ),
-    "markdown": lambda points: "".join(conversation.history(points, conversation.Layout(markdown=True))),
-    "jsonl": lambda points: b"".join(streams.jsonl(points)).decode(),
-    "json": lambda points: b"".join(streams.json_history(points, {"branch": "master"})).decode(),
+    **{format: partial(printed, format=format) for format in ("text", "markdown", "jsonl", "json")},
+    "colour": partial(printed, format="text", colour=True),
     "show jsonl": lambda points: b"".join(point.segment for point in points).decode(),
 }
 

@@ -211,3 +211,12 @@ def test_the_time_of_an_unsaved_session_is_in_utc(home, repo, api):
     row = claude_row("u", "user", "Hi", cwd=str(repo.path), timestamp="2026-03-01T15:30:00+05:30")
     append(Claude(home, repo).path, row)
     assert [each.updated for each in api.sessions()] == ["2026-03-01T10:00:00Z"]
+
+
+def test_an_unsaved_session_is_titled_by_the_words_after_a_command(home, repo, api):
+    typed = "<command-name>/fix</command-name>\n<command-args>the exporter drops rows</command-args>"
+    rows = (
+        claude_row(id, "user", text, cwd=str(repo.path)) for id, text in [("a", typed), ("b", "commit this")]
+    )
+    append(Claude(home, repo).path, *rows)
+    assert [each.title for each in api.sessions()] == ["/fix the exporter drops rows"]
