@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, jsonl, run
+from support import GIT, ROOT, jsonl, run
 
 NODE = shutil.which("node")
 TOOLS = ROOT / ".venv/node"
@@ -20,7 +20,8 @@ def path():
     """A PATH with the managers. `scripts/test` installs the two that come from npm."""
     if not (NODE and TOOLS.exists()):
         pytest.skip("needs Node.js, and scripts/test to install husky and lefthook")
-    return os.pathsep.join(map(str, (TOOLS / "node_modules/.bin", Path(NODE).parent, os.defpath)))
+    places = TOOLS / "node_modules/.bin", Path(GIT).parent, Path(NODE).parent, os.defpath
+    return os.pathsep.join(map(str, places))
 
 
 def husky(repo, env):
