@@ -6,6 +6,7 @@ runtime then gives the model. A prompt selects its script with the marker that `
 
 import itertools
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from inspect import GEN_CREATED, getgeneratorstate
@@ -64,6 +65,8 @@ class Model(ThreadingHTTPServer):
         prompts = json.dumps(
             [m for m in history if m.get("role") == "user" or m.get("type") == "agent_message"]
         )
+        # A brief may quote the prompt of a Session that is still running, and so its marker.
+        prompts = re.sub(r'\\u254e(?:[^"\\]|\\[^n])*', "", prompts)
         marker = max(list(self._scripts), key=prompts.rfind, default=None)
         # A request with no tools asks for a title or a summary.
         has_tools = request.get("tools") or any(m.get("type") == "additional_tools" for m in history)
