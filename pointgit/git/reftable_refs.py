@@ -74,7 +74,7 @@ class RefTables(RefsContainer):
         files: Files,
         locks: Locks,
         id_bytes: int,
-        block_bytes: Callable[[], int] = int,
+        block_bytes: Callable[[], int] = lambda: 0,
     ) -> None:
         """`block_bytes` gives `reftable.blockSize`, or 0 for the usual. Settings are read after HEAD."""
         super().__init__()
@@ -183,6 +183,7 @@ class RefTables(RefsContainer):
     def _changing(self, names: Sequence[bytes]) -> Iterator[dict[Stack, _Change]]:
         """Lock the stacks of some refs, and add a table to each with what the block has put down for it."""
         stacks = dict.fromkeys(self._stack(name) for name in sorted(names, key=lambda name: name != HEADREF))
+        block_bytes = self._block_bytes()
         with ExitStack() as held:
             temporaries = [
                 held.enter_context(self._locks.hold(each.list_file, _LOCK_SECONDS)) for each in stacks
@@ -190,7 +191,7 @@ class RefTables(RefsContainer):
             changes = {stack: _Change(stack.tables()) for stack in stacks}
             yield changes
             records = (record for each in changes.values() for record in each.refs + each.logs)
-            if any(record.room_left(self._block_bytes()) < 0 for record in records):
+            if any(record.room_left(block_bytes) < 0 for record in records):
                 message = "the name of this ref or of its committer is too long for a reftable"
                 raise PointError("name", message, "choose a shorter one")
             for (stack, change), temporary in zip(changes.items(), temporaries, strict=True):

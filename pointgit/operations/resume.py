@@ -5,8 +5,6 @@ Modules that few resumes need are imported where they are used, to keep the othe
 
 from __future__ import annotations
 
-import os
-import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -37,8 +35,6 @@ from pointgit.sessions.state import Reading, fork_marks, read, write
 from pointgit.store.branches import HEADS, meant_for
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from pointgit.model.recall.budget import Focus
     from pointgit.model.recall.selection import Excerpt, Prices
 
@@ -229,7 +225,7 @@ def _within_budget(
     """Add what fits a budget of the tips' history, or if `only` is given, of those of its Points."""
     from pointgit.cache.digests import DigestCache
     from pointgit.model.recall.budget import Source, fit
-    from pointgit.operations.query.checkout import code_in_checkout
+    from pointgit.operations.query.checkout import code_in_checkout, path_here
 
     offered = {point.id for point in only or ()}
 
@@ -258,20 +254,10 @@ def _within_budget(
             digests.events,
             digests.get,
             partial(code_in_checkout, project),
-            partial(_path_here, project.git.worktree),
+            partial(path_here, project.git.worktree),
             partial=only is not None,
         )
         return replace(resumed, **fit(source, budget.tokens, budget.prices(resumed), focus)._asdict())
-
-
-def _path_here(top: Path | None, named: str) -> str:
-    """Shorten a path from any machine's root to its longest ending that is a file here, if it has one."""
-    from pointgit.model.links.actions import endings
-
-    if top is None or not re.match(r"/|\w:/", named):
-        return named
-    found = (ending for ending in endings(named) if os.path.isfile(f"{top}/{ending}"))
-    return next(found, named.removeprefix(f"{top.as_posix()}/"))
 
 
 def _flags(join: bool, new: bool, transcript: PathLike | None, budget: Budget | None) -> list[str]:

@@ -219,10 +219,11 @@ def _describe_unsaved(project: Project, transcript: Transcript) -> SessionSummar
     try:
         for entry in _unsaved(project, transcript):
             count, when = count + 1, entry.event.get("timestamp", when)
-            if not request and (
-                as_spoken(entry.event).get("role") == "user" or entry.event["type"] == "task"
-            ):
-                request = text_of(as_spoken(entry.event))
+            if not request:
+                event = as_spoken(entry.event)
+                request = (
+                    text_of(event) if event.get("role") == "user" or entry.event["type"] == "task" else ""
+                )
             if entry.usage:
                 usage.update(entry.usage)
     except PointError as error:

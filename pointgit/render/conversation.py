@@ -89,9 +89,9 @@ def framed(inside: Iterable[str], layout: Layout) -> Iterator[str]:
 
 
 def parts(
-    point: Point, stored: Iterable[Event], layout: Layout, published: bool | None = None
+    point: Point, stored: Iterable[Event], layout: Layout, published: bool | None = None, warning: str = ""
 ) -> Iterator[str]:
-    yield layout.heading(point.id, facts(point, published), point.message)
+    yield layout.heading(point.id, listed_facts((facts(point, published), warning)), point.message)
     for number, each in enumerate(stored, 1):
         yield event(point.id, number, each, layout)
 

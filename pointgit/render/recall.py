@@ -63,11 +63,7 @@ def _complete(resumed: Resumed, format: Format, layout: Layout) -> Iterator[str]
 
 
 def _whole_text(point: Point, events: Sequence[Event], absent: bool, layout: Layout) -> Iterator[str]:
-    parts = conversation.parts(point, events, layout)
-    if absent:
-        next(parts)
-        yield layout.heading(point.id, listed_facts((conversation.facts(point), _ABSENT)), point.message)
-    yield from parts
+    return conversation.parts(point, events, layout, warning=_ABSENT if absent else "")
 
 
 def _whole_jsonl(point: Point, absent: bool) -> bytes:

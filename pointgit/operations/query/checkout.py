@@ -75,6 +75,18 @@ def code_in_checkout(project: Project, points: Iterable[Point]) -> dict[str, boo
     return found
 
 
+def path_here(top: Path | None, named: str) -> str:
+    """Shorten a path from any machine's root to the file that it means here, if there is one."""
+    if top is None or not re.match(r"/|\w:/", named):
+        return named
+    return _longest_ending(top, named) or named.removeprefix(f"{top.as_posix()}/")
+
+
+def _longest_ending(top: Path, named: str) -> str | None:
+    """Find the file that a path from any machine means: its longest ending that is a file here."""
+    return next((each for each in endings(named) if os.path.isfile(os.path.join(top, each))), None)
+
+
 def _settle(
     history: History, head: str, branch: str | None, points: Iterable[Point]
 ) -> tuple[dict[str, bool], list[_Work]]:
@@ -250,12 +262,10 @@ class _Search:
         return self._text(self._content(named) or b"")
 
     def _read_file(self, named: str) -> bytes | None:
-        """Read the file that a path from any machine means: its longest ending here."""
-        for ending in endings(named):
-            if os.path.isfile(file := os.path.join(self._top, ending)):
-                with open(file, "rb") as opened:
-                    return opened.read(MAX_TEXT)
-        return None
+        if (ending := _longest_ending(self._top, named)) is None:
+            return None
+        with (self._top / ending).open("rb") as file:
+            return file.read(MAX_TEXT)
 
     def _read_blob(self, id: str) -> bytes:
         return self._git.objects.blob(id) if self._git.objects.size(id) <= MAX_TEXT else b""
